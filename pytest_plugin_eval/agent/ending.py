@@ -1,0 +1,55 @@
+"""The one account of how a run ends. Scores, exit codes and every report use it."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Literal
+
+Arm = Literal["with", "without", "against"]
+PartialReason = Literal["cost_ceiling", "auth_failed", "api_error", "interrupted"]
+
+
+class Ending(StrEnum):
+    # Measured.
+    FINISHED = "finished"
+    TURN_LIMIT = "turn_limit"
+    TIME_LIMIT = "time_limit"
+    ABORTED = "aborted"
+    SKILL_CHOSEN = "skill_chosen"
+    NO_MODEL_TURN = "no_model_turn"
+    # Not measured, through no fault of the plugin.
+    API_ERROR = "api_error"
+    JUDGE_ERROR = "judge_error"
+    AUTH_FAILED = "auth_failed"
+    COST_CEILING = "cost_ceiling"
+    INTERRUPTED = "interrupted"
+    # Broken set-up or grader.
+    BROKEN = "broken"
+    # Left out by a pytest skip.
+    SKIPPED = "skipped"
+
+    @property
+    def partial_reason(self) -> PartialReason | None:
+        return _PARTIAL_REASONS.get(self)
+
+    @property
+    def measured(self) -> bool:
+        return self not in _PARTIAL_REASONS and self not in (Ending.BROKEN, Ending.SKIPPED)
+
+
+_PARTIAL_REASONS: dict[Ending, PartialReason] = {
+    Ending.API_ERROR: "api_error",
+    Ending.JUDGE_ERROR: "api_error",
+    Ending.AUTH_FAILED: "auth_failed",
+    Ending.COST_CEILING: "cost_ceiling",
+    Ending.INTERRUPTED: "interrupted",
+}
+
+
+class NotMeasuredError(Exception):
+    """Ends a run, or a call made for it, without a measurement."""
+
+    def __init__(self, ending: Ending, message: str, *, stops_suite: bool = False) -> None:
+        super().__init__(message)
+        self.ending = ending
+        self.stops_suite = stops_suite

@@ -1,0 +1,118 @@
+"""A workspace before and after a run. Contents are kept apart, by their hash, so each is stored once."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+_MAX_LINK_HOPS = 40
+
+
+class FileState(NamedTuple):
+    kind: Literal["file", "executable", "link"]
+    content: str  # the hash of a file's bytes, or where a link points
+    size: int = 0
+
+
+Manifest = Mapping[str, FileState]
+
+
+class MissingFileError(AssertionError, FileNotFoundError):
+    """The run did not leave this file: a failed verdict, not a broken grader."""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _no_contents(content_hash: str) -> bytes:
+    raise KeyError(content_hash)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    before: Manifest = field(default_factory=dict)
+    after: Manifest = field(default_factory=dict)
+    contents: Callable[[str], bytes] = _no_contents
+
+    @classmethod
+    def of(cls, created: Mapping[str, str | bytes]) -> Files:
+        encoded = {path: text.encode() if isinstance(text, str) else text for path, text in created.items()}
+        after = {
+            posixpath.normpath(path): FileState("file", digest(data), len(data))
+            for path, data in encoded.items()
+        }
+        return cls(after=after, contents={digest(data): data for data in encoded.values()}.__getitem__)
+
+    @functools.cached_property
+    def created(self) -> list[str]:
+        return sorted(self.after.keys() - self.before.keys(), key=_by_code_unit)
+
+    @functools.cached_property
+    def changed(self) -> list[str]:
+        return sorted(path for path, state in self.after.items() if self.before.get(path, state) != state)
+
+    @functools.cached_property
+    def deleted(self) -> list[str]:
+        return sorted(self.before.keys() - self.after.keys())
+
+    def state(self, path: str) -> FileState:
+        """The regular file at `path`, through links that stay inside the workspace."""
+        __tracebackhide__ = True
+        resolved = self._resolve(path)
+        if resolved is None:
+            raise MissingFileError(f"{path} leads out of the workspace")
+        if resolved not in self.after:
+            made = ", ".join(self.created[:10]) + (", ..." if len(self.created) > 10 else "")
+            raise MissingFileError(f"the run left no file {path} (it created {made or 'none'})")
+        return self.after[resolved]
+
+    def read(self, path: str) -> bytes:
+        __tracebackhide__ = True
+        return self.contents(self.state(path).content)
+
+    def write_to(self, folder: Path) -> None:
+        """Lay the workspace out again, without the links that lead out of it."""
+        for path, state in self.after.items():
+            resolved = self._resolve(path)
+            if resolved is None or (state.kind != "link" and resolved != path):
+                continue
+            target = folder / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if state.kind == "link":
+                target.symlink_to(state.content)
+            else:
+                target.write_bytes(self.contents(state.content))
+                target.chmod(0o755 if state.kind == "executable" else 0o644)
+
+    def _resolve(self, path: str) -> str | None:
+        done: list[str] = []
+        pending = [path]
+        hops = 0
+        while pending:
+            if (part := pending.pop()).startswith("/"):
+                return None
+            if "/" in part:
+                pending.extend(reversed(part.split("/")))
+            elif part == "..":
+                if not done:
+                    return None
+                done.pop()
+            elif part not in ("", "."):
+                state = self.after.get("/".join([*done, part]))
+                if state is None or state.kind != "link":
+                    done.append(part)
+                elif (hops := hops + 1) > _MAX_LINK_HOPS:
+                    return None
+                else:
+                    pending.append(state.content)
+        return "/".join(done)
+
+
+def _by_code_unit(text: str) -> bytes:
+    return text.encode("utf-16-be", errors="surrogatepass")

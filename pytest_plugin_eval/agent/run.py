@@ -1,0 +1,200 @@
+"""The evidence of one run. Graders see only this, whether it is live or stored."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.agent.files import Files
+from pytest_plugin_eval.agent.trace import (
+    Event,
+    Message,
+    Tokens,
+    ToolCall,
+    conversation,
+    is_model_turn,
+    parse_events,
+)
+from pytest_plugin_eval.errors import UserError
+
+
+@dataclass(frozen=True, kw_only=True)
+class MockCall:
+    """A call to a mocked MCP tool, with the answer that the model saw."""
+
+    tool: str  # the full name, `mcp__plugin_<plugin>_<server>__<tool>`
+    input: dict[str, Any] = field(default_factory=dict)
+    output: str = ""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecResult:
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+Executor = Callable[["Run", Sequence[str], float], ExecResult]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Run:
+    """What one session of Claude Code said, called and left behind."""
+
+    trace: str  # Claude Code's events, one JSON object a line
+    files: Files = field(default_factory=Files)
+    prompt: str = ""
+    arm: Arm = "with"
+    ending: Ending = Ending.FINISHED
+    error: str | None = None  # why it did not simply finish
+    aborted: dict[str, str] | None = None  # `server`, `tool` and `reason`, when a mock stopped it
+    mock_calls: tuple[MockCall, ...] = ()
+    mocks: dict[str, Any] | None = None  # the servers and call counts, as in the JSON result
+    turns: int = 0
+    cost_usd: float | None = 0.0  # None when the model has no known price
+    tokens: Tokens = field(default_factory=Tokens)
+    duration_seconds: float = 0.0
+    started_at: str = ""
+    model: str | None = None
+    scripted: bool = False
+    redacted: bool = False
+    warnings: tuple[str, ...] = ()
+    fingerprint: Mapping[str, str] = field(default_factory=dict)  # a hash for each kind of input
+    executor: Executor | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.arm}: {self.ending}, {len(self.tool_calls)} tool calls>"
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        return parse_events(self.trace)
+
+    @functools.cached_property
+    def conversation(self) -> list[Message | ToolCall]:
+        return conversation(self.events)
+
+    @functools.cached_property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every call, in order: subagents', failed and denied ones too."""
+        return [step for step in self.conversation if isinstance(step, ToolCall)]
+
+    @functools.cached_property
+    def last_message(self) -> str:
+        """Claude's last block of text that is not blank."""
+        for step in reversed(self.conversation):
+            if isinstance(step, Message) and step.role == "assistant" and not step.by_subagent:
+                if step.text.strip():
+                    return step.text
+        return ""
+
+    @property
+    def skills(self) -> list[str]:
+        """The skills that Claude chose, in order, as it named them."""
+        calls = (call for call in self.tool_calls if call.name == "Skill")
+        return [str(call.input.get("skill", "")).strip().removeprefix("/") for call in calls]
+
+    @property
+    def had_model_turn(self) -> bool:
+        return any(map(is_model_turn, self.events))
+
+    @property
+    def has_mocks(self) -> bool:
+        """Whether any mock was there to be called."""
+        servers = self.mocks["servers"] if self.mocks else ()
+        return bool(self.mock_calls) or any(server["tools"] for server in servers)
+
+    @property
+    def created_files(self) -> list[str]:
+        return self.files.created
+
+    @property
+    def changed_files(self) -> list[str]:
+        """Files that were there before the run and differ after it."""
+        return self.files.changed
+
+    @property
+    def deleted_files(self) -> list[str]:
+        return self.files.deleted
+
+    def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
+        """A workspace file as the run left it. In a grader, a missing file is a failed verdict."""
+        __tracebackhide__ = True
+        return self.files.read(os.fspath(path))
+
+    def read_text(self, path: str | os.PathLike[str]) -> str:
+        __tracebackhide__ = True
+        return self.read_bytes(path).decode("utf-8-sig", errors="replace")
+
+    @functools.cached_property
+    def workspace(self) -> Path:
+        """A temporary copy of the workspace as the run left it. It lasts as long as this object."""
+        folder = Path(tempfile.mkdtemp(prefix="plugin-eval-workspace-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.files.write_to(folder)
+        return folder
+
+    def exec(self, command: Sequence[str | os.PathLike[str]], *, timeout_seconds: float = 60) -> ExecResult:
+        """Run a command on a throwaway copy of the workspace, in Claude Code's sandbox, with no network.
+
+        A command that outlasts the limit is killed and has the return code 124.
+        """
+        from pytest_plugin_eval.agent.confined import execute_alone
+
+        if isinstance(command, str) or not command:
+            raise UserError('run.exec takes a list of arguments, such as ["python3", "-m", "unittest"]')
+        return (self.executor or execute_alone)(self, [os.fspath(part) for part in command], timeout_seconds)
+
+    @classmethod
+    def sample(
+        cls,
+        reply: str = "",
+        *,
+        tool_calls: Iterable[ToolCall] = (),
+        files: Mapping[str, str | bytes] | None = None,
+        mock_calls: Iterable[MockCall] | None = None,
+        arm: Arm = "with",
+    ) -> Run:
+        """A made-up run, to test graders for free. `files` count as created."""
+        events = [event for number, call in enumerate(tool_calls) for event in _call_events(call, number)]
+        events.append(_event("assistant", {"type": "text", "text": reply}))
+        return cls(
+            trace="\n".join(json.dumps(event, separators=(",", ":"), ensure_ascii=False) for event in events),
+            files=Files.of(files or {}),
+            mock_calls=tuple(mock_calls or ()),
+            mocks=None if mock_calls is None else {"servers": [{"tools": ["any"]}]},
+            turns=1,
+            arm=arm,
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Run:
+        """A stored run, from its folder or its `trace.jsonl`. Any other trace loads too, with no files."""
+        from pytest_plugin_eval.results.evidence import load_run
+
+        return load_run(Path(path))
+
+
+def _event(role: str, block: dict[str, Any]) -> Event:
+    return {"type": role, "message": {"role": role, "content": [block]}}
+
+
+def _call_events(call: ToolCall, number: int) -> list[Event]:
+    call_id = f"toolu_{number}"
+    result = {"type": "tool_result", "tool_use_id": call_id, "content": call.result or ""}
+    return [
+        _event("assistant", {"id": call_id, "type": "tool_use", "name": call.name, "input": call.input}),
+        {
+            **_event("user", {**result, "is_error": call.is_error or call.denied}),
+            "tool_result_meta": [{"id": call_id, "refused_by": "hook"}] if call.denied else [],
+        },
+    ]

@@ -1,0 +1,27 @@
+"""The names of Claude Code's built-in tools, and which of them a run may have."""
+
+from __future__ import annotations
+
+READ_TOOLS = ("Read", "Glob", "Grep")
+WRITE_TOOLS = ("Write", "Edit", "NotebookEdit")
+SHELL_TOOLS = ("Bash", "PowerShell")
+TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+
+# A case gets these by listing them in `allowed_tools`.
+READ_ONLY_TOOLS = frozenset(
+    {*READ_TOOLS, *TASK_TOOLS}
+    | {"Agent", "AskUserQuestion", "NotebookRead", "Skill", "Task", "TaskOutput", "TaskStop", "TodoWrite"}
+)
+# Never denied, unless the user says so.
+HARMLESS_TOOLS = READ_ONLY_TOOLS | {"ToolSearch", "LSP", "WaitForMcpServers"}
+
+# Denied unless granted. An account or a later version may have others; the runner denies those as it meets them.
+GUARDED_TOOLS = frozenset(
+    {*WRITE_TOOLS, *SHELL_TOOLS, "Monitor", "WebFetch", "WebSearch"}
+    | {"EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Workflow", "ReportFindings"}
+    | {"CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "RemoteTrigger", "PushNotification"}
+    | {"ListAgents", "SendMessage", "SendFile", "SendUserFile", "SendUserMessage"}
+    | {"Artifact", "ArtifactCheck", "ArtifactComments", "ArtifactData"}
+    | {"ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"}
+)
+BUILT_IN_TOOLS = HARMLESS_TOOLS | GUARDED_TOOLS

@@ -1,0 +1,1 @@
+"""A run to verdicts: the six graders, Python graders and the judge."""

@@ -1,0 +1,92 @@
+"""Regexes and JSON as JavaScript has them, since suites are written against that."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import resource
+import threading
+from typing import TYPE_CHECKING, Any
+
+from pytest_plugin_eval.errors import UserError
+
+if TYPE_CHECKING:
+    from py_mini_racer import MiniRacer
+
+REGEX_LIMIT_SECONDS = 5
+
+_FUNCTIONS = """
+function compile(pattern, flags) {
+  try { new RegExp(pattern, flags); return null } catch (error) { return error.message }
+}
+function search(pattern, flags, text) {
+  const match = new RegExp(pattern, flags).exec(text)
+  return match && match[0].slice(0, 200)
+}
+function count(pattern, flags, text) {
+  let found = 0
+  for (const _ of text.matchAll(new RegExp(pattern, flags.includes("g") ? flags : flags + "g"))) found++
+  return found
+}
+function compact(source) { return JSON.stringify(JSON.parse(source)) }
+"""
+_lock = threading.Lock()
+
+
+class RegexError(UserError):
+    """A pattern did not compile, or ran past its time limit."""
+
+
+def regex_error(pattern: str, flags: str = "") -> str | None:
+    """Why the pattern does not compile, if it does not."""
+    message: str | None = _call("compile", pattern, flags)
+    return message
+
+
+def search(pattern: str, text: str, flags: str = "") -> str | None:
+    """The start of the first match, which may be empty; None without one."""
+    match: str | None = _match("search", pattern, flags, text)
+    return match
+
+
+def count(pattern: str, text: str, flags: str = "") -> int:
+    return int(_match("count", pattern, flags, text))
+
+
+def compact(source: str) -> str:
+    """JSON text as `JSON.stringify` would write it again: its numbers, key order and escapes."""
+    return str(_call("compact", source))
+
+
+def _match(function: str, pattern: str, flags: str, text: str) -> Any:
+    from py_mini_racer import JSEvalException, JSTimeoutException
+
+    if message := regex_error(pattern, flags):
+        raise RegexError(message)
+    try:
+        return _call(function, pattern, flags, text, timeout_seconds=REGEX_LIMIT_SECONDS)
+    except JSTimeoutException:
+        raise RegexError(
+            f"/{pattern}/ was still matching after {REGEX_LIMIT_SECONDS} s; "
+            "take out nested repeats such as (a+)+"
+        ) from None
+    except JSEvalException as error:
+        raise RegexError(f"/{pattern}/ could not be matched: {str(error).splitlines()[0]}") from None
+
+
+def _call(function: str, *arguments: str, timeout_seconds: float | None = None) -> Any:
+    with _lock:  # so that waiting for another thread's pattern does not count as this one's time
+        return _engine().call(function, *arguments, timeout_sec=timeout_seconds)
+
+
+@functools.cache
+def _engine() -> MiniRacer:
+    # V8 reserves terabytes of address space and aborts the process when it cannot.
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        raise UserError("the JavaScript regex engine cannot start under `ulimit -v`; run without that limit")
+    from py_mini_racer import MiniRacer
+
+    engine = MiniRacer()
+    atexit.register(engine.close)
+    engine.eval(_FUNCTIONS)
+    return engine

@@ -1,0 +1,1 @@
+"""Answers to MCP calls: templates, guards, agent mocks and recordings."""

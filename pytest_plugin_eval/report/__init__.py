@@ -1,0 +1,1 @@
+"""A result to people: terminal, HTML and Markdown."""

@@ -1,0 +1,1 @@
+"""Verdicts to a result: scores, intervals, stored evidence and JSON."""

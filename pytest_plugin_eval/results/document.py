@@ -1,0 +1,222 @@
+"""`aggregate-result.json` as types. The terminal, the reports and `compare` all read this."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic.alias_generators import to_camel
+
+from pytest_plugin_eval.agent.ending import Arm, Ending, PartialReason
+
+CaseStatus = Literal["passed", "failed", "error", "skipped", "not_run"]
+Effect = Literal["helps", "hurts", "inconclusive"]
+
+
+class Part(BaseModel):
+    """Fields are camelCase in JSON, where an unset one is left out unless it is `nullable`."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, defer_build=True)
+    nullable: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _leave_out_unset(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {
+            key: value for key, value in handler(self).items() if value is not None or key in self.nullable
+        }
+
+    def to_json(self, indent: int | None = None) -> str:
+        # pydantic's own JSON writer and reader refuse lone surrogates, which a model can produce.
+        return json.dumps(self.model_dump(by_alias=True), indent=indent, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        return cls.model_validate(json.loads(text))
+
+
+class TokenCounts(Part):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class GraderResult(Part):
+    name: str
+    passed: bool
+    weight: float
+    explanation: str
+    with_only: bool = False
+    scored: bool = True
+    judge_votes: list[bool] | None = None
+    judge_answers: list[str] | None = None  # as given, invalid ones too
+    evidence: str | None = None  # what an `llm` grader's judge was shown
+    evidence_cut: bool | None = None
+    error: Literal["broken", "outage", "skipped"] | None = None  # no verdict: `passed` means nothing
+    previously_passed: bool | None = None  # set when grading a stored run again changed the verdict
+
+
+class Abort(Part):
+    server: str
+    tool: str
+    reason: str
+
+
+class RunResult(Part):
+    nullable = ("score", "error")
+
+    score: float | None = None  # None: not measured
+    passed: bool = False
+    turns: int = 0
+    cost_usd: float = 0  # spent in this invocation: agent, judge and agent mocks
+    judge_cost_usd: float = 0
+    duration_seconds: float = 0
+    started_at: str = ""
+    error: str | None = None
+    trace_path: str = ""
+    skipped_paid_graders: bool = False
+    aborted: Abort | None = None
+    mocks: dict[str, Any] | None = None
+    graders: list[GraderResult] = Field(default_factory=list)
+
+    number: int = 0
+    ending: Ending = Ending.FINISHED
+    evidence_dir: str | None = None  # relative to the result's folder; `Run.load` opens it
+    model: str | None = None
+    tokens: TokenCounts | None = None
+    cost_unknown: bool | None = None  # some call had no known price, so `cost_usd` is a floor
+    reused_from: str | None = None  # when the stored run that stands in was made
+    original_cost_usd: float | None = None  # what that run cost then
+    redacted: bool | None = None
+    skills: list[str] = Field(default_factory=list)  # chosen with the Skill tool, in order
+    warnings: list[str] | None = None
+
+
+class GraderDefinition(Part):
+    name: str
+    type: str  # the six, or "python", "expectation", "route"
+    weight: float = 1
+    grader_markdown: str | None = None
+    config: dict[str, Any] = Field(default_factory=dict)
+
+
+class CaseAggregates(Part):
+    nullable = ("score", "passRate")
+
+    score: float | None = None
+    pass_rate: float | None = None
+    score_without: float | None = None
+    pass_rate_without: float | None = None
+    delta: float | None = None
+    delta_interval: tuple[float, float] | None = None
+    score_against: float | None = None
+    delta_against: float | None = None
+    delta_against_interval: tuple[float, float] | None = None
+    effect: Effect | None = None  # of whichever Δ the case has
+    fired_rate: float | None = None  # measured with-arm runs that chose a skill of the plugin
+
+
+class Route(Part):
+    """Where a routing prompt must go. Skills are `plugin:name`; None is no skill of the plugin."""
+
+    nullable = ("skill",)
+
+    skill: str | None = None
+    fires: bool = True  # False: it may go anywhere but to `skill`
+    chosen: list[str | None] = Field(default_factory=list)  # one entry for each measured run
+
+
+class CaseResult(Part):
+    name: str
+    dir: str
+    source: str
+    prompt_markdown: str = ""
+    model: str | None = None
+    runs_per_case: int = 0
+    timeout_seconds: int = 0
+    max_turns: int = 0
+    graders: list[GraderDefinition] = Field(default_factory=list)
+    arms: dict[Arm, list[RunResult]] = Field(default_factory=dict)
+    advisories: list[str] | None = None
+    aggregates: CaseAggregates = Field(default_factory=CaseAggregates)
+
+    id: str = ""  # pytest's node id
+    status: CaseStatus = "not_run"
+    reasons: list[str] = Field(default_factory=list)  # each gate that failed, or each cause of an error
+    expected_to_fail: bool | None = None  # xfail
+    tags: list[str] = Field(default_factory=list)
+    plugins: list[str] = Field(default_factory=list)
+    threshold: float = 1
+    content_hash: str | None = None  # of the prompt, limits, context and graders
+    route: Route | None = None
+
+
+class PluginInfo(Part):
+    name: str
+    version: str | None = None
+    path: str
+    problem: str | None = None
+    commit: str | None = None
+    content_hash: str | None = None
+
+
+class SuiteInfo(Part):
+    root: str
+    ablation: str
+    model_override: str | None = None
+    judge_model: str | None = None
+    case_filter: str | None = None
+    tag_filters: list[str] | None = None
+    threshold: float = 1
+    concurrency: int = 1
+    plugins: list[PluginInfo] = Field(default_factory=list)
+
+    against: str | None = None
+    max_cost_usd: float | None = None
+    resolved_models: list[str] = Field(default_factory=list)
+    resolved_judge_model: str | None = None
+
+
+class SuiteAggregates(Part):
+    nullable = ("overallScore", "overallPassRate")
+
+    cases_total: int = 0
+    cases_passed: int = 0
+    overall_score: float | None = None
+    overall_pass_rate: float | None = None
+    mean_delta: float | None = None
+    mean_delta_interval: tuple[float, float] | None = None
+    mean_delta_against: float | None = None
+    mean_delta_against_interval: tuple[float, float] | None = None
+    effect: Effect | None = None
+
+
+class LoadProblem(Part):
+    case: str
+    file: str
+    line: int | None = None
+    message: str
+
+
+class Result(Part):
+    """One invocation. A document that the reference wrote loads too, with our fields at their defaults."""
+
+    schema_version: int = 1
+    claude_version: str = ""
+    started_at: str
+    duration_seconds: float = 0
+    cost_usd: float = 0
+    partial: bool = False
+    partial_reason: PartialReason | None = None
+    suite: SuiteInfo
+    cases: list[CaseResult]
+    aggregates: SuiteAggregates = Field(default_factory=SuiteAggregates)
+
+    status: Literal["passed", "failed", "partial"] | None = None
+    partial_detail: str | None = None
+    scripted: bool = False
+    regraded: bool | None = None
+    cost_unknown: bool | None = None
+    tokens: TokenCounts | None = None
+    load_errors: list[LoadProblem] = Field(default_factory=list)

@@ -1,0 +1,1 @@
+"""A model that plays a script, behind a Messages API on loopback."""

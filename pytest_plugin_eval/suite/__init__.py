@@ -1,0 +1,1 @@
+"""Files to cases: discovery, parsing, validation and lint."""

@@ -1,0 +1,96 @@
+"""The settings of each kind of grader, as case files write them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Strict(BaseModel):
+    """A mapping in a user's file: no unknown keys and no coercion."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class FileTarget(Strict):
+    source: Literal["file"] = "file"
+    path: str
+
+
+Target = Literal["last_message", "trace", "files", "mock_calls"] | FileTarget
+
+
+class ToolMatch(Strict):
+    tool: str
+    input_match: str | None = None
+
+
+class GraderSettings(Strict):
+    name: str
+    weight: float = Field(default=1, gt=0, allow_inf_nan=False)
+    arm: Literal["with-only", "both"] | None = None
+
+
+class RegexGrader(GraderSettings):
+    type: Literal["regex"] = "regex"
+    pattern: str
+    flags: str = ""
+    match: str = "contains"  # or "not_contains", "count:N"
+    target: Target = "last_message"
+
+
+class ToolUsedGrader(GraderSettings):
+    type: Literal["tool_used"] = "tool_used"
+    tool: str
+    input_match: str | None = None
+    min: int | None = None  # unset means 1
+    max: int | None = None
+
+
+class ToolOrderGrader(GraderSettings):
+    type: Literal["tool_order"] = "tool_order"
+    before: ToolMatch
+    after: ToolMatch
+
+
+class FileExistsGrader(GraderSettings):
+    type: Literal["file_exists"] = "file_exists"
+    path: str
+    exists: bool = True
+
+
+class LlmGrader(GraderSettings):
+    type: Literal["llm"] = "llm"
+    criteria: str
+    focus: Target = "last_message"
+
+
+class BaselineGrader(GraderSettings):
+    type: Literal["baseline"] = "baseline"
+    criteria: str
+    baseline_file: str  # relative to the case's folder
+
+
+WrittenGrader = Annotated[
+    RegexGrader | ToolUsedGrader | ToolOrderGrader | FileExistsGrader | LlmGrader | BaselineGrader,
+    Field(discriminator="type"),
+]
+
+
+class ExpectationGrader(GraderSettings):
+    """One expectation of skill-creator's `evals.json`, judged on the transcript and the files made."""
+
+    type: Literal["expectation"] = "expectation"
+    criteria: str
+
+
+class RouteGrader(GraderSettings):
+    """The first skill chosen is `skill` (`plugin:name`; None is no skill of the plugin), or is not."""
+
+    type: Literal["route"] = "route"
+    skill: str | None
+    fires: bool = True
+
+
+GraderSpec = WrittenGrader | ExpectationGrader | RouteGrader
