@@ -1,0 +1,124 @@
+"""YAML 1.2 with the core schema, on PyYAML's C parser, giving the values that JavaScript would."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+from yaml.constructor import ConstructorError, SafeConstructor
+
+MAX_DEPTH = 100
+MAX_ALIASED_CHARACTERS = 1_000_000
+
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_SCALARS = {
+    "null": (r"~|null|Null|NULL|", ["~", "n", "N", ""]),
+    "bool": (r"true|True|TRUE|false|False|FALSE", "tTfF"),
+    "int": (r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+", "-+0123456789"),
+    "float": (
+        r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+        "-+.0123456789",
+    ),
+    "merge": (r"<<", "<"),
+}
+
+
+def load(text: str) -> Any:
+    """Raises `yaml.YAMLError`, also past the limits on nesting and aliases."""
+    _check_limits(text)
+    return yaml.load(text, _Loader)
+
+
+def compose(text: str) -> yaml.Node | None:
+    """The tree that knows where each value is written."""
+    _check_limits(text)
+    node: yaml.Node | None = yaml.compose(text, _Loader)
+    return node
+
+
+def number(text: str) -> int | float:
+    """JavaScript has one kind of number, so `2.0` is an integer."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _check_limits(text: str) -> None:
+    """The C composer recurses without a limit, so measure the event stream first."""
+    if "*" not in text and sum(map(text.count, "[{-:?")) <= MAX_DEPTH // 2:
+        return
+    anchored: dict[str | None, tuple[int, int]] = {}  # size and height, with aliases expanded
+    parents: list[tuple[str | None, int, int]] = [(None, 0, 0)]
+    aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            parents.append((event.anchor, 1, 1))
+            anchor, size, height = None, 0, 0
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size, height = parents.pop()
+        elif isinstance(event, yaml.ScalarEvent):
+            anchor, size, height = event.anchor, 1 + len(event.value), 0
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise _refusal(f"found the alias *{event.anchor} with no finished anchor before it", event)
+            anchor, (size, height) = None, anchored[event.anchor]
+            aliased += size
+        else:
+            continue
+        if aliased > MAX_ALIASED_CHARACTERS:
+            raise _refusal(f"aliases expand to over {MAX_ALIASED_CHARACTERS:,} characters", event)
+        if len(parents) - 1 + height > MAX_DEPTH:
+            raise _refusal(f"nested over {MAX_DEPTH} levels deep", event)
+        anchored[anchor] = (size, height)
+        parent, parent_size, parent_height = parents[-1]
+        parents[-1] = (parent, parent_size + size, max(parent_height, height + 1))
+
+
+def _refusal(message: str, place: Any) -> yaml.YAMLError:
+    return ConstructorError(problem=message, problem_mark=place.start_mark)
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012  (PyYAML's registries)
+    yaml_constructors: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.Node, deep: bool = False) -> dict[Any, Any]:
+        """Keys are text, as in a JavaScript object."""
+        if not isinstance(node, yaml.MappingNode):
+            raise _refusal("expected a mapping", node)
+        self.flatten_mapping(node)
+        mapping = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _refusal("found a list or mapping used as a key", key)
+            mapping[key.value] = self.construct_object(value, deep)
+        return mapping
+
+    def construct_number(self, node: yaml.ScalarNode) -> int | float:
+        text = str(self.construct_scalar(node)).lower()
+        try:
+            if text.startswith(("0x", "0o")):
+                return number(str(int(text, 0)))
+            return number(text.replace(".inf", "inf").replace(".nan", "nan"))
+        except ValueError:
+            raise _refusal("expected a number", node) from None
+
+    def construct_boolean(self, node: yaml.ScalarNode) -> bool:
+        return str(self.construct_scalar(node)).lower() == "true"
+
+
+for _kind, (_pattern, _first) in _PLAIN_SCALARS.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), list(_first))
+_Loader.yaml_constructors.update(
+    {
+        _TAG + "null": SafeConstructor.construct_yaml_null,
+        _TAG + "bool": _Loader.construct_boolean,
+        _TAG + "int": _Loader.construct_number,
+        _TAG + "float": _Loader.construct_number,
+        _TAG + "str": SafeConstructor.construct_yaml_str,
+        _TAG + "merge": SafeConstructor.construct_yaml_str,
+        _TAG + "seq": SafeConstructor.construct_yaml_seq,
+        _TAG + "map": SafeConstructor.construct_yaml_map,
+        None: SafeConstructor.construct_undefined,
+    }
+)
