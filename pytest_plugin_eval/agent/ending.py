@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from enum import StrEnum
 from typing import Literal
 
 Arm = Literal["with", "without", "against"]
 PartialReason = Literal["cost_ceiling", "auth_failed", "api_error", "interrupted"]
+
+_SPENT = re.compile(r"credit balance|(usage|spend\w*) limit|(hit|reached) your .{0,30}limit", re.IGNORECASE)
 
 
 class Ending(StrEnum):
@@ -49,7 +52,19 @@ _PARTIAL_REASONS: dict[Ending, PartialReason] = {
 class NotMeasuredError(Exception):
     """Ends a run, or a call made for it, without a measurement."""
 
-    def __init__(self, ending: Ending, message: str, *, stops_suite: bool = False) -> None:
-        super().__init__(message)
+    def __init__(self, ending: Ending, message: str, stops_suite: bool = False) -> None:
+        super().__init__(ending, message, stops_suite)  # all of them, so that it can be pickled
         self.ending = ending
+        self.message = message
         self.stops_suite = stops_suite
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def api_failure(status: int | None, message: str, *, outage: Ending = Ending.API_ERROR) -> NotMeasuredError:
+    """An API error. One that every later call would meet too stops the suite."""
+    if status in (401, 403) or "not logged in" in message.lower():
+        advice = "check ANTHROPIC_API_KEY or your login with `plugin-eval doctor`"
+        return NotMeasuredError(Ending.AUTH_FAILED, f"{message}; {advice}", stops_suite=True)
+    return NotMeasuredError(outage, message, stops_suite=status in (402, 404) or bool(_SPENT.search(message)))

@@ -22,6 +22,11 @@ GUARDED_TOOLS = frozenset(
     | {"CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "RemoteTrigger", "PushNotification"}
     | {"ListAgents", "SendMessage", "SendFile", "SendUserFile", "SendUserMessage"}
     | {"Artifact", "ArtifactCheck", "ArtifactComments", "ArtifactData"}
+    | {"CodeHost", "DesignSync", "Projects", "SendToProject", "SendToProjectContext", "SwitchModel"}
+    | {"GetGoal", "PauseGoal", "SetGoal", "GetTask", "Poll", "Yield", "WrapUp", "MarkChapter"}
+    | {"ListConnectors", "ListPlugins", "ListSkills", "SearchMcpRegistry", "SearchPlugins", "SearchSkills"}
+    | {"SuggestConnectors", "SuggestPluginInstall", "SuggestSkills", "PublishPlugin", "SavePlugin"}
+    | {"ReadNotifications", "FetchInboxMessage", "ShareOnboardingGuide", "McpEvents"}
     | {"ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"}
 )
 BUILT_IN_TOOLS = HARMLESS_TOOLS | GUARDED_TOOLS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,6 +37,22 @@ class Tokens:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+    def __add__(self, other: Tokens) -> Tokens:
+        return Tokens(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+
+    @classmethod
+    def of(cls, usage: Mapping[str, Any]) -> Tokens:
+        """From the API's `usage`, or from Claude Code's camelCase form of it."""
+        counts = {
+            name.replace("_", "").lower(): count for name, count in usage.items() if isinstance(count, int)
+        }
+        return cls(
+            input=counts.get("inputtokens", 0),
+            output=counts.get("outputtokens", 0),
+            cache_read=counts.get("cachereadinputtokens", 0),
+            cache_write=counts.get("cachecreationinputtokens", 0),
+        )
 
 
 def parse_event(line: str | bytes) -> Event | None:

@@ -1,0 +1,105 @@
+"""Runs a command that an agent may have written, as a scripted Bash call in Claude Code's sandbox."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.agent.grants import Grants, Rule
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.run import ExecResult, Run
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.scripted.script import Script, call, say
+from pytest_plugin_eval.suite.case import Case, Suite
+
+MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes
+_TIMED_OUT = 124
+_START_UP_SECONDS = 30
+_OUTPUT_KEPT_BYTES = 1 << 20
+# Inside the sandbox. Python, since `timeout` is not on every system.
+_LAUNCHER = f"""
+import subprocess, sys
+out, seconds, *command = sys.argv[1:]
+with open(out + "/stdout", "wb") as stdout, open(out + "/stderr", "wb") as stderr:
+    try:
+        code = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, timeout=float(seconds)).returncode
+    except subprocess.TimeoutExpired:
+        code = {_TIMED_OUT}
+    except OSError as error:
+        stderr.write(str(error).encode())
+        code = 127
+open(out + "/code", "w").write(str(code))
+"""
+
+
+def execute(
+    runner: Runner, hidden: Sequence[Path], run: Run, command: Sequence[str], timeout_seconds: float
+) -> ExecResult:
+    if not 0 < timeout_seconds <= MAX_EXEC_SECONDS:
+        raise UserError(f"run.exec: timeout_seconds must be above 0 and at most {MAX_EXEC_SECONDS}")
+    out = runner.folder.tmp
+    limit = int(timeout_seconds) + _START_UP_SECONDS
+    path = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"  # `python` is the tests' own
+    launch = [
+        "env",
+        f"PATH={path}",
+        sys.executable,
+        "-I",
+        "-c",
+        _LAUNCHER,
+        str(out),
+        str(timeout_seconds),
+        *command,
+    ]
+    case = Case(
+        name="exec",
+        suite=Suite(root=Path.cwd(), eval_dir=out, plugin=None),
+        file=out,
+        source="python",
+        prompt="Run the command.",
+        timeout_seconds=limit,
+        add_dirs=(Path(sys.prefix), Path(sys.base_prefix)),
+    )
+    script = Script(turns=[call("Bash", command=f"sh {out}/launch", timeout=limit * 1000), say("Done.")])
+    job = Job(case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), script=script)
+    prepared = runner.prepare(job)
+    run.files.write_to(runner.folder.workspace)
+    (out / "launch").write_text(f"exec {shlex.join(launch)}\n")
+    attempt = runner.start(prepared, script.answer_mock)
+    if attempt.worth_repeating:
+        return execute(runner, hidden, run, command, timeout_seconds)
+    if attempt.failure and attempt.failure.ending.partial_reason:
+        raise attempt.failure
+    code = _read(out / "code")
+    if not code.lstrip("-").isdecimal():
+        cause = attempt.run.error or " ".join(call.result or "" for call in attempt.run.tool_calls)
+        raise UserError(
+            f"Claude Code's sandbox does not work here, so no command is run: {cause}\n"
+            "On Linux, install bubblewrap and socat; in a container, allow user namespaces."
+        )
+    return ExecResult(returncode=int(code), stdout=_read(out / "stdout"), stderr=_read(out / "stderr"))
+
+
+def execute_alone(run: Run, command: Sequence[str], timeout_seconds: float) -> ExecResult:
+    """For a run that no session stands behind: a sample, or one loaded by hand."""
+    with contextlib.closing(Runner(find_claude(None))) as runner:
+        return execute(runner, (), run, command, timeout_seconds)
+
+
+def check_sandbox(runner: Runner) -> None:
+    """Raises `UserError` unless a sandboxed command can run."""
+    execute(runner, (), Run(trace=""), ["true"], 10)
+
+
+def _read(path: Path) -> str:
+    if path.is_symlink() or not path.is_file():  # the command could have swapped it
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _OUTPUT_KEPT_BYTES))
+        return file.read().decode(errors="replace")

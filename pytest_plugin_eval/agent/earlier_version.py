@@ -1,0 +1,48 @@
+"""The plugin as it is at a git ref or in another folder, for `--eval-against`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_plugin_eval.agent.plugin_files import git_output, repository_root
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.suite.case import Plugin
+from pytest_plugin_eval.suite.plugins import read_plugin
+
+
+def check_against(plugin: Plugin, against: str) -> str | None:
+    """The commit that `against` names, or None if it names a folder."""
+    commit = git_output(
+        plugin.path, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
+    )
+    folder = Path(against).expanduser()
+    if commit and git_output(plugin.path, "cat-file", "-t", f"{commit}:./") != "tree":
+        raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
+    if commit is None and not folder.is_dir():
+        raise UserError(
+            f"--eval-against: {against!r} is neither a folder nor a ref of the repository around {plugin.path}; "
+            "in a shallow clone, fetch it first"
+        )
+    return commit
+
+
+def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
+    commit = check_against(plugin, against)
+    repository = repository_root(plugin.path.resolve())
+    if commit is None or repository is None:
+        return read_plugin(Path(against).expanduser().resolve())
+    # All of the tree, since a plugin may link to files beside it; under the same name, which may be the plugin's.
+    copy = scratch / commit[:12] / repository.name
+    if not copy.exists():
+        copy.mkdir(parents=True)
+        env = {**os.environ, "GIT_INDEX_FILE": str(copy.parent / "index")}  # the user's index stays as it is
+        steps = (
+            ("read-tree", commit),
+            ("checkout-index", "--all", "--ignore-skip-worktree-bits", f"--prefix={copy}/"),
+        )
+        if any(git_output(repository, *step, env=env) is None for step in steps):
+            raise UserError(f"--eval-against: git could not check {against} out")
+    path = copy / plugin.path.resolve().relative_to(repository)
+    return replace(read_plugin(path), path=path)

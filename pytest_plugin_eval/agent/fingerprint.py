@@ -1,0 +1,53 @@
+"""Hashes of all that a run could see or that could change it, one for each kind of input."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from pytest_plugin_eval.agent import environment
+from pytest_plugin_eval.agent.files import digest
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
+
+# Raise it with any change to how runs are set up that a model could notice.
+_SET_UP_VERSION = 1
+# Grading again needs the same case and plugin, but not the same machine or account.
+OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "set-up"})
+
+
+def hash_of(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True, default=str).encode())[:24]
+
+
+def fingerprint(
+    job: Job, *, workspace: object, env: Mapping[str, str], claude_version: str, credentials: str | None
+) -> dict[str, str]:
+    case = job.case
+    behaviour = environment.affecting_answers(env)
+    own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
+    endpoint = {
+        name: value
+        for name, value in env.items()
+        if name.endswith(("BASE_URL", "_REGION", "_RESOURCE", "_BETAS")) and environment.is_access(name)
+    }
+    inputs = {
+        "prompt": (case.prompt, case.append_system_prompt),
+        "limits": (case.max_turns, case.timeout_seconds, case.is_routing),
+        "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
+        "model": job.model or env.get("ANTHROPIC_MODEL"),
+        "endpoint": None if job.script else (endpoint, credentials),  # a login can change the default model
+        "Claude Code version": claude_version,
+        "environment": behaviour,
+        "EVAL_* values": {**own_values, **case.env},
+        "mocks": (job.mocks.digest, job.mocks.starts_real_servers) if job.mocks else None,
+        "history": case.history_file and hash_file(case.history_file),
+        "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
+        "workspace": workspace,
+        "plugin": [
+            (plugin.name, content) for plugin, content in zip(job.plugins, job.plugin_hashes, strict=True)
+        ],
+        "script": job.script.performance if job.script else None,
+        "set-up": _SET_UP_VERSION,
+    }
+    return {name: hash_of(value) for name, value in inputs.items()}

@@ -1,0 +1,85 @@
+"""A run's own home, configuration and workspace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_plugin_eval.agent.warden import remove_tree
+
+# Git runs outside the sandbox too, and must not run what an agent wrote into a repository.
+_GIT_CONFIG = {
+    "core.hooksPath": "/dev/null",
+    "core.fsmonitor": "",
+    "core.askPass": "",
+    "core.pager": "cat",
+    "core.editor": "true",
+    "credential.helper": "",
+    "protocol.ext.allow": "never",
+    "log.showSignature": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """The same path serves every run of a worker: it is in the system prompt, which the API caches."""
+
+    root: Path
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def workspace(self) -> Path:
+        return self.home / "cwd"
+
+    @property
+    def tmp(self) -> Path:
+        return self.root / "tmp"
+
+    def reset(self) -> None:
+        remove_tree(self.root)
+        git = self.home / ".git"  # an empty repository, so that git never finds one further up
+        for folder in (self.config, self.tmp, self.workspace, git / "objects", git / "refs" / "heads"):
+            folder.mkdir(parents=True)
+        (git / "HEAD").write_text("ref: refs/heads/main\n")
+        (git / "config").write_text("[core]\n\trepositoryformatversion = 0\n\tbare = false\n")
+        (self.home / ".gitconfig").write_text(
+            "[user]\n\tname = Plugin Eval\n\temail = eval@example.invalid\n"
+        )
+
+    def basic_env(self) -> dict[str, str]:
+        return {
+            **dict.fromkeys(("HOME", "USERPROFILE"), str(self.home)),
+            **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.tmp)),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+
+    def git_env(self) -> dict[str, str]:
+        env = {**self.basic_env(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(_GIT_CONFIG))}
+        for index, (key, value) in enumerate(_GIT_CONFIG.items()):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return env
+
+    def claude_env(self) -> dict[str, str]:
+        return {
+            **self.git_env(),
+            "XDG_CONFIG_HOME": str(self.home / ".config"),
+            "XDG_CACHE_HOME": str(self.home / ".cache"),
+            "XDG_DATA_HOME": str(self.home / ".local" / "share"),
+            "XDG_STATE_HOME": str(self.home / ".local" / "state"),
+            "CLAUDE_CONFIG_DIR": str(self.config),
+            "CLAUDE_CODE_TMPDIR": str(self.tmp),
+            "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+            # Undocumented. Without it `@path`, a skill's allowed-tools or an allowing hook read any file.
+            "CLAUDE_CODE_EVAL_CONFINED": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+        }

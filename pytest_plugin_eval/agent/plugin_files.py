@@ -1,0 +1,101 @@
+"""Divides a plugin's files into those that make the plugin and those that no agent may read."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+import subprocess
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+RESULTS_MARKER = "stored-runs.jsonl"
+_NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
+    f".{tool}_cache" for tool in ("pytest", "mypy", "ruff")
+}
+# A result or report that an earlier invocation left here holds the graders.
+_OUR_OUTPUT = re.compile(
+    rb'\A\{\s*"schemaVersion": ?1,\s*"claudeVersion"|<meta name="generator" content="pytest-plugin-eval'
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginFiles:
+    content_hash: str
+    hidden: tuple[Path, ...]
+
+
+def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
+    """Hash all that an agent could read. `private` paths, suites, results and caches are hidden instead."""
+    hidden: list[Path] = []
+    total = hashlib.sha256()
+    for path, description in _describe(root, frozenset(private), hidden, frozenset()):
+        total.update(os.fsencode(f"{path.relative_to(root)}\0{description}\0"))
+    return PluginFiles(content_hash=total.hexdigest(), hidden=tuple(hidden))
+
+
+def hash_folder(root: Path) -> str:
+    """Every file below, for a folder that the agent may read whole."""
+    files = sorted(path for path in root.rglob("*") if path.is_file())
+    lines = (f"{path.relative_to(root)}\0{hash_file(path)}\0" for path in files)
+    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _describe(
+    folder: Path, private: frozenset[Path], hidden: list[Path], above: frozenset[Path]
+) -> Iterator[tuple[Path, str]]:
+    above |= {folder.resolve()}
+    for path in sorted(folder.iterdir()):
+        try:
+            mode = path.stat().st_mode
+            names = set(os.listdir(path)) if stat.S_ISDIR(mode) else set()
+            if path in private or path.name in _NEVER_PART or _holds_evals(path.name, names):
+                hidden.append(path)
+            elif "pyvenv.cfg" in names:  # too large to read; its packages' folders name their versions
+                yield (
+                    path,
+                    " ".join(sorted(entry.name for entry in path.glob("lib/*/site-packages/*.dist-info"))),
+                )
+            elif stat.S_ISDIR(mode) and path.resolve() not in above:
+                yield from _describe(path, private, hidden, above)
+            elif stat.S_ISREG(mode) and _is_our_output(path):
+                hidden.append(path)
+            elif stat.S_ISREG(mode):
+                yield path, hash_file(path) + ("x" if mode & stat.S_IXUSR else "")
+        except OSError:
+            yield path, "unreadable"
+
+
+def _holds_evals(name: str, children: set[str]) -> bool:
+    is_suite = name == "evals" and bool(children) and "SKILL.md" not in children
+    is_case = "graders" in children and not children.isdisjoint(("prompt.md", "case.yaml"))
+    return is_suite or is_case or not children.isdisjoint((RESULTS_MARKER, "aggregate-result.json"))
+
+
+def _is_our_output(path: Path) -> bool:
+    if path.suffix not in (".json", ".html"):
+        return False
+    with path.open("rb") as file:
+        return bool(_OUR_OUTPUT.search(file.read(2000)))
+
+
+def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str | None:
+    """None when git is missing or fails."""
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL, env=env
+        )
+    except FileNotFoundError:
+        return None
+    return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
+
+
+def repository_root(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)

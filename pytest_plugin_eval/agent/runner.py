@@ -1,0 +1,226 @@
+"""Starts isolated `claude -p` sessions, one at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_plugin_eval.agent import environment, permissions, workspace
+from pytest_plugin_eval.agent.binary import Claude
+from pytest_plugin_eval.agent.credentials import Credentials, find_credentials
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.files import Files, Manifest
+from pytest_plugin_eval.agent.fingerprint import fingerprint
+from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.process import Supervisor
+from pytest_plugin_eval.agent.run import Run
+from pytest_plugin_eval.agent.watch import Watch
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.scripted.api import ScriptedApi
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.mocks.recordings import Recording
+    from pytest_plugin_eval.mocks.session import MockSession
+
+_CLAUDE_CODES_RETRIES = 10
+# Answers an agent mock: (system prompt, call, tool) to (text, cost).
+AskMock = Callable[[str, str, str], tuple[str, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """A run's folder, filled and ready to start."""
+
+    job: Job
+    files: Manifest
+    fingerprint: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    run: Run
+    failure: NotMeasuredError | None = None
+    worth_repeating: bool = False
+    unreachable: bool = False
+    recordings: Sequence[Recording] = ()
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Runner:
+    def __init__(self, claude: Claude) -> None:
+        self.claude = claude
+        self.supervisor = Supervisor()
+        self.folder = RunFolder(self.supervisor.folder / "run")
+        self.recorder = workspace.Recorder(self.supervisor.folder / "contents")
+        self._gained_tools: set[str] = set()
+
+    def close(self) -> None:
+        self.supervisor.close()
+
+    @functools.cached_property
+    def credentials(self) -> Credentials | None:
+        return find_credentials(self.claude)
+
+    def prepare(self, job: Job, fill_more: Callable[[Path], object] = lambda workspace: None) -> Prepared:
+        started = time.time()
+        self.folder.reset()
+        workspace.fill(job.case, self.folder, self.supervisor)
+        fill_more(self.folder.workspace)
+        files = self.recorder.record(self.folder.workspace)
+        inputs = fingerprint(
+            job,
+            workspace=workspace.describe(self.folder, files, self.recorder, started),
+            env=environment.inherited(),
+            claude_version=self.claude.version,
+            credentials=self.credentials.label if not job.script and self.credentials else None,
+        )
+        return Prepared(job=job, files=files, fingerprint=inputs)
+
+    def start(self, prepared: Prepared, ask_mock: AskMock, mock_model: str | None = None) -> Attempt:
+        job = prepared.job
+        env = environment.inherited()
+        retries = environment.max_retries(env, _CLAUDE_CODES_RETRIES)
+        watch = Watch(job, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env)
+        started_at, started = timestamp(), time.monotonic()
+        with contextlib.ExitStack() as stack:
+            settings: dict[str, Any] = {}
+            if job.script:
+                env = environment.for_scripted_model(
+                    env, stack.enter_context(ScriptedApi(job.script.player())).url
+                )
+            elif self.credentials:
+                env |= self.credentials.env
+                settings |= self.credentials.settings
+            mocks = self._serve_mocks(
+                job, job.script.answer_mock if job.script else ask_mock, mock_model, stack
+            )
+            if mocks:
+                env = environment.bypassing_proxy_on_loopback(env)
+            if job.grants.needs_sandbox:
+                settings["sandbox"] = permissions.sandbox_settings(job, self.folder, env)
+            self._configure("settings.json", settings)
+            end = self.supervisor.run(
+                self._command(job, mocks),
+                cwd=self.folder.workspace,
+                env={**env, **job.case.env, **self.folder.claude_env()},
+                stdin=job.case.prompt.strip().encode(errors="replace"),
+                timeout_seconds=job.case.timeout_seconds,
+                on_output=watch.feed,
+            )
+        duration = time.monotonic() - started
+        failure = None
+        after = prepared.files
+        try:
+            after = self.recorder.record(self.folder.workspace, again=True)
+            if mocks and mocks.failure:
+                raise mocks.failure
+            ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else watch.conclude(end)
+        except (NotMeasuredError, UserError) as raised:
+            failure = (
+                raised
+                if isinstance(raised, NotMeasuredError)
+                else NotMeasuredError(Ending.BROKEN, str(raised))
+            )
+            ending, error = failure.ending, failure.message
+        cost, tokens = watch.spending()
+        run = Run(
+            trace=watch.trace,
+            files=Files(before=prepared.files, after=after, contents=self.recorder.contents),
+            prompt=job.case.prompt,
+            arm=job.arm,
+            ending=ending,
+            error=error,
+            mocks=job.mocks.idle_summary() if job.mocks else None,
+            turns=watch.turns,
+            cost_usd=cost,
+            tokens=tokens,
+            duration_seconds=duration,
+            started_at=started_at,
+            model=watch.model,
+            scripted=job.script is not None,
+            warnings=tuple(dict.fromkeys([*watch.warnings, *self._gained_tool_warnings()])),
+            fingerprint=prepared.fingerprint,
+        )
+        if mocks:
+            run = replace(run, aborted=mocks.aborted, mock_calls=tuple(mocks.calls), mocks=mocks.summary())
+        newly_gained = watch.gained_tools - self._gained_tools
+        self._gained_tools |= newly_gained
+        return Attempt(
+            run=run,
+            failure=failure,
+            worth_repeating=bool(newly_gained) or (watch.transient and watch.retries < retries),
+            unreachable=watch.unreachable,
+            recordings=mocks.recordings() if mocks and ending is Ending.FINISHED else (),
+        )
+
+    def keep(self) -> Path:
+        """Move the last run's folder to where it outlives us."""
+        kept = Path(tempfile.mkdtemp(prefix="plugin-eval-kept-", dir=self.supervisor.folder.parent))
+        return self.folder.root.replace(kept)
+
+    def _gained_tool_warnings(self) -> list[str]:
+        return [
+            f"this Claude Code has a tool that is new to us, {tool}; it was denied"
+            for tool in sorted(self._gained_tools)
+        ]
+
+    def _serve_mocks(
+        self, job: Job, ask: AskMock, model: str | None, stack: contextlib.ExitStack
+    ) -> MockSession | None:
+        if not (job.mocks and job.mocks.tool_names):
+            return None
+        from pytest_plugin_eval.mocks.session import MockSession
+
+        session = MockSession(
+            job.mocks, max_turns=job.case.max_turns, ask=ask, model=model, stop=self.supervisor.stop
+        )
+        return stack.enter_context(session)
+
+    def _command(self, job: Job, mocks: MockSession | None) -> list[str | Path]:
+        case = job.case
+        command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
+        command += [
+            "--max-turns",
+            str(case.max_turns),
+            "--permission-mode",
+            "dontAsk",
+            "--setting-sources",
+            "user",
+        ]
+        for plugin in job.plugins:
+            command += ["--plugin-dir", plugin.path]
+        if job.model:
+            command.append(f"--model={job.model}")
+        if case.append_system_prompt:
+            (text := self.folder.config / "appended.txt").write_text(
+                case.append_system_prompt, errors="replace"
+            )
+            command.append(f"--append-system-prompt-file={text}")
+        if case.history_file:  # a copy, since Claude Code writes the new session beside it
+            command += ["--resume", shutil.copyfile(case.history_file, self.folder.config / "history.jsonl")]
+        if mocks:
+            command.append(f"--mcp-config={self._configure('mocks.json', mocks.config)}")
+        if not job.real_servers:
+            command.append("--strict-mcp-config")
+        # One argument a rule: a single argument has a length limit.
+        if allowed := permissions.allow_rules(job, self.folder):
+            command += ["--allowed-tools", *allowed]
+        return [*command, "--disallowed-tools", *permissions.deny_rules(job, self.folder, self._gained_tools)]
+
+    def _configure(self, name: str, content: object) -> Path:
+        path = self.folder.config / name
+        path.write_text(json.dumps(content))
+        return path

@@ -1,0 +1,29 @@
+"""The user's own Claude Code configuration, which is only ever read."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+
+def config_dir() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
+
+
+def user_settings() -> dict[str, Any]:
+    return read_object(config_dir() / "settings.json")
+
+
+def user_state() -> dict[str, Any]:
+    return read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """Empty when the file is missing or broken, which is how Claude Code treats its own."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}

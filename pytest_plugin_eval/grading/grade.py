@@ -1,0 +1,207 @@
+"""Applies a case's graders to a run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.files import Files
+from pytest_plugin_eval.agent.run import Run
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading import checks, judged
+from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, sitting
+from pytest_plugin_eval.grading.python import PythonGrader, problem_in
+from pytest_plugin_eval.results.document import GraderResult
+from pytest_plugin_eval.suite import graders as written
+from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.suite.graders import GraderSpec
+from pytest_plugin_eval.threads import in_background
+
+_MAX_EXPLANATION_CHARACTERS = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grader:
+    name: str
+    check: Callable[[Run], object]
+    weight: float = 1
+    with_only: bool = False  # reported in the arms that have the plugin, and scored in none
+    judged: bool = False
+    python: PythonGrader | None = None
+
+
+@dataclass(frozen=True)
+class Graded:
+    result: GraderResult
+    failure: NotMeasuredError | None = None  # why there is no verdict
+
+
+def from_spec(spec: GraderSpec, case: Case, own_skills: list[str]) -> Grader:
+    check: Callable[..., str]
+    options = spec.model_dump(exclude={"name", "type", "weight", "arm"}, exclude_none=True)
+    match spec:
+        case written.BaselineGrader():
+            check, options["baseline_file"] = judged.assert_baseline, case.folder / spec.baseline_file
+        case written.RouteGrader():
+            check = functools.partial(checks.assert_route, skill=spec.skill, own_skills=own_skills)
+        case _:
+            check = _CHECKS[spec.type]
+    is_judged = spec.type in ("llm", "baseline", "expectation")
+    return Grader(
+        name=spec.name, check=functools.partial(check, **options), weight=spec.weight, judged=is_judged
+    )
+
+
+_CHECKS: dict[str, Callable[..., str]] = {
+    "regex": checks.assert_regex,
+    "tool_used": checks.assert_tool_used,
+    "tool_order": checks.assert_tool_order,
+    "file_exists": checks.assert_file_exists,
+    "llm": judged.assert_llm,
+    "expectation": judged.assert_expectation,
+}
+
+
+def from_python(python: PythonGrader) -> Grader:
+    return Grader(name=python.name, check=python.function, weight=python.weight, python=python)
+
+
+def grade(run: Run, graders: Sequence[Grader], panel_for: Callable[[str], Panel]) -> list[Graded]:
+    """The judged graders all go out at once, while the others are worked through on this thread."""
+    graders = [grader for grader in graders if not (grader.with_only and run.arm == "without")]
+    asked = {
+        grader.name: in_background(functools.partial(apply, grader, run, panel_for(grader.name)))
+        for grader in graders
+        if grader.judged
+    }
+    done = {
+        grader.name: apply(grader, run, panel_for(grader.name)) for grader in graders if not grader.judged
+    }
+    done |= {name: future.result() for name, future in asked.items()}
+    graded = [done[grader.name] for grader in graders]
+    if run.ending is Ending.NO_MODEL_TURN:
+        _refuse_absence_alone(run, graders, [each.result for each in graded])
+    return graded
+
+
+def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
+    result = GraderResult(
+        name=grader.name,
+        passed=False,
+        weight=grader.weight,
+        explanation="",
+        with_only=grader.with_only,
+        scored=not grader.with_only,
+    )
+    failure = None
+    try:
+        with sitting(panel), _time_limit(grader.python):
+            returned = grader.check(run)
+        result.explanation = _explain_return(returned, grader)
+        result.passed = True
+    except AssertionError as error:
+        result.explanation = str(error) or "an assertion failed"
+    except NotMeasuredError as error:
+        failure = error
+    except (Exception, SystemExit) as error:
+        if missing := _missing_file(error, run):
+            result.explanation = f"the run left no file {missing}"
+        else:
+            failure = NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_cause(error, grader)}")
+    if failure:
+        result.explanation = failure.message
+        result.error = _ERRORS.get(failure.ending, "outage")
+    result.explanation = result.explanation[:_MAX_EXPLANATION_CHARACTERS]
+    if panel.rulings:
+        result.judge_votes = [vote for ruling in panel.rulings for vote in ruling.votes]
+        result.judge_answers = [answer for ruling in panel.rulings for answer in ruling.answers]
+        result.evidence_cut = any(ruling.cut for ruling in panel.rulings) or None
+        if (
+            getattr(grader.check, "func", None) is not judged.assert_baseline
+        ):  # its evidence is two whole traces
+            result.evidence = "\n\n".join(ruling.evidence for ruling in panel.rulings)
+    return Graded(result, failure)
+
+
+_ERRORS: dict[Ending, Literal["broken", "skipped"]] = {
+    Ending.BROKEN: "broken",
+    Ending.COST_CEILING: "skipped",
+}
+
+
+def passes_on_nothing(grader: Grader, like: Run | None = None) -> bool | None:
+    """Whether it passes a run in which nothing happened. None if only the judge could say."""
+    if grader.judged:
+        return None
+    before = like.files.before if like else {}
+    files = Files(before=before, after=before, contents=like.files.contents) if like else Files()
+    blank = replace(like or Run.sample(mock_calls=[]), trace="", files=files, mock_calls=())
+    graded = apply(grader, blank, Panel(grader=grader.name, ask=_no_judge))
+    return None if graded.failure else graded.result.passed
+
+
+def _refuse_absence_alone(run: Run, graders: Sequence[Grader], results: list[GraderResult]) -> None:
+    pairs = zip(graders, results, strict=True)
+    if any(
+        result.passed and result.scored and passes_on_nothing(grader, run) is False
+        for grader, result in pairs
+    ):
+        return
+    for result in results:
+        if result.passed and result.scored:
+            result.passed = False
+            result.explanation = f"the model never got a turn, so this proves nothing: {result.explanation}"
+
+
+def _no_judge(request: JudgeRequest) -> str:
+    raise UserError("no judge is asked about a run that did not happen")
+
+
+def _explain_return(returned: object, grader: Grader) -> str:
+    """`return total == 42` and `async def` would otherwise pass whatever happened."""
+    if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
+        returned.close()
+        raise UserError("it must be a plain function, without `async` or `yield`")
+    if returned is not None and not isinstance(returned, str):
+        raise UserError(f"it returned {returned!r}; use `assert` to give the verdict")
+    return returned or "passed"
+
+
+def _missing_file(error: BaseException, run: Run) -> Path | None:
+    """The file that was read through `run.workspace` and is not there."""
+    if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and "workspace" in vars(run):
+        path = Path(error.filename)
+        return path.relative_to(run.workspace) if path.is_relative_to(run.workspace) else None
+    return None
+
+
+def _cause(error: BaseException, grader: Grader) -> str:
+    if grader.python:
+        return str(problem_in(Path(inspect.unwrap(grader.python.function).__code__.co_filename), error))
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
+@contextlib.contextmanager
+def _time_limit(python: PythonGrader | None) -> Iterator[None]:
+    if python is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise UserError(f"it timed out after {python.timeout_seconds:g}s")
+
+    handler = signal.signal(signal.SIGALRM, expire)
+    timer = signal.setitimer(signal.ITIMER_REAL, python.timeout_seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)

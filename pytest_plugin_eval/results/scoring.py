@@ -1,0 +1,151 @@
+"""Scores, Δ and gates. All arithmetic is exact, so three runs of 0.7 pass a threshold of 0.7."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.results.document import (
+    CaseAggregates,
+    CaseResult,
+    GraderResult,
+    RunResult,
+    SuiteAggregates,
+)
+from pytest_plugin_eval.results.statistics import delta_interval, effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bar:
+    """What a case must reach to pass."""
+
+    threshold: float = 1
+    strictly: bool = False  # above it, not just at it
+    min_delta: float | None = None
+    required: tuple[str, ...] = ()
+    must_fire: tuple[str, ...] = ()
+
+
+def run_score(graders: Iterable[GraderResult]) -> Fraction:
+    """Passed weight over scored weight; 0 for a run that was aborted before grading."""
+    weights = [(_exact(grader.weight), grader.passed) for grader in graders if grader.scored]
+    total = sum(weight for weight, _ in weights)
+    return Fraction(sum(weight for weight, passed in weights if passed), total) if total else Fraction(0)
+
+
+def conclude(case: CaseResult, bar: Bar) -> None:
+    """Fill in the aggregates, status and reasons of a case whose runs have all ended."""
+    case.aggregates = _case_aggregates(case)
+    runs = [(arm, run) for arm, runs in case.arms.items() for run in runs]
+    unmeasured = [(arm, run) for arm, run in runs if run.score is None]
+    if any(run.ending is Ending.SKIPPED for _, run in unmeasured):
+        case.status, case.reasons = "skipped", _causes(unmeasured)
+    elif unmeasured:
+        never_began = all(run.ending is Ending.INTERRUPTED and not run.started_at for _, run in runs)
+        case.status, case.reasons = "not_run" if never_began else "error", _causes(unmeasured)
+    else:
+        case.reasons = _missed_gates(case, bar)
+        case.status = "failed" if case.reasons else "passed"
+
+
+def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
+    scores = [_mean(scores) for case in cases if (scores := _scores(case, "with"))]
+    rates = [case.aggregates.pass_rate for case in cases if case.aggregates.pass_rate is not None]
+    total = SuiteAggregates(
+        cases_total=len(cases),
+        cases_passed=sum(case.status == "passed" for case in cases),
+        overall_score=float(_mean(scores)) if scores else None,
+        overall_pass_rate=sum(rates) / len(rates) if rates else None,
+    )
+    total.mean_delta, total.mean_delta_interval = _difference(cases, "without")
+    total.mean_delta_against, total.mean_delta_against_interval = _difference(cases, "against")
+    if interval := total.mean_delta_interval or total.mean_delta_against_interval:
+        total.effect = effect(interval)
+    return total
+
+
+def _case_aggregates(case: CaseResult) -> CaseAggregates:
+    total = CaseAggregates(fired_rate=case.aggregates.fired_rate)
+    if scores := _scores(case, "with"):
+        total.score, total.pass_rate = float(_mean(scores)), _pass_rate(scores)
+    if scores := _scores(case, "without"):
+        total.pass_rate_without = _pass_rate(scores)
+    total.delta, total.delta_interval = _difference([case], "without")
+    total.delta_against, total.delta_against_interval = _difference([case], "against")
+    if total.delta is not None:
+        total.score_without = float(_mean(_scores(case, "without")))
+    if total.delta_against is not None:
+        total.score_against = float(_mean(_scores(case, "against")))
+    if interval := total.delta_interval or total.delta_against_interval:
+        total.effect = effect(interval)
+    return total
+
+
+def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tuple[float, float] | None]:
+    """The mean Δ against that arm and its interval, over the cases in which every run was measured."""
+    pairs = [
+        (_scores(case, "with"), _scores(case, arm))
+        for case in cases
+        if case.arms.get(arm) and case.arms.get("with")
+        if all(run.score is not None for runs in case.arms.values() for run in runs)
+    ]
+    if not pairs:
+        return None, None
+    interval = delta_interval(
+        [(list(map(float, first)), list(map(float, second))) for first, second in pairs]
+    )
+    return float(_mean([_mean(first) - _mean(second) for first, second in pairs])), interval
+
+
+def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
+    missed = []
+    score, threshold = _mean(_scores(case, "with")), _exact(bar.threshold)
+    if score < threshold or (bar.strictly and score == threshold):
+        relation = "not above" if bar.strictly else "below"
+        missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:g}")
+    if bar.min_delta is not None and (second := _scores(case, "without") or _scores(case, "against")):
+        delta, wanted = score - _mean(second), _exact(bar.min_delta)
+        if delta < wanted:
+            missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+g}")
+    runs = case.arms["with"]
+    for gate, names in (("required", bar.required), ("require-fired", bar.must_fire)):
+        for name in names:
+            if failures := sum(
+                not any(each.name == name and each.passed for each in run.graders) for run in runs
+            ):
+                missed.append(
+                    f"{gate}: grader {name} failed in {failures} of {len(runs)} runs with the plugin"
+                )
+    return missed
+
+
+def _causes(unmeasured: list[tuple[Arm, RunResult]]) -> list[str]:
+    by_cause: dict[str, list[str]] = {}
+    for arm, run in unmeasured:
+        by_cause.setdefault(run.error or run.ending, []).append(f"{arm}-{run.number}")
+    return [f"{cause} ({', '.join(labels)})" for cause, labels in by_cause.items()]
+
+
+def _scores(case: CaseResult, arm: Arm) -> list[Fraction]:
+    return [run_score(run.graders) for run in case.arms.get(arm, ()) if run.score is not None]
+
+
+def _pass_rate(scores: list[Fraction]) -> float:
+    return scores.count(Fraction(1)) / len(scores)
+
+
+def _mean(values: Sequence[Fraction]) -> Fraction:
+    return sum(values, Fraction(0)) / len(values)
+
+
+def _exact(number: float) -> Fraction:
+    """The decimal that the user wrote, not the nearest binary fraction."""
+    return Fraction(str(number))
+
+
+def _apart(value: Fraction, bar: Fraction, sign: str = "") -> str:
+    """With enough digits that it does not look as if it reached the bar."""
+    digits = next((digits for digits in range(2, 12) if round(value, digits) < bar), 2)
+    return f"{float(value):{sign}.{digits}f}"

@@ -1,0 +1,181 @@
+"""The folder that one invocation writes its evidence and its result to."""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.results import evidence
+from pytest_plugin_eval.results.evidence import Record
+
+RESULT_FILE = "aggregate-result.json"
+REPORT_FILE = "report.html"
+VERDICTS_FILE = "verdicts.json"
+
+
+class Slot(NamedTuple):
+    """One of the runs that a case needs."""
+
+    case: str  # its node id
+    arm: Arm
+    number: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.arm}-{self.number}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexEntry:
+    """A line of a result's index: a run that may stand in for another."""
+
+    format: int = evidence.FORMAT_VERSION
+    id: str  # stays the same when the run is reused
+    path: str
+    case: str
+    arm: Arm
+    number: int
+    started_at: str
+    fingerprint: dict[str, str]
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        """Fails now, before any spending, if the folder cannot be written or is in use."""
+        self.folder = folder
+        try:
+            (folder / evidence.CONTENTS_FOLDER).mkdir(parents=True, exist_ok=True)
+            self._index = (folder / RESULTS_MARKER).open("a", buffering=1)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+        try:
+            fcntl.flock(self._index, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._index.close()
+            raise UserError(
+                f"another pytest is writing to {folder}; wait, or choose another --eval-output-dir"
+            ) from None
+        self._lock = threading.Lock()
+        self._case_folders: dict[str, str] = {}
+
+    @classmethod
+    def create_in(cls, results: Path, started_at: str) -> Store:
+        try:
+            results.mkdir(parents=True, exist_ok=True)
+            if not (ignore := results / ".gitignore").exists():
+                ignore.write_text("*\n")
+            return cls(_new_folder(results / re.sub("[:.]", "-", started_at)))
+        except OSError as error:
+            raise unwritable(results, error) from None
+
+    def close(self) -> None:
+        self._index.close()
+
+    def missing(self, hashes: Iterable[str]) -> list[str]:
+        return [each for each in hashes if not evidence.content_path(self.folder, each).exists()]
+
+    def add_content(self, content_hash: str, data: bytes) -> None:
+        write_whole(evidence.content_path(self.folder, content_hash), data)
+
+    def new_run_folder(self, slot: Slot, case_name: str) -> Path:
+        """Runs that an earlier invocation left in the same folder stay."""
+        with self._lock:
+            if slot.case not in self._case_folders:
+                name = re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case"
+                taken = {folder.casefold() for folder in self._case_folders.values()}
+                self._case_folders[slot.case] = next(
+                    each for each in _numbered(name) if each.casefold() not in taken
+                )
+        return _new_folder(self.folder / "runs" / self._case_folders[slot.case] / slot.label)
+
+    def add_record(self, slot: Slot, run_folder: Path, record: Record) -> None:
+        """The last step of storing a run: only now can it be found."""
+        write_whole(run_folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
+        if Ending(record["ending"]).measured and not record["redacted"]:
+            entry = IndexEntry(
+                id=record["id"],
+                path=run_folder.relative_to(self.folder).as_posix(),
+                **slot._asdict(),
+                started_at=record["started_at"],
+                fingerprint=record["fingerprint"],
+            )
+            with self._lock:
+                self._index.write(json.dumps(asdict(entry)) + "\n")
+
+    def adopt(self, slot: Slot, case_name: str, source: Path) -> Path:
+        """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""
+        record = evidence.read_record(source)
+        if source.parents[2] == self.folder:
+            return source
+        for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
+            _share(
+                *(evidence.content_path(folder, content_hash) for folder in (source.parents[2], self.folder))
+            )
+        run_folder = self.new_run_folder(slot, case_name)
+        for name in (evidence.TRACE_FILE, VERDICTS_FILE):
+            if name == evidence.TRACE_FILE or (source / name).exists():
+                _share(source / name, run_folder / name)
+        self.add_record(slot, run_folder, record)
+        return run_folder
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one, and a hard link to the old one keeps it."""
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """For a file that is written after the money is spent."""
+    existed = path.exists()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+    except OSError as error:
+        raise unwritable(path, error) from None
+    if not existed:
+        path.unlink()
+
+
+def unwritable(path: Path, error: OSError) -> UserError:
+    return UserError(f"cannot write to {path}: {error.strerror}; make room or choose another place")
+
+
+def _share(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except FileExistsError:
+        pass  # another run of the same scaffold brought it
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def _numbered(name: str) -> Iterable[str]:
+    return itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
+
+
+def _new_folder(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    names = iter(_numbered(path.name))
+    while True:
+        try:
+            (folder := path.with_name(next(names))).mkdir()
+        except FileExistsError:
+            continue
+        return folder
