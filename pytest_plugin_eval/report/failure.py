@@ -1,0 +1,93 @@
+"""Why a case failed, in place of a traceback."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.report import figures, wording
+from pytest_plugin_eval.report.notes import all_runs, run_list
+from pytest_plugin_eval.report.text import excerpt, one_line, plain
+from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, GraderResult, RunResult
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.agent.run import Run
+
+_MAX_ACCOUNTS = 6
+_MAX_CALLS = 8
+_MAX_LINES = 14
+_LABEL_WIDTH = 12
+
+
+def failure_text(case: CaseResult, open_run: Callable[[RunResult], Run | None]) -> str:
+    """The case's reasons, then an account of each run that lowered its score or was not measured."""
+    definitions = {grader.name: grader for grader in case.graders}
+    accounts: dict[tuple[str, ...], list[tuple[Arm, RunResult]]] = {}
+    for arm, run in all_runs(case):
+        if _is_to_blame(arm, run):
+            account = (_outcome(run), *_account(run, definitions, open_run(run)))
+            accounts.setdefault(account, []).append((arm, run))
+
+    lines = [excerpt(reason, 2000) for reason in case.reasons] or [f"{one_line(case.name)}: {case.status}"]
+    lines += [f"advice: {one_line(advisory, 500)}" for advisory in case.advisories or ()]
+    for (outcome, *body), runs in list(accounts.items())[:_MAX_ACCOUNTS]:
+        lines += ["", f"{run_list(runs)}: {outcome}", *body]
+        paths = [plain(run.trace_path) for _, run in runs if run.trace_path]
+        lines += _field("evidence", "\n".join(paths[:3]), limit=10_000)
+    if rest := [each for runs in list(accounts.values())[_MAX_ACCOUNTS:] for each in runs]:
+        lines += ["", f"{run_list(rest)}: see the report"]
+    return "\n".join(lines)
+
+
+def _is_to_blame(arm: Arm, run: RunResult) -> bool:
+    if run.score is None:
+        return run.ending != Ending.SKIPPED
+    # An indicator that is not scored can still fail a gate.
+    return arm == "with" and (run.score < 1 or not all(grader.passed for grader in run.graders))
+
+
+def _outcome(run: RunResult) -> str:
+    score = "not measured" if run.score is None else f"scored {figures.score(run.score)}"
+    return ", ".join(filter(None, [score, wording.ending(run)]))
+
+
+def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence: Run | None) -> Iterator[str]:
+    yield from _field("cause", wording.ending_detail(run))
+    for grader in run.graders:
+        if grader.error or not grader.passed:
+            yield from _grader(grader, definitions.get(grader.name))
+    yield from _field("warning", "\n".join(run.warnings or ()))
+    if evidence is None or (run.score is None and not evidence.conversation):
+        return
+    yield from _field("said", evidence.last_message or "(nothing)")
+    calls = [
+        one_line(f"{call.name} {wording.call_input(call)}", 140)
+        + (f" ({outcome})" if (outcome := wording.call_outcome(call)) else "")
+        for call in evidence.tool_calls[:_MAX_CALLS]
+    ]
+    if left_out := len(evidence.tool_calls) - len(calls):
+        calls.append(f"and {left_out} more")
+    yield from _field("called", "\n".join(calls) or "(no tool)", limit=10_000)
+    yield from _field("created", one_line(", ".join(evidence.created_files[:50])))
+
+
+def _grader(grader: GraderResult, definition: GraderDefinition | None) -> Iterator[str]:
+    facts = [definition.type] if definition else []
+    facts.append(f"weight {grader.weight:g}" if grader.scored else "not scored")
+    facts += ["no verdict"] if grader.error else []
+    facts += ["the judge saw shortened evidence"] if grader.evidence_cut else []
+    yield f"  {wording.verdict_mark(grader)} {one_line(grader.name)} ({one_line(', '.join(facts))})"
+    if definition:
+        yield from _field("  wanted", wording.wanted(definition), limit=400)
+    yield from _field("  got", grader.explanation, limit=1200)
+    for reason in wording.judge_reasons(grader)[:2]:
+        yield from _field("  judge", reason, limit=400)
+
+
+def _field(label: str, text: str, limit: int = 600) -> Iterator[str]:
+    lines = [line.rstrip() for line in excerpt(text, limit).split("\n") if line.strip()]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES - 5 : -4] = [f"[… {len(lines) - _MAX_LINES + 1} lines left out …]"]
+    for number, line in enumerate(lines):
+        yield ("" if number else f"  {label}:").ljust(_LABEL_WIDTH - 1) + " " + line
