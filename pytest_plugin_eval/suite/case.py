@@ -20,6 +20,8 @@ class Plugin:
     name: str  # the prefix of its skills and MCP tools
     path: Path
     version: str | None = None
+    id: str | None = None  # `name@marketplace`, when it was found among the installed plugins
+    problems: tuple[Problem, ...] = ()  # of its manifest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Suite:
     root: Path  # cases are reported relative to it, and trust is asked for it
     eval_dir: Path
     plugin: Plugin | None
+    scope: Path | None = None  # a folder above `root` that `plugins:` may also reach into
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +76,8 @@ class Case:
     warnings: tuple[Problem, ...] = ()
     # Where each grader is written (path and line), by name; the messages are empty.
     grader_places: Mapping[str, Problem] = field(default_factory=dict)
+    # The same for each field (`allowed_tools`) and each grader's key (`graders.tone.pattern`).
+    key_places: Mapping[str, Problem] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:

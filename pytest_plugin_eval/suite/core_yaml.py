@@ -79,9 +79,6 @@ def _refusal(message: str, place: Any) -> yaml.YAMLError:
 
 
 class _Loader(yaml.CSafeLoader):
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012  (PyYAML's registries)
-    yaml_constructors: dict[Any, Any] = {}  # noqa: RUF012
-
     def construct_mapping(self, node: yaml.Node, deep: bool = False) -> dict[Any, Any]:
         """Keys are text, as in a JavaScript object."""
         if not isinstance(node, yaml.MappingNode):
@@ -107,18 +104,17 @@ class _Loader(yaml.CSafeLoader):
         return str(self.construct_scalar(node)).lower() == "true"
 
 
+_Loader.yaml_implicit_resolvers = {}  # in place of YAML 1.1's
 for _kind, (_pattern, _first) in _PLAIN_SCALARS.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), list(_first))
-_Loader.yaml_constructors.update(
-    {
-        _TAG + "null": SafeConstructor.construct_yaml_null,
-        _TAG + "bool": _Loader.construct_boolean,
-        _TAG + "int": _Loader.construct_number,
-        _TAG + "float": _Loader.construct_number,
-        _TAG + "str": SafeConstructor.construct_yaml_str,
-        _TAG + "merge": SafeConstructor.construct_yaml_str,
-        _TAG + "seq": SafeConstructor.construct_yaml_seq,
-        _TAG + "map": SafeConstructor.construct_yaml_map,
-        None: SafeConstructor.construct_undefined,
-    }
-)
+_Loader.yaml_constructors = {
+    _TAG + "null": SafeConstructor.construct_yaml_null,
+    _TAG + "bool": _Loader.construct_boolean,
+    _TAG + "int": _Loader.construct_number,
+    _TAG + "float": _Loader.construct_number,
+    _TAG + "str": SafeConstructor.construct_yaml_str,
+    _TAG + "merge": SafeConstructor.construct_yaml_str,
+    _TAG + "seq": SafeConstructor.construct_yaml_seq,
+    _TAG + "map": SafeConstructor.construct_yaml_map,
+    None: SafeConstructor.construct_undefined,
+}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class Strict(BaseModel):
@@ -27,7 +28,7 @@ class ToolMatch(Strict):
 
 
 class GraderSettings(Strict):
-    name: str
+    name: str = Field(min_length=1)
     weight: float = Field(default=1, gt=0, allow_inf_nan=False)
     arm: Literal["with-only", "both"] | None = None
 
@@ -39,19 +40,38 @@ class RegexGrader(GraderSettings):
     match: str = "contains"  # or "not_contains", "count:N"
     target: Target = "last_message"
 
+    @field_validator("flags")
+    @classmethod
+    def _known_flags(cls, flags: str) -> str:
+        if not set(flags) <= set("dgimsuvy"):
+            raise ValueError(f"{flags!r} is not a set of JavaScript flags; join letters from dgimsuvy")
+        return flags
+
+    @field_validator("match")
+    @classmethod
+    def _known_match(cls, match: str) -> str:
+        if not re.fullmatch(r"contains|not_contains|count:[0-9]{1,15}", match):
+            raise ValueError(f"{match!r} is not contains, not_contains or count:N (as in count:2)")
+        return match
+
 
 class ToolUsedGrader(GraderSettings):
     type: Literal["tool_used"] = "tool_used"
     tool: str
     input_match: str | None = None
-    min: int | None = None  # unset means 1
-    max: int | None = None
+    min: int | None = Field(default=None, ge=0)  # unset means 1
+    max: int | None = Field(default=None, ge=0)
 
 
 class ToolOrderGrader(GraderSettings):
     type: Literal["tool_order"] = "tool_order"
     before: ToolMatch
     after: ToolMatch
+
+    @field_validator("before", "after", mode="before")
+    @classmethod
+    def _bare_name(cls, side: object) -> object:
+        return {"tool": side} if isinstance(side, str) else side
 
 
 class FileExistsGrader(GraderSettings):

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import stat
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
@@ -17,7 +18,7 @@ from pytest_plugin_eval.errors import LoadError, Problem
 
 if TYPE_CHECKING:
     import yaml
-    from frontmatter import YAMLHandler
+    from frontmatter.default_handlers import YAMLHandler
 
 T = TypeVar("T")
 Key = str | int
@@ -30,6 +31,7 @@ _YAML_ADVICE = {
     "escape": "a backslash in double quotes starts an escape: use single quotes",
     "another document": "keep one YAML document in the file",
     "levels deep": "flatten it",
+    "nesting depth": "flatten it",
     "aliases expand": "use fewer aliases",
     "characters are not allowed": "remove it, or write it as an escape in double quotes",
 }
@@ -53,11 +55,18 @@ class Document:
 
     def comment_after(self, *keys: Key) -> str | None:
         """The `#…` that ends this unquoted value, which its author may have meant as part of it."""
+        import yaml
+
         _, node = self._find(keys)
-        if node is None or node.end_mark is None or getattr(node, "style", "collection"):
+        if not isinstance(node, yaml.ScalarNode) or node.style:
             return None
         comment = re.match(r"[ \t]*(#[^\r\n]*)", self.source[node.end_mark.index :])
         return comment[1] if comment else None
+
+    def repeated_keys(self) -> list[str]:
+        """The top-level keys that are written more than once."""
+        pairs = self._tree.value if self._tree and isinstance(self.data, dict) else []
+        return [key for key, count in Counter(label.value for label, _ in pairs).items() if count > 1]
 
     def problem(self, message: str, *keys: Key, severity: Severity = "error") -> Problem:
         return Problem(path=self.path, line=self.line_of(*keys), message=message, severity=severity)
@@ -79,18 +88,16 @@ class Document:
         node = self._tree
         line = node.start_mark.line + 1 if node else None
         for key in keys:
-            if node is None or isinstance(node.value, str):
-                return line, None
-            pairs = (item if isinstance(item, tuple) else (item, item) for item in node.value)
-            found = [
-                (label, value)
-                for index, (label, value) in enumerate(pairs)
-                if key == (index if label is value else label.value)
-            ]
-            if not found:
-                return line, None
-            label, node = found[-1]  # the last duplicate wins
-            line = label.start_mark.line + 1
+            if node is None:
+                break
+            label = None
+            if node.tag.endswith(":map"):  # the last duplicate wins
+                label, node = next((pair for pair in node.value[::-1] if pair[0].value == key), (None, None))
+            elif node.tag.endswith(":seq") and isinstance(key, int) and key < len(node.value):
+                label = node = node.value[key]
+            else:
+                node = None
+            line = label.start_mark.line + 1 if label else line
         return line, node
 
     @functools.cached_property
@@ -175,7 +182,7 @@ def read_markdown(path: Path) -> Document:
 
 @functools.cache
 def _fences() -> YAMLHandler:
-    from frontmatter import YAMLHandler
+    from frontmatter.default_handlers import YAMLHandler
 
     # The handler's own pattern swallows blank lines, which would shift every line number.
     return YAMLHandler(fm_boundary=re.compile(r"(?<![^\r\n])-{3,}[ \t]*(?![^\r\n])"))

@@ -1,0 +1,60 @@
+"""The names that mean something in an eval directory."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+PROMPT_FILE = "prompt.md"
+CASE_FILE = "case.yaml"
+ROUTING_FILES = ("routing.yaml", "routing.yml")
+TRIGGER_FILE = "trigger-eval.json"
+EVALS_FILE = "evals.json"
+COLLECTION_FILES = (*ROUTING_FILES, TRIGGER_FILE, EVALS_FILE)
+RESERVED_FOLDERS = ("mocks", "results")
+
+
+def canonical(name: str) -> str:
+    """An extension counts in any letter case."""
+    stem, dot, extension = name.rpartition(".")
+    return stem + dot + extension.lower() if dot else name
+
+
+def find(wanted: str, names: Iterable[str]) -> str | None:
+    """How `wanted` is spelt among these names. The exact spelling wins."""
+    return max((name for name in names if canonical(name) == wanted), default=None)
+
+
+def meant_for(name: str) -> str | None:
+    """The case file that this name is a slip for. Plurals are left alone: those are lists and notes."""
+    folded = name.casefold().removesuffix(".txt").replace(".markdown", ".md").replace(".yml", ".yaml")
+    stem, _, extension = folded.partition(".")
+    wanted = {"md": PROMPT_FILE, "yaml": CASE_FILE}.get(extension)
+    if wanted is None or stem in ("prompts", "cases"):
+        return None
+    right = wanted.partition(".")[0]
+    slipped = abs(len(stem) - len(right)) <= 1 and difflib.SequenceMatcher(a=stem, b=right).ratio() > 0.8
+    return wanted if slipped or sorted(stem) == sorted(right) else None
+
+
+def names_in(folder: Path) -> list[str]:
+    """Sorted; none if the folder cannot be listed."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def as_list(value: object) -> object:
+    """One value stands for a list of one."""
+    return [value] if isinstance(value, str | dict) else value
+
+
+def as_words(value: object) -> object:
+    """`Read, Bash(git add, git rm)` stands for a list of two."""
+    if not isinstance(value, str):
+        return value
+    return [word.strip() for word in re.findall(r"(?:\([^()]*\)|[^,])+", value) if word.strip()]
