@@ -57,7 +57,7 @@ def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence:
     for grader in run.graders:
         if grader.error or not grader.passed:
             yield from _grader(grader, definitions.get(grader.name))
-    yield from _field("warning", "\n".join(run.warnings or ()))
+    yield from _field("warning", "\n".join(wording.warnings(run)))
     if evidence is None or (run.score is None and not evidence.conversation):
         return
     yield from _field("said", evidence.last_message or "(nothing)")

@@ -32,11 +32,13 @@ class Note:
         return ": ".join(filter(None, [self.lead, self.short_quote]))
 
 
+def arms(case: CaseResult) -> list[Arm]:
+    """Those that have runs, the with-arm first."""
+    return sorted((arm for arm, runs in case.arms.items() if runs), key=lambda arm: arm != "with")
+
+
 def all_runs(case: CaseResult) -> Iterator[tuple[Arm, RunResult]]:
-    """The with-arm first."""
-    for arm in sorted(case.arms, key=lambda arm: arm != "with"):
-        for run in case.arms[arm]:
-            yield arm, run
+    return ((arm, run) for arm in arms(case) for run in case.arms[arm])
 
 
 def measured(case: CaseResult, arm: Arm = "with") -> list[RunResult]:
@@ -51,18 +53,18 @@ def run_list(runs: list[tuple[Arm, RunResult]]) -> str:
     return " and ".join(figures.count(number, f"{arm}-arm run") for arm, number in by_arm.items())
 
 
-def case_notes(case: CaseResult) -> list[Note]:
-    """The most serious first."""
+def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
+    """The most serious first. A `brief` list keeps a few of each kind."""
     endings = _endings(case)
     kinds = [
-        _reasons(case, explained=any(note.tone == "bad" for note in endings)),
+        _reasons(case, explained=brief and any(note.tone == "bad" for note in endings)),
         endings,
         _failed_grader(case),
         [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
         _warnings(case),
         _reuse(case),
     ]
-    return [note for kind in kinds for note in _at_most(kind)]
+    return [note for kind in kinds for note in (_at_most(kind) if brief else kind)]
 
 
 def _at_most(notes: list[Note]) -> list[Note]:
@@ -113,7 +115,7 @@ def _failed_grader(case: CaseResult) -> list[Note]:
 
 def _warnings(case: CaseResult) -> list[Note]:
     runs = [run for _, run in all_runs(case)]
-    warnings = dict.fromkeys(warning for run in runs for warning in run.warnings or ())
+    warnings = dict.fromkeys(warning for run in runs for warning in wording.warnings(run))
     cut = dict.fromkeys(grader.name for run in runs for grader in run.graders if grader.evidence_cut)
     notes = [Note("warning", warning, "warn") for warning in warnings]
     if cut:

@@ -31,6 +31,7 @@ _ENDINGS = {
     Ending.BROKEN: "broken set-up or grader",
     Ending.SKIPPED: "skipped",
 }
+_ODD_MOCK_CALLS = {"errors": "failed", "unmocked": "with no mock"}
 _TARGETS = {
     "last_message": "the last message",
     "trace": "the trace",
@@ -52,6 +53,20 @@ def ending_detail(run: RunResult) -> str:
     if run.aborted:
         return f"{run.aborted.server}/{run.aborted.tool}: {run.aborted.reason}"
     return "" if run.error in (None, ending(run)) else str(run.error)
+
+
+def warnings(run: RunResult) -> list[str]:
+    of_mocks = run.mocks.get("warnings") if run.mocks else None
+    return list(dict.fromkeys([*(run.warnings or ()), *map(str, of_mocks or ())]))
+
+
+def mock_calls(run: RunResult) -> str:
+    """Nothing for a run without mocks."""
+    calls = run.mocks.get("calls") if run.mocks else None
+    if not calls:
+        return ""
+    odd = [f"{calls[key]} {words}" for key, words in _ODD_MOCK_CALLS.items() if calls.get(key)]
+    return ", ".join([f"mock calls: {calls.get('total', 0)}", *odd])
 
 
 def verdict(grader: GraderResult) -> str:

@@ -1,0 +1,73 @@
+"""`plugin-eval compare BEFORE AFTER`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.report import figures
+from pytest_plugin_eval.report.comparison import comparison_lines
+from pytest_plugin_eval.report.text import one_line
+from pytest_plugin_eval.results.comparison import compare
+from pytest_plugin_eval.results.document import Result
+
+_FILE_NAME = "aggregate-result.json"
+_MAX_PROBLEMS = 5
+
+
+def run(before: Path, after: Path) -> int:
+    """Print the comparison. The exit code is 1 for a regression that the data supports, else 0."""
+    old, new = _read(before), _read(after)
+    for side, path, result in (("Before:", before, old), ("After: ", after, new)):
+        print(f"{side} {one_line(str(path), 1000)} ({figures.moment(result.started_at)})")
+    comparison = compare(old, new)
+    print("", *comparison_lines(comparison, old, new), sep="\n")
+    return 1 if comparison.verdict == "regression" else 0
+
+
+def _read(path: Path) -> Result:
+    file = path / _FILE_NAME
+    try:
+        file = _file_in(path) if path.is_dir() else path
+        document = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename or file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not JSON ({error}); give a result's folder or its {_FILE_NAME}") from None
+    if not isinstance(document, dict) or "cases" not in document:
+        raise UserError(f"{file} is not an eval result; give a result's folder or its {_FILE_NAME}")
+    if (version := document.get("schemaVersion", 1)) != 1:
+        raise UserError(f"{file} has schemaVersion {one_line(repr(version))}, and only 1 can be read")
+    try:
+        result = Result.model_validate(document)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+    else:
+        problems = _impossible_scores(result)
+    if not problems:
+        return result
+    if len(problems) > _MAX_PROBLEMS:
+        problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more"]
+    raise UserError("\n  ".join([f"{file} is not a valid eval result:", *map(one_line, problems)]))
+
+
+def _file_in(folder: Path) -> Path:
+    if (folder / _FILE_NAME).exists():
+        return folder / _FILE_NAME
+    inner = sorted(folder.glob(f"*/{_FILE_NAME}"))
+    advice = (
+        f"name one result, such as {inner[-1].parent}" if inner else "give a result's folder or JSON file"
+    )
+    raise UserError(f"{folder} has no {_FILE_NAME}; {advice}")
+
+
+def _impossible_scores(result: Result) -> list[str]:
+    return [
+        f"{case.name}: the score {run.score} is not between 0 and 1"
+        for case in result.cases
+        for run in case.arms.get("with", ())
+        if run.score is not None and not 0 <= run.score <= 1
+    ]
