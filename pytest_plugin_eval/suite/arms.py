@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 def with_only(spec: GraderSpec, *, mocks_are_plugin_only: bool) -> bool:
     """Whether a two-arm case leaves this grader out of its score, as long as it has others to score.
 
-    `mocks_are_plugin_only`: every mock stands in for a server of the plugin, so the baseline has none.
+    `mocks_are_plugin_only`: the case has mocks, and each stands in for a server of the plugin.
     """
     if spec.arm is not None:
         return spec.arm == "with-only"

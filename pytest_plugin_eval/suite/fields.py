@@ -39,6 +39,7 @@ def _built_in(tool: str) -> str:
 Text = Annotated[str, AfterValidator(_no_nul)]
 Paths = Annotated[list[Text], BeforeValidator(as_list)]
 Words = Annotated[list[Text], BeforeValidator(as_words)]
+BuiltInTools = Annotated[list[Annotated[str, AfterValidator(_built_in)]], BeforeValidator(as_words)]
 
 
 class CaseFields(Strict):
@@ -48,30 +49,28 @@ class CaseFields(Strict):
     name: str = Field(default="", min_length=1)
     description: str = ""
     expected_outcome: str = ""
-    tags: Words = []
-    plugins: Paths = []
+    tags: Words = Field(default=[])
+    plugins: Paths = Field(default=[])
     runs: int = Field(default=0, ge=1, le=50)
 
     prompt: str = ""
     model: Text = ""
     max_turns: int = Field(default=0, ge=1, le=200)
     timeout_seconds: int = Field(default=0, ge=1, le=3600)
-    allowed_tools: Words = []
-    disallowed_tools: Annotated[
-        list[Annotated[str, AfterValidator(_built_in)]], BeforeValidator(as_words)
-    ] = []
+    allowed_tools: Words = Field(default=[])
+    disallowed_tools: BuiltInTools = Field(default=[])
     append_system_prompt: Text = ""
-    env: dict[str, Text] = {}
+    env: dict[str, Text] = Field(default={})
     artifact_publish: bool = False
-    growthbook_overrides: dict[str, Any] = {}
+    growthbook_overrides: dict[str, Any] = Field(default={})
 
     scaffold_script: Text = ""
     history_file: Text = ""
-    add_dirs: Paths = []
+    add_dirs: Paths = Field(default=[])
 
     threshold: float | None = Field(default=None, ge=0, le=1, allow_inf_nan=False)
     min_delta: float | None = Field(default=None, ge=-1, le=1, allow_inf_nan=False)
-    required: Annotated[list[str], BeforeValidator(as_list)] = []
+    required: Annotated[list[str], BeforeValidator(as_list)] = Field(default=[])
 
     @field_validator("schema_version")
     @classmethod

@@ -70,7 +70,7 @@ def skill_folders(plugin: Plugin) -> dict[str, Path]:
             found[_declared_name(place)] = place
         elif place != plugin.path or len(places) > 1:
             found |= {folder.name: folder for folder in _children(place) if _is_skill(folder)}
-    return {f"{plugin.name}:{name}": folder for name, folder in found.items()}
+    return {f"{plugin.name}:{re.sub(r'[^A-Za-z0-9_-]', '-', name)}": path for name, path in found.items()}
 
 
 def mcp_server_names(plugin: Plugin) -> list[str]:
@@ -138,7 +138,7 @@ def _commands(plugin: Plugin) -> Iterator[tuple[str, Path]]:
             place = plugin.path / entry
             for file in _markdown_files(place):
                 parts = file.relative_to(place).with_suffix("").parts if file != place else [file.stem]
-                yield ":".join(parts), file
+                yield ":".join(parts[:-1] if file.name == "SKILL.md" else parts), file
         for name, command in _object(entry).items():
             yield name, plugin.path / str(_object(command).get("source", name))
 
@@ -151,7 +151,7 @@ def _declared_name(skill: Path) -> str:
     """By pattern, since Claude Code accepts frontmatter that is not valid YAML."""
     header = re.match(r"\s*---(.*?)^---", _text(skill / "SKILL.md"), re.DOTALL | re.MULTILINE)
     name = header and re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", header[1], re.MULTILINE)
-    return re.sub(r"[^\w-]", "-", name[1].strip()) if name and name[1].strip() else skill.name
+    return name[1].strip() if name and name[1].strip() else skill.name
 
 
 def _entries(plugin: Plugin, key: str) -> list[Any]:
