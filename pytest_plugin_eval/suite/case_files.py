@@ -51,13 +51,12 @@ def load_case(
 
     source: Source = "case_yaml" if prompt is None else "mixed" if settings and settings.data else "prose"
     case = _assemble(draft, suite, name=name, source=source)
-    body = {"prompt": Problem(path=prompt.path, line=prompt.body_line, message="")} if prompt else {}
     return dataclasses.replace(
         case,
         graders=tuple(graders.specs),
         python_grader_files=tuple(graders.python_files),
         grader_places=graders.places,
-        key_places={**case.key_places, **graders.key_places, **body},
+        key_places={**case.key_places, **graders.key_places},
     )
 
 
@@ -123,8 +122,7 @@ def _take_frontmatter(draft: Draft, prompt: Document) -> None:
             message = unknown("key", key, list(FRONTMATTER))
         draft.problems.append(prompt.problem(message, key))
     if prompt.body:
-        body = Document(path=prompt.path, data=prompt.body)
-        draft.take(body, "prompt", value=prompt.body)
+        draft.take_body(prompt, "prompt")
 
 
 def _check_header(draft: Draft, settings: Document, name: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,7 @@ def rows_in(file: Path, suite: Suite) -> list[Row]:
     outline = {layout.TRIGGER_FILE: _queries, layout.EVALS_FILE: _evals}.get(kind, _routes)
     rows: dict[str, Row] = {}
     repeats: dict[str, int] = {}
-    for wanted, keys in outline(document):
+    for wanted, keys in outline(document, suite):
         name = wanted
         while name in rows:
             repeats[wanted] = repeats.get(wanted, 1) + 1
@@ -56,7 +57,7 @@ def _build(kind: str, document: Document, keys: tuple[Key, ...], name: str, suit
     return build(document, keys, name, suite)
 
 
-def _routes(document: Document) -> _Found:
+def _routes(document: Document, suite: Suite) -> _Found:
     if not isinstance(document.data, dict | None):
         raise LoadError(document.problem('must map skills to prompts, as in `my-skill: ["a prompt"]`'))
     if repeated := document.repeated_keys():  # YAML would drop the earlier prompts without a word
@@ -70,30 +71,32 @@ def _routes(document: Document) -> _Found:
             yield _name(skill, prompts), (skill,)
 
 
-def _queries(document: Document) -> _Found:
+def _queries(document: Document, suite: Suite) -> _Found:
     if not isinstance(document.data, list):
         raise LoadError(document.problem('must be a list of {"query": "...", "should_trigger": true}'))
     for index, row in enumerate(document.data):
         verb = "fires" if _get(row, "should_trigger") else "ignores"
-        yield _name(_skill_label(document), verb, _get(row, "query")), (index,)
+        yield _name(_skill_label(document, suite), verb, _get(row, "query")), (index,)
 
 
-def _evals(document: Document) -> _Found:
+def _evals(document: Document, suite: Suite) -> _Found:
     bare = isinstance(document.data, list)
     rows = document.data if bare else _get(document.data, "evals")
     if not isinstance(rows, list):
         shape = '{"skill_name": "...", "evals": [{"id": 1, "prompt": "..."}]}'
         raise LoadError(document.problem(f"must be in skill-creator's form, {shape}", "evals"))
-    skill = _get(document.data, "skill_name") or _skill_label(document) or "eval"
+    skill = _get(document.data, "skill_name") or _skill_label(document, suite) or "eval"
     for index, row in enumerate(rows):
         label = _get(row, "name") or _get(row, "id")
         yield _name(skill, index + 1 if label is None else label), (index,) if bare else ("evals", index)
 
 
-def _skill_label(document: Document) -> str:
-    """Tells apart the files of a plugin's skills in a report."""
+def _skill_label(document: Document, suite: Suite) -> str:
+    """Tells apart the files of a plugin's skills. Never the root's name, which differs between checkouts."""
     folder = document.path.parent
-    return folder.parent.name if folder.name == "evals" else folder.name
+    if folder != suite.eval_dir:
+        return folder.name
+    return folder.parent.name if folder.parent != suite.root else ""
 
 
 def _get(row: object, key: str) -> Any:
@@ -104,7 +107,8 @@ def _name(*parts: object) -> str:
     """Made of the text and not the position, so that adding a prompt renames no other."""
     slugs = []
     for part in parts:
-        text = str(part) if isinstance(part, str | int | float) else ""
+        text = f"{part:g}" if isinstance(part, float) else str(part) if isinstance(part, str | int) else ""
+        text = unicodedata.normalize("NFC", text)
         slug = "-".join(re.findall(r"\w+", re.sub(r"['\u2019]", "", text.lower())))
         if len(slug) > _SLUG_LENGTH:
             slug = slug[: _SLUG_LENGTH + 1].rsplit("-", 1)[0]

@@ -27,11 +27,17 @@ class Draft:
         self.values[keys[-1]] = value
         self._origins[keys[-1]] = (document, keys)
 
+    def take_body(self, document: Document, field: str) -> None:
+        self.values[field] = document.body
+        self._origins[field] = (document, ())
+
     def locate(self, message: str, /, *keys: Key) -> Problem:
         """The first key is a field's name."""
         if not keys or keys[0] not in self._origins:
             return Problem(path=self.file, line=self._line, message=message)
         document, written = self._origins[keys[0]]
+        if not written:
+            return Problem(path=document.path, line=document.body_line, message=message)
         return document.problem(message, *written, *keys[1:])
 
     def report(self, message: str, *keys: Key, severity: Severity = "error") -> None:

@@ -144,6 +144,8 @@ class _Lint:
             return "the model calls this tool 'Agent', so 'Task' matches no call; write Agent", "warning"
         if tool in BUILT_IN_TOOLS or tool in mocked:
             return None
+        if tool in self._skills or any(skill.partition(":")[2] == tool for skill in self._skills):
+            return f"{tool!r} is a skill, not a tool; write `tool: Skill` and `input_match: {tool}`", "error"
         meant = tool_names.meant_built_in(tool) or tool_names.meant_mcp_tool(tool, mocked, self._prefixes)
         if not re.fullmatch(r"[\w-]+", tool) and not (meant and re.fullmatch(r"[\w-]+", meant)):
             return f"{tool!r} is no tool's name; give one exact name, and input_match for its input", "error"
@@ -151,8 +153,6 @@ class _Lint:
             return f"unknown tool {tool!r}; did you mean {meant!r}?", "error"
         if similar := tool_names.similar_mocked_tool(tool, mocked):  # `get_issues` may exist too
             return f"{tool!r} has no mock; did you mean {similar!r}?", "warning"
-        if tool in self._skills or any(skill.partition(":")[2] == tool for skill in self._skills):
-            return f"{tool!r} is a skill, not a tool; write `tool: Skill` and `input_match: {tool}`", "error"
         if not tool.startswith("mcp__"):
             return f"{tool!r} is not a tool that runs are known to have; check its name in a trace", "warning"
         return None

@@ -54,7 +54,7 @@ def read_manifest(folder: Path) -> Manifest:
     elif not isinstance(name, str) or not name or " " in name:
         problems.append(document.problem("'name' must be text with no spaces, such as my-plugin", "name"))
         name = None
-    eval_dir, fault = _declared_eval_dir(document)
+    eval_dir, fault = _declared_eval_dir(document, folder)
     if fault and fault.severity == "error":
         problems.append(fault)
     return Manifest(
@@ -73,7 +73,7 @@ def relative_folder(text: str) -> PurePosixPath | None:
     return None if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in text else path
 
 
-def _declared_eval_dir(document: Document) -> tuple[PurePosixPath | None, Problem | None]:
+def _declared_eval_dir(document: Document, root: Path) -> tuple[PurePosixPath | None, Problem | None]:
     keys = ("experimental", "evals")
     experimental = document.data.get("experimental")
     if not isinstance(experimental, dict) or "evals" not in experimental:
@@ -88,6 +88,8 @@ def _declared_eval_dir(document: Document) -> tuple[PurePosixPath | None, Proble
     folder = relative_folder(entries[0]) if entries else None
     if folder is None:
         message = f"'experimental.evals' cannot be {value!r}, so evals/ is used; {EVAL_DIR_RULE}"
+    elif not os.path.isdir(root / folder):
+        message = f"'experimental.evals' names {folder}, which is not a folder; create it or mend the path"
     elif len(entries) > 1:
         message = f"only the first entry of 'experimental.evals' is used; move the other cases into {folder}"
     else:

@@ -146,6 +146,7 @@ def read_json(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> Document:
         return Document(path=path, data=json.loads(text), source=text)
     except json.JSONDecodeError as error:
         advice = "JSON takes double quotes only, no comments and no comma after the last item"
+        advice = _pasting_advice(text, error.lineno) or advice
         message = f"not valid JSON at column {error.colno}: {error.msg}; {advice}"
         raise _error(path, message, error.lineno) from None
     except (RecursionError, ValueError):
@@ -204,17 +205,30 @@ def _parse_yaml(text: str, path: Path) -> Any:
         # An unclosed quote or bracket is only noticed further down.
         unclosed = any(word in cause for word in ("flow", "quoted scalar", "simple key"))
         mark = (unclosed and error.context_mark) or error.problem_mark
-        line = mark.line + 1 if mark else 1
+        line = min(mark.line, text.rstrip().count("\n")) + 1 if mark else 1
     except yaml.reader.ReaderError as error:
         cause, line = error.reason, text.encode().count(b"\n", 0, error.position) + 1
     if "Unicode character escape" in cause:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(text)  # JSON writes an emoji as two escapes, which libyaml refuses
     advice = next((advice for sign, advice in _YAML_ADVICE.items() if sign in cause), None)
-    if advice is None:
-        tabbed = re.search(r"^ *\t", "\n".join(text.split("\n")[line - 1 : line + 1]), re.MULTILINE)
-        advice = "indent with spaces, not tabs" if tabbed else f"check the indentation, and {_QUOTE_IT}"
+    if advice is None and re.search(r"^ *\t", _around(text, line), re.MULTILINE):
+        advice = "indent with spaces, not tabs"
+    advice = advice or _pasting_advice(text, line) or f"check the indentation, and {_QUOTE_IT}"
     raise _error(path, f"not valid YAML: {cause}; {advice}", line)
+
+
+def _pasting_advice(text: str, line: int) -> str | None:
+    """For what comes along when text is copied from a chat or a web page."""
+    if not text.strip():
+        return "the file is empty: fill it in or remove it"
+    if text.lstrip().startswith("```"):
+        return "take out the ``` lines around it"
+    return "replace the no-break space (U+00A0) with a plain one" if "\xa0" in _around(text, line) else None
+
+
+def _around(text: str, line: int) -> str:
+    return "\n".join(text.split("\n")[max(line - 2, 0) : line + 1])
 
 
 def _error(path: Path, message: str, line: int | None = None) -> LoadError:
