@@ -13,8 +13,8 @@ from pytest_plugin_eval.report.comparison import comparison_lines
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.comparison import compare
 from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.store import RESULT_FILE
 
-_FILE_NAME = "aggregate-result.json"
 _MAX_PROBLEMS = 5
 
 
@@ -29,16 +29,18 @@ def run(before: Path, after: Path) -> int:
 
 
 def _read(path: Path) -> Result:
-    file = path / _FILE_NAME
+    file = path / RESULT_FILE
     try:
         file = _file_in(path) if path.is_dir() else path
         document = json.loads(file.read_bytes())
     except OSError as error:
         raise UserError(f"cannot read {error.filename or file}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{file} is not JSON ({error}); give a result's folder or its {_FILE_NAME}") from None
+        raise UserError(
+            f"{file} is not JSON ({error}); give a result's folder or its {RESULT_FILE}"
+        ) from None
     if not isinstance(document, dict) or "cases" not in document:
-        raise UserError(f"{file} is not an eval result; give a result's folder or its {_FILE_NAME}")
+        raise UserError(f"{file} is not an eval result; give a result's folder or its {RESULT_FILE}")
     if (version := document.get("schemaVersion", 1)) != 1:
         raise UserError(f"{file} has schemaVersion {one_line(repr(version))}, and only 1 can be read")
     try:
@@ -55,13 +57,13 @@ def _read(path: Path) -> Result:
 
 
 def _file_in(folder: Path) -> Path:
-    if (folder / _FILE_NAME).exists():
-        return folder / _FILE_NAME
-    inner = sorted(folder.glob(f"*/{_FILE_NAME}"))
+    if (folder / RESULT_FILE).exists():
+        return folder / RESULT_FILE
+    inner = sorted(folder.glob(f"*/{RESULT_FILE}"))
     advice = (
         f"name one result, such as {inner[-1].parent}" if inner else "give a result's folder or JSON file"
     )
-    raise UserError(f"{folder} has no {_FILE_NAME}; {advice}")
+    raise UserError(f"{folder} has no {RESULT_FILE}; {advice}")
 
 
 def _impossible_scores(result: Result) -> list[str]:

@@ -55,14 +55,14 @@ def _conclusion(comparison: Comparison) -> Iterator[str]:
         [
             (comparison.verdict or "no change detected").upper(),
             figures.count(len(comparison.pairs), "case"),
-            f"mean change {figures.delta(comparison.change)} ({figures.interval(comparison.interval)})",
-            "one-sided " + ("p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"),
+            f"mean change {figures.delta(comparison.change)}",
+            "one-sided " + ("p < 0.001" if p_value < 0.001 else f"p = {p_value:.3g}"),
         ]
     )
     if broke := sum(pair.flip == "broke" for pair in comparison.pairs):
         yield f"Look at the {figures.count(broke, 'case')} that went from always passing to always failing."
     if comparison.verdict is None:
-        yield f"A change counts at p < {SIGNIFICANCE}. Few runs can hide a real one: raise --eval-runs to see more."
+        yield f"A change counts at p < {SIGNIFICANCE}. Few runs can hide a real one: try more --eval-runs."
 
 
 def _models(result: Result) -> str:

@@ -53,7 +53,8 @@ def _outcome(run: RunResult) -> str:
 
 
 def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence: Run | None) -> Iterator[str]:
-    yield from _field("cause", wording.ending_detail(run))
+    if (cause := wording.ending_detail(run)) not in (grader.explanation for grader in run.graders):
+        yield from _field("cause", cause)
     for grader in run.graders:
         if grader.error or not grader.passed:
             yield from _grader(grader, definitions.get(grader.name))

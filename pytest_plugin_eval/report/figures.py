@@ -12,7 +12,7 @@ ABSENT = "—"
 def score(value: float | None) -> str:
     if value is None:
         return ABSENT
-    return "0.99" if 0.99 < value < 1 else f"{value:.2f}"  # 1.00 always means that nothing failed
+    return "0.99" if 0.99 < value < 1 - 1e-9 else f"{value:z.2f}"  # 1.00 always means that nothing failed
 
 
 def delta(value: float | None) -> str:

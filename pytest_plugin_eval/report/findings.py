@@ -60,10 +60,9 @@ def caveats(result: Result) -> list[Note]:
         changed = sum(map(_was_changed, (grader for case in result.cases for _, grader in _verdicts(case))))
         notes.append(Note(f"Stored runs were graded again, and {figures.count(changed, 'verdict')} changed"))
     elif reused := [run for case in result.cases for _, run in all_runs(case) if run.reused_from]:
-        saved = figures.money(sum(run.original_cost_usd or 0 for run in reused))
-        notes.append(
-            Note(f"{figures.count(len(reused), 'run')} reused; the {saved} paid then is not counted")
-        )
+        paid = sum(run.original_cost_usd or 0 for run in reused)
+        saving = f", which saved {figures.money(paid)}" if paid else ""
+        notes.append(Note(f"{figures.count(len(reused), 'run')} reused{saving}"))
     return notes
 
 

@@ -28,6 +28,8 @@ _EXCERPT_CHARACTERS = 12_000_000
 _MOST_A_RUN = 60_000
 _LEAST_A_RUN = 1_500
 _SHARES_OF_A_FAILURE = 4
+# Beyond this, a closed case is built when it is opened: quicker to load, but the browser's search misses it.
+_MOST_RUNS_BUILT_AT_ONCE = 200
 
 
 def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run | None]) -> None:
@@ -48,6 +50,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
         directions=_directions(rows),
         statuses=Counter(overview.status_words(row.case) for row in rows),
         budget=_budget(rows),
+        build_late=sum(row.planned_runs for row in rows) > _MOST_RUNS_BUILT_AT_ONCE,
         read=read,
         style=Markup(style),
         script=Markup(script),

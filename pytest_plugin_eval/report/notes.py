@@ -55,9 +55,9 @@ def run_list(runs: list[tuple[Arm, RunResult]]) -> str:
 
 def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
     """The most serious first. A `brief` list keeps a few of each kind."""
-    endings = _endings(case)
+    endings = [] if case.status in ("skipped", "not_run") else _endings(case)
     kinds = [
-        _reasons(case, explained=brief and any(note.tone == "bad" for note in endings)),
+        _reasons(case, explained=any(note.tone == "bad" for note in endings)),
         endings,
         _failed_grader(case),
         [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
@@ -89,7 +89,7 @@ def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
 def _endings(case: CaseResult) -> list[Note]:
     groups: dict[tuple[bool, str, str], list[tuple[Arm, RunResult]]] = {}
     for arm, run in all_runs(case):
-        if (words := wording.ending(run)) and words != case.status:
+        if words := wording.ending(run):
             groups.setdefault((run.score is not None, words, wording.ending_detail(run)), []).append(
                 (arm, run)
             )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from pytest_plugin_eval.agent.trace import Message, ToolCall
-from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.report.text import excerpt, one_line
 
@@ -121,7 +120,7 @@ def _file(run: Run, path: str, change: str, limit: int) -> FileChange:
         return FileChange(path=name, change=change, detail=size)
     try:
         content = run.files.contents(state.content)
-    except (OSError, KeyError, UserError):
+    except (OSError, KeyError, ValueError):
         return FileChange(path=name, change=change, detail=f"{size}, no longer stored")
     if b"\0" in content:
         return FileChange(path=name, change=change, detail=f"{size}, binary")

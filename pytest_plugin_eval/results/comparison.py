@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
-from pytest_plugin_eval.results.statistics import PValues, delta_interval, mean, permutation_test
+from pytest_plugin_eval.results.statistics import PValues, mean, permutation_test
 
 SIGNIFICANCE = 0.05
 
@@ -58,10 +59,6 @@ class Comparison:
     @property
     def change(self) -> float:
         return mean([pair.change for pair in self.pairs])
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return delta_interval([(after, before) for before, after in (pair.scores for pair in self.pairs)])
 
 
 def compare(before: Result, after: Result) -> Comparison:
@@ -115,6 +112,7 @@ def _by_name(*results: Result) -> list[dict[str, CaseResult]]:
         named.append({})
         for case in result.cases:
             name = f"{case.name} ({case.dir})" if case.name in shared else case.name
+            name = unicodedata.normalize("NFC", name)  # macOS may spell a folder's accents another way
             names = itertools.chain([name], (f"{name} #{number}" for number in itertools.count(2)))
             named[-1][next(each for each in names if each not in named[-1])] = case
     return named
@@ -136,7 +134,14 @@ def _differences(old: CaseResult, new: CaseResult, pair: Pair) -> Iterator[str]:
 
 
 def _graders(case: CaseResult) -> dict[str, object]:
-    return {grader.name: (grader.type, grader.weight, grader.config) for grader in case.graders}
+    return {grader.name: (grader.type, grader.weight, _essence(grader.config)) for grader in case.graders}
+
+
+def _essence(setting: object) -> object:
+    """Without what two tools, or two checkouts, may write differently: unset keys and line ends."""
+    if isinstance(setting, dict):
+        return {key: _essence(value) for key, value in setting.items() if value is not None}
+    return setting.strip().splitlines() if isinstance(setting, str) else setting
 
 
 def _scored(runs: list[RunResult]) -> set[str]:

@@ -11,10 +11,12 @@ from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.trace import ToolCall
 from pytest_plugin_eval.results.document import (
+    Abort,
     CaseAggregates,
     CaseResult,
     GraderDefinition,
     GraderResult,
+    LoadProblem,
     PluginInfo,
     Result,
     Route,
@@ -73,7 +75,7 @@ def case(name, first=(1, 1, 1), without=None, against=None, fired_rate=None, **f
     status = "error" if not complete else "passed" if totals.score >= threshold else "failed"
     reasons = {"error": ["runs were not measured"], "passed": []}.get(status)
     if reasons is None:
-        reasons = [f"threshold: the score {totals.score:.2f} is below {threshold}"]
+        reasons = [f"score {totals.score:.2f} is below the threshold {threshold}"]
     defaults = {
         "status": status,
         "reasons": reasons,
@@ -126,6 +128,43 @@ def result(*cases, suite=None, **fields):
     return Result(suite=suite, cases=list(cases), aggregates=totals, **defaults | fields)
 
 
+def saying(text):
+    """A result with `text` in every field that holds text, and the run behind it."""
+    graders = [
+        verdict(text, False, text, judge_votes=[True, False, False], judge_answers=[f"FAIL\n{text}!"]),
+        verdict(text + "2", True, text, evidence=text, evidence_cut=True, previously_passed=False),
+        verdict(text + "3", False, text, error="outage", judge_answers=[text]),
+    ]
+    texts = dict.fromkeys(["error", "trace_path", "model", "reused_from", "started_at"], text)
+    mocks = {"warnings": [text + "!"], "calls": {"total": text, "errors": text}}
+    abort = Abort(server=text, tool=text, reason=text)
+    runs = [run(0, graders=graders, warnings=[text], mocks=mocks, **texts), run(0, aborted=abort)]
+    definitions = [
+        GraderDefinition(name=text, type=text, grader_markdown=text),
+        GraderDefinition(name=text + "2", type="regex", config={"pattern": text, "target": {"path": text}}),
+    ]
+    texts = dict.fromkeys(["dir", "source", "prompt_markdown", "model", "id", "content_hash"], text)
+    lists = {name: [text] for name in ["advisories", "reasons", "tags", "plugins"]}
+    plugin = PluginInfo(**dict.fromkeys(PluginInfo.model_fields, text))
+    names = ["root", "ablation", "model_override", "judge_model", "case_filter", "against"]
+    suite = dict.fromkeys(names, text) | {
+        "plugins": [plugin],
+        "tag_filters": [text],
+        "resolved_models": [text],
+    }
+    made = result(
+        case(text, runs, against=[1, 1], graders=definitions, **texts, **lists),
+        case(text + "2", [run(None, error=text)]),
+        routed(text, text, [text + "2", None]),
+        suite=suite,
+        partial=True,
+        load_errors=[LoadProblem(case=text, file=text, line=1, message=text)],
+        **dict.fromkeys(["partial_detail", "started_at", "claude_version"], text),
+    )
+    calls = [ToolCall(name=text, input={text: text}, result=text, denied=True)]
+    return made, Run.sample(text, tool_calls=calls, files={text: text.encode(errors="replace")})
+
+
 _GRADERS = [
     GraderDefinition(
         name="skill-fired", type="tool_used", config={"tool": "Skill", "input_match": "changelog"}
@@ -154,7 +193,9 @@ def _changelog_run(score, arm, split=False):
         verdict(
             "warns-of-breakage",
             score == 1,
-            "judge votes: " + " ".join("PASS" if vote else "FAIL" for vote in votes),
+            "judge votes: "
+            + " ".join("PASS" if vote else "FAIL" for vote in votes)
+            + f": {reason}" * (score < 1),
             judge_votes=votes,
             judge_answers=["PASS" if vote else f"FAIL\n{reason}" for vote in votes],
             evidence=_REPLIES[score],

@@ -42,7 +42,13 @@ function sortBy(header) {
   table.tBodies[0].append(...keyed.map(({ row }) => row));
 }
 
+function build(card) {
+  const source = card?.querySelector(":scope > noscript");
+  if (source) source.outerHTML = source.textContent;
+}
+
 function reveal(hash) {
+  build(byId(hash.match(/case-\d+/)?.[0]));
   const target = byId(hash.slice(1));
   if (!(target instanceof HTMLDetailsElement)) return;
   target.open = target.closest(".case").open = true;
@@ -59,6 +65,7 @@ table.addEventListener("click", ({ target }) => {
   // A link to the address already shown raises no hashchange.
   if (target.hash === location.hash) requestAnimationFrame(() => reveal(target.hash));
 });
+byId("cases").addEventListener("toggle", ({ target }) => build(target), { capture: true });
 search.addEventListener("input", filter);
 statusFilter.addEventListener("change", filter);
 byId("open-all").addEventListener("click", () => openAll(true));
