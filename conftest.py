@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-pytest_plugins = ["pytester"]
+pytest.register_assert_rewrite("harness")
+
+from harness import Model, Project  # noqa: E402  (only now are its asserts rewritten)
 
 _AMBIENT_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "EVAL_", "XDG_", "PYTEST_ADDOPTS")
 
@@ -18,3 +20,15 @@ def _sealed_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
     # A test that forgets its scripted model finds a closed port on loopback.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+
+
+@pytest.fixture
+def model():
+    model = Model()
+    with model.api:
+        yield model
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    return Project(tmp_path / "demo", model)

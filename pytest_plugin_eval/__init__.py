@@ -1,0 +1,70 @@
+"""Run the eval suites of Claude Code plugins as pytest tests.
+
+Every pytest run imports this package, so each name below is loaded when it is first used.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.adapter.fixture import PluginEval
+    from pytest_plugin_eval.agent.ending import Ending
+    from pytest_plugin_eval.agent.run import ExecResult, MockCall, Run
+    from pytest_plugin_eval.agent.trace import ToolCall
+    from pytest_plugin_eval.grading.checks import (
+        assert_file_exists,
+        assert_regex,
+        assert_tool_order,
+        assert_tool_used,
+    )
+    from pytest_plugin_eval.grading.judge import JudgeRequest
+    from pytest_plugin_eval.grading.judged import assert_baseline, assert_llm
+    from pytest_plugin_eval.grading.python import grader
+    from pytest_plugin_eval.results.document import Result
+    from pytest_plugin_eval.scripted.script import call, say
+    from pytest_plugin_eval.suite.case import Case
+
+__all__ = [
+    "Case",
+    "Ending",
+    "ExecResult",
+    "JudgeRequest",
+    "MockCall",
+    "PluginEval",
+    "Result",
+    "Run",
+    "ToolCall",
+    "assert_baseline",
+    "assert_file_exists",
+    "assert_llm",
+    "assert_regex",
+    "assert_tool_order",
+    "assert_tool_used",
+    "call",
+    "grader",
+    "say",
+]
+
+_MODULES = {
+    "adapter.fixture": ("PluginEval",),
+    "agent.ending": ("Ending",),
+    "agent.run": ("ExecResult", "MockCall", "Run"),
+    "agent.trace": ("ToolCall",),
+    "grading.checks": ("assert_file_exists", "assert_regex", "assert_tool_order", "assert_tool_used"),
+    "grading.judge": ("JudgeRequest",),
+    "grading.judged": ("assert_baseline", "assert_llm"),
+    "grading.python": ("grader",),
+    "results.document": ("Result",),
+    "scripted.script": ("call", "say"),
+    "suite.case": ("Case",),
+}
+
+if not TYPE_CHECKING:  # so that a misspelt name is still a type error
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,1 +1,126 @@
-"""pytest entry."""
+"""What every pytest run loads. The rest is imported only where there may be evals."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_plugin_eval.adapter import hooks, options
+
+if TYPE_CHECKING:
+    import argparse
+
+    from pytest_plugin_eval.adapter.fixture import PluginEval
+
+_NOT_ASKED_FOR = (
+    "calls a model, so it runs only when its eval directory is given to pytest, or with --eval-all"
+)
+_LEFT_OUT = "plugin_eval_left_out"
+left_out = pytest.StashKey[set[str]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_options(parser)
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    given = early_config.known_args_namespace
+    if _may_involve_evals(early_config, given, given.file_or_dir):
+        from pytest_plugin_eval.adapter.scope import avoid_fixture_conftests
+
+        avoid_fixture_conftests(early_config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "eval_case(prompt, **fields): make this test an eval case; its body grades `run`"
+    )
+    config.addinivalue_line(
+        "markers", "eval_tag(name): a tag of an eval case, for `-m \"eval_tag(name='a:b')\"`"
+    )
+    config.stash[left_out] = set()
+    if config.option.eval_json == "-" and not hasattr(config, "workerinput"):
+        # Before the terminal reporter takes hold of it: standard output is for the JSON alone.
+        config.add_cleanup(functools.partial(setattr, sys, "stdout", sys.stdout))
+        config.stash[options.json_output], sys.stdout = sys.stdout, sys.stderr
+    if _may_involve_evals(config, config.option, config.args):
+        from pytest_plugin_eval.adapter.scope import activate
+
+        activate(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    if not _may_be_in_suite(collection_path.parent) and not config.pluginmanager.has_plugin(
+        "plugin-eval-collection"
+    ):
+        return None
+    from pytest_plugin_eval.adapter.scope import scope_of
+
+    return scope_of(config).ignores(collection_path, config.stash[left_out])
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("eval_case") and options.planned not in item.stash:
+        pytest.skip(f"this eval case {_NOT_ASKED_FOR}")
+
+
+@pytest.fixture
+def plugin_eval(request: pytest.FixtureRequest) -> Iterator[PluginEval]:
+    """Runs the plugin in real Claude Code. With `script=` that needs no key and costs nothing."""
+    from pytest_plugin_eval.adapter.fixture import PluginEval
+
+    with PluginEval(request.node, f"plugin_eval.run without script= {_NOT_ASKED_FOR}") as evaluation:
+        yield evaluation
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput[_LEFT_OUT] = sorted(session.config.stash[left_out])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    node.config.stash[left_out].update(getattr(node, "workeroutput", {}).get(_LEFT_OUT, ()))
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if folders := sorted(config.stash[left_out]):
+        how = f"`pytest {os.path.relpath(folders[0])}`" if len(folders) == 1 else "--eval-all"
+        terminalreporter.write_line(
+            f"plugin-eval: eval cases were left out, since they call a model; {how} runs them"
+        )
+
+
+def _may_involve_evals(config: pytest.Config, given: argparse.Namespace, args: list[str]) -> bool:
+    if any(getattr(given, option.key) is not None for option in options.OPTIONS):
+        return True
+    here = config.invocation_params.dir
+    paths = [here / str(arg).partition("::")[0] for arg in args or ["."]]
+    return any(map(_may_be_in_suite, paths)) or any(
+        map(config.getini, ("eval_plugin", "eval_dir", "eval_all"))
+    )
+
+
+def _may_be_in_suite(path: Path) -> bool:
+    return "evals" in path.parts or _is_in_plugin(path)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_in_plugin(path: Path) -> bool:
+    """A manifest may name any folder as the eval directory."""
+    has_manifest = any(os.path.exists(os.path.join(path, name)) for name in (".claude-plugin", "plugin.json"))
+    return has_manifest or (path != path.parent and _is_in_plugin(path.parent))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.plugin_files import git_output, repository_root
-from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.errors import LoadError, UserError
 from pytest_plugin_eval.suite.case import Plugin
 from pytest_plugin_eval.suite.plugins import read_plugin
 
@@ -32,7 +31,7 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     commit = check_against(plugin, against)
     repository = repository_root(plugin.path.resolve())
     if commit is None or repository is None:
-        return read_plugin(Path(against).expanduser().resolve())
+        return _sound(read_plugin(Path(against).expanduser().resolve()))
     # All of the tree, since a plugin may link to files beside it; under the same name, which may be the plugin's.
     copy = scratch / commit[:12] / repository.name
     if not copy.exists():
@@ -44,5 +43,10 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
         )
         if any(git_output(repository, *step, env=env) is None for step in steps):
             raise UserError(f"--eval-against: git could not check {against} out")
-    path = copy / plugin.path.resolve().relative_to(repository)
-    return replace(read_plugin(path), path=path)
+    return _sound(read_plugin(copy / plugin.path.resolve().relative_to(repository)))
+
+
+def _sound(plugin: Plugin) -> Plugin:
+    if errors := [problem for problem in plugin.problems if problem.severity == "error"]:
+        raise LoadError(*errors)
+    return plugin

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 
 from pytest_plugin_eval.agent import environment
+from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.files import digest
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
@@ -21,7 +22,12 @@ def hash_of(value: object) -> str:
 
 
 def fingerprint(
-    job: Job, *, workspace: object, env: Mapping[str, str], claude_version: str, credentials: str | None
+    job: Job,
+    *,
+    workspace: object,
+    env: Mapping[str, str],
+    claude_version: str,
+    credentials: Credentials | None,
 ) -> dict[str, str]:
     case = job.case
     behaviour = environment.affecting_answers(env)
@@ -36,7 +42,7 @@ def fingerprint(
         "limits": (case.max_turns, case.timeout_seconds, case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
         "model": job.model or env.get("ANTHROPIC_MODEL"),
-        "endpoint": None if job.script else (endpoint, credentials),  # a login can change the default model
+        "endpoint": None if job.script else (endpoint, credentials and credentials.label),
         "Claude Code version": claude_version,
         "environment": behaviour,
         "EVAL_* values": {**own_values, **case.env},

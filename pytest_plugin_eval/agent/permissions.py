@@ -85,7 +85,7 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dic
         if rule.tool == "WebFetch" and rule.scope and rule.scope.startswith("domain:")
     ]
     secrets = (
-        name for name in env if environment.is_access(name) or "@" in env[name] and "PROXY" in name.upper()
+        name for name in env if environment.is_access(name) or ("@" in env[name] and "PROXY" in name.upper())
     )
     return {
         "enabled": True,

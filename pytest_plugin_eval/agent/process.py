@@ -45,8 +45,8 @@ class Supervisor:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._warden = subprocess.Popen(
-                [sys.executable, "-P", warden.__file__, self.folder],
-                stdin=theirs,
+                [sys.executable, "-P", str(warden.__file__), str(self.folder)],
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # out of reach of a signal to our process group
             )

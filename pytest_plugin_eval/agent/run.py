@@ -91,11 +91,9 @@ class Run:
     @functools.cached_property
     def last_message(self) -> str:
         """Claude's last block of text that is not blank."""
-        for step in reversed(self.conversation):
-            if isinstance(step, Message) and step.role == "assistant" and not step.by_subagent:
-                if step.text.strip():
-                    return step.text
-        return ""
+        messages = (step for step in reversed(self.conversation) if isinstance(step, Message))
+        said = (each.text for each in messages if each.role == "assistant" and not each.by_subagent)
+        return next((text for text in said if text.strip()), "")
 
     @property
     def skills(self) -> list[str]:

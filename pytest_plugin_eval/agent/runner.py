@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import shutil
 import tempfile
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.agent import environment, permissions, workspace
 from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.credentials import Credentials, find_credentials
+from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.files import Files, Manifest
 from pytest_plugin_eval.agent.fingerprint import fingerprint
@@ -29,10 +28,11 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.scripted.api import ScriptedApi
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.mocks.recordings import Recording
     from pytest_plugin_eval.mocks.session import MockSession
+    from pytest_plugin_eval.mocks.recordings import Recording
 
 _CLAUDE_CODES_RETRIES = 10
+_MOCKS_FILE = "mocks.json"
 # Answers an agent mock: (system prompt, call, tool) to (text, cost).
 AskMock = Callable[[str, str, str], tuple[str, float]]
 
@@ -60,7 +60,9 @@ def timestamp() -> str:
 
 
 class Runner:
-    def __init__(self, claude: Claude) -> None:
+    def __init__(self, claude: Claude, credentials: Callable[[], Credentials | None] = lambda: None) -> None:
+        """`credentials` is not called for a scripted run."""
+        self._credentials = credentials
         self.claude = claude
         self.supervisor = Supervisor()
         self.folder = RunFolder(self.supervisor.folder / "run")
@@ -69,10 +71,6 @@ class Runner:
 
     def close(self) -> None:
         self.supervisor.close()
-
-    @functools.cached_property
-    def credentials(self) -> Credentials | None:
-        return find_credentials(self.claude)
 
     def prepare(self, job: Job, fill_more: Callable[[Path], object] = lambda workspace: None) -> Prepared:
         started = time.time()
@@ -85,7 +83,7 @@ class Runner:
             workspace=workspace.describe(self.folder, files, self.recorder, started),
             env=environment.inherited(),
             claude_version=self.claude.version,
-            credentials=self.credentials.label if not job.script and self.credentials else None,
+            credentials=None if job.script else self._credentials(),
         )
         return Prepared(job=job, files=files, fingerprint=inputs)
 
@@ -101,9 +99,9 @@ class Runner:
                 env = environment.for_scripted_model(
                     env, stack.enter_context(ScriptedApi(job.script.player())).url
                 )
-            elif self.credentials:
-                env |= self.credentials.env
-                settings |= self.credentials.settings
+            elif credentials := self._credentials():
+                env |= credentials.env
+                settings |= credentials.settings
             mocks = self._serve_mocks(
                 job, job.script.answer_mock if job.script else ask_mock, mock_model, stack
             )
@@ -113,7 +111,7 @@ class Runner:
                 settings["sandbox"] = permissions.sandbox_settings(job, self.folder, env)
             self._configure("settings.json", settings)
             end = self.supervisor.run(
-                self._command(job, mocks),
+                self._command(job, mocks is not None),
                 cwd=self.folder.workspace,
                 env={**env, **job.case.env, **self.folder.claude_env()},
                 stdin=job.case.prompt.strip().encode(errors="replace"),
@@ -143,7 +141,6 @@ class Runner:
             arm=job.arm,
             ending=ending,
             error=error,
-            mocks=job.mocks.idle_summary() if job.mocks else None,
             turns=watch.turns,
             cost_usd=cost,
             tokens=tokens,
@@ -154,8 +151,13 @@ class Runner:
             warnings=tuple(dict.fromkeys([*watch.warnings, *self._gained_tool_warnings()])),
             fingerprint=prepared.fingerprint,
         )
+        called = (call.name for call in run.tool_calls) if job.mocks and job.mocks.idle_summary() else ()
         if mocks:
-            run = replace(run, aborted=mocks.aborted, mock_calls=tuple(mocks.calls), mocks=mocks.summary())
+            run = replace(
+                run, aborted=mocks.aborted, mock_calls=tuple(mocks.calls), mocks=mocks.summary(called)
+            )
+        elif job.mocks:
+            run = replace(run, mocks=job.mocks.idle_summary(called))
         newly_gained = watch.gained_tools - self._gained_tools
         self._gained_tools |= newly_gained
         return Attempt(
@@ -182,14 +184,15 @@ class Runner:
     ) -> MockSession | None:
         if not (job.mocks and job.mocks.tool_names):
             return None
-        from pytest_plugin_eval.mocks.session import MockSession
+        from pytest_plugin_eval.mocks.session import MockSession  # a second to import
 
         session = MockSession(
             job.mocks, max_turns=job.case.max_turns, ask=ask, model=model, stop=self.supervisor.stop
         )
-        return stack.enter_context(session)
+        self._configure(_MOCKS_FILE, stack.enter_context(session).config)
+        return session
 
-    def _command(self, job: Job, mocks: MockSession | None) -> list[str | Path]:
+    def _command(self, job: Job, has_mocks: bool) -> list[str | Path]:
         case = job.case
         command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
         command += [
@@ -211,8 +214,8 @@ class Runner:
             command.append(f"--append-system-prompt-file={text}")
         if case.history_file:  # a copy, since Claude Code writes the new session beside it
             command += ["--resume", shutil.copyfile(case.history_file, self.folder.config / "history.jsonl")]
-        if mocks:
-            command.append(f"--mcp-config={self._configure('mocks.json', mocks.config)}")
+        if has_mocks:
+            command.append(f"--mcp-config={self.folder.config / _MOCKS_FILE}")
         if not job.real_servers:
             command.append("--strict-mcp-config")
         # One argument a rule: a single argument has a length limit.
@@ -220,7 +223,5 @@ class Runner:
             command += ["--allowed-tools", *allowed]
         return [*command, "--disallowed-tools", *permissions.deny_rules(job, self.folder, self._gained_tools)]
 
-    def _configure(self, name: str, content: object) -> Path:
-        path = self.folder.config / name
-        path.write_text(json.dumps(content))
-        return path
+    def _configure(self, name: str, content: object) -> None:
+        (self.folder.config / name).write_text(json.dumps(content))

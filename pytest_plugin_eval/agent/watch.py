@@ -113,9 +113,9 @@ class Watch:
         self._pending_retry = None
         self._turns.add(message["id"])
         self._usage_since_result[message["id"]] = message["model"], Tokens.of(message.get("usage") or {})
-        if self._job.case.is_routing:
-            if any(isinstance(step, ToolCall) and step.name == "Skill" for step in conversation([event])):
-                self._halt(Ending.SKILL_CHOSEN)
+        steps = conversation([event]) if self._job.case.is_routing else ()
+        if any(isinstance(step, ToolCall) and step.name == "Skill" for step in steps):
+            self._halt(Ending.SKILL_CHOSEN)
 
     def _see_start(self, event: Event) -> None:
         self.model = event.get("model")

@@ -145,14 +145,14 @@ def _request(grader: str, criteria: str, question: str, exhibits: Sequence[Exhib
     for exhibit in exhibits:
         text += f"\nEvidence, {exhibit.title}:\n<{tag}>\n"
         if exhibit.image:
-            content += [_text_block(text), {"type": "image", "source": exhibit.image}]
+            content += [text_block(text), {"type": "image", "source": exhibit.image}]
         text = ("" if exhibit.image else text + exhibit.text) + f"\n</{tag}>\n"
-    content.append(_text_block(f"{text}\n{question} Answer PASS or FAIL."))
+    content.append(text_block(f"{text}\n{question} Answer PASS or FAIL."))
     evidence = "\n\n".join(exhibit.text for exhibit in exhibits)
     return JudgeRequest(grader=grader, criteria=criteria, evidence=evidence, system=_SYSTEM, content=content)
 
 
-def _text_block(text: str) -> dict[str, str]:
+def text_block(text: str) -> dict[str, str]:
     return {"type": "text", "text": text.encode(errors="replace").decode()}  # the API refuses lone surrogates
 
 

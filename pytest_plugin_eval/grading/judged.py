@@ -72,7 +72,7 @@ def assert_expectation(run: Run, criteria: str) -> str:
         else f"[call] {step.name} {json.dumps(step.input, ensure_ascii=False)}\n[result] {step.result}"
         for step in run.conversation
     ]
-    files = []
+    files: list[str] = []
     for path in sorted({*run.created_files, *run.changed_files}):
         state = run.files.after[path]
         readable = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import math
 import os
 import sys
@@ -33,6 +34,11 @@ class PythonGrader:
     arm: Literal["with-only", "both"] | None = None
     required: bool = False
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+
+    @property
+    def source(self) -> str:
+        """For the report, as a fenced block."""
+        return f"````python\n{inspect.getsource(self.function)}````"
 
 
 @overload

@@ -39,8 +39,6 @@ def tally(result: Result) -> str:
             parts.append(
                 figures.count(counts[words], words) if words == "error" else f"{counts[words]} {words}"
             )
-    if result.load_errors:
-        parts.append(f"{len({problem.case for problem in result.load_errors})} did not load")
     return ", ".join(parts)
 
 

@@ -166,6 +166,7 @@ class SuiteInfo(Part):
     ablation: str
     model_override: str | None = None
     judge_model: str | None = None
+    plugin_id: str | None = None
     case_filter: str | None = None
     tag_filters: list[str] | None = None
     threshold: float = 1

@@ -39,8 +39,14 @@ class _Stored:
 class StoredRuns:
     """Thread-safe. Each run is handed out once."""
 
-    def __init__(self, result_folders: Iterable[Path], settings: Settings, planned: Collection[Slot]) -> None:
-        self._ignored = OF_THE_MACHINE if settings.regrade else frozenset()
+    def __init__(
+        self,
+        result_folders: Iterable[Path],
+        settings: Settings,
+        planned: Collection[Slot],
+        ignore: Iterable[str] = (),
+    ) -> None:
+        self._ignored = {*ignore, *(OF_THE_MACHINE if settings.regrade else ())}
         self._planned = planned
         self._lock = threading.Lock()
         self._taken: set[str] = set()

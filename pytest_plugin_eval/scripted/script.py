@@ -5,10 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.scripted.api import Reply, Request, Responder
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.grading.judge import JudgeRequest
 
 _OUT_OF_TURNS = "(The script has no more turns.)"
 
@@ -74,10 +77,15 @@ class Script:
 
         return respond
 
+    def vote(self, request: JudgeRequest) -> str:
+        if not (votes := self.votes.get(request.grader)):
+            raise UserError(f"the script has no vote for it; add `judge: {{{request.grader}: PASS}}`")
+        return votes[min(request.vote, len(votes) - 1)]
+
     def answer_mock(self, system: str, user: str, tool: str) -> tuple[str, float]:
-        name = tool.rpartition("__")[2]
-        if name not in self.mock_answers:
+        tool = tool.rpartition("__")[2]
+        if tool not in self.mock_answers:
             raise UserError(
-                f"the script has no answer for the agent mock {name}; add `mocks: {{{name}: ...}}`"
+                f"the script has no answer for the agent mock {tool}; add `mocks: {{{tool}: ...}}`"
             )
-        return self.mock_answers[name], 0.0
+        return self.mock_answers[tool], 0.0

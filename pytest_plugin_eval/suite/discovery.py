@@ -49,6 +49,10 @@ class Discovery:
         folder = self._own_eval_dir(self.named_plugin.path)
         return folder if os.path.isdir(folder) else None
 
+    def suite_of(self, plugin: Plugin) -> Suite:
+        """Its own suite, whether or not that folder exists."""
+        return Suite(root=plugin.path, eval_dir=self._own_eval_dir(plugin.path), plugin=plugin)
+
     def suite_at(self, path: Path) -> Suite | None:
         """The suite whose eval directory is at or above this path."""
         return self._suite_at(path)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pytest_plugin_eval.agent.user_config import config_dir
 from pytest_plugin_eval.errors import LoadError, UserError, did_you_mean
 from pytest_plugin_eval.suite.case import Plugin
 from pytest_plugin_eval.suite.manifest import manifest_file, read_manifest
@@ -101,7 +102,7 @@ _PLUGIN_MARKS = (".claude-plugin/plugin.json", "plugin.json", "SKILL.md", "skill
 
 
 def _installed(cwd: Path) -> dict[str, Path]:
-    config = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    config = config_dir()
     marketplaces = _json_object(config / "plugins" / "known_marketplaces.json")
     records = _object(_json_object(config / "plugins" / "installed_plugins.json").get("plugins"))
     found = {}

@@ -1,0 +1,3 @@
+with: &answer
+  turns: [{say: "Use `git blame FILE`."}]
+without: *answer

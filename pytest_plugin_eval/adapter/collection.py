@@ -1,0 +1,118 @@
+"""Collects one test for each case. Its runs are added after selection, in `running.py`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
+
+entry_key = pytest.StashKey[CaseEntry]()
+_suite_key = pytest.StashKey[Suite]()
+_file_key = pytest.StashKey[Path]()
+# As marks, these would do something. Such a tag is only an `eval_tag`.
+_LIVE_MARKS = frozenset(
+    {
+        "skip",
+        "skipif",
+        "xfail",
+        "parametrize",
+        "usefixtures",
+        "filterwarnings",
+        "xdist_group",
+        "timeout",
+        "flaky",
+    }
+    | {"eval", "eval_analysis", "eval_case", "eval_tag", "asyncio", "anyio", "order", "dependency", "repeat"}
+)
+
+
+class CaseItem(pytest.Function):
+    """A `Function`, so that autouse fixtures and other plugins treat it like any test."""
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def no_body() -> None:
+    """The hooks in `running.py` do the work of a case on disk."""
+
+
+class CaseFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        for entry in entries_in(self.path, self.stash[_suite_key]):
+            # Node ids go into terminals, XML and pytest-html's markup.
+            name = re.sub(r"[<>\n\t]|::", "_", plain(entry.name))
+            item = CaseItem.from_parent(self, name=name, callobj=no_body)
+            item.stash[entry_key] = entry
+            add_tags(item, entry.tags or ())
+            yield item
+
+
+class CaseFolder(pytest.Directory):
+    """It never looks inside: all else there is the case's own data."""
+
+    def collect(self) -> Iterator[pytest.Collector]:
+        yield _case_file(self, self.stash[_file_key], self.stash[_suite_key])
+
+
+def _case_file(parent: pytest.Collector, path: Path, suite: Suite) -> CaseFile:
+    file = CaseFile.from_parent(parent, path=path)
+    file.stash[_suite_key] = suite
+    return file
+
+
+def add_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
+    for tag in tags:
+        item.add_marker(pytest.mark.eval_tag(name=tag))
+        name = re.sub(r"[^\w.+/-]", "_", tag).lstrip("_")
+        if name and name not in _LIVE_MARKS:
+            if (line := f"{name}: a tag of eval cases") not in item.config.getini("markers"):
+                item.config.addinivalue_line("markers", line)
+            item.add_marker(name)
+
+
+class Collection:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        suite = self._scope.discovery.suite_at(path)
+        file = suite and self._scope.discovery.enclosing_case(path, suite)
+        if not (suite and file and self._scope.asked_for(file)):
+            return None
+        folder = CaseFolder.from_parent(parent, path=path)
+        folder.stash[_suite_key], folder.stash[_file_key] = suite, file
+        return folder
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        suite = self._scope.asked_for(file_path)
+        if suite and self._scope.discovery.is_collection_file(file_path, suite):
+            return _case_file(parent, file_path, suite)
+        return None
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if (mark := item.get_closest_marker("eval_case")) and isinstance(
+            tags := mark.kwargs.get("tags"), list | tuple | str
+        ):
+            add_tags(item, (tags,) if isinstance(tags, str) else tuple(map(str, tags)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None]:
+        # Two arguments may lead to one case.
+        items[:] = {item.nodeid if entry_key in item.stash else id(item): item for item in items}.values()
+        # A case whose tags cannot be read might have the one that was asked for.
+        unknown = [item for item in items if entry_key in item.stash and item.stash[entry_key].tags is None]
+        shielded = unknown if config.getoption("markexpr") else []
+        items[:] = [item for item in items if item not in shielded]
+        yield
+        items[:0] = shielded

@@ -1,0 +1,237 @@
+"""The controller: checks before the first run, progress, and the result at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import queue
+import shlex
+import shutil
+import time
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_plugin_eval.adapter import options, preflight
+from pytest_plugin_eval.adapter.link import CHANNEL, Served
+from pytest_plugin_eval.adapter.machine import Machine
+from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
+from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.agent.runner import timestamp
+from pytest_plugin_eval.engine.archive import Archive
+from pytest_plugin_eval.engine.budget import Budget
+from pytest_plugin_eval.engine.gather import gather, write_outputs
+from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.errors import shown_path
+from pytest_plugin_eval.report.terminal import progress_line, summary_lines
+from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.results.document import Result, RunResult, SuiteInfo
+from pytest_plugin_eval.results.store import Slot
+
+_PARTIAL = 2
+
+
+class Control:
+    def __init__(
+        self, config: pytest.Config, scope: Scope, machine: Machine, interruptions: Interruptions
+    ) -> None:
+        self._config = config
+        self._scope = scope
+        self._settings = scope.settings
+        self._machine = machine
+        self._interruptions = interruptions
+        self._started_at, self._started = timestamp(), time.monotonic()
+        self._workers: list[Served] = []
+        self._progress: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._header: list[str] = []
+        self._closing_lines: list[str] = []
+        self._items = 0
+        self._requeued: set[str] = set()
+        self._session: pytest.Session | None = None
+        budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
+        archive = Archive(self._settings, scope.results_dirs, self._started_at)
+        self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
+        config.add_cleanup(archive.close)
+        config.add_cleanup(budget.cancel)
+        interruptions.listeners.append(self._interrupt)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        self._header = preflight.check(self._config, self._scope, self._machine, self.ledger.budget)
+
+    def pytest_report_header(self) -> list[str]:
+        return self._header
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[CHANNEL] = channel = node.gateway.newchannel()
+        self._workers.append(Served(channel, self.ledger, node.gateway.id))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._items = len(session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._items = len(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
+        """The ledger has already noted the lost run, and the case's verdict will report it."""
+        case = crashitem if crashitem in self.ledger.outlines else crashitem.rpartition("[")[0]
+        if case not in self.ledger.outlines or crashitem in self._requeued:
+            return
+        if case == crashitem:
+            self._requeued.add(case)
+            sched.mark_test_pending(case)
+        report.nodeid, report.outcome, report.longrepr = case, "passed", None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        is_lost_run = report.nodeid in self.ledger.outlines and report.passed and str(report.when) == "???"
+        return ("", "", "") if is_lost_run else None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        assert self._session is not None
+        if self.ledger.outlines:  # the percentage counts tests, which runs are not
+            self._session.testscollected = self._items - self.ledger.run_items
+        if hasattr(report, "wasxfail") and (outline := self.ledger.outlines.get(report.nodeid)):
+            outline.result.expected_to_fail = True
+        yield
+        if self._session.shouldfail or self._session.shouldstop:
+            self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._print_progress()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_header(self, cells: list[str]) -> None:
+        cells.insert(2, "<th>Scores</th>")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
+        scores = dict(getattr(report, "user_properties", ())).get(SCORES_PROPERTY, "")
+        cells.insert(2, f"<td>{html.escape(str(scores))}</td>")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._interruptions.finish_undisturbed()
+        ledger, settings = self.ledger, self._settings
+        stopped_by_pytest = ledger.halted
+        if self._interruptions.exit_code or session.exitstatus not in (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+        ):
+            self._interrupt()
+        result = gather(
+            ledger,
+            settings,
+            self._suite_info(),
+            started_at=self._started_at,
+            seconds=time.monotonic() - self._started,
+            signalled=self._interruptions.exit_code is not None,
+        )
+        unwritten = self._publish(result)
+        if self._interruptions.exit_code:
+            session.exitstatus = self._interruptions.exit_code
+        elif session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            pass
+        elif result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
+            session.exitstatus = _PARTIAL
+        elif unwritten or (
+            session.exitstatus == _PARTIAL and session.testsfailed
+        ):  # pytest's own 2, as after -x
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        self._print_progress()
+        if self._closing_lines:
+            terminalreporter.write_sep("=", "plugin evals")
+        for line in self._closing_lines:
+            terminalreporter.write_line(line)
+
+    def _publish(self, result: Result) -> list[str]:
+        """Returns a message for each file that could not be written."""
+        ledger = self.ledger
+        unwritten: list[str] = []
+        if result.cases:
+            report, unwritten = write_outputs(result, ledger, self._settings)
+            warnings = [
+                *self._scope.discovery.warnings,
+                *(text for case in result.cases for text in case.advisories or ()),
+            ]
+            self._closing_lines = [
+                *(f"warning: {plain(str(warning))}" for warning in dict.fromkeys(warnings)),
+                *summary_lines(result, shutil.get_terminal_size().columns),
+                *(unwritten or [f"Report: {shown_path(report)}"]),
+            ]
+        elif ledger.extra_runs:
+            where = shown_path(ledger.archive.store.folder)
+            self._closing_lines = [
+                f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}"
+            ]
+        if result.partial and self._closing_lines:
+            self._closing_lines.append(f"To run only what is missing: {self._resume_command()}")
+        if self._settings.json == "-":
+            print(
+                result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
+            )
+        if result.cases:
+            self._config.hook.pytest_eval_result(result=result, config=self._config)
+        return unwritten
+
+    def _suite_info(self) -> SuiteInfo:
+        settings, option = self._settings, self._config.option
+        return SuiteInfo(
+            root=str(self._scope.root),
+            ablation="none",
+            model_override=settings.model,
+            judge_model=settings.judge_model,
+            case_filter=option.keyword or None,
+            tag_filters=[option.markexpr] if option.markexpr else None,
+            plugin_id=named.id if (named := self._scope.discovery.named_plugin) else None,
+            threshold=settings.threshold,
+            concurrency=len(getattr(option, "tx", None) or "1"),
+            against=settings.against,
+            max_cost_usd=settings.max_cost_usd,
+        )
+
+    def _resume_command(self) -> str:
+        arguments = []
+        given = iter(map(str, self._config.invocation_params.args))
+        for argument in given:
+            if argument == "--eval-reuse":
+                next(given, None)
+            elif not argument.startswith("--eval-reuse="):
+                arguments.append(argument)
+        return plain(shlex.join(["pytest", *arguments, "--eval-reuse", "all"]))
+
+    def _note_run(self, name: str, slot: Slot, result: RunResult, worker: str) -> None:
+        if self._config.get_verbosity() >= 0:
+            prefix = f"[{worker}] " if self._workers and self._config.get_verbosity() > 0 else ""
+            self._progress.put(prefix + progress_line(name, slot.arm, result))
+        if self._workers:  # otherwise a test is running here, and its output is being captured
+            self._print_progress()
+
+    def _print_progress(self) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        with contextlib.suppress(queue.Empty, OSError):
+            while terminal:
+                terminal.write_line(self._progress.get_nowait())
+                terminal.flush()
+
+    def _interrupt(self) -> None:
+        self.ledger.halt("interrupted")
+        self.ledger.cancel()
+
+    def _cancel_runs(self) -> None:
+        self._machine.cancel()
+        for worker in self._workers:
+            worker.cancel()

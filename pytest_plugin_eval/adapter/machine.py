@@ -1,0 +1,92 @@
+"""What one pytest process needs to run Claude Code, each part made when it is first used."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from concurrent.futures import Future
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.adapter.configuration import outputs_of
+from pytest_plugin_eval.adapter.scope import scope_of
+from pytest_plugin_eval.agent.binary import Claude, find_claude
+from pytest_plugin_eval.agent.credentials import Credentials, find_credentials
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.fingerprint import hash_of
+from pytest_plugin_eval.agent.plugin_files import hash_file
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.validation import validate_plugin
+from pytest_plugin_eval.engine.evaluator import Extensions
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.grading.python import problem_in
+from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.threads import in_background
+
+_machine = pytest.StashKey["Machine"]()
+
+
+class Machine:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.settings = scope_of(config).settings
+        self.outputs = outputs_of(config, self.settings)
+        self.planner = Planner(self.settings, self.outputs)
+        self._validations: dict[Path, Future[list[Problem]]] = {}
+        self._cancelled = False
+
+    @functools.cached_property
+    def claude(self) -> Claude:
+        return find_claude(self.settings.claude)
+
+    @functools.cached_property
+    def credentials(self) -> Credentials | None:
+        return None if self.settings.scripted else find_credentials(self.claude)
+
+    @functools.cached_property
+    def runner(self) -> Runner:
+        runner = Runner(self.claude, lambda: self.credentials)
+        self._config.add_cleanup(runner.close)
+        if self._cancelled:
+            runner.supervisor.cancel()
+        return runner
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if "runner" in vars(self):
+            self.runner.supervisor.cancel()
+
+    def validation(self, plugin: Path) -> Future[list[Problem]]:
+        if plugin not in self._validations:
+            self._validations[plugin] = in_background(functools.partial(validate_plugin, self.claude, plugin))
+        return self._validations[plugin]
+
+
+def machine_of(config: pytest.Config) -> Machine:
+    if _machine not in config.stash:
+        config.stash[_machine] = Machine(config)
+    return config.stash[_machine]
+
+
+def extensions_for(item: pytest.Item, case: Case) -> Extensions:
+    """The hooks as this item sees them, so that one suite's `conftest.py` does not reach another's."""
+    prepare, judge = item.ihook.pytest_eval_prepare_workspace, item.ihook.pytest_eval_judge
+
+    def prepare_workspace(workspace: Path) -> None:
+        try:
+            prepare(workspace=workspace, case=case)
+        except Exception as error:
+            problems = [
+                problem_in(Path(inspect.getfile(hook.function)), error) for hook in prepare.get_hookimpls()
+            ]
+            cause = max(problems, key=lambda problem: problem.line is not None)
+            raise NotMeasuredError(Ending.BROKEN, f"pytest_eval_prepare_workspace failed: {cause}") from None
+
+    sources = [hash_file(Path(inspect.getfile(hook.function))) for hook in judge.get_hookimpls()]
+    return Extensions(
+        prepare_workspace=prepare_workspace,
+        judge=lambda request: judge(request=request),
+        judge_version=hash_of(sources) if sources else None,
+    )

@@ -1,0 +1,153 @@
+"""Plans the selected cases, and tells what is wrong with them before anything is spent."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_plugin_eval.adapter import options
+from pytest_plugin_eval.adapter.collection import entry_key
+from pytest_plugin_eval.adapter.machine import Machine
+from pytest_plugin_eval.adapter.python_cases import body_of, python_case
+from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
+from pytest_plugin_eval.agent.plugin_files import git_output
+from pytest_plugin_eval.engine.archive import earlier_results
+from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan
+from pytest_plugin_eval.engine.plan import Plan
+from pytest_plugin_eval.errors import LoadError, Problem, UserError
+from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.results.document import PluginInfo
+from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.suite.case import Suite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selected:
+    item: pytest.Function
+    name: str
+    suite: Suite
+    plan: Plan | None = None  # None when it did not load
+    slots: tuple[Slot, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+    def all_problems(self, machine: Machine) -> list[Problem]:
+        """With those of its plugins, which take a call to Claude Code."""
+        plugins = self.plan.case.plugins if self.plan else ()
+        return [
+            *self.problems,
+            *(problem for plugin in plugins for problem in machine.validation(plugin.path).result()),
+        ]
+
+    def outline(self, machine: Machine) -> Outline:
+        problems = self.all_problems(machine)
+        if self.plan and not _has_error(problems):
+            outline = outline_plan(self.plan, self.slots)
+            outline.result.advisories = [str(problem) for problem in problems] or None
+            return outline
+        outline = outline_error(self.item.nodeid, self.name, self.item.path, self.suite, problems)
+        outline.result.tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
+        return outline
+
+
+def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
+    selected = []
+    for item in items:
+        entry = item.stash.get(entry_key, None)
+        suite = entry.suite if entry else item.get_closest_marker("eval_case") and scope.asked_for(item.path)
+        if not suite or not isinstance(item, pytest.Function):
+            continue
+        item.stash[options.planned] = True
+        name = entry.name if entry else item.name
+        try:
+            case, body = (entry.load(), None) if entry else (python_case(item, suite), body_of(item))
+            hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
+            plan = machine.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
+        except LoadError as error:
+            selected.append(Selected(item=item, name=name, suite=suite, problems=error.problems))
+            continue
+        labels = scope.single_runs.get((item.path, item.nodeid.partition("::")[2]))
+        if unknown := (labels or set()) - {slot.label for slot in plan.slots}:
+            raise UserError(
+                f"{name} has no run {min(unknown)}; it has {', '.join(slot.label for slot in plan.slots)}"
+            )
+        slots = tuple(slot for slot in plan.slots if labels is None or slot.label in labels)
+        selected.append(
+            Selected(item=item, name=name, suite=suite, plan=plan, slots=slots, problems=plan.warnings)
+        )
+    return selected
+
+
+def describe_plugins(selected: Sequence[Selected], machine: Machine) -> list[PluginInfo]:
+    suites = {
+        plugin: each.suite
+        for each in selected
+        for plugin in (each.plan.case.plugins if each.plan else filter(None, [each.suite.plugin]))
+    }
+    return [
+        PluginInfo(
+            name=plugin.name,
+            version=plugin.version,
+            path=str(plugin.path),
+            problem=_plugin_problem(machine.validation(plugin.path).result()),
+            commit=git_output(plugin.path, "rev-parse", "--verify", "--quiet", "HEAD"),
+            content_hash=machine.planner.survey(plugin.path, (suite.eval_dir, *machine.outputs)).content_hash,
+        )
+        for plugin, suite in suites.items()
+    ]
+
+
+def _plugin_problem(problems: Sequence[Problem]) -> str | None:
+    files = {problem.path.name for problem in problems if problem.severity == "error"}
+    return "manifest_invalid" if "plugin.json" in files else "files_invalid" if files else None
+
+
+def _has_error(problems: Sequence[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
+
+
+class DryRun:
+    """For `--collect-only` and `--setup-plan`: every problem, then the plan."""
+
+    def __init__(self, scope: Scope, machine: Machine) -> None:
+        self._scope = scope
+        self._machine = machine
+        self._problems: list[Problem] = []
+        self._plan: str | None = None
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        from pytest_plugin_eval.engine.forecast import forecast
+
+        machine, scope = self._machine, self._scope
+        claude = None
+        with contextlib.suppress(UserError):  # a suite can be checked on a machine without it
+            claude = machine.claude
+        with as_usage_error():
+            selected = select(session.items, scope, machine)
+        by_case = [(each, each.all_problems(machine) if claude else each.problems) for each in selected]
+        self._problems = list(dict.fromkeys(problem for _, problems in by_case for problem in problems))
+        if selected:
+            plans = [each.plan for each, problems in by_case if each.plan and not _has_error(problems)]
+            self._plan = forecast(
+                plans, machine.planner, claude, earlier_results(scope.results_dirs, scope.settings)
+            )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if options.planned in item.stash:
+            pytest.skip("an eval case is not set up without being run")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if _has_error(self._problems):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for problem in (*self._scope.discovery.warnings, *self._problems):
+            is_error = problem.severity == "error"
+            terminalreporter.write_line(
+                f"{problem.severity}: {plain(str(problem))}", red=is_error, yellow=not is_error
+            )
+        if self._plan:
+            terminalreporter.write_line(self._plan)

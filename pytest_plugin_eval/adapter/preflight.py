@@ -1,0 +1,99 @@
+"""What must hold before the first run: trust, a binary, a sandbox, and somewhere to write."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.adapter.machine import Machine
+from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
+from pytest_plugin_eval.agent import environment, trust
+from pytest_plugin_eval.agent.confined import check_sandbox
+from pytest_plugin_eval.agent.earlier_version import check_against
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.engine.budget import Budget
+from pytest_plugin_eval.grading.transport import DEFAULT_MODEL
+from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.results.store import check_writable
+
+_ONE_WORKER_A_CASE = ("loadfile", "loadscope")
+
+
+def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget) -> list[str]:
+    """Returns the lines of pytest's header."""
+    settings = scope.settings
+    has_cases = any(map(scope.discovery.has_cases, scope.targets))
+    if (
+        not has_cases
+        and not any(suite.plugin for suite in scope.suites)
+        and not any(map(_mentions_evals, scope.targets))
+    ):
+        return []  # another tool's `evals/`
+    if untrusted := _first_untrusted(config, scope):
+        if has_cases:
+            pytest.exit(trust.untrusted_message(untrusted), returncode=pytest.ExitCode.TESTS_FAILED)
+        budget.stop(
+            NotMeasuredError(Ending.BROKEN, trust.untrusted_message(untrusted))
+        )  # free tests still run
+    mode = config.getoption("dist", "no")
+    if mode == "each":
+        raise pytest.UsageError("--dist each cannot be used with evals, where each run is made once; use -n")
+    with as_usage_error():
+        claude = machine.claude
+        plugins = [suite.plugin for suite in scope.suites if suite.plugin]
+        if mode == "no" and len(plugins) == 1:
+            machine.validation(plugins[0].path)  # while pytest collects
+        if settings.against and len(plugins) == 1:
+            check_against(plugins[0], settings.against)
+        for path in (settings.json, settings.report, settings.summary):
+            if isinstance(path, Path):
+                check_writable(path)
+        if machine.planner.needs_sandbox and not settings.regrade:
+            check_sandbox(machine.runner)
+    if settings.scripted:
+        access = "SCRIPTED model: no real model is called, so scores say nothing about one"
+    else:
+        model = (
+            settings.model
+            or f"each case's, else {environment.inherited().get('ANTHROPIC_MODEL', 'the default')}"
+        )
+        credentials = machine.credentials.label if machine.credentials else "no credentials"
+        access = f"{credentials}; model: {model}; judge: {settings.judge_model or DEFAULT_MODEL}"
+    lines = [f"plugin-eval: Claude Code {claude.version} at {claude.path}", f"plugin-eval: {access}"]
+    if mode in _ONE_WORKER_A_CASE:
+        lines.append(
+            f"plugin-eval: warning: --dist {mode} keeps a case's runs on one worker; --dist load is faster"
+        )
+    return list(map(plain, lines))
+
+
+def _mentions_evals(target: Path) -> bool:
+    files = [target] if target.is_file() else target.rglob("*.py")
+    return any(
+        b"eval_case" in text or b"plugin_eval" in text
+        for text in (file.read_bytes() for file in files if file.is_file())
+    )
+
+
+def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:
+    settings, named = scope.settings, scope.discovery.named_plugin
+    folders = [suite.root for suite in scope.suites] + ([named.path] if named else [])
+    for folder in () if settings.trust_plugin else folders:
+        # Installing a plugin was the decision to trust it.
+        is_installed = named and named.id and folder.is_relative_to(named.path)
+        if not (is_installed or trust.is_trusted(folder) or _ask(config, folder)):
+            return folder
+    return None
+
+
+def _ask(config: pytest.Config, folder: Path) -> bool:
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    with contextlib.ExitStack() as stack:
+        if capture:
+            capture.suspend_global_capture(in_=True)
+            stack.callback(capture.suspend_global_capture)
+            stack.callback(capture.resume_global_capture)
+        return sys.stdin.isatty() and sys.stdout.isatty() and trust.ask_for_trust(folder)

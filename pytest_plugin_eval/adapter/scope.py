@@ -1,0 +1,177 @@
+"""Which suites the user asked for. Nothing outside them is collected or paid for."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.adapter.configuration import read_settings
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.discovery import Discovery
+
+_scope = pytest.StashKey["Scope"]()
+_RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class Scope:
+    def __init__(self, config: pytest.Config, given: argparse.Namespace) -> None:
+        self._config = config
+        self._here = config.invocation_params.dir
+        with as_usage_error():
+            self.settings = read_settings(config, given)
+            self.discovery = Discovery(self.settings, self._here)
+        self.targets: dict[Path, Suite] = {}  # paths at or inside an eval directory
+        self.single_runs: dict[tuple[Path, str], set[str]] = {}  # asked for by node id, by file and case
+        self.uses_named_plugins_suite = False
+
+    @functools.cached_property
+    def suites(self) -> list[Suite]:
+        return list(dict.fromkeys(self.targets.values()))
+
+    @property
+    def root(self) -> Path:
+        return self.suites[0].root if len(self.suites) == 1 else self._here
+
+    @property
+    def results_dirs(self) -> list[Path]:
+        """The first takes the new result. An installed plugin's own folder is not ours to write to."""
+        own = [suite.eval_dir / "results" for suite in self.suites]
+        here = self._here / (self.settings.eval_dir or "evals") / "results"
+        return own if len(own) == 1 and not self.uses_named_plugins_suite else [here, *own]
+
+    def asked_for(self, path: Path) -> Suite | None:
+        return (
+            self.discovery.suite_at(path)
+            if any(map(self.targets.__contains__, (path, *path.parents)))
+            else None
+        )
+
+    def ignores(self, path: Path, left_out: set[str]) -> bool | None:
+        suite = self.discovery.suite_at(path)
+        if suite is None or path == suite.eval_dir:
+            return None
+        asked_for = self.asked_for(path) is not None
+        is_folder = path.is_dir()
+        if is_folder and self.discovery.is_hidden(path, suite):
+            # Another tool's `evals/` keeps its `mocks` and `results`.
+            return True if suite.plugin or self.discovery.has_cases(suite.eval_dir) else None
+        holds_cases = self.discovery.enclosing_case(path, suite) or self.discovery.is_collection_file(
+            path, suite
+        )
+        if holds_cases and not asked_for:
+            if not any(target.is_relative_to(suite.eval_dir) for target in self.targets):
+                left_out.add(str(suite.eval_dir))
+            return True
+        # pytest passes over folders such as `build` and `.x`, which are fine names for a case.
+        ignored = [self._path(each) for each in self._config.getoption("ignore") or ()]
+        if asked_for and is_folder and self._is_passed_over(path.name) and path not in ignored:
+            return False if self.discovery.has_cases(path) else None
+        return None
+
+    def read_arguments(self) -> None:
+        """Find the targets, and point each argument inside a case at the case's file."""
+        config = self._config
+        arguments = [rewritten for argument in config.args if (rewritten := self._rewrite(str(argument)))]
+        paths = [self._path(argument) for argument in arguments]
+        typed = config.args_source is pytest.Config.ArgsSource.ARGS
+        self.targets = {path: suite for path in paths if (suite := self.discovery.suite_at(path))}
+        if self.settings.all:
+            for suite in (
+                found for path in (paths if typed else [self._here]) for found in self._suites_below(path)
+            ):
+                self.targets[suite.eval_dir] = suite
+                if not any(self._reaches(path, suite.eval_dir) for path in paths):
+                    arguments.append(str(suite.eval_dir))
+        if self.settings.plugin and not self.targets and not typed:
+            target = self.discovery.default_target()
+            if target is None or (suite := self.discovery.suite_at(target)) is None or not target.is_dir():
+                raise pytest.UsageError(
+                    f"{self.settings.plugin} has no eval directory; give the path of a suite"
+                )
+            self.targets, arguments, self.uses_named_plugins_suite = {target: suite}, [str(target)], True
+        if not arguments:
+            raise pytest.UsageError("the given paths hold mocks or results, not eval cases")
+        config.args[:] = dict.fromkeys(arguments)
+
+    def safe_anchor(self, argument: str) -> str:
+        """pytest imports `test*/conftest.py` below each argument, which in a case is the case's data."""
+        path = self._path(argument)
+        suite = self.discovery.suite_at(path)
+        file = suite and self.discovery.enclosing_case(path, suite)
+        return str(file) if file else argument
+
+    def _rewrite(self, argument: str) -> str | None:
+        path, names = self._path(argument), argument.partition("::")[2]
+        suite = self.discovery.suite_at(path) if path.exists() else None
+        if suite is None:
+            return argument
+        file = self.discovery.enclosing_case(path, suite)
+        if file is None and path.is_dir() and self.discovery.is_hidden(path, suite):
+            return None  # as in `pytest evals/*`
+        if run := _RUN_ID.fullmatch(names):
+            names = run[1]
+            self.single_runs.setdefault((file or path, names), set()).add(run[2])
+        # Kept relative if it was: remote workers have their own root.
+        place = (
+            argument.partition("::")[0]
+            if file is None
+            else file
+            if os.path.isabs(argument)
+            else os.path.relpath(file, self._here)
+        )
+        return f"{place}::{names}" if names else str(place)
+
+    def _path(self, argument: str) -> Path:
+        return Path(os.path.normpath(self._here / argument.partition("::")[0]))
+
+    def _suites_below(self, path: Path) -> list[Suite]:
+        return self.discovery.suites_below(path) if path.is_dir() and path not in self.targets else []
+
+    def _reaches(self, start: Path, folder: Path) -> bool:
+        return folder.is_relative_to(start) and not any(
+            map(self._is_passed_over, folder.relative_to(start).parts)
+        )
+
+    def _is_passed_over(self, name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs"))
+
+
+def scope_of(config: pytest.Config) -> Scope:
+    if _scope not in config.stash:
+        config.stash[_scope] = Scope(config, config.option)
+    return config.stash[_scope]
+
+
+def avoid_fixture_conftests(early_config: pytest.Config) -> None:
+    given = early_config.known_args_namespace
+    scope = Scope(early_config, given)
+    arguments = [str(argument) for argument in given.file_or_dir or ["."]]
+    if (anchors := list(map(scope.safe_anchor, arguments))) != arguments:
+        given.file_or_dir = anchors
+
+
+def activate(config: pytest.Config) -> None:
+    scope = scope_of(config)
+    scope.read_arguments()
+    if scope.targets:
+        from pytest_plugin_eval.adapter.wiring import register_plugins
+
+        with as_usage_error():
+            register_plugins(config, scope)

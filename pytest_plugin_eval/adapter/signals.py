@@ -1,0 +1,65 @@
+"""SIGINT, SIGTERM and SIGHUP all stop the session the same way, and keep what was paid for."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+from pytest_plugin_eval.threads import in_background
+
+_PATIENCE_SECONDS = 1.5
+
+
+class Interruptions:
+    def __init__(self) -> None:
+        self.exit_code: int | None = None
+        self.listeners: list[Callable[[], None]] = []
+        self._deferring = False
+        self._finishing = False
+        self._restore = contextlib.ExitStack()
+
+    def install(self) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+                self._restore.callback(signal.signal, number, signal.signal(number, self._handle))
+
+    def uninstall(self) -> None:
+        self._restore.close()
+
+    def finish_undisturbed(self) -> None:
+        """The result is being written, which is what a signal would ask for."""
+        self._finishing = True
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Inside, a signal kills the agent but gives us a moment to store what there is."""
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = False
+        if self.exit_code:
+            raise KeyboardInterrupt
+
+    def _handle(self, number: int, frame: object) -> None:
+        if self._finishing:
+            return
+        if self.exit_code is None:
+            self.exit_code = 130 if number == signal.SIGINT else 143
+            for listener in self.listeners:
+                in_background(listener)  # not here: the interrupted code may hold a lock that it needs
+            if self._deferring:
+                timer = threading.Timer(_PATIENCE_SECONDS, self._insist)
+                timer.daemon = True
+                timer.start()
+                return
+        raise KeyboardInterrupt
+
+    def _insist(self) -> None:
+        if self._deferring:
+            os.kill(os.getpid(), signal.SIGINT)

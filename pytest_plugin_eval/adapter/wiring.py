@@ -1,0 +1,49 @@
+"""Registers the parts that this process plays: controller, worker, or both without xdist."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from pytest_plugin_eval.adapter.collection import Collection
+from pytest_plugin_eval.adapter.link import CHANNEL, Remote
+from pytest_plugin_eval.adapter.machine import machine_of
+from pytest_plugin_eval.adapter.planning import DryRun
+from pytest_plugin_eval.adapter.running import Running
+from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.grading import python
+
+RUNNING = "plugin-eval-running"
+
+
+def register_plugins(config: pytest.Config, scope: Scope) -> None:
+    register = config.pluginmanager.register
+    machine = machine_of(config)
+    register(Collection(scope), "plugin-eval-collection")
+    pytest.register_assert_rewrite(python.PACKAGE)
+    if any(
+        config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan", "showfixtures")
+    ):
+        register(DryRun(scope, machine), "plugin-eval-dry-run")
+        return
+    interruptions = Interruptions()
+    interruptions.install()
+    config.add_cleanup(interruptions.uninstall)
+    worker: dict[str, Any] = getattr(config, "workerinput", {})
+    if worker:
+        if CHANNEL not in worker:
+            raise pytest.UsageError(
+                "this worker was given eval cases, but the controller was not; check their paths"
+            )
+        ledger = Remote(worker[CHANNEL], machine.cancel).ledger
+        interruptions.listeners.append(machine.cancel)
+    else:
+        from pytest_plugin_eval.adapter.control import Control
+
+        control = Control(config, scope, machine, interruptions)
+        register(control, "plugin-eval-control")
+        ledger = control.ledger
+    name, count = worker.get("workerid", "main"), worker.get("workercount", 1)
+    register(Running(scope, machine, ledger, interruptions, worker=name, workers=count), RUNNING)

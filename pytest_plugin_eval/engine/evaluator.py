@@ -1,0 +1,233 @@
+"""A worker's side of a run: find it stored or make it, keep it, grade it."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pytest_plugin_eval.agent.confined import execute
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.fingerprint import hash_of
+from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
+from pytest_plugin_eval.engine.archive import Verdicts
+from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
+from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.grade import Graded, Grader, grade
+from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, text_block
+from pytest_plugin_eval.results.document import Abort, RunResult
+from pytest_plugin_eval.results.evidence import Packer, unpack
+from pytest_plugin_eval.results.reuse import may_reuse
+from pytest_plugin_eval.results.scoring import run_score
+from pytest_plugin_eval.results.store import Slot
+
+_PIECE_BYTES = 1 << 20  # evidence travels in pieces, so the controller never holds a whole trace
+_ATTEMPTS = 2
+_JUDGE_DEADLINE_SECONDS = (10, 120)  # the case's own limit, within these
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extensions:
+    """What a suite's `conftest.py` adds."""
+
+    prepare_workspace: Callable[[Path], object] = lambda workspace: None
+    judge: Callable[[JudgeRequest], str | None] = lambda request: None
+    judge_version: str | None = None  # changes with the code of `judge`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Obtained:
+    attempt: Attempt
+    verdicts: Verdicts = field(default_factory=Verdicts)
+    reused: bool = False
+    redacted: bool = False
+
+
+class Evaluator:
+    def __init__(self, planner: Planner, runner: Runner, ledger: Ledger) -> None:
+        self._planner = planner
+        self._settings = planner.settings
+        self._runner = runner
+        self._ledger = ledger
+        self._packer = Packer()
+
+    def evaluate(self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions) -> None:
+        """Make or find the run of a slot that this worker has claimed, grade it and tell the ledger."""
+        try:
+            obtained = self.obtain(plan, slot, extensions)
+        except NotMeasuredError as failure:
+            self.give_up(slot, failure)
+            return
+        graded: list[Graded] = []
+        if obtained.attempt.failure is None and not obtained.attempt.run.aborted:
+            graded = grade(
+                obtained.attempt.run, graders, self.panels(plan, slot, obtained.verdicts, extensions)
+            )
+        self.finish(slot, obtained, graded)
+
+    def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
+        failure = _redacted(failure)
+        self._ledger.finish(slot, unmeasured(slot, failure), failure)
+
+    def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
+        try:
+            job = self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
+            prepared = self._runner.prepare(job, extensions.prepare_workspace)
+            obtained = self._stored(slot, prepared) if may_reuse(job, self._settings) else None
+            obtained = obtained or self._fresh(plan, slot, prepared, extensions)
+        except (UserError, OSError) as error:
+            raise NotMeasuredError(Ending.BROKEN, str(error)) from None
+        run = replace(
+            obtained.attempt.run, arm=slot.arm, executor=functools.partial(execute, self._runner, job.hidden)
+        )
+        return replace(obtained, attempt=replace(obtained.attempt, run=run))
+
+    def panels(
+        self, plan: Plan, slot: Slot, verdicts: Verdicts, extensions: Extensions
+    ) -> Callable[[str], Panel]:
+        if script := plan.scripts.get(slot.arm):
+            return lambda grader: Panel(grader=grader, ask=script.vote)
+        known = dict(verdicts.answers)
+        lock = threading.Lock()
+        # Once for the run: when its first votes go out, all of them do.
+        check_ceiling = functools.cache(lambda: self._ledger.budget.check_ceiling("not judged"))
+        judge_model = functools.cache(self._ledger.budget.judge_model)
+
+        def ask(request: JudgeRequest) -> str:
+            with lock:
+                check_ceiling()
+            answer = extensions.judge(request)
+            return Redactor().text(
+                self._ask_model(slot, request, _deadline(plan)) if answer is None else answer
+            )
+
+        def key(request: JudgeRequest) -> str:
+            return hash_of([judge_model(), extensions.judge_version, request.system, request.content])
+
+        return lambda grader: Panel(
+            grader=grader,
+            ask=ask,
+            recall=lambda request: known.get(key(request)),
+            remember=lambda request, answers: verdicts.answers.update({key(request): answers}),
+        )
+
+    def ask_judge(self, slot: Slot, request: JudgeRequest) -> str:
+        """A vote for a test of its own, outside any case."""
+        self._ledger.budget.grant_run(False)
+        return self._ask_model(slot, request, _JUDGE_DEADLINE_SECONDS[1])
+
+    def _ask_model(self, slot: Slot, request: JudgeRequest, deadline_seconds: float) -> str:
+        return self._ledger.budget.ask(slot, request.system, request.content, deadline_seconds, True).text
+
+    def finish(self, slot: Slot, obtained: Obtained, graded: Sequence[Graded]) -> None:
+        attempt, earlier = obtained.attempt, obtained.verdicts
+        run, results = attempt.run, [each.result for each in graded]
+        failures = [failure for failure in (attempt.failure, *(each.failure for each in graded)) if failure]
+        passed = {result.name: result.passed for result in results if not result.error}
+        for result in results:
+            if (
+                earlier.case == slot.case
+                and not result.error
+                and earlier.passed.get(result.name) is (not result.passed)
+            ):
+                result.previously_passed = not result.passed
+        if graded or earlier.answers:
+            try:
+                self._ledger.archive.add_verdicts(
+                    slot, Verdicts(answers=earlier.answers, case=slot.case, passed=passed)
+                )
+            except NotMeasuredError as error:
+                failures.append(error)
+        failure = max(
+            failures, key=lambda each: (each.stops_suite, each.ending is Ending.BROKEN), default=None
+        )
+        score = None if failure else run_score(results)
+        summary = RunResult(
+            score=None if score is None else float(score),
+            passed=score == 1,
+            turns=run.turns,
+            duration_seconds=round(run.duration_seconds, 2),
+            started_at=run.started_at,
+            error=failure.message if failure else run.error,
+            skipped_paid_graders=any(result.error == "skipped" for result in results),
+            aborted=Abort(**run.aborted) if run.aborted else None,
+            mocks=run.mocks,
+            graders=results,
+            number=slot.number,
+            ending=failure.ending if failure else run.ending,
+            model=run.model,
+            reused_from=run.started_at if obtained.reused else None,
+            original_cost_usd=run.cost_usd if obtained.reused else None,
+            redacted=obtained.redacted or None,
+            skills=run.skills,
+            warnings=list(run.warnings) or None,
+        )
+        safe = RunResult.model_validate(Redactor().value(summary.model_dump()))
+        self._ledger.finish(slot, safe, failure and _redacted(failure), attempt.unreachable)
+
+    def _stored(self, slot: Slot, prepared: Prepared) -> Obtained | None:
+        archive = self._ledger.archive
+        if (found := archive.reuse(slot, prepared.fingerprint)) is None:
+            return None
+        trace = bytearray()
+        while len(piece := archive.read_trace(slot, len(trace), _PIECE_BYTES)) == _PIECE_BYTES:
+            trace += piece
+        run = unpack(found[0], bytes(trace + piece), archive.read_content)
+        return Obtained(attempt=Attempt(run=run), verdicts=found[1], reused=True)
+
+    def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
+        budget = self._ledger.budget
+
+        def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
+            redactor = Redactor()
+            content = [text_block(redactor.text(user))]
+            answer = budget.ask(slot, redactor.text(system), content, _deadline(plan), False)
+            return answer.text, answer.cost_usd or 0.0
+
+        for number in range(1, _ATTEMPTS + 1):
+            budget.grant_run(plan.mocks.has_agent or any(grader.judged for grader in plan.graders))
+            attempt = self._runner.start(prepared, ask_mock, self._settings.judge_model)
+            budget.charge(slot, attempt.run.cost_usd, attempt.run.tokens)
+            if not attempt.worth_repeating or number == _ATTEMPTS:
+                break
+            prepared = self._runner.prepare(prepared.job, extensions.prepare_workspace)
+        redacted = self._keep(slot, attempt)
+        if self._settings.keep_temp:
+            notes = (*attempt.run.warnings, f"kept {self._runner.keep()}")
+            attempt = replace(attempt, run=replace(attempt.run, warnings=notes))
+        return Obtained(attempt=attempt, redacted=redacted)
+
+    def _keep(self, slot: Slot, attempt: Attempt) -> bool:
+        """Store a run before it is graded, so that nothing after this can lose it. True if it was redacted."""
+        archive = self._ledger.archive
+        packed = self._packer.pack(attempt.run)
+        batch: dict[str, bytes] = {}
+        size = 0
+        for content_hash in archive.missing(list(packed.contents)) if packed.contents else ():
+            batch[content_hash] = packed.contents[content_hash]()
+            if (size := size + len(batch[content_hash])) >= _PIECE_BYTES:
+                archive.add_contents(batch)
+                batch, size = {}, 0
+        archive.add_contents(batch)
+        archive.begin_run(slot)
+        for start in range(0, len(packed.trace) or 1, _PIECE_BYTES):
+            archive.add_trace(slot, packed.trace[start : start + _PIECE_BYTES])
+        redacted: bool = packed.record["redacted"]
+        archive.add_record(
+            slot, {"id": uuid.uuid4().hex, **packed.record}, () if redacted else attempt.recordings
+        )
+        return redacted
+
+
+def _deadline(plan: Plan) -> float:
+    shortest, longest = _JUDGE_DEADLINE_SECONDS
+    return min(longest, max(shortest, plan.case.timeout_seconds))
+
+
+def _redacted(failure: NotMeasuredError) -> NotMeasuredError:
+    return NotMeasuredError(failure.ending, Redactor().text(failure.message), failure.stops_suite)

@@ -1,0 +1,79 @@
+"""What a session would do and cost, worked out without starting anything."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_plugin_eval.agent import environment
+from pytest_plugin_eval.agent.binary import Claude
+from pytest_plugin_eval.agent.credentials import find_credentials
+from pytest_plugin_eval.agent.fingerprint import fingerprint
+from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.reuse import StoredRuns, may_reuse
+from pytest_plugin_eval.results.store import RESULT_FILE, Slot
+
+_RESULTS_READ = 20
+
+
+def forecast(plans: Sequence[Plan], planner: Planner, claude: Claude | None, earlier: Sequence[Path]) -> str:
+    slots = [slot for plan in plans for slot in plan.slots]
+    reusable = _reusable(plans, planner, claude, earlier) if claude and earlier else set()
+    fresh = [(plan, slot) for plan in plans for slot in plan.slots if slot not in reusable]
+    votes = sum(
+        grader.judged and not (grader.with_only and slot.arm == "without")
+        for plan, slot in fresh
+        for grader in plan.graders
+    )
+    # A scaffold is not run for this, so what it would leave is not known.
+    at_most = "up to " if reusable and any(plan.case.scaffold_script for plan in plans) else ""
+    judge_calls = f"{2 * votes} to {3 * votes}" if votes else "0"
+    cost = (
+        "$0.00 (scripted)" if planner.settings.scripted else _estimate([slot for _, slot in fresh], earlier)
+    )
+    return (
+        f"plan: {len(slots)} runs, {at_most}{len(reusable)} can be reused, "
+        f"{judge_calls} judge calls, estimated cost {cost}"
+    )
+
+
+def _reusable(plans: Sequence[Plan], planner: Planner, claude: Claude, earlier: Sequence[Path]) -> set[Slot]:
+    settings = planner.settings
+    stored = StoredRuns(
+        earlier, settings, {slot for plan in plans for slot in plan.slots}, ignore=["workspace"]
+    )
+    credentials = None if settings.scripted else find_credentials(claude)
+    env = environment.inherited()
+    found: set[Slot] = set()
+    with tempfile.TemporaryDirectory(prefix="plugin-eval-") as scratch:
+        for plan, arm in ((each, arm) for each in plans for arm in each.arms):
+            if may_reuse(job := planner.job(plan, arm, Path(scratch)), settings):
+                inputs = fingerprint(
+                    job, workspace=None, env=env, claude_version=claude.version, credentials=credentials
+                )
+                found.update(slot for slot in plan.slots if slot.arm == arm and stored.take(slot, inputs))
+    return found
+
+
+def _estimate(slots: Sequence[Slot], earlier: Sequence[Path]) -> str:
+    """Each run at what its case's runs last cost; a case that has never run, at the mean of the others."""
+    known: dict[tuple[str, str], float] = {}
+    wanted = {slot[:2] for slot in slots}
+    for folder in sorted(earlier, reverse=True)[:_RESULTS_READ]:
+        if wanted <= known.keys():
+            break
+        with contextlib.suppress(OSError, ValueError):
+            result = Result.from_json((folder / RESULT_FILE).read_bytes())
+            for case in () if result.scripted else result.cases:
+                for arm, runs in case.arms.items():
+                    priced = (run for run in runs if run.score is not None and not run.cost_unknown)
+                    if costs := [run.cost_usd + (run.original_cost_usd or 0) for run in priced]:
+                        known.setdefault((case.id, arm), statistics.fmean(costs))
+    if slots and not known:
+        return "unknown (no earlier result)"
+    mean = statistics.fmean(known.values()) if known else 0
+    return f"${sum(known.get(slot[:2], mean) for slot in slots):.2f}"

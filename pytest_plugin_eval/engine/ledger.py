@@ -1,0 +1,210 @@
+"""The one record of a session: which runs are taken, which have ended, and when to stop."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.engine.archive import Archive
+from pytest_plugin_eval.engine.budget import Budget, not_started
+from pytest_plugin_eval.engine.outline import Outline
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.checks import chosen_skill
+from pytest_plugin_eval.report.terminal import failure_text, scores_line
+from pytest_plugin_eval.results.document import CaseResult, PluginInfo, RunResult, TokenCounts
+from pytest_plugin_eval.results.scoring import conclude
+from pytest_plugin_eval.results.store import Slot
+
+_OUTAGES_IN_A_ROW = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    case: CaseResult
+    scores: str
+    explanation: str
+    cut_off: bool  # pytest was stopping before the case was complete, so it is not reported
+
+
+class Ledger:
+    """Thread-safe. It lives in the controller; workers call it as if it were theirs."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        budget: Budget,
+        *,
+        on_run_end: Callable[[str, Slot, RunResult, str], None],
+        on_cancel: Callable[[], None],
+    ) -> None:
+        self.archive = archive
+        self.budget = budget
+        self.outlines: dict[str, Outline] = {}
+        self.plugins: list[PluginInfo] = []
+        self.claude_version = ""
+        self.run_items = 0
+        self.extra_runs: dict[Slot, RunResult] = {}  # made by tests through the fixture
+        self.halted = False  # by a signal or by pytest, as with -x
+        self._on_run_end = on_run_end
+        self._on_cancel = on_cancel
+        self._changed = threading.Condition()
+        self._opener: str | None = None
+        self._opened: bool | UserError = False
+        self._running: dict[Slot, str] = {}
+        self._ended: set[Slot] = set()
+        self._outages = 0
+        self._had_answer = False
+
+    def should_open(self, worker: str) -> bool:
+        """True for one worker, which then calls `open`. The others wait here until it has."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._opened or self._opener is None)
+            if isinstance(self._opened, UserError):
+                raise self._opened
+            self._opener = self._opener or worker
+            return not self._opened
+
+    def open(
+        self, outlines: Sequence[Outline], plugins: list[PluginInfo], claude_version: str, run_items: int
+    ) -> None:
+        with self._changed:
+            try:
+                slots = [slot for outline in outlines for slot in outline.slots]
+                self.archive.open(slots, {outline.result.id: outline.result.name for outline in outlines})
+            except UserError as error:
+                self._opened = error
+                raise
+            finally:
+                self._changed.notify_all()
+            self.outlines = {outline.result.id: outline for outline in outlines}
+            self.plugins, self.claude_version, self.run_items = plugins, claude_version, run_items
+            self._opened = True
+
+    def claim(self, slot: Slot, worker: str) -> bool:
+        """Whether this worker is to make the run. Each is given out once."""
+        with self._changed:
+            if slot in self._running or slot in self._ended:
+                return False
+            if slot.case in self.outlines and slot not in self.outlines[slot.case].slots:
+                return False  # its plugin turned out not to load
+            if self.budget.stopped_by and slot.case in self.outlines:
+                self._end(slot, unmeasured(slot, not_started(self.budget.stopped_by)))
+                return False
+            self._running[slot] = worker
+            return True
+
+    def unclaimed(self, case: str) -> list[Slot]:
+        with self._changed:
+            return [
+                slot
+                for slot in self.outlines[case].slots
+                if slot not in self._running and slot not in self._ended
+            ]
+
+    def finish(
+        self, slot: Slot, result: RunResult, failure: NotMeasuredError | None, unreachable: bool = False
+    ) -> None:
+        with self._changed:
+            if (worker := self._running.pop(slot, None)) is None:
+                return
+            if result.ending is Ending.INTERRUPTED and (cause := self.budget.stopped_by) and not self.halted:
+                result.ending, result.error = cause.ending, f"cancelled: {cause}"
+            self._end(slot, result)
+            if result.started_at or result.ending is Ending.BROKEN:
+                name = self.outlines[slot.case].result.name if slot.case in self.outlines else slot.case
+                self._on_run_end(name, slot, result, worker)
+            if result.started_at and (failure or not result.reused_from):
+                self._watch_for_outage(result, failure, unreachable)
+        if failure and failure.stops_suite:
+            self.budget.stop(failure)
+            if failure.ending is not Ending.JUDGE_ERROR:  # without a judge, runs can still be graded later
+                self.cancel()
+
+    def verdict(self, case: str) -> Verdict:
+        """Waits for the runs of the case that others are making."""
+        outline = self.outlines[case]
+        with self._changed:
+            self._changed.wait_for(lambda: self._running.keys().isdisjoint(outline.slots))
+            result = self._concluded(outline)
+        interrupted = any(run.ending is Ending.INTERRUPTED for runs in result.arms.values() for run in runs)
+        return Verdict(
+            case=result,
+            scores=scores_line(result),
+            explanation="" if result.status == "passed" else failure_text(result, self.archive.open_run),
+            cut_off=self.halted and interrupted,
+        )
+
+    def halt(self, reason: str) -> None:
+        """pytest is stopping. Runs in flight go on unless `cancel` follows."""
+        self.halted = True
+        self.budget.stop(NotMeasuredError(Ending.INTERRUPTED, reason))
+
+    def cancel(self) -> None:
+        self.budget.cancel()
+        self._on_cancel()
+
+    def worker_gone(self, worker: str) -> None:
+        """Its run is lost, and is not paid for again."""
+        with self._changed:
+            if self._opener == worker and not self._opened:
+                self._opener = None
+            lost = NotMeasuredError(Ending.INTERRUPTED, f"worker {worker} ended during this run")
+            for slot in [slot for slot, owner in self._running.items() if owner == worker]:
+                del self._running[slot]
+                self._end(slot, unmeasured(slot, lost))
+            self._changed.notify_all()
+
+    def close(self, grace_seconds: float) -> list[CaseResult]:
+        """Every case, as far as it got."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, grace_seconds)
+            for worker in set(self._running.values()):
+                self.worker_gone(worker)
+            return [self._concluded(outline) for outline in self.outlines.values()]
+
+    def _end(self, slot: Slot, result: RunResult) -> None:
+        for name, value in self.archive.locate(slot).items():
+            setattr(result, name, value)
+        if spending := self.budget.by_slot.get(slot):
+            result.cost_usd, result.judge_cost_usd = spending.usd, spending.judge_usd
+            result.tokens, result.cost_unknown = (
+                TokenCounts(**asdict(spending.tokens)),
+                spending.unknown or None,
+            )
+        if slot.case in self.outlines:
+            self.outlines[slot.case].result.arms[slot.arm][slot.number - 1] = result
+        else:
+            self.extra_runs[slot] = result
+        self._ended.add(slot)
+        self._changed.notify_all()
+
+    def _watch_for_outage(
+        self, result: RunResult, failure: NotMeasuredError | None, unreachable: bool
+    ) -> None:
+        self._had_answer |= result.ending.measured or result.ending is Ending.JUDGE_ERROR
+        if failure is None or failure.ending.partial_reason != "api_error":
+            self._outages = 0
+            return
+        self._outages += 1
+        if self._outages >= _OUTAGES_IN_A_ROW or (unreachable and not self._had_answer):
+            self.budget.stop(failure)
+
+    def _concluded(self, outline: Outline) -> CaseResult:
+        case = outline.result
+        if not outline.errors:
+            measured = [run for run in case.arms["with"] if run.score is not None]
+            if case.route:
+                case.route.chosen = [chosen_skill(run.skills, outline.own_skills) for run in measured]
+            if measured and outline.own_skills:
+                fired = sum(
+                    any(chosen_skill([name], outline.own_skills) for name in run.skills) for run in measured
+                )
+                case.aggregates.fired_rate = fired / len(measured)
+            conclude(case, outline.bar)
+        return case
+
+
+def unmeasured(slot: Slot, cause: NotMeasuredError) -> RunResult:
+    return RunResult(number=slot.number, ending=cause.ending, error=cause.message)

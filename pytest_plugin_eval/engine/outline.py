@@ -1,0 +1,118 @@
+"""What the controller knows of a case. Under xdist it collects nothing, so a worker tells it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_plugin_eval.agent.ending import Ending
+from pytest_plugin_eval.agent.fingerprint import hash_of
+from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
+from pytest_plugin_eval.engine.plan import Plan
+from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
+from pytest_plugin_eval.results.scoring import Bar
+from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.graders import GraderSpec, RouteGrader
+
+NOT_STARTED = "not started"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    result: CaseResult  # the ledger fills it in
+    bar: Bar = field(default_factory=Bar)
+    slots: tuple[Slot, ...] = ()
+    own_skills: list[str] = field(default_factory=list)
+    errors: list[LoadProblem] = field(default_factory=list)
+
+
+def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
+    case = plan.case
+    definitions = [*map(_definition, case.graders)] + [
+        GraderDefinition(
+            name=grader.name,
+            type="python",
+            weight=grader.weight,
+            grader_markdown=grader.python.source,
+            config={"arm": grader.python.arm} if grader.python.arm else {},
+        )
+        for grader in plan.graders
+        if grader.python
+    ]
+    context = [path and hash_file(path) for path in (case.scaffold_script, case.history_file)]
+    context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
+    limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
+    route = next((spec for spec in case.graders if isinstance(spec, RouteGrader)), None)
+    result = CaseResult(
+        name=case.name,
+        dir=os.path.relpath(case.folder, case.suite.root),
+        source=case.source,
+        prompt_markdown=case.prompt,
+        model=case.model,
+        runs_per_case=case.runs,
+        timeout_seconds=case.timeout_seconds,
+        max_turns=case.max_turns,
+        graders=definitions,
+        arms={
+            arm: [_placeholder(slot, asked_for) for slot in plan.slots if slot.arm == arm]
+            for arm in plan.arms
+        },
+        advisories=[str(warning) for warning in plan.warnings] or None,
+        id=plan.id,
+        tags=list(case.tags),
+        plugins=[plugin.name for plugin in case.plugins],
+        threshold=plan.bar.threshold,
+        content_hash=hash_of([case.prompt, limits, context, [each.model_dump() for each in definitions]]),
+        route=Route(skill=route.skill, fires=route.fires) if route else None,
+    )
+    return Outline(result=result, bar=plan.bar, slots=tuple(asked_for), own_skills=plan.own_skills)
+
+
+def outline_error(id: str, name: str, file: Path, suite: Suite, problems: Sequence[Problem]) -> Outline:
+    errors = [problem for problem in problems if problem.severity == "error"]
+    result = CaseResult(
+        name=name,
+        dir=os.path.relpath(file.parent, suite.root),
+        source={".md": "prose", ".py": "python"}.get(file.suffix, "case_yaml"),
+        arms={"with": []},
+        advisories=[str(problem) for problem in problems if problem not in errors] or None,
+        id=id,
+        status="error",
+        reasons=[str(error) for error in errors],
+        plugins=[suite.plugin.name] if suite.plugin else [],
+    )
+    return Outline(
+        result=result,
+        errors=[
+            LoadProblem(
+                case=name,
+                file=os.path.relpath(error.path, suite.root),
+                line=error.line,
+                message=error.message,
+            )
+            for error in errors
+        ],
+    )
+
+
+def _definition(spec: GraderSpec) -> GraderDefinition:
+    config = spec.model_dump(exclude={"name", "type", "weight"}, exclude_none=True)
+    return GraderDefinition(
+        name=spec.name,
+        type=spec.type,
+        weight=spec.weight,
+        grader_markdown=config.get("criteria"),
+        config=config,
+    )
+
+
+def _placeholder(slot: Slot, asked_for: Sequence[Slot]) -> RunResult:
+    if slot in asked_for:
+        return RunResult(number=slot.number, ending=Ending.INTERRUPTED, error=NOT_STARTED)
+    return RunResult(
+        number=slot.number, ending=Ending.SKIPPED, error="no verdict, since these runs were not selected"
+    )

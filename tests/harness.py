@@ -1,0 +1,213 @@
+"""A plugin on disk, a scripted model on loopback, and pytest or the reference run between them."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_plugin_eval import say
+from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedApi
+
+REPOSITORY = Path(__file__).parent.parent
+CLAUDE = Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
+SKILL_DESCRIPTION = "Greets people in the house style"
+HANG = Reply(blocks=[], delay_seconds=600)
+JUDGE = ("--eval-judge-model", "claude-haiku-4-5")
+
+
+def has_plugin(request):
+    return SKILL_DESCRIPTION in request.text
+
+
+def play(request, *turns):
+    """The turn that is due; the last one repeats."""
+    return turns[min(request.replies_so_far, len(turns) - 1)]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+class Model:
+    """Set `agent` and `judge` to a reply, or to a function from the request to one.
+
+    A reply is text, `say(...)`, `call(...)`, a list of those by turn, a `Reply` or a `Failure`.
+    """
+
+    def __init__(self):
+        self.agent = "hello"
+        self.judge = "PASS"
+        self.agent_requests = []
+        self.judge_requests = []  # all that have no tools, so agent mocks' too
+        self.api = ScriptedApi(self._respond)
+
+    @property
+    def runs(self):
+        """The first request of each run."""
+        return [request for request in self.agent_requests if request.replies_so_far == 0]
+
+    @property
+    def everything_seen(self):
+        return "\n".join(json.dumps(request.body) for request in self.agent_requests + self.judge_requests)
+
+    def forget(self):
+        self.agent_requests.clear()
+        self.judge_requests.clear()
+
+    def _respond(self, request):
+        (self.agent_requests if request.tools else self.judge_requests).append(request)
+        reply = self.agent if request.tools else self.judge
+        reply = reply(request) if callable(reply) else reply
+        reply = play(request, *reply) if isinstance(reply, list) else reply
+        if isinstance(reply, Reply | Failure):
+            return reply
+        turn = say(reply) if isinstance(reply, str) else reply
+        return Reply(blocks=list(turn.blocks), input_tokens=1000, output_tokens=100)
+
+
+def slowly(text, seconds):
+    return replace(Reply(blocks=list(say(text).blocks), input_tokens=1000, output_tokens=100), delay_seconds=seconds)
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    stderr: str
+    folder: Path | None  # of the result that this invocation wrote below the plugin
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        assert self.folder, self.output
+        return json.loads((self.folder / "aggregate-result.json").read_text())
+
+    def case(self, name=None):
+        [case] = [case for case in self.json["cases"] if name in (None, case["name"])]
+        return case
+
+    def expect(self, code, *fragments):
+        assert self.code == code, self.output
+        assert "Traceback" not in self.output, self.output
+        for fragment in fragments:
+            assert fragment in self.output, self.output
+        return self
+
+
+class Project:
+    """The plugin `demo`, with the skill `demo:greet`."""
+
+    def __init__(self, root, model):
+        self.root = root
+        self.model = model
+        self.env = {"ANTHROPIC_BASE_URL": model.api.url, "ANTHROPIC_API_KEY": DUMMY_KEY}  # None unsets
+        self.write(".claude-plugin/plugin.json", {"name": "demo", "version": "1.0.0"})
+        self.write("skills/greet/SKILL.md", f"---\nname: greet\ndescription: {SKILL_DESCRIPTION}\n---\nSay hello.\n")
+        self._known_results = set()
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str | bytes) else json.dumps(content, indent=1)
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return file
+
+    def markdown(self, path, fields, body=""):
+        lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
+        return self.write(path, f"---\n{lines}---\n{body}\n")
+
+    def case(self, name, prompt="Greet me.", *, graders=None, yaml=None, **fields):
+        """One run an arm and one grader that wants `hello`, unless told otherwise."""
+        self.markdown(f"evals/{name}/prompt.md", {"runs": 1, **fields}, prompt)
+        for grader, settings in ({"greets": regex("hello")} if graders is None else graders).items():
+            self.markdown(f"evals/{name}/graders/{grader}.md", settings)
+        if yaml:
+            self.write(f"evals/{name}/case.yaml", {"schema_version": "1.1", "name": Path(name).name, **yaml})
+
+    def hook(self, event, command, matcher=""):
+        hooks = [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]
+        self.write("hooks/hooks.json", {"hooks": {event: hooks}})
+
+    def environment(self):
+        env = {
+            **os.environ,
+            "PATH": f"{CLAUDE.parent}:{os.environ['PATH']}",
+            "COLUMNS": "160",
+            # Each would add to the start-up of every test.
+            "PYTHONDONTWRITEBYTECODE": None,
+            "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
+            **dict.fromkeys(name for name in os.environ if name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT"))),
+            **self.env,
+        }
+        return {name: value for name, value in env.items() if value is not None}
+
+    def start(self, *command, cwd=None):
+        self._known_results = self._results()
+        return subprocess.Popen(
+            list(map(str, command)),
+            cwd=cwd or self.root,
+            env=self.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def start_pytest(self, *arguments, trust=True, cwd=None):
+        return self.start(sys.executable, "-m", "pytest", *["--eval-trust-plugin"] * trust, *arguments, cwd=cwd)
+
+    def finish(self, process):
+        with process:
+            try:
+                stdout, stderr = process.communicate(timeout=120)
+            finally:
+                process.kill()
+        new = max(self._results() - self._known_results, default=None)
+        return Outcome(process.returncode, stdout, stderr, new and new.parent)
+
+    def pytest(self, *arguments, trust=True, cwd=None):
+        return self.finish(self.start_pytest(*arguments, trust=trust, cwd=cwd))
+
+    def evals(self, *arguments):
+        return self.pytest("evals", *arguments)
+
+    def one_arm(self, *arguments):
+        return self.evals("--eval-ablation", "none", *arguments)
+
+    def command(self, *arguments, cwd=None):
+        """`plugin-eval`."""
+        return self.finish(self.start(Path(sys.executable).with_name("plugin-eval"), *arguments, cwd=cwd))
+
+    def reference(self, *arguments):
+        return self.finish(self.start(CLAUDE, "plugin", "eval", ".", "--trust-plugin", "--no-publish", *arguments))
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True, text=True)
+        return done.stdout
+
+    def _results(self):
+        return set(self.root.rglob("aggregate-result.json"))
+
+
+def regex(pattern, **settings):
+    return {"type": "regex", "pattern": pattern, **settings}
+
+
+def llm(criteria="It is polite.", **settings):
+    return {"type": "llm", "criteria": criteria, **settings}
+
+
+def tool_used(tool, **settings):
+    return {"type": "tool_used", "tool": tool, **settings}
