@@ -1,0 +1,212 @@
+"""One server's folder: `<tool>.md`, `_server.md` and `_tools.json`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pytest_plugin_eval.agent.plugin_files import hash_file
+from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.mocks import template
+from pytest_plugin_eval.mocks.expect import Guard, read_guards
+from pytest_plugin_eval.suite.reading import Document, read_json, read_markdown
+
+SERVER_FILE = "_server"
+TOOLS_FILE = "_tools.json"
+TOOLS_LIMIT_BYTES = 8 * 1024 * 1024
+NAME_RULE = "letters, digits, `-` and single `_`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mock:
+    """A Markdown file that answers calls."""
+
+    path: Path
+    file_hash: str
+    type: Literal["fixed", "agent"]
+    body: str
+    tools: tuple[str, ...]
+    guards: tuple[Guard, ...] = ()
+    error: bool = False
+    abort_when: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    """What the model is told about a tool."""
+
+    description: str = ""
+    input_schema: Mapping[str, Any]
+    flaw: Problem | None = None  # counts only if the tool is mocked
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerFolder:
+    path: Path
+    shared: Mock | None = None  # `_server.md`
+    mocks: Mapping[str, Mock] = field(default_factory=dict)
+    signatures: Mapping[str, Signature] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+
+
+class _Frontmatter(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    type: Literal["fixed", "agent"] = "fixed"
+    expect: dict[str, Any] = Field(default_factory=dict)
+    error: bool = False
+    tools: list[str] | str = Field(default_factory=list)
+    abort_when: str = ""
+
+
+class _ListedTool(BaseModel):
+    name: str
+    description: str | None = None
+    input_schema: dict[str, Any] = Field(default_factory=dict, alias="inputSchema")
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it can be one part of `mcp__<server>__<tool>`."""
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]+", name)) and "__" not in name
+
+
+def listing(folder: Path) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """The visible entries by name, each with what changes when it is edited."""
+    entries = []
+    try:
+        with os.scandir(folder) as scan:
+            for entry in scan:
+                if not entry.name.startswith("."):
+                    status = entry.stat(follow_symlinks=entry.is_file())
+                    entries.append((entry.name, (status.st_ino, status.st_size, status.st_ctime_ns)))
+    except OSError as error:
+        raise LoadError(Problem(path=folder, message=f"cannot be read: {error.strerror}")) from None
+    return tuple(sorted(entries))
+
+
+def read_server_folder(folder: Path) -> ServerFolder:
+    """Parsed once for all the cases that share it, and again after an edit."""
+    return _read_version(folder, listing(folder))
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_version(folder: Path, entries: tuple[tuple[str, object], ...]) -> ServerFolder:
+    problems: list[Problem] = []
+    mocks: dict[str, Mock] = {}
+    signatures: dict[str, Signature] = {}
+    for path in (folder / name for name, _ in entries):
+        try:
+            if path.name.lower() == TOOLS_FILE:
+                signatures = _read_signatures(path)
+            elif path.suffix.lower() == ".md" and path.stem in mocks:
+                message = f"{mocks[path.stem].path.name} answers the same tool; keep one of the two"
+                problems.append(Problem(path=path, message=message))
+            elif path.suffix.lower() == ".md" and not path.is_dir():
+                mocks[path.stem] = _read_mock(path, problems)
+        except LoadError as error:
+            problems += error.problems
+    shared = mocks.pop(SERVER_FILE, None)
+    return ServerFolder(
+        path=folder, shared=shared, mocks=mocks, signatures=signatures, problems=tuple(problems)
+    )
+
+
+def _read_mock(path: Path, problems: list[Problem]) -> Mock:
+    if not is_plain_name(path.stem):
+        problems.append(Problem(path=path, message=f"name the file after its tool, with only {NAME_RULE}"))
+    elif path.stem.lower() == "readme":
+        message = f"this is served as a tool called {path.stem}; move it up into mocks/"
+        problems.append(Problem(path=path, message=message, severity="warning"))
+    document = read_markdown(path)
+    guards = read_guards(document, problems)
+    for offset, message, severity in template.mistakes(document.body, path.parent):
+        line = (document.body_line or 1) + document.body.count("\n", 0, offset)
+        problems.append(Problem(path=path, line=line, message=message, severity=severity))
+    header = document.validate(_Frontmatter)
+    listed = [header.tools] if isinstance(header.tools, str) else header.tools
+    problems += _conflicts(document, header, listed)
+    return Mock(
+        path=path,
+        file_hash=hash_file(path),
+        type=header.type,
+        body=document.body,
+        tools=tuple(listed) if path.stem == SERVER_FILE else (path.stem,),
+        guards=guards,
+        error=header.error,
+        abort_when=header.abort_when.strip() or None,
+    )
+
+
+def _conflicts(document: Document, header: _Frontmatter, tools: list[str]) -> list[Problem]:
+    is_shared, is_agent, keys = document.path.stem == SERVER_FILE, header.type == "agent", document.data
+    odd_name = next((name for name in tools if not is_plain_name(name)), None)
+    checks = [
+        (
+            is_agent and not document.body,
+            "type",
+            "an agent mock has no body; describe the server below the `---`",
+        ),
+        (
+            is_agent and "error" in keys,
+            "error",
+            "`error` is for fixed mocks; say in the body when a call fails",
+        ),
+        (
+            not is_agent and "abort_when" in keys,
+            "abort_when",
+            "`abort_when` is for agent mocks; add `type: agent`, or check the input with `expect`",
+        ),
+        (
+            not is_shared and "tools" in keys,
+            "tools",
+            "this file answers only the tool that it is named after; remove `tools`, or call it _server.md",
+        ),
+        (is_shared and not is_agent, "type", "add `type: agent`, or move a fixed answer to <tool>.md"),
+        (is_shared and not tools, "tools", "list the tools that it answers, as in `tools: [search, fetch]`"),
+        (is_shared and odd_name is not None, "tools", f"{odd_name!r} is no tool name; use only {NAME_RULE}"),
+        (
+            is_shared and len(tools) > 1 and "expect" in keys,
+            "expect",
+            "`expect` would hold for every tool in `tools`; move it to the <tool>.md that it is for",
+        ),
+    ]
+    return [document.problem(message, key) for failed, key, message in checks if failed]
+
+
+def _read_signatures(path: Path) -> dict[str, Signature]:
+    document = read_json(path, limit_bytes=TOOLS_LIMIT_BYTES)
+    reply = document.data if isinstance(document.data, dict) else {}
+    keys = ["tools"]
+    if "tools" not in reply and isinstance(reply.get("result"), dict):  # still in its JSON-RPC envelope
+        reply, keys = reply["result"], ["result", "tools"]
+    if "tools" not in reply:
+        shape = '{"tools": [{"name": …, "description": …, "inputSchema": …}]}'
+        raise LoadError(document.problem(f"save the server's reply to tools/list here: {shape}"))
+    signatures = {}
+    for index, tool in enumerate(document.validate(list[_ListedTool], *keys)):
+        flaw = None
+        if message := _schema_flaw(tool.input_schema):
+            message = f"Claude Code would not offer {tool.name}: in its inputSchema, {message}"
+            flaw = document.problem(message, *keys, index, "inputSchema")
+        description = tool.description or ""
+        schema = {"type": "object", **tool.input_schema}
+        signatures[tool.name] = Signature(description=description, input_schema=schema, flaw=flaw)
+    return signatures
+
+
+def _schema_flaw(schema: Mapping[str, Any]) -> str | None:
+    required = schema.get("required", [])
+    if schema.get("type", "object") != "object":
+        return 'set "type": "object"'
+    if not isinstance(schema.get("properties", {}), dict):
+        return 'make "properties" an object'
+    if not (isinstance(required, list) and all(isinstance(name, str) for name in required)):
+        return 'make "required" a list of names'
+    return None

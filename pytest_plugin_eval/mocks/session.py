@@ -1,0 +1,194 @@
+"""The mocks of one run: what they answer, and what they remember."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.run import MockCall
+from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.mocks import playing, recordings, serving
+from pytest_plugin_eval.mocks.expect import violation
+from pytest_plugin_eval.mocks.files import Mock
+from pytest_plugin_eval.mocks.mock_set import MockServer, MockSet
+from pytest_plugin_eval.mocks.recordings import Answer, Exchange, Recording
+from pytest_plugin_eval.mocks.template import TemplateError, render
+from pytest_plugin_eval.mocks.values import well_formed
+
+AGENT_CALLS_PER_TURN = 4
+_OVER = ("the run is over", True)
+
+
+class MockSession:
+    """Serves the mocks, to whoever has `config`, while it is open.
+
+    `ask(system, user, full tool name)` makes one model call and returns its text and cost. `stop` kills the
+    run: after an abort or a failure, and never once the session is closed.
+    """
+
+    def __init__(
+        self,
+        mock_set: MockSet,
+        *,
+        max_turns: int,
+        ask: Callable[[str, str, str], tuple[str, float]],
+        model: str | None,
+        stop: Callable[[], None],
+    ) -> None:
+        self.config: dict[str, Any] = {}
+        self.calls: list[MockCall] = []
+        self.aborted: dict[str, str] | None = None
+        self.failure: NotMeasuredError | UserError | None = None
+        self.cost_usd = 0.0
+        self._mock_set = mock_set
+        self._budget = AGENT_CALLS_PER_TURN * max_turns
+        self._ask = ask
+        self._model = model
+        self._stop = stop
+        self._history: dict[str, list[Exchange]] = {server.name: [] for server in mock_set.servers}
+        # An answer depends on the ones before it, so each server's agent takes one call at a time.
+        self._turns = {server.name: threading.Lock() for server in mock_set.servers}
+        self._asking_since: dict[str, float] = {}
+        self._recordings: list[Recording] = []
+        self._agent_calls = self._hits = self._misses = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._serving = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        endpoints = [
+            serving.Endpoint(server=server, call=functools.partial(self._call, server))
+            for server in self._mock_set.servers
+        ]
+        self.config = self._serving.enter_context(serving.serve(endpoints))
+        self._opened_at = time.monotonic()
+        return self
+
+    def __exit__(self, exception_type: object, *exc_info: object) -> None:
+        self._serving.close()
+        with self._lock:
+            now = time.monotonic()
+            waited = now - min(self._asking_since.values(), default=now)
+            # A run that spent most of its time waiting for our model has not used up a time limit of its own.
+            if waited > (now - self._opened_at) / 2 and not (self._is_over or exception_type):
+                message = f"an agent mock's model had not answered after {waited:.0f} s"
+                self.failure = NotMeasuredError(Ending.API_ERROR, message)
+            self._closed.set()
+
+    def summary(self, called: Iterable[str] = ()) -> dict[str, Any] | None:
+        """The run's `mocks` in the JSON result. For `called`, see `MockSet.idle_summary`."""
+        summary = self._mock_set.idle_summary(called)
+        if summary:
+            summary["calls"] |= {
+                "total": len(self.calls),
+                "errors": sum(call.is_error for call in self.calls),
+                "costUsd": self.cost_usd,
+                "replay": {"hits": self._hits, "misses": self._misses},
+            }
+        return summary
+
+    def recordings(self) -> list[Recording]:
+        """The answers that a model gave in this run."""
+        return list(self._recordings)
+
+    @property
+    def _is_over(self) -> bool:
+        return bool(self.aborted or self.failure) or self._closed.is_set()
+
+    def _call(self, server: MockServer, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+        """The result's text, and whether it is an error."""
+        mock = server.mocks[tool]
+        try:
+            answer = self._answer(server, mock, tool, arguments)
+        except Exception as error:  # whatever went wrong, the agent must not take it for the tool's result
+            self._fail(error, mock)
+        else:
+            if result := self._deliver(server, tool, arguments, answer):
+                return result
+        # Killing takes a moment, in which any reply would buy the model another turn.
+        self._closed.wait()
+        return _OVER
+
+    def _deliver(
+        self, server: MockServer, tool: str, arguments: dict[str, Any], answer: Answer
+    ) -> tuple[str, bool] | None:
+        aborts, is_error = answer.verdict == "abort", answer.verdict == "tool_error"
+        output = "" if aborts else well_formed(answer.output)
+        with self._lock:
+            if self._is_over:
+                return None
+            call = MockCall(tool=server.full_name(tool), input=arguments, output=output, is_error=is_error)
+            self.calls.append(call)
+            if not aborts:
+                return output, is_error
+            reason = well_formed(" ".join(answer.output.split()))
+            self.aborted = {"server": server.name, "tool": tool, "reason": reason}
+            self._stop()
+        return None
+
+    def _fail(self, error: Exception, mock: Mock) -> None:
+        if not isinstance(error, NotMeasuredError | UserError):
+            error = UserError(f"{shown_path(mock.path)} could not answer: {error!r}")
+        with self._lock:
+            if not self._is_over:
+                self.failure = error
+                self._stop()
+
+    def _answer(self, server: MockServer, mock: Mock, tool: str, arguments: dict[str, Any]) -> Answer:
+        if reason := violation(mock.guards, arguments):
+            return Answer("abort", reason)
+        if mock.type == "agent":
+            with self._turns[server.name]:
+                answer = self._play(server, mock, tool, arguments)
+                self._history[server.name].append(Exchange(tool=tool, input=arguments, answer=answer))
+                return answer
+        try:
+            return Answer(
+                "tool_error" if mock.error else "ok", render(mock.body, arguments, mock.path.parent)
+            )
+        except TemplateError as error:
+            return Answer("tool_error", str(error))
+
+    def _play(self, server: MockServer, mock: Mock, tool: str, arguments: dict[str, Any]) -> Answer:
+        with self._lock:
+            self._agent_calls += 1
+            if self._agent_calls > self._budget or self._is_over:
+                limit = f"{self._budget} calls ({AGENT_CALLS_PER_TURN} × max_turns)"
+                return Answer("abort", f"the run went over the agent mocks' budget of {limit}")
+        try:
+            instructions = render(mock.body, arguments, mock.path.parent)
+        except TemplateError as error:
+            self._count(hit=False)
+            return Answer("tool_error", str(error))
+        history = self._history[server.name]
+        path = recordings.replay_path(mock, tool, arguments, instructions, history)
+        answer = recordings.replayed(path)
+        self._count(hit=answer is not None)
+        if answer is None:
+            system = playing.system_prompt(server.name, instructions, mock.abort_when)
+            reply = self._ask_model(server, tool, system, playing.call_prompt(tool, arguments, history))
+            answer = playing.read_reply(reply, may_abort=mock.abort_when is not None)
+            self._recordings.append(recordings.record(path, arguments, answer, self._model))
+        return answer
+
+    def _ask_model(self, server: MockServer, tool: str, system: str, user: str) -> str:
+        cost = 0.0
+        with self._lock:
+            self._asking_since[server.name] = time.monotonic()
+        try:
+            reply, cost = self._ask(well_formed(system), well_formed(user), server.full_name(tool))
+            return reply
+        finally:
+            with self._lock:
+                self.cost_usd += cost
+                del self._asking_since[server.name]
+
+    def _count(self, *, hit: bool) -> None:
+        with self._lock:
+            self._hits += hit
+            self._misses += not hit

@@ -1,0 +1,60 @@
+"""A call's input: reaching into it, and writing its parts as JavaScript does."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Final
+
+from pytest_plugin_eval import javascript
+
+MISSING: Final = object()
+_SHOWN_CHARACTERS = 200
+
+
+def lookup(value: Any, path: str) -> Any:
+    """What a dotted path such as `labels.0.name` leads to, or `MISSING`."""
+    for step in path.split("."):
+        if isinstance(value, dict):
+            value = value.get(step, MISSING)
+        elif isinstance(value, list) and step.isascii() and step.isdigit() and float(step) < len(value):
+            value = value[int(float(step))]
+        else:
+            return MISSING
+    return value
+
+
+def is_scalar(value: object) -> bool:
+    return isinstance(value, str | int | float)
+
+
+def as_text(value: object) -> str:
+    """A string as it is, anything else as compact JSON."""
+    return value if isinstance(value, str) else compact(value)
+
+
+def compact(value: object) -> str:
+    text = json.dumps(value)
+    # The engine takes 80 ms to start, and these are spelled alike in both languages.
+    alike = value is None or (isinstance(value, int) and abs(value) < 2**53)
+    return text if alike else javascript.compact(text)
+
+
+def canonical(value: object) -> str:
+    """Compact JSON that does not depend on the order in which keys were written."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+        return "{" + ",".join(f"{compact(key)}:{canonical(value[key])}" for key in keys) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    return compact(value)
+
+
+def shown(value: object) -> str:
+    """For a message."""
+    text = "(missing)" if value is MISSING else compact(value)
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def well_formed(text: str) -> str:
+    """With U+FFFD for each half of a surrogate pair that stands alone, which UTF-8 cannot hold."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
