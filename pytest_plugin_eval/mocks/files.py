@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pytest_plugin_eval.agent.plugin_files import hash_file
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.mocks import template
 from pytest_plugin_eval.mocks.expect import Guard, read_guards
@@ -29,7 +28,7 @@ class Mock:
     """A Markdown file that answers calls."""
 
     path: Path
-    file_hash: str
+    source: str  # the whole file, with any BOM
     type: Literal["fixed", "agent"]
     body: str
     tools: tuple[str, ...]
@@ -134,7 +133,7 @@ def _read_mock(path: Path, problems: list[Problem]) -> Mock:
     problems += _conflicts(document, header, listed)
     return Mock(
         path=path,
-        file_hash=hash_file(path),
+        source=path.read_bytes().decode(errors="replace"),
         type=header.type,
         body=document.body,
         tools=tuple(listed) if path.stem == SERVER_FILE else (path.stem,),

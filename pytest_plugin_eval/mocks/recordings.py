@@ -55,14 +55,9 @@ def replay_path(
         canonical([each.tool, canonical(each.input), each.answer.verdict, each.answer.output])
         for each in history
     )
-    parts = [
-        folder.name,
-        tool,
-        canonical(arguments),
-        mock.file_hash[:16],
-        _hash(instructions),
-        _hash(earlier),
-    ]
+    # A checkout with Windows line ends finds the same recordings.
+    source, body = (_hash(text.replace("\r\n", "\n")) for text in (mock.source, instructions))
+    parts = [folder.name, tool, canonical(arguments), source[:16], body, _hash(earlier)]
     return replay_folder(folder) / f"{tool}-{_hash(' '.join(parts))}.json"
 
 

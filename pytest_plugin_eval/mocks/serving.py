@@ -68,12 +68,6 @@ class _Host:
             raise UserError(f"mocks need a port on 127.0.0.1, and none could be opened: {error}") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self._manager = StreamableHTTPSessionManager(
-            Server("mock", on_list_tools=_list_tools, on_call_tool=_call_tool),
-            json_response=True,
-            stateless=True,
-            max_request_body_size=_REQUEST_LIMIT_BYTES,
-        )
         config = uvicorn.Config(
             self._route,
             interface="asgi3",
@@ -90,6 +84,12 @@ class _Host:
         thread.start()
 
     async def _run(self, config: uvicorn.Config) -> None:
+        self._manager = StreamableHTTPSessionManager(
+            Server("mock", on_list_tools=_list_tools, on_call_tool=_call_tool),
+            json_response=True,
+            stateless=True,
+            max_request_body_size=_REQUEST_LIMIT_BYTES,
+        )
         async with self._manager.run():
             await uvicorn.Server(config).serve([self._socket])
 
@@ -107,9 +107,9 @@ _host = functools.cache(_Host)
 
 def _silence(thread: threading.Thread) -> None:
     """Drop the libraries' records from this thread alone: the user's tests may use them too."""
-    for name, logger in list(logging.root.manager.loggerDict.items()):
-        if isinstance(logger, logging.Logger) and name.partition(".")[0] in ("mcp", "uvicorn", "asyncio"):
-            logger.addFilter(lambda record: record.thread != thread.ident)
+    of_mcp = [name for name in list(logging.root.manager.loggerDict) if name.startswith("mcp.")]
+    for name in [*of_mcp, "asyncio", "uvicorn.access", "uvicorn.error"]:
+        logging.getLogger(name).addFilter(lambda record: record.thread != thread.ident)
 
 
 def _endpoint(context: ServerRequestContext[Any]) -> Endpoint:

@@ -41,12 +41,14 @@ def compact(value: object) -> str:
 
 def canonical(value: object) -> str:
     """Compact JSON that does not depend on the order in which keys were written."""
+    return compact(_sorted(value))
+
+
+def _sorted(value: object) -> object:
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
-        return "{" + ",".join(f"{compact(key)}:{canonical(value[key])}" for key in keys) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(canonical, value)) + "]"
-    return compact(value)
+        return {key: _sorted(value[key]) for key in keys}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
 
 
 def shown(value: object) -> str:
