@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.mocks import template
 from pytest_plugin_eval.mocks.expect import Guard, read_guards
+from pytest_plugin_eval.mocks.values import well_formed
 from pytest_plugin_eval.suite.reading import Document, read_json, read_markdown
 
 SERVER_FILE = "_server"
@@ -194,7 +196,7 @@ def _read_signatures(path: Path) -> dict[str, Signature]:
         if message := _schema_flaw(tool.input_schema):
             message = f"Claude Code would not offer {tool.name}: in its inputSchema, {message}"
             flaw = document.problem(message, *keys, index, "inputSchema")
-        description = tool.description or ""
+        description = well_formed(tool.description or "")
         schema = {"type": "object", **tool.input_schema}
         signatures[tool.name] = Signature(description=description, input_schema=schema, flaw=flaw)
     return signatures
@@ -208,4 +210,8 @@ def _schema_flaw(schema: Mapping[str, Any]) -> str | None:
         return 'make "properties" an object'
     if not (isinstance(required, list) and all(isinstance(name, str) for name in required)):
         return 'make "required" a list of names'
+    try:
+        to_json([[[[schema]]]])  # as deep as it lies in the reply to tools/list
+    except ValueError:
+        return "take out any lone \\ud800 to \\udfff escape, and any nesting that is hundreds of levels deep"
     return None

@@ -130,6 +130,7 @@ def test_a_case_overrides_file_by_file(tmp_path):
             listed(ok={"inputSchema": {"type": "string"}}),
             "_tools.json:5: Claude Code would not offer ok",
         ),
+        ("_tools.json", listed(ok={"inputSchema": {"title": "\ud83d"}}), "lone \\ud800"),
         ("../my server/t.md", "", "rename it to my_server"),
         ("../plugin_demo_tracker/t.md", "", "mocks the same server"),
     ],

@@ -51,6 +51,13 @@ def test_fixed_answers_are_served_and_counted(tmp_path, caplog):
     assert not caplog.records
 
 
+def test_a_description_cut_inside_an_emoji_is_still_listed(tmp_path):
+    files = {"t.md": "", "_tools.json": {"tools": [{"name": "t", "description": "cut \ud83d"}]}}
+    with open_session(load(tmp_path, of_tracker(files))) as session:
+        _, result = post(session.config["mcpServers"]["plugin:demo:tracker"], "tools/list", {})
+    assert result["tools"] == [{"name": "t", "description": "cut \ufffd", "inputSchema": {"type": "object"}}]
+
+
 def test_only_its_own_run_reaches_a_mock_and_only_while_it_lasts(tmp_path):
     first = open_session(load(tmp_path / "a", {"mocks/one/t.md": "1"}))
     second = open_session(load(tmp_path / "b", {"mocks/two/t.md": "2"}))
