@@ -1,25 +1,15 @@
 """Keeps every test away from the developer's credentials and configuration."""
 
-import os
-
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Model, Project  # noqa: E402  (only now are its asserts rewritten)
-
-_AMBIENT_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "EVAL_", "XDG_", "PYTEST_ADDOPTS")
+from harness import Model, Project, seal  # noqa: E402  (only now are its asserts rewritten)
 
 
 @pytest.fixture(autouse=True)
 def _sealed_environment(monkeypatch, tmp_path_factory):
-    for name in list(os.environ):
-        if name.startswith(_AMBIENT_PREFIXES) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
-    # A test that forgets its scripted model finds a closed port on loopback.
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    seal(monkeypatch, tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture

@@ -15,8 +15,20 @@ from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedA
 REPOSITORY = Path(__file__).parent.parent
 CLAUDE = Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
 SKILL_DESCRIPTION = "Greets people in the house style"
+_AMBIENT_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "EVAL_", "XDG_", "PYTEST_ADDOPTS")
 HANG = Reply(blocks=[], delay_seconds=600)
 JUDGE = ("--eval-judge-model", "claude-haiku-4-5")
+
+
+def seal(monkeypatch, home):
+    """No ambient credentials or configuration, and a throwaway home."""
+    for name in list(os.environ):
+        if name.startswith(_AMBIENT_PREFIXES) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+    # Whatever forgets its scripted model finds a closed port on loopback.
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
 
 
 def has_plugin(request):
@@ -73,7 +85,9 @@ class Model:
 
 
 def slowly(text, seconds):
-    return replace(Reply(blocks=list(say(text).blocks), input_tokens=1000, output_tokens=100), delay_seconds=seconds)
+    return replace(
+        Reply(blocks=list(say(text).blocks), input_tokens=1000, output_tokens=100), delay_seconds=seconds
+    )
 
 
 @dataclass
@@ -112,7 +126,9 @@ class Project:
         self.model = model
         self.env = {"ANTHROPIC_BASE_URL": model.api.url, "ANTHROPIC_API_KEY": DUMMY_KEY}  # None unsets
         self.write(".claude-plugin/plugin.json", {"name": "demo", "version": "1.0.0"})
-        self.write("skills/greet/SKILL.md", f"---\nname: greet\ndescription: {SKILL_DESCRIPTION}\n---\nSay hello.\n")
+        self.write(
+            "skills/greet/SKILL.md", f"---\nname: greet\ndescription: {SKILL_DESCRIPTION}\n---\nSay hello.\n"
+        )
         self._known_results = set()
 
     def write(self, path, content):
@@ -146,7 +162,9 @@ class Project:
             # Each would add to the start-up of every test.
             "PYTHONDONTWRITEBYTECODE": None,
             "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
-            **dict.fromkeys(name for name in os.environ if name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT"))),
+            **dict.fromkeys(
+                name for name in os.environ if name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT"))
+            ),
             **self.env,
         }
         return {name: value for name, value in env.items() if value is not None}
@@ -165,12 +183,14 @@ class Project:
         )
 
     def start_pytest(self, *arguments, trust=True, cwd=None):
-        return self.start(sys.executable, "-m", "pytest", *["--eval-trust-plugin"] * trust, *arguments, cwd=cwd)
+        return self.start(
+            sys.executable, "-m", "pytest", *["--eval-trust-plugin"] * trust, *arguments, cwd=cwd
+        )
 
-    def finish(self, process):
+    def finish(self, process, timeout=120):
         with process:
             try:
-                stdout, stderr = process.communicate(timeout=120)
+                stdout, stderr = process.communicate(timeout=timeout)
             finally:
                 process.kill()
         new = max(self._results() - self._known_results, default=None)
@@ -190,11 +210,15 @@ class Project:
         return self.finish(self.start(Path(sys.executable).with_name("plugin-eval"), *arguments, cwd=cwd))
 
     def reference(self, *arguments):
-        return self.finish(self.start(CLAUDE, "plugin", "eval", ".", "--trust-plugin", "--no-publish", *arguments))
+        return self.finish(
+            self.start(CLAUDE, "plugin", "eval", ".", "--trust-plugin", "--no-publish", *arguments)
+        )
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True, text=True)
+        done = subprocess.run(
+            ["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True, text=True
+        )
         return done.stdout
 
     def _results(self):

@@ -58,7 +58,7 @@ def _value(option: Option, config: pytest.Config, given: argparse.Namespace) -> 
         source, base = f"{config.inipath or '-o'}: {option.key}", (config.inipath or base / "-").parent
         try:
             value = config.getini(option.key)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, pytest.UsageError) as error:
             raise UserError(f"{source}: {error}") from None
         if option.name == "mocks" and value == "off":
             raise UserError(f"{source}: real servers start only from the command line; pass --eval-mocks off")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import pytest
@@ -42,8 +43,19 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
     else:
         from pytest_plugin_eval.adapter.control import Control
 
+        _check_remote_workers(config)
         control = Control(config, scope, machine, interruptions)
         register(control, "plugin-eval-control")
         ledger = control.ledger
     name, count = worker.get("workerid", "main"), worker.get("workercount", 1)
     register(Running(scope, machine, ledger, interruptions, worker=name, workers=count), RUNNING)
+
+
+def _check_remote_workers(config: pytest.Config) -> None:
+    """xdist answers this with an internal error."""
+    is_remote = any("socket=" in spec or "ssh=" in spec for spec in config.getoption("tx", None) or ())
+    relative = [path for path in config.option.file_or_dir if not os.path.isabs(path)]
+    if is_remote and relative:
+        raise pytest.UsageError(
+            f"xdist cannot pass the path {relative[0]} to a remote worker; write -o testpaths={relative[0]} instead"
+        )

@@ -31,6 +31,7 @@ def fingerprint(
 ) -> dict[str, str]:
     case = job.case
     behaviour = environment.affecting_answers(env)
+    models = {name: behaviour.pop(name) for name in list(behaviour) if name.endswith("_MODEL")}
     own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
     endpoint = {
         name: value
@@ -41,7 +42,7 @@ def fingerprint(
         "prompt": (case.prompt, case.append_system_prompt),
         "limits": (case.max_turns, case.timeout_seconds, case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
-        "model": job.model or env.get("ANTHROPIC_MODEL"),
+        "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
         "endpoint": None if job.script else (endpoint, credentials and credentials.label),
         "Claude Code version": claude_version,
         "environment": behaviour,

@@ -20,6 +20,7 @@ _NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", "
 _OUR_OUTPUT = re.compile(
     rb'\A\{\s*"schemaVersion": ?1,\s*"claudeVersion"|<meta name="generator" content="pytest-plugin-eval'
 )
+_PYTESTS_OUTPUT = re.compile(rb'<testsuites name="pytest tests"|<title id="head-title">')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,10 +88,13 @@ def _holds_evals(name: str, children: set[str]) -> bool:
 
 
 def _is_our_output(path: Path) -> bool:
-    if path.suffix not in (".json", ".html"):
+    if path.suffix not in (".json", ".html", ".xml"):
         return False
     with path.open("rb") as file:
-        return bool(_OUR_OUTPUT.search(file.read(2000)))
+        head = file.read(2000)
+    if _PYTESTS_OUTPUT.search(head):  # a skill may ship one as an example
+        return not any((folder / "SKILL.md").exists() for folder in path.parents)
+    return bool(_OUR_OUTPUT.search(head))
 
 
 def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str | None:

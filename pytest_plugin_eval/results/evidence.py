@@ -82,16 +82,16 @@ class Packer:
             run.files.before,
             run.files.after,
         )
+        stored_trace = trace.encode(errors="replace") + b"\n" * bool(trace)
         record = {
             "format": FORMAT_VERSION,
+            "trace_hash": digest(stored_trace),
             **safe_facts,
             "redacted": not unchanged,
             # By hash too, so that what a scaffold makes is listed once and not once a run.
             "files_before": add(json.dumps(before, sort_keys=True).encode()) if before else None,
         }
-        return Packed(
-            record=record, trace=trace.encode(errors="replace") + b"\n" * bool(trace), contents=contents
-        )
+        return Packed(record=record, trace=stored_trace, contents=contents)
 
 
 def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Run:

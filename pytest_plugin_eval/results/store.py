@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_plugin_eval.agent.ending import Arm, Ending
-from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER
+from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER, hash_file
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.results import evidence
 from pytest_plugin_eval.results.evidence import Record
@@ -117,12 +117,12 @@ class Store:
     def adopt(self, slot: Slot, case_name: str, source: Path) -> Path:
         """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""
         record = evidence.read_record(source)
+        _check(source / evidence.TRACE_FILE, record["trace_hash"])
         if source.parents[2] == self.folder:
             return source
         for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
-            _share(
-                *(evidence.content_path(folder, content_hash) for folder in (source.parents[2], self.folder))
-            )
+            _check(content := evidence.content_path(source.parents[2], content_hash), content_hash)
+            _share(content, evidence.content_path(self.folder, content_hash))
         run_folder = self.new_run_folder(slot, case_name)
         for name in (evidence.TRACE_FILE, VERDICTS_FILE):
             if name == evidence.TRACE_FILE or (source / name).exists():
@@ -155,6 +155,11 @@ def check_writable(path: Path) -> None:
 
 def unwritable(path: Path, error: OSError) -> UserError:
     return UserError(f"cannot write to {path}: {error.strerror}; make room or choose another place")
+
+
+def _check(path: Path, content_hash: str) -> None:
+    if hash_file(path) != content_hash:
+        raise ValueError(f"{path} is not as it was stored")
 
 
 def _share(source: Path, target: Path) -> None:

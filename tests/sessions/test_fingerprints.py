@@ -1,0 +1,122 @@
+"""A change to any input of a run changes its fingerprint, and nothing else does."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+from harness import CLAUDE, regex
+
+from pytest_plugin_eval.agent.binary import Claude
+from pytest_plugin_eval.agent.credentials import Credentials
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.loading import entries_in
+
+CONTEXT = {"context": {"scaffold_script": "setup.sh", "history_file": "history.jsonl", "add_dirs": ["data"]}}
+COMMIT = "git init -q; echo 1 > a; git add .; git commit -qm First"
+
+
+def history(text):
+    return f'{{"type":"user","uuid":"1","parentUuid":null,"message":{{"role":"user","content":"{text}"}}}}\n'
+
+
+class Inputs:
+    def __init__(self, project, monkeypatch):
+        self.project, self.write, self.setenv = project, project.write, monkeypatch.setenv
+        self.settings, self.version, self.login = Settings(scaffold=True), "2.1.358", "API key"
+        self.case()
+        self.write("evals/c/setup.sh", COMMIT)
+        self.write("evals/c/history.jsonl", history("Earlier"))
+        self.write("evals/c/data/a.txt", "a")
+        self.write("evals/mocks/shop/get.md", "{{file:fixtures/{input.id}.txt}}")
+        self.write("evals/mocks/shop/fixtures/1.txt", "one")
+
+    def case(self, prompt="Hi.", **fields):
+        self.project.case("c", prompt, yaml=CONTEXT, **fields)
+
+    def choose(self, **settings):
+        self.settings = replace(self.settings, **settings)
+
+    def fingerprint(self):
+        root = self.project.root
+        file = root / "evals/c/prompt.md"
+        case = entries_in(file, Discovery(self.settings, root).suite_at(file))[0].load()
+        planner = Planner(self.settings, [root / "page.html"])
+        claude = Claude(path=CLAUDE, version=self.version)
+        with contextlib.closing(Runner(claude, lambda: Credentials(label=self.login))) as runner:
+            return runner.prepare(
+                planner.job(planner.ungraded("c", case), "with", runner.supervisor.folder)
+            ).fingerprint
+
+
+@pytest.fixture
+def inputs(project, monkeypatch):
+    return Inputs(project, monkeypatch)
+
+
+CHANGES = [
+    ("prompt", lambda it: it.case("Hello.")),
+    ("prompt", lambda it: it.case(append_system_prompt="Be brief.")),
+    ("limits", lambda it: it.case(max_turns=3)),
+    ("limits", lambda it: it.case(timeout_seconds=30)),
+    ("grants", lambda it: it.case(allowed_tools=["Read"])),
+    ("grants", lambda it: it.case(disallowed_tools=["Grep"])),
+    ("grants", lambda it: it.choose(allow_tools=("Bash(ls *)",))),
+    ("model", lambda it: it.choose(model="sonnet")),
+    ("model", lambda it: it.case(model="sonnet")),
+    ("model", lambda it: it.setenv("ANTHROPIC_MODEL", "sonnet")),
+    ("model", lambda it: it.setenv("ANTHROPIC_DEFAULT_OPUS_MODEL", "claude-opus-4-8")),
+    ("endpoint", lambda it: it.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:10")),
+    ("endpoint", lambda it: setattr(it, "login", "Claude Code login")),
+    ("Claude Code version", lambda it: setattr(it, "version", "2.1.359")),
+    ("environment", lambda it: it.setenv("MAX_THINKING_TOKENS", "0")),
+    ("EVAL_* values", lambda it: it.setenv("EVAL_REGION", "eu")),
+    ("EVAL_* values", lambda it: it.case(env={"EVAL_REGION": "eu"})),
+    ("mocks", lambda it: it.write("evals/mocks/shop/fixtures/1.txt", "uno")),
+    ("mocks", lambda it: it.write("evals/c/mocks/shop/get.md", "mine")),
+    ("history", lambda it: it.write("evals/c/history.jsonl", history("Before"))),
+    ("add_dirs", lambda it: it.write("evals/c/data/a.txt", "b")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; echo 2 > a")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; chmod +x a")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; mkdir empty")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; echo x > ~/.toolrc")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; git checkout -qb topic")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; git rm -q --cached a")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} -m Why")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} --date 2020-01-01T00:00")),
+    ("plugin", lambda it: it.write("skills/greet/reference.md", "More.")),
+    ("plugin", lambda it: it.write("skills/evals/SKILL.md", "A skill may have this name.")),
+    ("plugin", lambda it: (it.project.root / "skills/greet/SKILL.md").chmod(0o755)),
+]
+
+
+@pytest.mark.parametrize(("kind", "change"), CHANGES)
+def test_a_changed_input_misses(inputs, kind, change):
+    before = inputs.fingerprint()
+    change(inputs)
+    assert [name for name, value in inputs.fingerprint().items() if value != before[name]] == [kind]
+
+
+def test_graders_caches_outputs_and_keys_are_no_input(inputs):
+    before = inputs.fingerprint()
+    inputs.case(graders={"greets": regex("other")}, tags=["x"], runs=5)
+    inputs.write("evals/c/setup.sh", f"# A comment.\n{COMMIT}")
+    for path in (
+        ".git/HEAD",
+        ".pytest_cache/v/x",
+        "hooks/__pycache__/a.pyc",
+        "page.html",
+        "out/stored-runs.jsonl",
+    ):
+        inputs.write(path, "x")
+    inputs.write("skills/greet/evals/evals.json", "{}")
+    inputs.write("earlier.json", '{\n  "schemaVersion": 1,\n  "claudeVersion": "2.1.358"}')
+    inputs.write(
+        "junit.xml", '<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"></testsuites>'
+    )
+    inputs.setenv("ANTHROPIC_API_KEY", "another-dummy-key")
+    inputs.setenv("CLAUDE_CODE_MAX_RETRIES", "1")
+    inputs.choose(threshold=0.5, judge_model="sonnet")
+    assert inputs.fingerprint() == before

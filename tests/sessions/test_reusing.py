@@ -1,0 +1,130 @@
+"""Nothing is paid for twice, and no stale run passes for a fresh one."""
+
+import json
+import shlex
+import shutil
+
+from harness import JUDGE, has_plugin, llm, regex
+
+from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.scripted.api import Failure
+
+
+def reused(outcome, arm, name=None):
+    return ["reusedFrom" in run for run in outcome.case(name)["arms"][arm]]
+
+
+def test_by_default_only_the_baseline_is_reused_each_run_once_and_for_a_week(project, model):
+    project.case("greet", runs=2)
+    first = project.evals().expect(0)
+    model.forget()
+    project.write("skills/greet/notes.md", "An edit.")
+    project.evals("--collect-only", "--eval-runs", "3").expect(
+        0, "6 runs, 2 can be reused, 0 judge calls", "cost $0.02"
+    )
+    second = project.evals("--eval-runs", "3", "-n", "2").expect(0, "reused from")
+    assert (reused(second, "with"), reused(second, "without")) == ([False] * 3, [True, True, False])
+    assert sorted(map(has_plugin, model.runs)) == [False, True, True, True]
+    assert second.json["costUsd"] == first.json["costUsd"]  # four new runs each
+    assert "reused" in (second.folder / "report.html").read_text()
+
+    for index in project.root.glob("evals/results/*/stored-runs.jsonl"):
+        lines = [
+            {**json.loads(line), "started_at": "2020-01-01T00:00:00.000Z"}
+            for line in index.read_text().splitlines()
+        ]
+        index.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert reused(project.evals("--eval-runs", "1").expect(0), "without") == [False]
+
+
+def test_a_run_that_could_reach_the_network_or_was_scripted_does_not_stand_in(project):
+    project.case("greet")
+    project.write(
+        "evals/greet/script.yaml", {arm: {"turns": [{"say": "hello"}]} for arm in ("with", "without")}
+    )
+    assert project.evals("--eval-scripted").expect(0, "SCRIPTED").json["scripted"]
+    project.evals("--collect-only", "--eval-reuse", "all").expect(0, "0 can be reused", "cost unknown")
+    project.evals("--eval-allow-tools", "WebSearch").expect(0)
+    assert reused(project.evals("--eval-allow-tools", "WebSearch").expect(0), "without") == [False]
+
+
+def test_the_printed_command_resumes_after_an_outage(project, model):
+    project.case("greet", runs=2)
+    project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    model.agent = lambda request: "hello" if len(model.runs) != 3 else Failure(status=500)
+    stopped = project.evals("--eval-reuse=none").expect(2)
+    command = shlex.split(stopped.stdout.partition("To run only what is missing: pytest ")[2].splitlines()[0])
+    del project.env["CLAUDE_CODE_MAX_RETRIES"]
+    resumed = project.pytest(*command).expect(0)
+    assert len(model.runs) == 5
+    assert (reused(resumed, "with"), reused(resumed, "without")) == ([True, False], [True, True])
+
+
+def test_regrade_starts_no_agent_and_asks_the_judge_only_what_is_new(project, model, tmp_path):
+    graders = {
+        "greets": regex("hello"),
+        "file": regex("CARD", target={"source": "file", "path": "a.txt"}),
+        "tone": llm(),
+    }
+    project.case("greet", graders=graders)
+    model.agent = [call("Write", file_path="a.txt", content="CARD"), "hello"]
+    flags = ("--eval-allow-tools", "Write", *JUDGE)
+    first = project.evals(*flags, "--junitxml=junit.xml").expect(0)
+
+    shutil.move(project.root, moved := tmp_path / "another-checkout")
+    project.root = moved
+    model.forget()
+    key = project.env["ANTHROPIC_API_KEY"]
+    project.env["ANTHROPIC_API_KEY"] = None
+    project.markdown("evals/greet/graders/greets.md", regex("goodbye"))
+    second = project.evals(*flags, "--eval-regrade").expect(1)
+    assert not model.agent_requests + model.judge_requests
+    changed = {
+        each["name"]: each.get("previouslyPassed") for each in second.case()["arms"]["with"][0]["graders"]
+    }
+    assert changed == {"greets": True, "file": None, "tone": None}
+    assert second.json["costUsd"] == 0
+    assert "changed" in second.stdout
+
+    shutil.rmtree(moved / "evals/results" / first.folder.name)  # each result stands alone
+    project.env["ANTHROPIC_API_KEY"] = key
+    project.evals(
+        "--eval-allow-tools", "Write", "--eval-judge-model", "claude-sonnet-4-6", "--eval-regrade"
+    ).expect(1)
+    assert (len(model.agent_requests), len(model.judge_requests)) == (0, 4)
+
+    project.write("skills/greet/notes.md", "An edit.")
+    project.evals(*flags, "--eval-regrade").expect(1, "no stored run to grade: the plugin changed")
+    assert not model.agent_requests
+
+
+def test_a_scaffolds_files_are_stored_once_and_its_git_clock_does_not_count(project, model):
+    script = "seq 100000 > big.txt; cp $(dirname $0)/data.txt .; git init -q; git add .; git commit -qm First; sleep 1"
+    project.write("evals/greet/setup.sh", script)
+    project.write("evals/greet/data.txt", "one")
+    project.case("greet", yaml={"context": {"scaffold_script": "setup.sh"}})
+    first = project.evals("--eval-scaffold").expect(0)
+    assert sum(file.stat().st_size > 500_000 for file in first.folder.rglob("*")) == 1
+    second = project.evals("--eval-scaffold", "--eval-reuse", "all", "-n", "2").expect(0)
+    assert len(model.runs) == 2
+    assert Run.load(second.case()["arms"]["with"][0]["tracePath"]).read_text("data.txt") == "one"
+    project.write("evals/greet/data.txt", "two")
+    assert reused(project.evals("--eval-scaffold").expect(0), "without") == [False]
+
+
+def test_damaged_evidence_is_passed_over(project):
+    project.case("greet", runs=2)
+    first = project.evals().expect(0)
+    (first.folder / "runs/greet/without-1/run.json").write_text("{")
+    trace = first.folder / "runs/greet/without-2/trace.jsonl"
+    trace.write_bytes(trace.read_bytes()[:100])
+    with (first.folder / "stored-runs.jsonl").open("a") as index:
+        index.write('{"format": 1, "id')
+    assert reused(project.evals().expect(0), "without") == [False, False]
+
+
+def test_repeat_runs_on_a_worker_send_identical_first_requests(project, model):
+    project.case("greet", runs=2, allowed_tools=["Read"])
+    project.one_arm("--eval-allow-tools", "Bash").expect(0)
+    first, second = ({**request.body, "metadata": None} for request in model.runs)
+    assert first == second
