@@ -1,4 +1,4 @@
-"""Times us and `claude plugin eval` on the same suites: python benchmarks/beside_reference.py [SCENARIO ...]"""
+"""Times us beside `claude plugin eval`: python benchmarks/beside_reference.py [SCENARIO ...]"""
 
 import re
 import shutil

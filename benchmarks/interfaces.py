@@ -56,7 +56,8 @@ def python_cases(project):
 def fixture(project):
     project.write(
         "tests/test_scripted.py",
-        "import pytest\nfrom pytest_plugin_eval import say\n@pytest.mark.parametrize('n', range(20))\n"
+        "import pytest\nfrom pytest_plugin_eval import say\n"
+        "@pytest.mark.parametrize('n', range(20))\n"
         "def test_it(plugin_eval, n):\n    assert plugin_eval.run('Hi', script=[say('hello')]).last_message\n",
     )
     row("20 scripted `plugin_eval` tests", timed(project, lambda: project.start_pytest("tests")))
@@ -100,9 +101,8 @@ def memory(project):
         process = project.start_pytest("evals", "-n", "2", "--eval-reuse", "none", "-qq")
         controller, worker = _peaks(process)
         project.finish(process).expect(0)
-        print(
-            f"| Memory, 24 replies of {size // 1000:,} kB | controller {controller} MB, worker {worker} MB | | | |"
-        )
+        peaks = f"controller {controller} MB, worker {worker} MB"
+        print(f"| Memory, 24 replies of {size // 1000:,} kB | {peaks} | | | |")
 
 
 def _peaks(process):

@@ -134,6 +134,9 @@ class Watch:
             self._halt(NotMeasuredError(Ending.BROKEN, f"the plugin did not load: {'; '.join(problems)}"))
         elif failed:
             self._halt(NotMeasuredError(Ending.BROKEN, f"MCP server {', '.join(failed)} did not start"))
+        elif self._job.mocks and (dropped := sorted(self._job.mocks.tool_names - set(event["tools"]))):
+            message = f"Claude Code did not take the mocked tool {', '.join(dropped)}; check its _tools.json"
+            self._halt(NotMeasuredError(Ending.BROKEN, message))
         elif self.gained_tools:
             names = ", ".join(sorted(self.gained_tools))
             self._halt(NotMeasuredError(Ending.BROKEN, f"Claude Code offered {names}, which was not granted"))

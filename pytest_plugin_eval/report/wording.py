@@ -65,7 +65,8 @@ def mock_calls(run: RunResult) -> str:
     calls = run.mocks.get("calls") if run.mocks else None
     if not calls:
         return ""
-    odd = [f"{calls[key]} {words}" for key, words in _ODD_MOCK_CALLS.items() if calls.get(key)]
+    counts = {**calls, "unmocked": sum(each["count"] for each in calls.get("unmocked") or ())}
+    odd = [f"{counts[key]} {words}" for key, words in _ODD_MOCK_CALLS.items() if counts.get(key)]
     return ", ".join([f"mock calls: {calls.get('total', 0)}", *odd])
 
 

@@ -106,7 +106,7 @@ def test_an_unrelated_run_imports_only_the_entry_modules(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import sys\n"
         "def test_it():\n"
-        "    ours = {name.rpartition('.')[2] for name in sys.modules if name.startswith('pytest_plugin_eval.')}\n"
+        "    ours = {name.split('.')[-1] for name in sys.modules if 'pytest_plugin_eval.' in name}\n"
         "    assert ours == {'adapter', 'entry', 'hooks', 'options'}\n"
         "    assert not {'pydantic', 'yaml', 'anthropic', 'mcp'} & sys.modules.keys()\n"
     )

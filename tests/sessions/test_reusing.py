@@ -99,8 +99,8 @@ def test_regrade_starts_no_agent_and_asks_the_judge_only_what_is_new(project, mo
 
 
 def test_a_scaffolds_files_are_stored_once_and_its_git_clock_does_not_count(project, model):
-    script = "seq 100000 > big.txt; cp $(dirname $0)/data.txt .; git init -q; git add .; git commit -qm First; sleep 1"
-    project.write("evals/greet/setup.sh", script)
+    commit = "git init -q; git add .; git commit -qm First; sleep 1"
+    project.write("evals/greet/setup.sh", f"seq 100000 > big.txt; cp $(dirname $0)/data.txt .; {commit}")
     project.write("evals/greet/data.txt", "one")
     project.case("greet", yaml={"context": {"scaffold_script": "setup.sh"}})
     first = project.evals("--eval-scaffold").expect(0)

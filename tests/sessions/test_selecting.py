@@ -128,7 +128,7 @@ def test_skip_and_xfail_marks_apply_to_whole_cases(project, model):
         "evals/conftest.py",
         "import pytest\n"
         "def pytest_collection_modifyitems(items):\n"
-        "    marks = {'known-bad': pytest.mark.xfail(strict=True), 'skipped': pytest.mark.skip(reason='later')}\n"
+        "    marks = {'known-bad': pytest.mark.xfail(strict=True), 'skipped': pytest.mark.skip}\n"
         "    for item in items:\n"
         "        item.add_marker(marks[item.name])\n",
     )
