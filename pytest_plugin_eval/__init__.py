@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pytest_plugin_eval.grading.judged import assert_baseline, assert_llm
     from pytest_plugin_eval.grading.python import grader
     from pytest_plugin_eval.results.document import Result
-    from pytest_plugin_eval.scripted.script import call, say
+    from pytest_plugin_eval.scripted.script import Turn, call, say
     from pytest_plugin_eval.suite.case import Case
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "Result",
     "Run",
     "ToolCall",
+    "Turn",
     "assert_baseline",
     "assert_file_exists",
     "assert_llm",
@@ -57,7 +58,7 @@ _MODULES = {
     "grading.judged": ("assert_baseline", "assert_llm"),
     "grading.python": ("grader",),
     "results.document": ("Result",),
-    "scripted.script": ("call", "say"),
+    "scripted.script": ("Turn", "call", "say"),
     "suite.case": ("Case",),
 }
 

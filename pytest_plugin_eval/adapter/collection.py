@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.suite.case import Suite
@@ -99,10 +100,7 @@ class Collection:
         return None
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if (mark := item.get_closest_marker("eval_case")) and isinstance(
-            tags := mark.kwargs.get("tags"), list | tuple | str
-        ):
-            add_tags(item, (tags,) if isinstance(tags, str) else tuple(map(str, tags)))
+        add_tags(item, tags_of(item))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(

@@ -15,10 +15,11 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, preflight
 from pytest_plugin_eval.adapter.link import CHANNEL, Served
-from pytest_plugin_eval.adapter.machine import Machine
+from pytest_plugin_eval.adapter.machine import Machine, call_hook
 from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.agent.ending import NotMeasuredError
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
@@ -184,7 +185,11 @@ class Control:
                 result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
             )
         if result.cases:
-            self._config.hook.pytest_eval_result(result=result, config=self._config)
+            try:
+                call_hook(self._config.hook.pytest_eval_result, result=result, config=self._config)
+            except NotMeasuredError as error:
+                self._closing_lines.append(plain(error.message))
+                unwritten.append(error.message)
         return unwritten
 
     def _suite_info(self) -> SuiteInfo:

@@ -6,14 +6,15 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ParamSpec, Self, TypeVar
 
 import pytest
 
-from pytest_plugin_eval.adapter.machine import extensions_for, machine_of
+from pytest_plugin_eval.adapter.machine import extensions_for, machine_of, vote_by_hook
+from pytest_plugin_eval.adapter.python_cases import graders_for
 from pytest_plugin_eval.adapter.running import Running
 from pytest_plugin_eval.adapter.scope import scope_of
 from pytest_plugin_eval.adapter.wiring import RUNNING
@@ -21,19 +22,40 @@ from pytest_plugin_eval.agent.confined import execute
 from pytest_plugin_eval.agent.ending import NotMeasuredError
 from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.redaction import Redactor
-from pytest_plugin_eval.agent.run import Run
+from pytest_plugin_eval.agent.run import Executor, Run
+from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.engine.evaluator import Extensions
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.errors import LoadError, UserError, did_you_mean
 from pytest_plugin_eval.grading import python
 from pytest_plugin_eval.grading.grade import grade
-from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, sitting
+from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, read_vote, sitting
 from pytest_plugin_eval.results.document import GraderResult
 from pytest_plugin_eval.results.store import Slot
 from pytest_plugin_eval.scripted.script import Script, Turn
-from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.loading import case_from_fields, entries_in
 from pytest_plugin_eval.suite.plugins import enclosing_plugin, read_plugin
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _without_our_frames(method: Callable[P, T]) -> Callable[P, T]:
+    """A mistake is shown at the test's own line."""
+
+    @functools.wraps(method)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        try:
+            return method(*args, **kwargs)
+        except UserError as error:
+            raise error.with_traceback(None) from None
+        except NotMeasuredError as failure:
+            message = Redactor().text(f"the run was not measured: {failure}")
+        pytest.fail(message, pytrace=False)
+
+    return wrapper
 
 
 class PluginEval:
@@ -54,11 +76,14 @@ class PluginEval:
     def __exit__(self, *exc_info: object) -> None:
         self._stack.close()
 
+    @_without_our_frames
     def run(
         self,
         prompt: str,
         *,
         script: Sequence[Turn] | None = None,
+        subagent: Sequence[Turn] = (),
+        mocks: Mapping[str, str] | None = None,
         allow_tools: Iterable[str] = (),
         files: Mapping[str, str | bytes] | None = None,
         plugin: str | os.PathLike[str] | None = None,
@@ -66,23 +91,24 @@ class PluginEval:
     ) -> Run:
         """One session with the plugin loaded.
 
-        `script` plays the model. Without it a real model is called, and the test skips unless evals were asked for.
+        `script` plays the model, `subagent` each subagent, and `mocks` answers agent mocks by tool.
+        Without a script a real model is called, and the test skips unless evals were asked for.
         `files` go into the workspace first. `plugin` is a folder, relative to the test's file.
         `fields` are those of `prompt.md`.
         """
-        __tracebackhide__ = True
-        running = None if script is not None else self._paying()
-        settings = self._machine.settings
+        played = _script(script, subagent, mocks)
+        running = None if played else self._paying()
+        item, settings = self._item, self._machine.settings
         granted = [allow_tools] if isinstance(allow_tools, str) else allow_tools
-        planner = Planner(
-            replace(settings, allow_tools=(*settings.allow_tools, *granted)), self._machine.outputs
-        )
-        item = self._item
+        settings = replace(settings, allow_tools=(*settings.allow_tools, *granted))
+        planner = Planner(settings, self._machine.outputs)
+        if played and len(played.turns) >= Case.max_turns:
+            fields.setdefault("max_turns", len(played.turns) + 1)
         case = case_from_fields(
             {"prompt": prompt, **fields},
             name=item.name,
             file=item.path,
-            line=item.location[1] + 1 if item.location[1] else 1,
+            line=(item.location[1] or 0) + 1,
             suite=self._suite(plugin),
         )
         if case.scaffold_script and not settings.scaffold:
@@ -91,41 +117,50 @@ class PluginEval:
             if errors := [p for p in self._machine.validation(each.path).result() if p.severity == "error"]:
                 raise LoadError(*errors)
         plan = planner.ungraded(item.nodeid, case)
-        hooks = extensions_for(item, case)
-
-        def prepare_workspace(workspace: Path) -> None:
-            hooks.prepare_workspace(workspace)
-            Files.of(files or {}).write_to(workspace)
-
-        extensions = replace(hooks, prepare_workspace=prepare_workspace)
+        extensions = extensions_for(item, case, Files.of(files or {}))
         if running:
             return self._paid_run(running, plan, extensions)
-        return self._scripted_run(planner, plan, Script(turns=script or ()), extensions)
+        assert played is not None
+        return self._scripted_run(planner, plan, played, extensions)
 
+    @_without_our_frames
     def grade(
         self, run: Run, case: str | os.PathLike[str], *, judge: Mapping[str, str] | None = None
     ) -> dict[str, GraderResult]:
         """A case's verdicts on a run, by grader, for free.
 
         `case` is its folder, relative to the test's file. `judge` holds the vote on each judged grader;
-        one that has no vote is left out.
+        a Markdown one that has no vote is left out.
         """
-        __tracebackhide__ = True
         folder = Path(os.path.normpath(self._item.path.parent / case))
-        suite, file = self._scope.discovery.suite_at(folder), self._scope.discovery.case_file(folder)
+        suite = self._scope.discovery.suite_at(folder)
+        file = self._scope.discovery.case_file(folder) if folder.is_dir() else None
         if suite is None or file is None:
-            raise UserError(f"{folder} is not the folder of an eval case")
+            raise UserError(f"{folder} is not the folder of an eval case; give its path from the test's file")
         pytest.register_assert_rewrite(python.PACKAGE)
-        graders = self._machine.planner.graders(entries_in(file, suite)[0].load())
+        loaded = entries_in(file, suite)[0].load()
+        graders = graders_for(self._item, loaded, self._machine.planner.graders(loaded))
+        names = [grader.name for grader in graders]
+        for name, vote in (judge or {}).items():
+            if name not in names:
+                raise UserError(f"judge: the case has no grader {name!r}{did_you_mean(name, names)}")
+            if read_vote(str(vote)) is None:
+                raise UserError(f'judge: the vote on {name} must be "PASS" or "FAIL", not {vote!r}')
         script = Script(turns=(), votes={name: [vote] for name, vote in (judge or {}).items()})
         chosen = [grader for grader in graders if not grader.judged or grader.name in script.votes]
+        run = replace(run, executor=run.executor or self._executor((suite.eval_dir,)))
         graded = grade(run, chosen, lambda name: Panel(grader=name, ask=script.vote))
         if broken := next((each.failure for each in graded if each.failure), None):
             raise UserError(broken.message)
         return {each.result.name: each.result for each in graded}
 
+    def _executor(self, hidden: Sequence[Path]) -> Executor:
+        return lambda run, command, seconds: execute(self._machine.runner, hidden, run, command, seconds)
+
     def _suite(self, folder: str | os.PathLike[str] | None) -> Suite:
         here, discovery = self._item.path.parent, self._scope.discovery
+        if folder and not (here / folder).is_dir():
+            raise UserError(f"plugin: {here / folder} is not a folder; give its path from the test's file")
         plugin = (
             read_plugin((here / folder).resolve())
             if folder
@@ -145,7 +180,6 @@ class PluginEval:
         return running
 
     def _paid_run(self, running: Running, plan: Plan, extensions: Extensions) -> Run:
-        __tracebackhide__ = True
         slot = Slot(plan.id, "with", next(self._numbers))
         while not running.ledger.claim(slot, running.worker):  # the test is being run again
             slot = slot._replace(number=next(self._numbers))
@@ -153,52 +187,57 @@ class PluginEval:
             obtained = running.evaluator.obtain(plan, slot, extensions)
         except NotMeasuredError as failure:
             running.evaluator.give_up(slot, failure)
-            raise _not_measured(failure) from None
+            raise
         running.evaluator.finish(slot, obtained, ())
         if obtained.attempt.failure:
-            raise _not_measured(obtained.attempt.failure)
+            raise obtained.attempt.failure
         return obtained.attempt.run
 
     def _scripted_run(self, planner: Planner, plan: Plan, script: Script, extensions: Extensions) -> Run:
-        __tracebackhide__ = True
         _check_tools(plan, script, real_servers=planner.settings.real_servers)
         runner = self._machine.runner
         job = replace(planner.job(plan, "with", runner.supervisor.folder), script=script)
-        try:
+        attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
+        if attempt.worth_repeating:
             attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
-            if attempt.worth_repeating:
-                attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
-        except NotMeasuredError as failure:
-            raise _not_measured(failure) from None
         if planner.settings.keep_temp:
             print(f"kept {runner.keep()}")
         if attempt.failure:
-            raise _not_measured(attempt.failure)
-        return replace(attempt.run, executor=functools.partial(execute, runner, job.hidden))
+            raise attempt.failure
+        return replace(attempt.run, executor=self._executor(job.hidden))
 
     def _vote(self, request: JudgeRequest) -> str:
-        answer: str | None = self._item.ihook.pytest_eval_judge(request=request)
-        return (
-            self._paying().evaluator.ask_judge(Slot(self._item.nodeid, "with", 0), request)
-            if answer is None
-            else answer
-        )
+        slot = Slot(self._item.nodeid, "with", 0)
+        return vote_by_hook(self._item, request) or self._paying().evaluator.ask_judge(slot, request)
+
+
+def _script(
+    turns: Sequence[Turn] | None, subagent: Sequence[Turn], mocks: Mapping[str, str] | None
+) -> Script | None:
+    if turns is None:
+        if subagent or mocks:
+            raise UserError("subagent= and mocks= are parts of a script; pass script= too")
+        return None
+    for given in (turns, subagent):
+        if not isinstance(given, Sequence) or not all(isinstance(turn, Turn) for turn in given):
+            raise UserError(f"a script is a list of call(...) and say(...), not {given!r}")
+    return Script(turns=turns, subagent_turns=subagent, mock_answers=mocks or {})
 
 
 def _check_tools(plan: Plan, script: Script, *, real_servers: bool) -> None:
     """Claude Code refuses a tool that it does not offer before any hook sees the call."""
-    __tracebackhide__ = True
     offered = plan.grants.available | plan.mocks.tool_names
     for tool in script.tools:
         if tool in offered or (real_servers and plan.grants.covers_mcp_tool(tool)):
             continue
         way_out = f"pass allow_tools=[{tool!r}]"
         if tool.startswith("mcp__"):
-            way_out = f"mock it, or use --eval-allow-real-servers and {way_out}{did_you_mean(tool, plan.mocks.tool_names)}"
+            way_out = f"mock it, or use --eval-allow-real-servers and {way_out}"
+            way_out += did_you_mean(tool, plan.mocks.tool_names)
+        elif tool not in BUILT_IN_TOOLS:
+            way_out = f"Claude Code has no such tool{did_you_mean(tool, BUILT_IN_TOOLS)}"
+        elif tool in plan.grants.disallowed:
+            way_out = "take it off the disallowed tools"
         raise UserError(
             f"the script calls {tool}, which is not granted, so no hook would see the call; {way_out}"
         )
-
-
-def _not_measured(failure: NotMeasuredError) -> BaseException:
-    return pytest.fail.Exception(Redactor().text(f"the run was not measured: {failure}"), pytrace=False)

@@ -7,13 +7,16 @@ import inspect
 from concurrent.futures import Future
 from pathlib import Path
 
+import pluggy
 import pytest
 
 from pytest_plugin_eval.adapter.configuration import outputs_of
+from pytest_plugin_eval.adapter.python_cases import files_of
 from pytest_plugin_eval.adapter.scope import scope_of
 from pytest_plugin_eval.agent.binary import Claude, find_claude
 from pytest_plugin_eval.agent.credentials import Credentials, find_credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.fingerprint import hash_of
 from pytest_plugin_eval.agent.plugin_files import hash_file
 from pytest_plugin_eval.agent.runner import Runner
@@ -21,6 +24,7 @@ from pytest_plugin_eval.agent.validation import validate_plugin
 from pytest_plugin_eval.engine.evaluator import Extensions
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.grading.judge import JudgeRequest, read_vote
 from pytest_plugin_eval.grading.python import problem_in
 from pytest_plugin_eval.suite.case import Case
 from pytest_plugin_eval.threads import in_background
@@ -70,23 +74,42 @@ def machine_of(config: pytest.Config) -> Machine:
     return config.stash[_machine]
 
 
-def extensions_for(item: pytest.Item, case: Case) -> Extensions:
-    """The hooks as this item sees them, so that one suite's `conftest.py` does not reach another's."""
+def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) -> Extensions:
+    """The hooks as this item sees them, so that one suite's `conftest.py` does not reach another's.
+
+    `files` go into the workspace after them; the default is those of the item's `eval_case`.
+    """
     prepare, judge = item.ihook.pytest_eval_prepare_workspace, item.ihook.pytest_eval_judge
 
     def prepare_workspace(workspace: Path) -> None:
-        try:
-            prepare(workspace=workspace, case=case)
-        except Exception as error:
-            problems = [
-                problem_in(Path(inspect.getfile(hook.function)), error) for hook in prepare.get_hookimpls()
-            ]
-            cause = max(problems, key=lambda problem: problem.line is not None)
-            raise NotMeasuredError(Ending.BROKEN, f"pytest_eval_prepare_workspace failed: {cause}") from None
+        call_hook(prepare, workspace=workspace, case=case)
+        (files_of(item) if files is None else files).write_to(workspace)
 
-    sources = [hash_file(Path(inspect.getfile(hook.function))) for hook in judge.get_hookimpls()]
+    sources = [hash_file(path) for path in _files_of(judge)]
     return Extensions(
         prepare_workspace=prepare_workspace,
-        judge=lambda request: judge(request=request),
+        judge=functools.partial(vote_by_hook, item),
         judge_version=hash_of(sources) if sources else None,
     )
+
+
+def vote_by_hook(item: pytest.Item, request: JudgeRequest) -> str | None:
+    answer = call_hook(item.ihook.pytest_eval_judge, request=request)
+    if answer is None or (isinstance(answer, str) and read_vote(answer) is not None):
+        return answer
+    message = f'pytest_eval_judge returned {answer!r}; return "PASS", "FAIL" or None'
+    raise NotMeasuredError(Ending.BROKEN, message)
+
+
+def call_hook(hook: pluggy.HookCaller, **arguments: object) -> object:
+    """An exception in the user's code becomes a message with its file and line."""
+    try:
+        return hook(**arguments)
+    except (Exception, SystemExit) as error:
+        problems = [problem_in(path, error) for path in _files_of(hook)]
+        cause = max(problems, key=lambda problem: problem.line is not None)
+        raise NotMeasuredError(Ending.BROKEN, f"{hook.name} failed: {cause}") from None
+
+
+def _files_of(hook: pluggy.HookCaller) -> list[Path]:
+    return [Path(inspect.getfile(each.function)) for each in hook.get_hookimpls()]

@@ -5,15 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.errors import LoadError, Problem, UserError
+from pytest_plugin_eval.grading.grade import Grader
 from pytest_plugin_eval.grading.python import PythonGrader
 from pytest_plugin_eval.suite.case import Case, Suite
+from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields
 
 RUN_ARGUMENT = "run"
@@ -21,15 +26,27 @@ RUN_ARGUMENT = "run"
 
 def python_case(item: pytest.Function, suite: Suite) -> Case:
     line = inspect.unwrap(item.function).__code__.co_firstlineno
-    fields: dict[str, Any] = {}
-    for mark in reversed(list(item.iter_markers("eval_case"))):  # the module's first, a row's last
-        fields |= {**dict(zip(["prompt"], mark.args, strict=False)), **mark.kwargs}
-    if RUN_ARGUMENT not in item.fixturenames or inspect.iscoroutinefunction(item.function):
-        message = f"an eval_case is a plain function that grades its argument `{RUN_ARGUMENT}`; add it, and drop `async`"
-        raise LoadError(Problem(path=item.path, line=line, message=message))
-    row = item.callspec.params if hasattr(item, "callspec") else {}
-    filled = {name: _fill(value, row) for name, value in fields.items()}
-    return case_from_fields(filled, name=item.name, file=item.path, line=line, suite=suite)
+    try:
+        _check_signature(item)
+        files_of(item)
+    except UserError as error:
+        raise LoadError(Problem(path=item.path, line=line, message=str(error))) from None
+    fields = {name: value for name, value in _fields(item).items() if name != "files"}
+    return case_from_fields(fields, name=item.name, file=item.path, line=line, suite=suite)
+
+
+def tags_of(item: pytest.Item) -> tuple[str, ...]:
+    """Needed for selection, before the case is loaded; loading reports any that are not text."""
+    tags = as_words(_fields(item).get("tags", []))
+    return tuple(map(str, tags)) if isinstance(tags, list) else ()
+
+
+def files_of(item: pytest.Item) -> Files:
+    """What `files=` puts into the workspace."""
+    files = _fields(item).get("files") or {}
+    if not isinstance(files, dict):
+        raise UserError('files maps each path to its content, as in files={"notes.txt": "..."}')
+    return Files.of(files)
 
 
 def body_of(item: pytest.Function) -> PythonGrader:
@@ -39,12 +56,50 @@ def body_of(item: pytest.Function) -> PythonGrader:
     def body(run: Run) -> object:
         wanted = inspect.signature(item.obj).parameters
         arguments = {name: value for name, value in item.funcargs.items() if name in wanted}
+        return item.obj(**{**arguments, RUN_ARGUMENT: run})
+
+    return PythonGrader(name=item.originalname, function=body)
+
+
+def graders_for(item: pytest.Item, case: Case, graders: Sequence[Grader]) -> list[Grader]:
+    """The graders as they run under pytest: a test's body has this item's fixtures."""
+    if case.source == "python" and isinstance(item, pytest.Function):
+        graders = [replace(graders[0], check=body_of(item).function), *graders[1:]]
+    return [replace(each, check=_failing_plainly(each.check)) if each.python else each for each in graders]
+
+
+def _failing_plainly(check: Callable[[Run], object]) -> Callable[[Run], object]:
+    """`pytest.fail` and an unmet `pytest.raises` are verdicts, like `assert`."""
+
+    def wrapper(run: Run) -> object:
         try:
-            return item.obj(**{**arguments, RUN_ARGUMENT: run})
+            return check(run)
+        except pytest.xfail.Exception:  # a kind of `fail`, and no verdict
+            raise
         except pytest.fail.Exception as failure:
             raise AssertionError(failure.msg) from None
 
-    return PythonGrader(name=item.originalname, function=body)
+    return wrapper
+
+
+def _check_signature(item: pytest.Function) -> None:
+    if inspect.iscoroutinefunction(item.function):
+        raise UserError("an eval_case must be a plain function; drop `async`")
+    if RUN_ARGUMENT not in inspect.signature(item.obj).parameters:
+        raise UserError(f"an eval_case grades its argument `{RUN_ARGUMENT}`; add it")
+    if any(len(mark.args) > 1 for mark in item.iter_markers("eval_case")):
+        raise UserError("eval_case takes the prompt and then keywords, as in runs=2")
+
+
+def _fields(item: pytest.Item) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    callspec = getattr(item, "callspec", None)
+    outermost_first = reversed(list(item.iter_markers("eval_case")))
+    # pytest lists a row's marks after the function's, as if they were further out.
+    of_row = [mark for mark in callspec.marks if mark.name == "eval_case"] if callspec else []
+    for mark in (*outermost_first, *of_row):
+        fields |= {**dict(zip(["prompt"], mark.args, strict=False)), **mark.kwargs}
+    return {name: _fill(value, callspec.params if callspec else {}) for name, value in fields.items()}
 
 
 def _fill(value: Any, row: dict[str, object]) -> Any:
@@ -52,7 +107,7 @@ def _fill(value: Any, row: dict[str, object]) -> Any:
     if isinstance(value, str):
         return re.sub(r"\{(\w+)\}", lambda match: str(row.get(match[1], match[0])), value)
     if isinstance(value, dict):
-        return {key: _fill(each, row) for key, each in value.items()}
+        return {_fill(key, row): _fill(each, row) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_fill(each, row) for each in value]
     return str(value) if isinstance(value, Path) else value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import pytest
@@ -14,7 +14,7 @@ from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import CaseItem, no_body
 from pytest_plugin_eval.adapter.machine import Machine, extensions_for
 from pytest_plugin_eval.adapter.planning import Selected, describe_plugins, select
-from pytest_plugin_eval.adapter.python_cases import RUN_ARGUMENT, body_of
+from pytest_plugin_eval.adapter.python_cases import RUN_ARGUMENT, graders_for
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
@@ -154,9 +154,7 @@ class Running:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if run := pyfuncitem.stash.get(_run, None):
-            graders = run.plan.graders
-            if run.plan.case.source == "python":  # the body needs this item's fixtures
-                graders = (replace(graders[0], check=body_of(pyfuncitem).function), *graders[1:])
+            graders = graders_for(pyfuncitem, run.plan.case, run.plan.graders)
             with self._interruptions.deferred():
                 self.evaluator.evaluate(
                     run.plan, run.slot, graders, extensions_for(pyfuncitem, run.plan.case)

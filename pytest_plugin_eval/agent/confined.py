@@ -22,19 +22,22 @@ MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes
 _TIMED_OUT = 124
 _START_UP_SECONDS = 30
 _OUTPUT_KEPT_BYTES = 1 << 20
+_ATTEMPTS = 2
 # Inside the sandbox. Python, since `timeout` is not on every system.
 _LAUNCHER = f"""
 import subprocess, sys
 out, seconds, *command = sys.argv[1:]
 with open(out + "/stdout", "wb") as stdout, open(out + "/stderr", "wb") as stderr:
+    streams = dict(stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
     try:
-        code = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, timeout=float(seconds)).returncode
+        code = subprocess.run(command, timeout=float(seconds), **streams).returncode
     except subprocess.TimeoutExpired:
         code = {_TIMED_OUT}
     except OSError as error:
         stderr.write(str(error).encode())
         code = 127
-open(out + "/code", "w").write(str(code))
+with open(out + "/code", "w") as file:
+    file.write(str(code))
 """
 
 
@@ -46,17 +49,8 @@ def execute(
     out = runner.folder.tmp
     limit = int(timeout_seconds) + _START_UP_SECONDS
     path = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"  # `python` is the tests' own
-    launch = [
-        "env",
-        f"PATH={path}",
-        sys.executable,
-        "-I",
-        "-c",
-        _LAUNCHER,
-        str(out),
-        str(timeout_seconds),
-        *command,
-    ]
+    python = ["env", f"PATH={path}", sys.executable, "-I", "-c", _LAUNCHER]
+    launch = shlex.join([*python, str(out), str(timeout_seconds), *command])
     case = Case(
         name="exec",
         suite=Suite(root=Path.cwd(), eval_dir=out, plugin=None),
@@ -64,16 +58,17 @@ def execute(
         source="python",
         prompt="Run the command.",
         timeout_seconds=limit,
-        add_dirs=(Path(sys.prefix), Path(sys.base_prefix)),
+        add_dirs=_python_folders(),
     )
     script = Script(turns=[call("Bash", command=f"sh {out}/launch", timeout=limit * 1000), say("Done.")])
     job = Job(case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), script=script)
-    prepared = runner.prepare(job)
-    run.files.write_to(runner.folder.workspace)
-    (out / "launch").write_text(f"exec {shlex.join(launch)}\n")
-    attempt = runner.start(prepared, script.answer_mock)
-    if attempt.worth_repeating:
-        return execute(runner, hidden, run, command, timeout_seconds)
+    for _ in range(_ATTEMPTS):
+        prepared = runner.prepare(job)
+        run.files.write_to(runner.folder.workspace)
+        (out / "launch").write_text(f"exec {launch}\n")
+        attempt = runner.start(prepared, script.answer_mock)
+        if not attempt.worth_repeating:
+            break
     if attempt.failure and attempt.failure.ending.partial_reason:
         raise attempt.failure
     code = _read(out / "code")
@@ -95,6 +90,17 @@ def execute_alone(run: Run, command: Sequence[str], timeout_seconds: float) -> E
 def check_sandbox(runner: Runner) -> None:
     """Raises `UserError` unless a sandboxed command can run."""
     execute(runner, (), Run(trace=""), ["true"], 10)
+
+
+def _python_folders() -> tuple[Path, ...]:
+    """The sandbox hides the home folder and /tmp, where Python and each link on the way to it may be."""
+    folders = [Path(sys.prefix), Path(sys.base_prefix)]
+    link = Path(sys.executable)
+    while link.is_symlink():
+        link = Path(os.path.normpath(link.parent.resolve() / link.readlink()))
+        if not any(map(link.is_relative_to, folders)):
+            folders.append(link.parent)
+    return tuple(dict.fromkeys(folders))
 
 
 def _read(path: Path) -> str:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pytest_plugin_eval.errors import UserError
+
 _MAX_LINK_HOPS = 40
 
 
@@ -42,11 +44,15 @@ class Files:
 
     @classmethod
     def of(cls, created: Mapping[str, str | bytes]) -> Files:
-        encoded = {path: text.encode() if isinstance(text, str) else text for path, text in created.items()}
-        after = {
-            posixpath.normpath(path): FileState("file", digest(data), len(data))
-            for path, data in encoded.items()
-        }
+        encoded = {}
+        for given, content in created.items():
+            path = posixpath.normpath(given)
+            if path.partition("/")[0] in ("", ".", ".."):
+                raise UserError(f"files: {given} is not inside the workspace; give a relative path")
+            if not isinstance(content, str | bytes):
+                raise UserError(f"files: {given} needs text or bytes, not {type(content).__name__}")
+            encoded[path] = content.encode() if isinstance(content, str) else content
+        after = {path: FileState("file", digest(data), len(data)) for path, data in encoded.items()}
         return cls(after=after, contents={digest(data): data for data in encoded.values()}.__getitem__)
 
     @functools.cached_property

@@ -9,9 +9,9 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.agent.ending import Arm, Ending
 from pytest_plugin_eval.agent.files import Files
@@ -25,6 +25,9 @@ from pytest_plugin_eval.agent.trace import (
     parse_events,
 )
 from pytest_plugin_eval.errors import UserError
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.scripted.script import Turn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,13 +160,17 @@ class Run:
         cls,
         reply: str = "",
         *,
-        tool_calls: Iterable[ToolCall] = (),
+        tool_calls: Iterable[ToolCall | Turn] = (),
         files: Mapping[str, str | bytes] | None = None,
         mock_calls: Iterable[MockCall] | None = None,
         arm: Arm = "with",
     ) -> Run:
-        """A made-up run, to test graders for free. `files` count as created."""
-        events = [event for number, call in enumerate(tool_calls) for event in _call_events(call, number)]
+        """A made-up run, to test graders for free. `files` count as created.
+
+        A tool call is `call(...)`, or a `ToolCall` where its result matters.
+        """
+        calls = (call for given in tool_calls for call in _calls_in(given))
+        events = [event for number, call in enumerate(calls) for event in _call_events(call, number)]
         events.append(_event("assistant", {"type": "text", "text": reply}))
         return cls(
             trace="\n".join(json.dumps(event, separators=(",", ":"), ensure_ascii=False) for event in events),
@@ -179,20 +186,43 @@ class Run:
         """A stored run, from its folder or its `trace.jsonl`. Any other trace loads too, with no files."""
         from pytest_plugin_eval.results.evidence import load_run
 
-        return load_run(Path(path))
+        run = load_run(Path(path))
+        if run.started_at:
+            return run
+        # A trace alone: its closing event has the figures. Without one the cost is unknown, not zero.
+        end = next((event for event in reversed(run.events) if event.get("type") == "result"), {})
+        return replace(
+            run,
+            turns=end.get("num_turns") or 0,
+            cost_usd=end.get("total_cost_usd"),
+            tokens=Tokens.of(end.get("usage") or {}),
+            duration_seconds=(end.get("duration_ms") or 0) / 1000,
+            ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
+        )
 
 
 def _event(role: str, block: dict[str, Any]) -> Event:
     return {"type": role, "message": {"role": role, "content": [block]}}
 
 
+def _calls_in(given: ToolCall | Turn) -> list[ToolCall]:
+    if isinstance(given, ToolCall):
+        return [given]
+    if not hasattr(given, "calls"):
+        raise UserError(f'tool_calls takes call("Read", ...) or ToolCall(name="Read"), not {given!r}')
+    return given.calls
+
+
 def _call_events(call: ToolCall, number: int) -> list[Event]:
     call_id = f"toolu_{number}"
     result = {"type": "tool_result", "tool_use_id": call_id, "content": call.result or ""}
-    return [
+    events = [
         _event("assistant", {"id": call_id, "type": "tool_use", "name": call.name, "input": call.input}),
         {
             **_event("user", {**result, "is_error": call.is_error or call.denied}),
             "tool_result_meta": [{"id": call_id, "refused_by": "hook"}] if call.denied else [],
         },
     ]
+    return (
+        [{**event, "parent_tool_use_id": "toolu_agent"} for event in events] if call.by_subagent else events
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,7 @@ from pytest_plugin_eval.suite.graders import GraderSpec
 from pytest_plugin_eval.threads import in_background
 
 _MAX_EXPLANATION_CHARACTERS = 4000
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # pytest colours its diffs when it writes to a terminal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,10 @@ class Grader:
     with_only: bool = False  # reported in the arms that have the plugin, and scored in none
     judged: bool = False
     python: PythonGrader | None = None
+
+
+class _TimeUp(BaseException):
+    """Not an `Exception`, which a grader's retry loop would swallow."""
 
 
 @dataclass(frozen=True)
@@ -102,16 +108,17 @@ def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
         scored=not grader.with_only,
     )
     failure = None
+    run = replace(run) if grader.python else run  # what it changes in `run.workspace`, no other grader sees
     try:
         with sitting(panel), _time_limit(grader.python):
             returned = grader.check(run)
         result.explanation = _explain_return(returned, grader)
         result.passed = True
     except AssertionError as error:
-        result.explanation = str(error) or "an assertion failed"
+        result.explanation = _COLOUR.sub("", str(error)) or "an assertion failed"
     except NotMeasuredError as error:
         failure = error
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, _TimeUp) as error:
         if missing := _missing_file(error, run):
             result.explanation = f"the run left no file {missing}"
         else:
@@ -184,6 +191,8 @@ def _missing_file(error: BaseException, run: Run) -> Path | None:
 
 
 def _cause(error: BaseException, grader: Grader) -> str:
+    if isinstance(error, _TimeUp):
+        error = UserError(str(error)).with_traceback(error.__traceback__)
     if grader.python:
         return str(problem_in(Path(inspect.unwrap(grader.python.function).__code__.co_filename), error))
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
@@ -196,7 +205,7 @@ def _time_limit(python: PythonGrader | None) -> Iterator[None]:
         return
 
     def expire(*_: object) -> None:
-        raise UserError(f"it timed out after {python.timeout_seconds:g}s")
+        raise _TimeUp(f"it timed out after {python.timeout_seconds:g}s")
 
     handler = signal.signal(signal.SIGALRM, expire)
     timer = signal.setitimer(signal.ITIMER_REAL, python.timeout_seconds)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+import functools
+import json
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_plugin_eval.agent.ending import Arm
-from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.grading.judge import read_vote
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
 from pytest_plugin_eval.suite.case import Case
 from pytest_plugin_eval.suite.graders import Strict
-from pytest_plugin_eval.suite.reading import read_yaml
+from pytest_plugin_eval.suite.layout import as_list
+from pytest_plugin_eval.suite.reading import Document, read_yaml
 
 SCRIPT_FILE = "script.yaml"
+_SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
 
 
 class _Turn(Strict):
@@ -28,11 +34,24 @@ class _Turn(Strict):
         return self
 
 
+def _vote(text: str) -> str:
+    if read_vote(text) is None:
+        raise ValueError("must be PASS or FAIL; a reason goes on a second line")
+    return text
+
+
+def _as_text(answer: object) -> object:
+    return json.dumps(answer) if isinstance(answer, dict | list) else answer
+
+
+_Votes = Annotated[list[Annotated[str, AfterValidator(_vote)]], BeforeValidator(as_list), Field(min_length=1)]
+
+
 class _Part(Strict):
     turns: list[_Turn] = Field(min_length=1)
     subagent: list[_Turn] = Field(default_factory=list)
-    judge: dict[str, str | list[str]] = Field(default_factory=dict)
-    mocks: dict[str, str] = Field(default_factory=dict)
+    judge: dict[str, _Votes] = Field(default_factory=dict)
+    mocks: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
 
 
 class _Parts(Strict):
@@ -46,34 +65,43 @@ class _File(_Parts):
 
 
 def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
-    """The earlier version of a plugin plays the `with` part unless it has its own."""
+    """Each arm's part comes from the case's entry, else its function's, else the top level.
+
+    The earlier version of a plugin plays the `with` part unless it has its own.
+    """
     path = case.folder / SCRIPT_FILE
     if not path.exists():
-        raise LoadError(
-            Problem(path=path, message="not found; --eval-scripted plays the model from this file")
-        )
-    document = read_yaml(path)
-    file = document.validate(_File)
-    parts = file.cases.get(case.name, file)
-    by_arm = {"with": parts.with_, "without": parts.without, "against": parts.against or parts.with_}
+        slip = next((each for each in path.parent.iterdir() if each.name.lower() in _SLIPS), None)
+        advice = f"rename {slip.name}" if slip else "write it, or leave the case out"
+        message = f"not found, and --eval-scripted plays the model from it; {advice}"
+        raise LoadError(Problem(path=path, message=message))
+    document, file = _read(path, path.stat().st_mtime_ns)
+    names = [name for name in (case.name, case.name.partition("[")[0]) if name in file.cases]
+    levels = [*(file.cases[name] for name in names), file]
     scripts = {}
     for arm in arms:
-        if (part := by_arm[arm]) is None:
-            where = f"`cases: {case.name}:`" if file.cases else "the top level"
-            raise LoadError(
-                document.problem(f"no `{arm}:` part for this case; add one with its `turns` at {where}")
-            )
+        fields = {"with": ["with_"], "without": ["without"], "against": ["against", "with_"]}[arm]
+        parts = (getattr(level, field) for level in levels for field in fields)
+        part: _Part | None = next(filter(None, parts), None)
+        if part is None:
+            where = f"under `cases: {case.name}:`" if file.cases else "at the top level"
+            hint = "" if names else did_you_mean(case.name, file.cases)
+            message = f"no `{arm}:` part for {case.name}; add one with its `turns` {where}{hint}"
+            raise LoadError(document.problem(message, *(["cases", names[0]] if names else [])))
         scripts[arm] = Script(
             turns=[_turn(turn) for turn in part.turns],
             subagent_turns=[_turn(turn) for turn in part.subagent],
-            votes={
-                name: [votes] if isinstance(votes, str) else votes
-                for name, votes in part.judge.items()
-                if votes
-            },
+            votes=part.judge,
             mock_answers=part.mocks,
         )
     return scripts
+
+
+@functools.lru_cache(maxsize=8)
+def _read(path: Path, version: int) -> tuple[Document, _File]:
+    """Cached, since every row of a data-driven suite asks for the same file."""
+    document = read_yaml(path)
+    return document, _File() if document.data is None else document.validate(_File)
 
 
 def _turn(written: _Turn) -> Turn:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pytest_plugin_eval.agent.trace import ToolCall
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.scripted.api import Reply, Request, Responder
 
@@ -25,15 +28,26 @@ class Turn:
     def __add__(self, other: Turn) -> Turn:
         return Turn(self.blocks + other.blocks)
 
+    @property
+    def calls(self) -> list[ToolCall]:
+        uses = (block for block in self.blocks if block["type"] == "tool_use")
+        return [ToolCall(name=block["name"], input=block["input"]) for block in uses]
+
 
 def say(text: str) -> Turn:
     """The model answers with this text, which ends the run."""
+    if not isinstance(text, str):
+        raise UserError(f"say() takes text, not {text!r}")
     return Turn(({"type": "text", "text": text},))
 
 
 def call(tool: str, /, **input: Any) -> Turn:
     """The model calls a tool. Claude Code really runs it, hooks and all."""
-    return Turn(({"type": "tool_use", "name": tool, "input": input},))
+    try:
+        as_sent = json.loads(json.dumps(input, default=os.fspath, allow_nan=False))
+    except (TypeError, ValueError):
+        raise UserError(f"the input of {tool} must be JSON values or paths, not {input!r}") from None
+    return Turn(({"type": "tool_use", "name": tool, "input": as_sent},))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +68,7 @@ class Script:
 
     @property
     def tools(self) -> list[str]:
-        turns = (*self.turns, *self.subagent_turns)
-        return [block["name"] for turn in turns for block in turn.blocks if block["type"] == "tool_use"]
+        return [each.name for turn in (*self.turns, *self.subagent_turns) for each in turn.calls]
 
     def player(self) -> Responder:
         """Answers the requests of one run."""
@@ -68,9 +81,8 @@ class Script:
             with lock:
                 first[:] = first or [request]
             if request.opening == first[0].opening:
-                turns = self.turns[
-                    request.replies_so_far - first[0].replies_so_far :
-                ]  # less a resumed history
+                resumed = first[0].replies_so_far
+                turns = self.turns[request.replies_so_far - resumed :]
             else:
                 turns = self.subagent_turns[request.replies_so_far :]
             return Reply(blocks=list((turns[0] if turns else say(_OUT_OF_TURNS)).blocks))
