@@ -61,13 +61,9 @@ def assert_tool_used(
 def assert_tool_order(run: Run, before: ToolSelector, after: ToolSelector) -> str:
     """Both were called, and the first `before` call came ahead of the first `after` call."""
     __tracebackhide__ = True
-    sides = [
-        (side, None) if isinstance(side, str) else (str(side["tool"]), side.get("input_match"))
-        for side in (before, after)
-    ]
+    sides = [_tool_and_pattern(before), _tool_and_pattern(after)]
     firsts = []
-    for side in sides:
-        positions = _positions(run, *side)
+    for side, positions in [(side, _positions(run, *side)) for side in sides]:
         verdict(bool(positions), f"{_describe(*side)} was never called")
         firsts.append(positions[0])
     early, late = (
@@ -97,6 +93,7 @@ def glob_matches(glob: str, path: str) -> bool:
     glob = re.sub(r"^(\./)+", "", glob)
     if not re.search(r"[*?]", glob):
         return path == glob or path.startswith(glob.rstrip("/") + "/")
+    glob, path = _in_code_units(glob), _in_code_units(path)
     # The set of reachable positions keeps this linear, where a translated regex could backtrack.
     reached = {0}
     for token in re.findall(r"\*\*/|\*\*|.", glob + "**" * glob.endswith("/"), re.DOTALL):
@@ -115,6 +112,11 @@ def glob_matches(glob: str, path: str) -> bool:
     return len(path) in reached
 
 
+def _in_code_units(text: str) -> str:
+    """As in JavaScript, an emoji is two characters, and takes `??`."""
+    return "".join(map(chr, memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]))
+
+
 def assert_route(run: Run, skill: str | None, *, fires: bool, own_skills: list[str]) -> str:
     __tracebackhide__ = True
     chosen = chosen_skill(run.skills, own_skills)
@@ -129,7 +131,18 @@ def chosen_skill(called: list[str], own_skills: list[str]) -> str | None:
     )
 
 
+def _tool_and_pattern(side: ToolSelector) -> tuple[str, str | None]:
+    if isinstance(side, str):
+        return side, None
+    if isinstance(side, Mapping) and (tool := side.get("tool")) and set(side) <= {"tool", "input_match"}:
+        return tool, side.get("input_match")
+    raise UserError(f'{side!r} is not a tool\'s name or {{"tool": ..., "input_match": ...}}')
+
+
 def _positions(run: Run, tool: str, input_match: str | None) -> list[int]:
+    # With no call to try it on, a bad pattern would pass for "never called".
+    if input_match is not None and (message := javascript.regex_error(input_match)):
+        raise javascript.RegexError(message)
     return [
         position
         for position, call in enumerate(run.tool_calls)

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import Message, parse_event, trace_lines
+from pytest_plugin_eval.agent.trace import Message, trace_lines
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading import targets
 from pytest_plugin_eval.grading.judge import Exhibit, current_panel
@@ -20,7 +20,7 @@ from pytest_plugin_eval.grading.targets import Target
 _TRACE_LINES_AT_EACH_END = 12
 _MAX_CHARACTERS = 100_000
 _MAX_BASELINE_CHARACTERS = 300_000  # twice this still fits the judge's context
-_MAX_IMAGE_PIXELS = 1932
+_MAX_IMAGE_PIXELS = 2000
 _MAX_IMAGE_BYTES = 3_700_000  # the API takes 5 MB of base64
 _TITLES = {
     "last_message": "the agent's final message",
@@ -97,11 +97,19 @@ def read_baseline(path: Path) -> str:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     for number, line in enumerate(lines, start=1):
-        if line.strip() and parse_event(f'{{"line":{line}}}') is None:
+        if line.strip() and not _is_json(line):
             raise UserError(
                 f"{path}:{number}: not JSON; a baseline file has one JSON value a line, like trace.jsonl"
             )
     return "\n".join(javascript.compact(line) for line in lines if line.strip())
+
+
+def _is_json(line: str) -> bool:
+    try:
+        json.loads(line, parse_constant=int)  # which refuses NaN and Infinity, as JavaScript does
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _trace_exhibit(title: str, trace: str, limit: int = _MAX_CHARACTERS) -> Exhibit:

@@ -20,13 +20,14 @@ _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a"
 
 
 def file_path(target: Target) -> str | None:
-    if isinstance(target, Mapping):
+    if isinstance(target, Mapping) and "path" in target:
         return target["path"]
     if isinstance(target, os.PathLike):
         return os.fspath(target)
     if target not in get_args(_Named):
+        file = target if isinstance(target, str) else "out.json"
         raise UserError(
-            f"unknown target {target!r}; use one of {', '.join(get_args(_Named))} or Path({target!r})"
+            f"unknown target {target!r}; use one of {', '.join(get_args(_Named))} or Path({file!r})"
         )
     return None
 

@@ -104,11 +104,11 @@ def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
     score, threshold = _mean(_scores(case, "with")), _exact(bar.threshold)
     if score < threshold or (bar.strictly and score == threshold):
         relation = "not above" if bar.strictly else "below"
-        missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:g}")
+        missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:.15g}")
     if bar.min_delta is not None and (second := _scores(case, "without") or _scores(case, "against")):
         delta, wanted = score - _mean(second), _exact(bar.min_delta)
         if delta < wanted:
-            missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+g}")
+            missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+.15g}")
     runs = case.arms["with"]
     for gate, names in (("required", bar.required), ("require-fired", bar.must_fire)):
         for name in names:

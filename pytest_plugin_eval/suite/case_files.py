@@ -167,7 +167,8 @@ def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
         suite=suite,
         file=draft.file,
         source=source,
-        prompt=fields.prompt,
+        # The margins of a triple-quoted string are layout, like those of a Markdown body.
+        prompt=fields.prompt.strip() if source == "python" else fields.prompt,
         gates=Gates(threshold=fields.threshold, min_delta=fields.min_delta, required=tuple(fields.required)),
         tags=tuple(fields.tags),
         plugins=context.plugins_of(draft, suite, fields.plugins),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any
 
@@ -12,6 +13,7 @@ MAX_DEPTH = 100
 MAX_ALIASED_CHARACTERS = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
+_SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _PLAIN_SCALARS = {
     "null": (r"~|null|Null|NULL|", ["~", "n", "N", ""]),
     "bool": (r"true|True|TRUE|false|False|FALSE", "tTfF"),
@@ -26,12 +28,14 @@ _PLAIN_SCALARS = {
 
 def load(text: str) -> Any:
     """Raises `yaml.YAMLError`, also past the limits on nesting and aliases."""
+    text = _join_surrogates(text)
     _check_limits(text)
     return yaml.load(text, _Loader)
 
 
 def compose(text: str) -> yaml.Node | None:
     """The tree that knows where each value is written."""
+    text = _join_surrogates(text)
     _check_limits(text)
     node: yaml.Node | None = yaml.compose(text, _Loader)
     return node
@@ -41,6 +45,26 @@ def number(text: str) -> int | float:
     """JavaScript has one kind of number, so `2.0` is an integer."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _join_surrogates(text: str) -> str:
+    """JSON writes an emoji as two escapes, which the C parser refuses. Only double quotes have escapes."""
+    if not _SURROGATE_PAIR.search(text):
+        return text
+
+    def join(escape: re.Match[str]) -> str:
+        if len(escape[0]) == 2:
+            return escape[0]
+        character = json.loads(f'"{escape[0]}"')
+        return f"\\U{ord(character):08x}"
+
+    parts, done = [], 0
+    for token in yaml.scan(_SURROGATE_PAIR.sub(r"\\u0000\\u0000", text), _Loader):
+        if isinstance(token, yaml.ScalarToken) and token.style == '"':
+            start, end = token.start_mark.index, token.end_mark.index
+            parts += [text[done:start], re.sub(rf"{_SURROGATE_PAIR.pattern}|\\.", join, text[start:end])]
+            done = end
+    return "".join([*parts, text[done:]])
 
 
 def _check_limits(text: str) -> None:

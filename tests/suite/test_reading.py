@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from suite_files import failure, fenced
 
 from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.suite import core_yaml
 from pytest_plugin_eval.suite.graders import WrittenGrader
 from pytest_plugin_eval.suite.reading import read_json, read_markdown, read_text, read_yaml
 
@@ -198,3 +199,9 @@ def test_any_text_is_read_or_refused_with_a_message(file, text):
         with contextlib.suppress(LoadError):
             assert read(file(content)).line_of("a", 0, "a") != 0
         assert failure(lambda: read(file(content)).validate(WrittenGrader))  # noqa: B023
+
+
+def test_json_escapes_of_an_emoji_count_only_in_double_quotes():
+    pair = r"\ud83d\ude00"
+    text = f"é😀: \"é{pair} \\{pair[:6]}\"\nsingle: '{pair}'\nplain: {pair}\n"
+    assert core_yaml.load(text) == {"é😀": r"é😀 \ud83d", "single": pair, "plain": pair}

@@ -1,0 +1,125 @@
+import base64
+import io
+import json
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from pytest_plugin_eval import Run, assert_baseline, assert_llm
+from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.judge import Panel, sitting
+from pytest_plugin_eval.grading.judged import assert_expectation, read_baseline
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
+
+
+def shown(check, *arguments, **options):
+    """The judge's request, and whether its evidence was flagged as cut."""
+    requests = []
+    with sitting(panel := Panel(grader="g", ask=lambda request: requests.append(request) or "PASS")):
+        check(*arguments, **options)
+    return requests[0], panel.rulings[0].cut
+
+
+def encoded(image, kind):
+    image.save(data := io.BytesIO(), kind)
+    return data.getvalue()
+
+
+def image_shown(data):
+    request, _ = shown(assert_llm, Run.sample(files={"a": data}), "c", focus=Path("a"))
+    [source] = [block["source"] for block in request.content if block["type"] == "image"]
+    return source["media_type"], base64.b64decode(source["data"])
+
+
+@seeded
+@given(st.integers(0, 30))
+def test_a_trace_keeps_twelve_lines_at_each_end(length):
+    lines = [f'{{"n":{number},"text":"\u2028"}}' for number in range(length)]
+    request, cut = shown(assert_llm, Run(trace="\n".join(lines)), "c", focus="trace")
+    kept = [*lines[:12], f"[... {length - 24} lines left out ...]", *lines[-12:]] if length > 24 else lines
+    assert (request.evidence, cut) == ("\n".join(kept), length > 24)
+
+
+@pytest.mark.parametrize("extra", [0, 1, 5000])
+def test_long_text_loses_its_middle(extra):
+    request, cut = shown(assert_llm, Run.sample("a" * 80_000 + "b" * extra + "c" * 20_000), "c")
+    marker = f"\n[... {extra} characters left out ...]\n" if extra else ""
+    assert (request.evidence, cut) == ("a" * 80_000 + marker + "c" * 20_000, extra > 0)
+
+
+def test_a_secret_across_the_cut_leaves_no_half(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-api03-" + "dummy" * 10)
+    request, _ = shown(assert_llm, Run.sample("a" * 79_970 + f" {key} " + "c" * 30_000), "c")
+    assert "dummy" not in request.evidence
+
+
+@pytest.mark.parametrize(
+    ("focus", "evidence"),
+    [("files", "(no file was created)"), ("mock_calls", "(no mocked tool was called)"), ("last_message", "")],
+)
+def test_nothing_is_judged_too(focus, evidence):
+    assert shown(assert_llm, Run.sample(mock_calls=[]), "c", focus=focus)[0].evidence == evidence
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP"])
+def test_an_image_is_sent_as_it_is_or_made_smaller(kind):
+    small = encoded(Image.new("RGB", (2000, 2)), kind)
+    assert image_shown(small) == (f"image/{kind.lower()}", small)
+    media_type, data = image_shown(encoded(Image.new("RGB", (40, 4000)), kind))
+    with Image.open(io.BytesIO(data)) as image:
+        assert (media_type, image.format, image.size) == (f"image/{kind.lower()}", kind, (20, 2000))
+
+
+def test_a_heavy_image_is_brought_under_the_apis_limit():
+    noise = Image.frombytes("RGBA", (1000, 1000), random.Random(0).randbytes(4_000_000))
+    media_type, data = image_shown(encoded(noise, "PNG"))
+    assert media_type == "image/jpeg"
+    assert len(base64.b64encode(data)) < 5_000_000
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"%PDF-1.7", "binary file"),
+        ("a".encode("utf-16"), "binary file"),
+        (encoded(Image.new("RGB", (9, 9)), "PNG")[:45], "cannot be opened"),
+        (b"GIF89a", "cannot be opened"),
+    ],
+)
+def test_what_the_judge_cannot_read_fails_unasked(data, message):
+    with pytest.raises(AssertionError, match=message):  # with no panel, asking would raise UserError
+        assert_llm(Run.sample(files={"a": data}), "c", focus=Path("a"))
+
+
+def test_the_baseline_comes_first_and_compact(tmp_path):
+    (file := tmp_path / "good.jsonl").write_bytes('\ufeff{"a": 1.0, "b": "\\u00e9"}\r\n\r\n"text"\n'.encode())
+    run = Run.sample("new")
+    assert shown(assert_baseline, run, file, "c")[0].evidence == f'{{"a":1,"b":"é"}}\n"text"\n\n{run.trace}'
+
+
+@pytest.mark.parametrize("line", ["prose", '1,"more":2', "NaN", '{"a": Infinity}', "{"])
+def test_a_baseline_that_is_not_json_names_the_line(tmp_path, line):
+    (file := tmp_path / "good.jsonl").write_text(f"{{}}\n\n{line}\n")
+    with pytest.raises(UserError, match=r"good\.jsonl:3: not JSON"):
+        read_baseline(file)
+
+
+def test_a_missing_baseline_is_a_mistake(tmp_path):
+    with pytest.raises(UserError, match="No such file"):
+        read_baseline(tmp_path / "absent.jsonl")
+
+
+def test_an_expectation_sees_the_conversation_and_text_files():
+    calls = [ToolCall(name="Write", input={"path": "é"}, result="written")]
+    run = Run.sample("done", tool_calls=calls, files={"a.txt": "words", "b.bin": b"\0\0"})
+    assert shown(assert_expectation, run, "c")[0].evidence.split("\n")[1:] == [
+        f"[call] Write {json.dumps({'path': 'é'}, ensure_ascii=False)}",
+        *("[result] written", "[assistant] done", ""),
+        *("[file] a.txt", "words", "[file] b.bin", "(2 bytes, not shown)"),
+    ]
