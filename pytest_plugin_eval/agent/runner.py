@@ -28,8 +28,8 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.scripted.api import ScriptedApi
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.mocks.session import MockSession
     from pytest_plugin_eval.mocks.recordings import Recording
+    from pytest_plugin_eval.mocks.session import MockSession
 
 _CLAUDE_CODES_RETRIES = 10
 _MOCKS_FILE = "mocks.json"
@@ -114,7 +114,7 @@ class Runner:
                 self._command(job, mocks is not None),
                 cwd=self.folder.workspace,
                 env={**env, **job.case.env, **self.folder.claude_env()},
-                stdin=job.case.prompt.strip().encode(errors="replace"),
+                stdin=job.case.prompt.encode(errors="replace"),
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=watch.feed,
             )
@@ -195,14 +195,8 @@ class Runner:
     def _command(self, job: Job, has_mocks: bool) -> list[str | Path]:
         case = job.case
         command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
-        command += [
-            "--max-turns",
-            str(case.max_turns),
-            "--permission-mode",
-            "dontAsk",
-            "--setting-sources",
-            "user",
-        ]
+        command += ["--max-turns", str(case.max_turns), "--permission-mode", "dontAsk"]
+        command += ["--setting-sources", "user", "--include-hook-events"]
         for plugin in job.plugins:
             command += ["--plugin-dir", plugin.path]
         if job.model:

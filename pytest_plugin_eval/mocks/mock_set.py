@@ -50,6 +50,10 @@ class MockServer:
     def config_name(self) -> str:
         return self.stands_in_for.config_name if self.stands_in_for else self.name
 
+    @functools.cached_property
+    def recordings(self) -> int:
+        return sum(len(list(replay_folder(folder).glob("*.json"))) for folder in self.folders)
+
     def full_name(self, tool: str) -> str:
         return f"mcp__{self.stands_in_for.segment if self.stands_in_for else self.name}__{tool}"
 
@@ -114,6 +118,7 @@ class MockSet:
                 "server": server.name,
                 "kind": "shadow" if server.stands_in_for else "standalone",
                 "tools": [{"tool": tool, "responder": mock.type} for tool, mock in server.mocks.items()],
+                **({"replayPinned": server.recordings} if server.recordings else {}),
             }
             for server in self.servers
         ]
