@@ -55,6 +55,8 @@ class Running:
         self._machine = machine
         self._interruptions = interruptions
         self._lag = _VERDICT_LAG_PER_WORKER * workers if workers > 1 else 0
+        self._selected: dict[str, Selected] = {}
+        self._shares_runs = False
         self.ledger = ledger
         self.worker = worker
 
@@ -79,6 +81,10 @@ class Running:
                     sum(len(each.slots) for each in selected),
                 )
                 self.ledger.open(outlines, plugins, self._machine.claude.version, runs)
+        self._selected = {each.item.nodeid: each for each in selected}
+        # Other modes keep certain tests together on purpose. A worker's own `option.dist` is always "no".
+        mode = getattr(session.config.known_args_namespace, "dist", "no")
+        self._shares_runs = bool(selected and self._lag) and mode in ("no", "load", "worksteal")
         for each in selected:
             each.item.stash[_selected] = each
             if session.config.pluginmanager.has_plugin("timeout"):  # a case has its own limits
@@ -105,6 +111,8 @@ class Running:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         try:
+            if nextitem is None and self._shares_runs:
+                self._make_spare_runs(None, item)
             if _run in item.stash:
                 self._make_run(item, nextitem)
                 return True
@@ -116,8 +124,7 @@ class Running:
 
     def _await_verdict(self, selected: Selected, nextitem: pytest.Item | None) -> bool | None:
         item = selected.item
-        for slot in self.ledger.unclaimed(item.nodeid):  # sooner than wait for the worker that has it queued
-            self._make_run(_run_item(selected, slot), item)
+        self._make_spare_runs(item.nodeid, item)
         verdict = item.stash[_verdict] = self.ledger.verdict(item.nodeid)
         if verdict.cut_off:
             _run_unreported(item, nextitem)
@@ -129,6 +136,14 @@ class Running:
         ]
         return None
 
+    def _make_spare_runs(self, case: str | None, nextitem: pytest.Item) -> None:
+        """xdist queues items on a busy worker, where a run could wait for minutes while this one idles."""
+        while slot := self.ledger.unclaimed(case, self._shares_runs):
+            item = _run_item(self._selected[slot.case], slot)
+            if item.parent is not nextitem.parent:  # an item that does nothing tears the other file down
+                _run_unreported(_run_item(self._selected[slot.case], slot), item)
+            self._make_run(item, nextitem)
+
     def _make_run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         run = item.stash[_run]
         run.claimed = self.ledger.claim(run.slot, self.worker)
@@ -136,6 +151,8 @@ class Running:
         if error and run.claimed:  # no effect if the run has already ended
             is_skip = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
             message = str(error) if is_skip else f"set-up failed: {type(error).__name__}: {error}"
+            if isinstance(error, pytest.FixtureLookupError):
+                message = f"set-up failed: {error.msg or f'fixture {error.argname!r} not found'}"
             self.evaluator.give_up(
                 run.slot, NotMeasuredError(Ending.SKIPPED if is_skip else Ending.BROKEN, message)
             )
@@ -155,7 +172,7 @@ class Running:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if run := pyfuncitem.stash.get(_run, None):
             graders = graders_for(pyfuncitem, run.plan.case, run.plan.graders)
-            with self._interruptions.deferred():
+            with self._interruptions.deferred(lambda: self.evaluator.holds_unstored_run):
                 self.evaluator.evaluate(
                     run.plan, run.slot, graders, extensions_for(pyfuncitem, run.plan.case)
                 )

@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.binary import find_claude
@@ -58,12 +59,13 @@ def execute(
         source="python",
         prompt="Run the command.",
         timeout_seconds=limit,
-        add_dirs=_python_folders(),
     )
     script = Script(turns=[call("Bash", command=f"sh {out}/launch", timeout=limit * 1000), say("Done.")])
     job = Job(case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), script=script)
+    with_python = replace(job, case=replace(case, add_dirs=_python_folders()))
     for _ in range(_ATTEMPTS):
-        prepared = runner.prepare(job)
+        # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
+        prepared = replace(runner.prepare(job), job=with_python)
         run.files.write_to(runner.folder.workspace)
         (out / "launch").write_text(f"exec {launch}\n")
         attempt = runner.start(prepared, script.answer_mock)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
 from pytest_plugin_eval.grading.judge import read_vote
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
@@ -22,16 +23,36 @@ SCRIPT_FILE = "script.yaml"
 _SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
 
 
+def _tool(name: str) -> str:
+    """A name that is like no built-in tool's may be of a tool that is newer than this package."""
+    is_known = name in BUILT_IN_TOOLS or name.startswith("mcp__")
+    if not is_known and (advice := did_you_mean(name, BUILT_IN_TOOLS)):
+        raise ValueError(f"{name!r} is not a tool{advice}")
+    return name
+
+
+def _sendable(arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(arguments, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("has a value that JSON cannot hold; quote it") from None
+    return arguments
+
+
 class _Turn(Strict):
     say: str | None = None
-    call: str | None = None
-    input: dict[str, Any] = Field(default_factory=dict)
+    call: Annotated[str, AfterValidator(_tool)] | None = None
+    input: Annotated[dict[str, Any], AfterValidator(_sendable)] = Field(default_factory=dict)
 
-    @model_validator(mode="after")
-    def _does_something(self) -> Self:
-        if self.call is None and (self.say is None or self.input):
-            raise ValueError("a turn needs `say: TEXT`, or `call: TOOL` with its `input`")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_turn(cls, written: Any) -> Any:
+        given = {key for key in written if written[key] is not None} if isinstance(written, dict) else set()
+        if "call" not in given and ("say" not in given or "input" in given):
+            raise ValueError("needs `say: TEXT`, or `call: TOOL` with its `input`")
+        if "call" in given and (loose := given - {"call", "say", "input"}) and "input" not in given:
+            raise ValueError(f"has the key {min(map(str, loose))!r}; a call's arguments go under `input`")
+        return written
 
 
 def _vote(text: str) -> str:

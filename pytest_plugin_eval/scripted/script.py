@@ -80,12 +80,10 @@ class Script:
                 return Reply(blocks=list(say(_OUT_OF_TURNS).blocks))
             with lock:
                 first[:] = first or [request]
-            if request.opening == first[0].opening:
-                resumed = first[0].replies_so_far
-                turns = self.turns[request.replies_so_far - resumed :]
-            else:
-                turns = self.subagent_turns[request.replies_so_far :]
-            return Reply(blocks=list((turns[0] if turns else say(_OUT_OF_TURNS)).blocks))
+            is_main = request.opening == first[0].opening
+            resumed = first[0].replies_so_far if is_main else 0
+            turn = _due(self.turns if is_main else self.subagent_turns, request.replies_so_far - resumed)
+            return Reply(blocks=list(turn.blocks))
 
         return respond
 
@@ -101,3 +99,10 @@ class Script:
                 f"the script has no answer for the agent mock {tool}; add `mocks: {{{tool}: ...}}`"
             )
         return self.mock_answers[tool], 0.0
+
+
+def _due(turns: Sequence[Turn], played: int) -> Turn:
+    """A closing answer repeats, since Claude Code asks again when a subagent ends in the background."""
+    if played < len(turns):
+        return turns[played]
+    return turns[-1] if turns and not turns[-1].calls else say(_OUT_OF_TURNS)
