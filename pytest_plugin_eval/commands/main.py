@@ -23,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(_parser().parse_args(arguments))
-    except UserError as error:
+    except (UserError, OSError) as error:
         print(f"plugin-eval: {error}", file=sys.stderr)
         return _USAGE_ERROR
     except KeyboardInterrupt:
@@ -31,6 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(given: argparse.Namespace) -> int:
+    if given.command == "init":
+        from pytest_plugin_eval.commands import init
+
+        return init.run(given.name, bare=given.bare, eval_dir=given.eval_dir, claude=given.eval_claude)
+    if given.command == "doctor":
+        from pytest_plugin_eval.commands import doctor
+
+        return doctor.run(given.eval_claude)
     from pytest_plugin_eval.commands import compare
 
     return compare.run(given.before, given.after)
@@ -43,6 +51,15 @@ def _parser() -> argparse.ArgumentParser:
     version = importlib.metadata.version("pytest-plugin-eval")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    init = commands.add_parser("init", help="write cases with Claude, or a blank one with --bare")
+    init.add_argument("name", nargs="?", metavar="NAME", help="the name of the first case")
+    init.add_argument("--bare", action="store_true", help="write a blank case called NAME and start nothing")
+    init.add_argument("--eval-dir", metavar="DIR", help="default: the manifest's, else evals")
+
+    doctor = commands.add_parser("doctor", help="check that runs work and are isolated here; free")
+    for command in (init, doctor):
+        command.add_argument("--eval-claude", metavar="PATH", help="the Claude Code binary")
 
     compare = commands.add_parser("compare", help="compare two results; exit 1 on a regression")
     for side in ("before", "after"):

@@ -1,0 +1,65 @@
+"""`plugin-eval doctor`: whether runs work and are isolated on this machine. No model is called."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.agent.confined import check_sandbox
+from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, find_credentials
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.commands.probes import Probes
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.report.text import plain
+
+_LEAKS = (
+    "Runs are not shown to be isolated: an agent may read its graders or your files. "
+    "Use another version of Claude Code (--eval-claude), and check for managed settings."
+)
+
+
+class _Finding(NamedTuple):
+    status: Literal["ok", "warn", "FAIL"]
+    text: str
+
+
+def run(claude: str | None) -> int:
+    """Exits 1 if a check fails. What only some suites need, credentials or a sandbox, is a warning."""
+    failed = False
+    for status, text in _findings(claude):
+        print(f"{status:<5}", plain(text).replace("\n", "\n      "), flush=True)
+        failed |= status == "FAIL"
+    return int(failed)
+
+
+def _findings(chosen: str | None) -> Iterator[_Finding]:
+    try:
+        claude = find_claude(chosen)
+        yield _Finding("ok", f"Claude Code {claude.version} at {claude.path}")
+        if credentials := find_credentials(claude):
+            yield _Finding("ok", f"credentials: {credentials.label}; found, but not tried")
+        else:
+            yield _Finding("warn", NO_CREDENTIALS)
+        with contextlib.closing(Runner(claude)) as runner:
+            yield from _isolation(runner)
+    except UserError as error:
+        yield _Finding("FAIL", str(error))
+
+
+def _isolation(runner: Runner) -> Iterator[_Finding]:
+    probes = Probes(runner)
+    claims = dict(probes.confinement())
+    no_sandbox = None
+    try:
+        check_sandbox(runner)
+    except UserError as error:
+        no_sandbox = _Finding("warn", f"{error}\nOnly suites that grant Bash or use run.exec need it.")
+    else:
+        claims.update(probes.sandbox())
+    yield from (_Finding("ok" if holds else "FAIL", claim) for claim, holds in claims.items())
+    if no_sandbox:
+        yield no_sandbox
+    if not all(claims.values()):
+        raise UserError(_LEAKS)

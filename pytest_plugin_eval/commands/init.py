@@ -1,0 +1,109 @@
+"""`plugin-eval init`: an interview that writes a suite, or a blank case."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import NoReturn
+
+from pytest_plugin_eval.agent import trust
+from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.case_files import PROMPT_PLACEHOLDER
+from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.grader_files import CRITERIA_PLACEHOLDER
+from pytest_plugin_eval.suite.layout import PROMPT_FILE, RESERVED_FOLDERS
+from pytest_plugin_eval.suite.plugins import enclosing_plugin
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+_NEVER_COLLECTED = (*RESERVED_FOLDERS, "node_modules", "site-packages")
+_BLANK_CASE = {
+    PROMPT_FILE: f"---\nmax_turns: 10\nallowed_tools: [Read, Glob, Grep, Skill]\n---\n\n{PROMPT_PLACEHOLDER}\n",
+    "graders/criteria.md": f"---\ntype: llm\nweight: 1\n---\n\n{CRITERIA_PLACEHOLDER}\n",
+}
+
+
+def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | None) -> int:
+    if bare and name is None:
+        raise UserError("--bare needs a name, as in `plugin-eval init --bare first-case`")
+    suite = _suite(eval_dir)
+    if name is not None:
+        _check_name(name, suite)
+    flags = ["--eval-dir", eval_dir] if eval_dir else []
+    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    if name is not None and (bare or not has_terminal):
+        _write_blank_case(suite.eval_dir / name, flags)
+        return 0
+    binary = find_claude(claude).path if has_terminal or claude else None
+    instructions = _instructions(suite, name, [*flags, *(["--eval-claude", str(binary)] if claude else [])])
+    if binary is None or not has_terminal:
+        print(instructions)  # for the Claude Code session that ran this command
+        return 0
+    if not (trust.is_trusted(suite.root) or trust.ask_for_trust(suite.root)):
+        print("Not trusted, so nothing was started. `plugin-eval init --bare NAME` needs no trust.")
+        return 1
+    _become_session(binary, suite, instructions)
+
+
+def _suite(eval_dir: str | None) -> Suite:
+    here = Path.cwd()
+    discovery = Discovery(Settings(eval_dir=eval_dir), here)
+    plugin = enclosing_plugin(here)
+    if plugin is None:
+        raise UserError(
+            f"{here} is not in a plugin; run this where .claude-plugin/plugin.json or SKILL.md is"
+        )
+    suite = discovery.suite_of(plugin)
+    for problem in (*plugin.problems, *discovery.warnings):
+        print(f"warning: {plain(str(problem))}", file=sys.stderr)
+    return suite
+
+
+def _check_name(name: str, suite: Suite) -> None:
+    if not _NAME.fullmatch(name):
+        raise UserError(
+            f"{name!r} cannot name a case; start with a letter or digit, and go on with those or . _ -"
+        )
+    if name.casefold() in _NEVER_COLLECTED:
+        raise UserError(f"a folder called {name} is never run as a case; choose another name")
+    if os.path.lexists(suite.eval_dir / name):
+        raise UserError(f"{shown_path(suite.eval_dir / name)} already exists; choose another name")
+
+
+def _write_blank_case(folder: Path, flags: list[str]) -> None:
+    for name, text in _BLANK_CASE.items():
+        file = folder / name
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        except OSError as error:
+            raise UserError(f"cannot write {shown_path(file)}: {error.strerror}") from None
+        print(f"Wrote {shown_path(file)}")
+    print(f"Replace the two TODO lines, then run: {shlex.join(['pytest', str(shown_path(folder)), *flags])}")
+
+
+def _instructions(suite: Suite, name: str | None, flags: list[str]) -> str:
+    text = resources.files(__package__).joinpath("interview.md").read_text(encoding="utf-8")
+    return Template(text).substitute(
+        root=suite.root,
+        eval_dir=suite.eval_dir.relative_to(suite.root),
+        # Under pipx or uv, the `pytest` on PATH is not the one that has this package.
+        pytest=shlex.join([sys.executable, "-m", "pytest", str(suite.eval_dir), *flags]),
+        first_case=f" Call the first case `{name}`." if name else "",
+    )
+
+
+def _become_session(claude: Path, suite: Suite, instructions: str) -> NoReturn:
+    """The user's ordinary session, which takes over the terminal, its signals and the exit code."""
+    sys.stdout.flush()
+    os.chdir(suite.root)
+    opening = "Help me write evals for this plugin."
+    os.execv(claude, [str(claude), f"--append-system-prompt={instructions}", opening])
