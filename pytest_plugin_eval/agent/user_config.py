@@ -16,8 +16,12 @@ def user_settings() -> dict[str, Any]:
     return read_object(config_dir() / "settings.json")
 
 
+def state_file() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
+
+
 def user_state() -> dict[str, Any]:
-    return read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
+    return read_object(state_file())
 
 
 def read_object(path: Path) -> dict[str, Any]:
