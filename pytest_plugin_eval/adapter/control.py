@@ -14,12 +14,14 @@ from typing import Any
 import pytest
 
 from pytest_plugin_eval.adapter import options, preflight
+from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.link import CHANNEL, Served
 from pytest_plugin_eval.adapter.machine import Machine, call_hook
 from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.agent.ending import NotMeasuredError
+from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
@@ -49,7 +51,6 @@ class Control:
         self._header: list[str] = []
         self._closing_lines: list[str] = []
         self._items = 0
-        self._requeued: set[str] = set()
         self._session: pytest.Session | None = None
         budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
         archive = Archive(self._settings, scope.results_dirs, self._started_at)
@@ -57,6 +58,7 @@ class Control:
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
+        config.pluginmanager.register(Crashes(self.ledger), "plugin-eval-crashes")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -78,22 +80,6 @@ class Control:
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self._items = len(ids)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
-        """The ledger has already noted the lost run, and the case's verdict will report it."""
-        case = crashitem if crashitem in self.ledger.outlines else crashitem.rpartition("[")[0]
-        if case not in self.ledger.outlines or crashitem in self._requeued:
-            return
-        if case == crashitem:
-            self._requeued.add(case)
-            sched.mark_test_pending(case)
-        report.nodeid, report.outcome, report.longrepr = case, "passed", None
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        is_lost_run = report.nodeid in self.ledger.outlines and report.passed and str(report.when) == "???"
-        return ("", "", "") if is_lost_run else None
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         assert self._session is not None
@@ -101,6 +87,8 @@ class Control:
             self._session.testscollected = self._items - self.ledger.run_items
         if hasattr(report, "wasxfail") and (outline := self.ledger.outlines.get(report.nodeid)):
             outline.result.expected_to_fail = True
+        if report.failed or report.sections:
+            _redact(report)
         yield
         if self._session.shouldfail or self._session.shouldstop:
             self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
@@ -178,6 +166,10 @@ class Control:
             self._closing_lines = [
                 f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}"
             ]
+        self._closing_lines += [
+            plain(f"Kept {ledger.name_of(slot)}[{slot.label}]: {folder}")
+            for slot, folder in sorted(ledger.kept.items())
+        ]
         if result.partial and self._closing_lines:
             self._closing_lines.append(f"To run only what is missing: {self._resume_command()}")
         if self._settings.json == "-":
@@ -240,3 +232,11 @@ class Control:
         self._machine.cancel()
         for worker in self._workers:
             worker.cancel()
+
+
+def _redact(report: pytest.TestReport) -> None:
+    """A test that uses the fixture sees its run as it was, and pytest quotes what a test saw."""
+    redactor = Redactor()
+    if report.failed and (safe := redactor.quoting(text := report.longreprtext)) != text:
+        report.longrepr = safe
+    report.sections = [(title, redactor.quoting(output)) for title, output in report.sections]

@@ -14,6 +14,7 @@ from pytest_plugin_eval.adapter.machine import Machine
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
 from pytest_plugin_eval.agent.plugin_files import git_output
+from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.archive import earlier_results
 from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan
 from pytest_plugin_eval.engine.plan import Plan
@@ -147,7 +148,7 @@ class DryRun:
         for problem in (*self._scope.discovery.warnings, *self._problems):
             is_error = problem.severity == "error"
             terminalreporter.write_line(
-                f"{problem.severity}: {plain(str(problem))}", red=is_error, yellow=not is_error
+                f"{problem.severity}: {plain(Redactor().quoting(str(problem)))}", red=is_error, yellow=not is_error
             )
         if self._plan:
             terminalreporter.write_line(self._plan)

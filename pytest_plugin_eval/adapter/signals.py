@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from pytest_plugin_eval.threads import in_background
@@ -18,6 +19,7 @@ class Interruptions:
         self.exit_code: int | None = None
         self.listeners: list[Callable[[], None]] = []
         self._deferring = False
+        self._is_storing: Callable[[], bool] = lambda: False
         self._finishing = False
         self._restore = contextlib.ExitStack()
 
@@ -36,9 +38,9 @@ class Interruptions:
         self._finishing = True
 
     @contextlib.contextmanager
-    def deferred(self) -> Iterator[None]:
-        """Inside, a signal kills the agent but gives us a moment to store what there is."""
-        self._deferring = True
+    def deferred(self, is_storing: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """Inside, a signal kills the agent but gives us a moment, and time to store what there is."""
+        self._deferring, self._is_storing = True, is_storing
         try:
             yield
         finally:
@@ -54,12 +56,13 @@ class Interruptions:
             for listener in self.listeners:
                 in_background(listener)  # not here: the interrupted code may hold a lock that it needs
             if self._deferring:
-                timer = threading.Timer(_PATIENCE_SECONDS, self._insist)
-                timer.daemon = True
-                timer.start()
+                in_background(self._insist)
                 return
         raise KeyboardInterrupt
 
     def _insist(self) -> None:
+        time.sleep(_PATIENCE_SECONDS)
+        while self._deferring and self._is_storing():
+            time.sleep(_PATIENCE_SECONDS)
         if self._deferring:
             os.kill(os.getpid(), signal.SIGINT)

@@ -9,7 +9,11 @@ from typing import Literal
 Arm = Literal["with", "without", "against"]
 PartialReason = Literal["cost_ceiling", "auth_failed", "api_error", "interrupted"]
 
-_SPENT = re.compile(r"credit balance|(usage|spend\w*) limit|(hit|reached) your .{0,30}limit", re.IGNORECASE)
+_SPENT = re.compile(
+    # A login's passing rate limit is worded "not your usage limit".
+    r"credit balance|(?<!not your )(usage|spend\w*) limit|(hit|reached) your .{0,30}limit",
+    re.IGNORECASE,
+)
 
 
 class Ending(StrEnum):

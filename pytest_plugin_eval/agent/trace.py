@@ -45,7 +45,9 @@ class Tokens:
     def of(cls, usage: Mapping[str, Any]) -> Tokens:
         """From the API's `usage`, or from Claude Code's camelCase form of it."""
         counts = {
-            name.replace("_", "").lower(): count for name, count in usage.items() if isinstance(count, int)
+            name.replace("_", "").lower(): count
+            for name, count in usage.items()
+            if isinstance(count, int) and count > 0
         }
         return cls(
             input=counts.get("inputtokens", 0),

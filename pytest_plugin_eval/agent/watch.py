@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.agent.job import Job
@@ -22,6 +23,12 @@ MAX_TRACE_BYTES = 128 << 20
 _CONNECTION_RETRIES = 4  # about eight seconds; Claude Code's own ten take three minutes
 _AUTH_RETRIES = 1  # a login may only need refreshing
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
+_HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
+# We ask for every hook's events to see failures. Graders get only those of a plain `claude -p`.
+_HOOKS_IN_TRACE = ("SessionStart", "Setup")
+_HOOK_REFUSES = 2  # as an exit code
+_LARGEST_FIGURE = 10**12
+T = TypeVar("T")
 
 
 class Watch:
@@ -38,6 +45,7 @@ class Watch:
         self._pending_retry: Event | None = None
         self._retry_seconds = 0.0
         self._pending_hooks: dict[str, str] = {}
+        self._fallback: str | None = None
         self._stopped_for: NotMeasuredError | Ending | None = None
         self.retries = 0
         self.transient = False  # another attempt might get through
@@ -52,13 +60,13 @@ class Watch:
 
     @property
     def turns(self) -> int:
-        return int(self._result.get("num_turns", 0)) if self._result else len(self._turns)
+        return int(_figure(self._result, "num_turns")) if self._result else len(self._turns)
 
     def spending(self) -> tuple[float | None, Tokens]:
         """Cost and tokens. A run that was killed reported none, so its turns are priced here."""
         result = self._result or {}  # with background subagents there are several, each a running total
-        tokens = sum(map(Tokens.of, result.get("modelUsage", {}).values()), Tokens())
-        cost: float | None = result.get("total_cost_usd", 0.0)
+        tokens = sum(map(Tokens.of, _usage_by_model(result).values()), Tokens())
+        cost: float | None = _figure(result, "total_cost_usd")
         for model, used in self._usage_since_result.values():
             price = price_usd(model, used)
             cost = None if cost is None or price is None else cost + price
@@ -76,7 +84,8 @@ class Watch:
             *lines, self._unfinished = self._unfinished.split(b"\n")
             for line in (line.decode(errors="replace") for line in lines):
                 if (event := parse_event(line)) is not None:
-                    self._lines.append(line)
+                    if event.get("subtype") not in _HOOK_EVENTS or event.get("hook_event") in _HOOKS_IN_TRACE:
+                        self._lines.append(line)
                     self._see(event)
 
     def _halt(self, reason: NotMeasuredError | Ending) -> None:
@@ -91,50 +100,66 @@ class Watch:
         elif kind == "result":
             self._result = event
             self._usage_since_result.clear()
+            for model in unpriced_models(event):
+                self.warnings.append(f"{model} has no known price, so its cost is Claude Code's guess")
         elif kind == "init":
             self._see_start(event)
         elif kind == "api_retry":
             self._see_retry(event)
         elif kind == "hook_started":
-            self._pending_hooks[event["hook_id"]] = event["hook_name"]
+            self._pending_hooks[str(event.get("hook_id"))] = str(event.get("hook_name"))
         elif kind == "hook_response":
-            self._pending_hooks.pop(event["hook_id"], None)
-            if event.get("outcome") == "error":
-                self.warnings.append(
-                    f"hook {event['hook_name']} failed: {str(event.get('stderr')).strip()[:300]}"
-                )
+            self._see_hook_end(event)
         elif kind == "informational" and event.get("tag") == "hook_no_verdict":
             self.warnings.append(f"a hook failed: {str(event.get('content'))[:300]}")
+        elif kind == "model_fallback" and event.get("trigger") == "last_resort":
+            self._fallback = str(event.get("content"))[:300]
         elif kind == "model_fallback":
             self.warnings.append("Claude Code fell back to another model")
+
+    def _see_hook_end(self, event: Event) -> None:
+        self._pending_hooks.pop(str(event.get("hook_id")), None)
+        code = event.get("exit_code")
+        refused = code == _HOOK_REFUSES and event.get("hook_event") not in _HOOKS_IN_TRACE
+        if event.get("outcome") == "cancelled":
+            self.warnings.append(f"hook {event.get('hook_name')} was stopped before it ended")
+        elif event.get("outcome") == "error" and not refused:
+            said = _field(event, "stderr", str).strip()[:300] or f"exit {code}"
+            self.warnings.append(f"hook {event.get('hook_name')} failed: {said}")
 
     def _see_turn(self, event: Event) -> None:
         message = message_of(event)
         self._pending_retry = None
-        self._turns.add(message["id"])
-        self._usage_since_result[message["id"]] = message["model"], Tokens.of(message.get("usage") or {})
+        self._turns.add(turn := str(message.get("id")))
+        self._usage_since_result[turn] = str(message.get("model")), Tokens.of(_field(message, "usage", dict))
+        if self._fallback:  # Δ would compare two models
+            self.transient = True
+            advice = "another model answered; to measure that one, name it with --eval-model"
+            self._halt(NotMeasuredError(Ending.API_ERROR, f"{self._fallback}: {advice}"))
         steps = conversation([event]) if self._job.case.is_routing else ()
         if any(isinstance(step, ToolCall) and step.name == "Skill" for step in steps):
             self._halt(Ending.SKILL_CHOSEN)
 
     def _see_start(self, event: Event) -> None:
-        self.model = event.get("model")
+        self.model = _field(event, "model", str) or None
         expected = self._job.grants.available
+        offered = set(map(str, _field(event, "tools", list)))
         self.gained_tools = {
-            tool for tool in event["tools"] if tool not in expected and not tool.startswith("mcp__")
+            tool for tool in offered if tool not in expected and not tool.startswith("mcp__")
         }
-        problems = [str(error.get("message", error)) for error in event.get("plugin_errors") or ()]
-        loaded = [plugin for plugin in event.get("plugins", ()) if plugin.get("path") != "builtin"]
+        problems = [
+            _field(error, "message", str) or str(error) for error in _field(event, "plugin_errors", list)
+        ]
+        loaded = [each for each in _field(event, "plugins", list) if _field(each, "path", str) != "builtin"]
         if not problems and len(loaded) < len(self._job.plugins):
             problems.append("Claude Code left it out; `claude plugin validate` may say why")
-        failed = [
-            server["name"] for server in event.get("mcp_servers", ()) if server.get("status") == "failed"
-        ]
+        servers = _field(event, "mcp_servers", list)
+        failed = [_field(each, "name", str) for each in servers if _field(each, "status", str) == "failed"]
         if problems:
             self._halt(NotMeasuredError(Ending.BROKEN, f"the plugin did not load: {'; '.join(problems)}"))
         elif failed:
             self._halt(NotMeasuredError(Ending.BROKEN, f"MCP server {', '.join(failed)} did not start"))
-        elif self._job.mocks and (dropped := sorted(self._job.mocks.tool_names - set(event["tools"]))):
+        elif self._job.mocks and (dropped := sorted(self._job.mocks.tool_names - offered)):
             message = f"Claude Code did not take the mocked tool {', '.join(dropped)}; check its _tools.json"
             self._halt(NotMeasuredError(Ending.BROKEN, message))
         elif self.gained_tools:
@@ -144,13 +169,15 @@ class Watch:
     def _see_retry(self, event: Event) -> None:
         self._pending_retry = event
         self.retries += 1
-        self._retry_seconds += event.get("retry_delay_ms", 0) / 1000
-        status, attempt = event.get("error_status"), event.get("attempt", 0)
+        self._retry_seconds += _figure(event, "retry_delay_ms") / 1000
+        status, attempt = _field(event, "error_status", int) or None, _figure(event, "attempt")
         if status in (401, 403) and attempt > _AUTH_RETRIES:
             self._halt(api_failure(status, f"the API refused the credentials ({status})"))
         elif status is None and attempt > _CONNECTION_RETRIES and not self._retries_are_set:
             self.unreachable = True
             self._halt(api_failure(None, f"the API could not be reached in {attempt} attempts"))
+        elif status and self._retry_seconds >= (limit := self._job.case.timeout_seconds):
+            self._halt(api_failure(status, f"retrying the API (status {status}) would take over {limit}s"))
 
     def conclude(self, end: Exit) -> tuple[Ending, str | None]:
         """A measured ending and its error text. Any other raises `NotMeasuredError`."""
@@ -158,42 +185,64 @@ class Watch:
             raise self._stopped_for
         if self._stopped_for:
             return self._stopped_for, None
-        survivors = [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
         if end.timed_out:
-            return self._conclude_timeout(survivors)
-        if end.returncode is None or end.returncode < 0 or end.returncode in (130, 143):
+            return self._conclude_timeout()
+        if end.returncode is None:
             raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
-        if survivors:
+        if end.returncode < 0 or end.returncode in (130, 143):
+            number = abs(end.returncode) % 128
+            raise NotMeasuredError(Ending.INTERRUPTED, f"Claude Code was ended by signal {number}")
+        if survivors := [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]:
             self.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
         result = self._result or {}
-        said = "; ".join(map(str, result.get("errors") or ())) or str(result.get("result") or end.stderr)
+        said = "; ".join(map(str, _field(result, "errors", list))) or str(result.get("result") or end.stderr)
         error = f"exit {end.returncode}: {said[:1000]}"
         if result.get("subtype") == "error_max_turns":
             return Ending.TURN_LIMIT, error
         if result.get("is_error") and result.get("subtype") == "success":  # how an API error is reported
-            status = result.get("api_error_status")
+            status = _field(result, "api_error_status", int)
             failure = api_failure(status, error)
             self.unreachable = result.get("api_error") == "connection_failed"
-            self.transient = not failure.stops_suite and (
-                self.unreachable or status == 429 or (status or 0) >= 500
-            )
+            self.transient = not failure.stops_suite and (self.unreachable or status == 429 or status >= 500)
             raise failure
         if end.returncode or not result or result.get("is_error"):
             raise NotMeasuredError(Ending.BROKEN, error)
         return (Ending.FINISHED, None) if self._turns else (Ending.NO_MODEL_TURN, None)
 
-    def _conclude_timeout(self, survivors: list[str]) -> tuple[Ending, str]:
+    def _conclude_timeout(self) -> tuple[Ending, str]:
         limit = self._job.case.timeout_seconds
         error = f"timed out after {limit}s"
         if self._pending_retry or self._retry_seconds > limit / 4:
-            status = self._pending_retry and self._pending_retry.get("error_status")
+            status = _field(self._pending_retry, "error_status", int)
             cause = f"{error} while retrying the API" + (f" (status {status})" if status else "")
-            raise api_failure(status or None, cause)
+            raise api_failure(status, cause)
         if self._turns:
             return Ending.TIME_LIMIT, error
-        if self._pending_hooks or (survivors and not self._job.real_servers):
-            running = ", ".join(self._pending_hooks.values() or survivors)
+        if self._pending_hooks:
+            running = ", ".join(self._pending_hooks.values())
             raise NotMeasuredError(
                 Ending.BROKEN, f"{error} with a hook still running ({running}) and no model turn"
             )
         raise NotMeasuredError(Ending.API_ERROR, f"{error} with no answer from the model")
+
+
+def unpriced_models(result: Event) -> list[str]:
+    """Claude Code reports a cost for these too, at the price of some other model."""
+    return [model for model, usage in _usage_by_model(result).items() if usage.get("costBasis") == "unknown"]
+
+
+def _usage_by_model(result: Event) -> dict[str, dict[str, Any]]:
+    return {
+        model: each for model, each in _field(result, "modelUsage", dict).items() if isinstance(each, dict)
+    }
+
+
+def _field(holder: object, name: str, kind: type[T]) -> T:
+    """Empty when it is missing or has another type: a later Claude Code must not cost us a paid run."""
+    value = holder.get(name) if isinstance(holder, dict) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def _figure(event: Event, name: str) -> float:
+    value = event.get(name)
+    return value if isinstance(value, int | float) and 0 <= value < _LARGEST_FIGURE else 0

@@ -38,8 +38,7 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
         "TERM": "dumb",
         "NODE_ENV": "production",
     }
-    # Bounded by the case's limit too, but a case with a tight one may still install something.
-    limit = min(SCAFFOLD_LIMIT_SECONDS, max(case.timeout_seconds, 10))
+    limit = SCAFFOLD_LIMIT_SECONDS  # not the case's: one with a tight limit may still install something
     end = supervisor.run(["bash", case.scaffold_script], cwd=folder.workspace, env=env, timeout_seconds=limit)
     if end.timed_out:
         raise NotMeasuredError(Ending.BROKEN, f"scaffold timed out after {limit}s: {end.stderr}".rstrip(": "))

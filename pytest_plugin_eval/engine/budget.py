@@ -45,6 +45,8 @@ class Budget:
     @property
     def judge(self) -> JudgeModel:
         with self._lock:
+            if self._judge is None and self._cancelled.done():
+                raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
             self._judge = self._judge or JudgeModel(*self._access(), self._settings.judge_model)
             return self._judge
 

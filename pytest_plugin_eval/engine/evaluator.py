@@ -12,6 +12,7 @@ from pathlib import Path
 from pytest_plugin_eval.agent.confined import execute
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.fingerprint import hash_of
+from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.engine.archive import Verdicts
@@ -55,6 +56,7 @@ class Evaluator:
         self._runner = runner
         self._ledger = ledger
         self._packer = Packer()
+        self.holds_unstored_run = False
 
     def evaluate(self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions) -> None:
         """Make or find the run of a slot that this worker has claimed, grade it and tell the ledger."""
@@ -77,11 +79,13 @@ class Evaluator:
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         try:
             job = self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
-            prepared = self._runner.prepare(job, extensions.prepare_workspace)
+            prepared = self._prepare(job, slot, extensions)
             obtained = self._stored(slot, prepared) if may_reuse(job, self._settings) else None
             obtained = obtained or self._fresh(plan, slot, prepared, extensions)
         except (UserError, OSError) as error:
             raise NotMeasuredError(Ending.BROKEN, str(error)) from None
+        finally:
+            self.holds_unstored_run = False
         run = replace(
             obtained.attempt.run, arm=slot.arm, executor=functools.partial(execute, self._runner, job.hidden)
         )
@@ -167,8 +171,19 @@ class Evaluator:
             skills=run.skills,
             warnings=list(run.warnings) or None,
         )
-        safe = RunResult.model_validate(Redactor().value(summary.model_dump()))
+        safe = RunResult.model_validate(Redactor().quoting(summary.model_dump()))
         self._ledger.finish(slot, safe, failure and _redacted(failure), attempt.unreachable)
+
+    def _prepare(self, job: Job, slot: Slot, extensions: Extensions) -> Prepared:
+        try:
+            return self._runner.prepare(job, extensions.prepare_workspace)
+        except NotMeasuredError:
+            self._keep_folder(slot)  # what a failed scaffold left is what one wants to see
+            raise
+
+    def _keep_folder(self, slot: Slot) -> None:
+        if self._settings.keep_temp:
+            self._ledger.note_kept(slot, str(self._runner.keep()))
 
     def _stored(self, slot: Slot, prepared: Prepared) -> Obtained | None:
         archive = self._ledger.archive
@@ -191,19 +206,19 @@ class Evaluator:
 
         for number in range(1, _ATTEMPTS + 1):
             budget.grant_run(plan.mocks.has_agent or any(grader.judged for grader in plan.graders))
+            self.holds_unstored_run = True
             attempt = self._runner.start(prepared, ask_mock, self._settings.judge_model)
             budget.charge(slot, attempt.run.cost_usd, attempt.run.tokens)
             if not attempt.worth_repeating or number == _ATTEMPTS:
                 break
-            prepared = self._runner.prepare(prepared.job, extensions.prepare_workspace)
+            self.holds_unstored_run = False
+            prepared = self._prepare(prepared.job, slot, extensions)
         redacted = self._keep(slot, attempt)
-        if self._settings.keep_temp:
-            notes = (*attempt.run.warnings, f"kept {self._runner.keep()}")
-            attempt = replace(attempt, run=replace(attempt.run, warnings=notes))
+        self._keep_folder(slot)
         return Obtained(attempt=attempt, redacted=redacted)
 
     def _keep(self, slot: Slot, attempt: Attempt) -> bool:
-        """Store a run before it is graded, so that nothing after this can lose it. True if it was redacted."""
+        """Store a run before it is graded, so that nothing later can lose it. True if it was redacted."""
         archive = self._ledger.archive
         packed = self._packer.pack(attempt.run)
         batch: dict[str, bytes] = {}
@@ -230,4 +245,4 @@ def _deadline(plan: Plan) -> float:
 
 
 def _redacted(failure: NotMeasuredError) -> NotMeasuredError:
-    return NotMeasuredError(failure.ending, Redactor().text(failure.message), failure.stops_suite)
+    return NotMeasuredError(failure.ending, Redactor().quoting(failure.message), failure.stops_suite)

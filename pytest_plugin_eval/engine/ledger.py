@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.agent.trace import Tokens
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget, not_started
 from pytest_plugin_eval.engine.outline import Outline
@@ -18,6 +22,7 @@ from pytest_plugin_eval.results.scoring import conclude
 from pytest_plugin_eval.results.store import Slot
 
 _OUTAGES_IN_A_ROW = 3
+_STORING_SECONDS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,7 @@ class Ledger:
         self.claude_version = ""
         self.run_items = 0
         self.extra_runs: dict[Slot, RunResult] = {}  # made by tests through the fixture
+        self.kept: dict[Slot, str] = {}  # run folders, with --eval-keep-temp
         self.halted = False  # by a signal or by pytest, as with -x
         self._on_run_end = on_run_end
         self._on_cancel = on_cancel
@@ -54,6 +60,8 @@ class Ledger:
         self._opened: bool | UserError = False
         self._running: dict[Slot, str] = {}
         self._ended: set[Slot] = set()
+        self._unclaimed: OrderedDict[Slot, None] = OrderedDict()
+        self._gone: set[str] = set()  # a worker's last messages may be handled after its end
         self._outages = 0
         self._had_answer = False
 
@@ -63,7 +71,8 @@ class Ledger:
             self._changed.wait_for(lambda: self._opened or self._opener is None)
             if isinstance(self._opened, UserError):
                 raise self._opened
-            self._opener = self._opener or worker
+            if worker not in self._gone:
+                self._opener = self._opener or worker
             return not self._opened
 
     def open(
@@ -78,15 +87,18 @@ class Ledger:
                 raise
             finally:
                 self._changed.notify_all()
-            self.outlines = {outline.result.id: outline for outline in outlines}
+            redactor = Redactor()
+            self.outlines = {outline.result.id: _redacted(outline, redactor) for outline in outlines}
             self.plugins, self.claude_version, self.run_items = plugins, claude_version, run_items
+            self._unclaimed = OrderedDict.fromkeys(slots)
             self._opened = True
 
     def claim(self, slot: Slot, worker: str) -> bool:
         """Whether this worker is to make the run. Each is given out once."""
         with self._changed:
-            if slot in self._running or slot in self._ended:
+            if slot in self._running or slot in self._ended or worker in self._gone:
                 return False
+            self._unclaimed.pop(slot, None)
             if slot.case in self.outlines and slot not in self.outlines[slot.case].slots:
                 return False  # its plugin turned out not to load
             if self.budget.stopped_by and slot.case in self.outlines:
@@ -95,13 +107,14 @@ class Ledger:
             self._running[slot] = worker
             return True
 
-    def unclaimed(self, case: str) -> list[Slot]:
+    def unclaimed(self, case: str | None, of_any_case: bool) -> Slot | None:
+        """A run for a worker that would otherwise wait for this case's verdict or, with no case, leave."""
         with self._changed:
-            return [
-                slot
-                for slot in self.outlines[case].slots
-                if slot not in self._running and slot not in self._ended
-            ]
+            own = self.outlines[case].slots if case else ()
+            if slot := next((slot for slot in own if slot in self._unclaimed), None):
+                return slot
+            would_idle = case is None or not self._running.keys().isdisjoint(own)
+            return next(iter(self._unclaimed), None) if of_any_case and would_idle else None
 
     def finish(
         self, slot: Slot, result: RunResult, failure: NotMeasuredError | None, unreachable: bool = False
@@ -113,14 +126,19 @@ class Ledger:
                 result.ending, result.error = cause.ending, f"cancelled: {cause}"
             self._end(slot, result)
             if result.started_at or result.ending is Ending.BROKEN:
-                name = self.outlines[slot.case].result.name if slot.case in self.outlines else slot.case
-                self._on_run_end(name, slot, result, worker)
+                self._on_run_end(self.name_of(slot), slot, result, worker)
             if result.started_at and (failure or not result.reused_from):
                 self._watch_for_outage(result, failure, unreachable)
         if failure and failure.stops_suite:
             self.budget.stop(failure)
             if failure.ending is not Ending.JUDGE_ERROR:  # without a judge, runs can still be graded later
                 self.cancel()
+
+    def name_of(self, slot: Slot) -> str:
+        return self.outlines[slot.case].result.name if slot.case in self.outlines else slot.case
+
+    def note_kept(self, slot: Slot, folder: str) -> None:
+        self.kept[slot] = folder
 
     def verdict(self, case: str) -> Verdict:
         """Waits for the runs of the case that others are making."""
@@ -148,11 +166,15 @@ class Ledger:
     def worker_gone(self, worker: str) -> None:
         """Its run is lost, and is not paid for again."""
         with self._changed:
+            self._gone.add(worker)
             if self._opener == worker and not self._opened:
                 self._opener = None
-            lost = NotMeasuredError(Ending.INTERRUPTED, f"worker {worker} ended during this run")
+            cause = "interrupted" if self.halted else f"worker {worker} ended during this run"
+            lost = NotMeasuredError(Ending.INTERRUPTED, cause)
             for slot in [slot for slot, owner in self._running.items() if owner == worker]:
                 del self._running[slot]
+                if slot not in self.budget.by_slot:
+                    self.budget.charge(slot, None, Tokens())  # what it had spent is unknown, not zero
                 self._end(slot, unmeasured(slot, lost))
             self._changed.notify_all()
 
@@ -160,9 +182,15 @@ class Ledger:
         """Every case, as far as it got."""
         with self._changed:
             self._changed.wait_for(lambda: not self._running, grace_seconds)
+            deadline = time.monotonic() + _STORING_SECONDS
+            while any(map(self._is_being_stored, self._running)) and time.monotonic() < deadline:
+                self._changed.wait_for(lambda: not self._running, grace_seconds)
             for worker in set(self._running.values()):
                 self.worker_gone(worker)
             return [self._concluded(outline) for outline in self.outlines.values()]
+
+    def _is_being_stored(self, slot: Slot) -> bool:
+        return slot in self.budget.by_slot and not self.archive.locate(slot)
 
     def _end(self, slot: Slot, result: RunResult) -> None:
         for name, value in self.archive.locate(slot).items():
@@ -204,6 +232,16 @@ class Ledger:
                 case.aggregates.fired_rate = fired / len(measured)
             conclude(case, outline.bar)
         return case
+
+
+def _redacted(outline: Outline, redactor: Redactor) -> Outline:
+    """A case's own files may hold a credential, as a check for leaks does."""
+    case = outline.result
+    written = case.model_dump(include={"prompt_markdown", "graders", "advisories", "reasons"})
+    if (safe := redactor.quoting(written)) == written:
+        return outline
+    errors = [each.model_copy(update={"message": redactor.quoting(each.message)}) for each in outline.errors]
+    return replace(outline, result=CaseResult.model_validate(case.model_dump() | safe), errors=errors)
 
 
 def unmeasured(slot: Slot, cause: NotMeasuredError) -> RunResult:
