@@ -5,10 +5,11 @@ import json
 import re
 import subprocess
 import sys
+import threading
 import xml.etree.ElementTree as ET
 
 import pytest
-from harness import REPOSITORY, has_plugin, regex, tool_used
+from harness import REPOSITORY, has_plugin, regex, tool_used, wait_until
 
 from pytest_plugin_eval import call
 
@@ -120,3 +121,18 @@ def test_only_the_adapter_imports_pytest():
         file for file in package.rglob("*.py") if re.search(r"(import|from) _?pytest\b", file.read_text())
     ]
     assert {file.parent.name for file in importing} == {"adapter"}
+
+
+def test_an_idle_worker_makes_the_runs_that_are_queued_behind_a_slow_one(project, model):
+    project.case("a", "Slow.", runs=2)
+    project.case("b", runs=3)
+    first = threading.Lock()
+
+    def agent(request):
+        if "Slow." in request.text and first.acquire(blocking=False):
+            wait_until(lambda: len(model.runs) == 5)
+        return "hello"
+
+    model.agent = agent
+    project.one_arm("-n", "2").expect(0, "2 passed")
+    assert len(model.runs) == 5
