@@ -115,9 +115,10 @@ def resolve_grants(
 
 def _stays_in_workspace(rule: Rule) -> bool:
     """Only the user may open a path outside it."""
-    if rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or rule.scope is None:
-        return True
-    return not re.search(r"^\s*[/~]|\.\.|[()]", rule.scope)
+    scope = rule.scope or ""
+    if re.search("[()]", scope):  # Claude Code would end the rule there, and read the rest as more rules
+        return False
+    return rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or not re.search(r"^\s*[/~]|\.\.", scope)
 
 
 def _is_covered(rule: Rule, given: Grants, mocked: list[str]) -> bool:

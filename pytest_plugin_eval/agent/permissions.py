@@ -12,7 +12,7 @@ from pytest_plugin_eval.agent import environment, tools
 from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.grants import Rule
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.plugin_files import repository_root
+from pytest_plugin_eval.agent.plugin_files import main_checkout, repository_root
 from pytest_plugin_eval.agent.user_config import config_dir
 
 # With these a folder is a git repository, whose configuration can name commands to run.
@@ -63,7 +63,6 @@ def deny_rules(job: Job, folder: RunFolder, gained_tools: Iterable[str]) -> list
 def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dict[str, Any]:
     plugins = _with_real_paths(plugin.path for plugin in job.plugins)
     home = Path.home().resolve()
-    root = job.case.suite.root
     private = [
         *(path for path in (home, home.parent) if path != path.parent),
         config_dir(),
@@ -72,7 +71,7 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dic
         folder.config,
         *_hidden(job),
         *(plugin.path for plugin in job.case.plugins if plugin not in job.plugins),
-        (repository_root(root) or root) / ".git",  # its history holds the suite
+        *_checkouts(job),
         *(
             Path(value)
             for name, value in env.items()
@@ -105,6 +104,20 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dic
     }
 
 
+def _checkouts(job: Job) -> Iterator[Path]:
+    """Their history holds the suite; beside it are other suites, and results of `--eval-all`."""
+    suite = job.case.suite
+    for path in (suite.root, *(plugin.path for plugin in job.case.plugins)):
+        repository = repository_root(path.resolve()) or path.resolve()
+        for folder in filter(None, (repository, main_checkout(repository))):
+            holds_the_system = Path("/bin/sh").resolve().is_relative_to(folder)
+            if not holds_the_system and folder not in (plugin.path.resolve() for plugin in job.plugins):
+                yield folder
+            yield folder / ".git"
+    if suite.scope:
+        yield suite.scope / suite.eval_dir.name / "results"
+
+
 def _is_private_file(name: str, value: str) -> bool:
     return bool(re.search("CREDENTIALS|TOKEN|KEY|CONFIG", name)) and value.startswith("/")
 
@@ -117,7 +130,18 @@ def _plugin_entries(job: Job) -> Iterator[Path]:
 
 def _hidden(job: Job) -> list[Path]:
     kept = _with_real_paths([*job.case.add_dirs, *(plugin.path for plugin in job.plugins)])
-    return [path for hidden in _with_real_paths(job.hidden) for path in _all_but(hidden, kept)]
+    # Claude Code follows links in rules, so a kept folder is spared under each name of a hidden one.
+    names = [(path, Path(os.path.realpath(path))) for path in job.hidden]
+    kept += [
+        real / each.relative_to(path) for path, real in names for each in kept if each.is_relative_to(path)
+    ]
+    denied = (
+        form
+        for path, real in names
+        for part in _all_but(real, kept)
+        for form in (path / part.relative_to(real), part)
+    )
+    return list(dict.fromkeys(denied))
 
 
 def _all_but(path: Path, kept: list[Path]) -> Iterator[Path]:

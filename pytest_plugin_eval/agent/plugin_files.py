@@ -110,3 +110,17 @@ def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None)
 
 def repository_root(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+
+
+def main_checkout(repository: Path) -> Path | None:
+    """The checkout that has this one among its linked worktrees."""
+    try:
+        record = repository / (repository / ".git").read_text().removeprefix("gitdir:").strip()
+        linked = record / (record / "gitdir").read_text().strip()
+    except (OSError, ValueError):
+        return None
+    # Any folder can claim to be a worktree, so the other side must agree.
+    if linked.resolve() != repository.resolve() / ".git":
+        return None
+    common = record.resolve().parent.parent
+    return common.parent if common.name == ".git" else common

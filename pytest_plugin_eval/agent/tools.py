@@ -15,7 +15,7 @@ READ_ONLY_TOOLS = frozenset(
 # Never denied, unless the user says so.
 HARMLESS_TOOLS = READ_ONLY_TOOLS | {"ToolSearch", "LSP", "WaitForMcpServers"}
 
-# Denied unless granted. An account or a later version may have others; the runner denies those as it meets them.
+# Denied unless granted. The runner denies any others, of an account or a later version, as it meets them.
 GUARDED_TOOLS = frozenset(
     {*WRITE_TOOLS, *SHELL_TOOLS, "Monitor", "WebFetch", "WebSearch"}
     | {"EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "Workflow", "ReportFindings"}

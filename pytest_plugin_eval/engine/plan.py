@@ -100,6 +100,8 @@ class Planner:
             plugins = (self._earlier_version(plugins[0], self.settings.against, scratch), *plugins[1:])
             if case.suite.eval_dir.is_relative_to(case.plugins[0].path):
                 private.append(plugins[0].path / case.suite.eval_dir.relative_to(case.plugins[0].path))
+        elif "against" in plan.arms and not self._check_against(plugins[0], self.settings.against or ""):
+            private.append(Path(self.settings.against or "").expanduser().resolve())  # it has a suite too
         surveys = [self.survey(plugin.path, tuple(private)) for plugin in plugins]
         if case.folder.is_relative_to(case.suite.eval_dir) and not case.folder.resolve().is_relative_to(
             case.suite.eval_dir.resolve()
