@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,12 @@ from pytest_plugin_eval.agent.confined import check_sandbox
 from pytest_plugin_eval.agent.earlier_version import check_against
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.engine.budget import Budget
+from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.transport import DEFAULT_MODEL
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.store import check_writable
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.loading import entries_in
 
 _ONE_WORKER_A_CASE = ("loadfile", "loadscope")
 
@@ -80,13 +84,38 @@ def _mentions_evals(target: Path) -> bool:
 
 def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:
     settings, named = scope.settings, scope.discovery.named_plugin
-    folders = [suite.root for suite in scope.suites] + ([named.path] if named else [])
-    for folder in () if settings.trust_plugin else folders:
+    for folder in () if settings.trust_plugin else _folders_with_code(scope):
         # Installing a plugin was the decision to trust it.
         is_installed = named and named.id and folder.is_relative_to(named.path)
         if not (is_installed or trust.is_trusted(folder) or _ask(config, folder)):
             return folder
     return None
+
+
+def _folders_with_code(scope: Scope) -> Iterator[Path]:
+    """Lazily, so that no case is read before its suite is trusted."""
+    yield from (suite.root for suite in scope.suites)
+    if named := scope.discovery.named_plugin:
+        yield named.path
+    for target, suite in scope.targets.items():
+        if suite.scope and not suite.scope.is_relative_to(
+            suite.root
+        ):  # else `plugins:` cannot leave the root
+            for file in scope.discovery.files_below(target, suite):
+                yield from (path for path in _plugins_in(file, suite) if not path.is_relative_to(suite.root))
+    against, plugins = scope.settings.against, (suite.plugin for suite in scope.suites if suite.plugin)
+    if against and (folder := Path(against).expanduser()).is_dir():
+        with as_usage_error():
+            is_ref = bool(refs := [check_against(plugin, against) for plugin in plugins]) and all(refs)
+        if not is_ref:
+            yield folder.resolve()
+
+
+def _plugins_in(file: Path, suite: Suite) -> Iterator[Path]:
+    with contextlib.suppress(LoadError):  # what does not load does not run
+        for entry in entries_in(file, suite):
+            with contextlib.suppress(LoadError):
+                yield from (plugin.path for plugin in entry.load().plugins)
 
 
 def _ask(config: pytest.Config, folder: Path) -> bool:

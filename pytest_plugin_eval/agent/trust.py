@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_config_path
 
-from pytest_plugin_eval.agent.plugin_files import repository_root
+from pytest_plugin_eval.agent.plugin_files import main_checkout, repository_root
 from pytest_plugin_eval.agent.user_config import read_object, user_state
 
 
@@ -19,14 +19,14 @@ def trust_scope(folder: Path) -> Path:
 
 def is_trusted(folder: Path) -> bool:
     """Trusted here or in Claude Code. Trust in a parent folder does not reach into a repository."""
-    projects = user_state().get("projects", {})
-    trusted = {path for path, project in projects.items() if project.get("hasTrustDialogAccepted")}
-    trusted.update(_remembered())
+    trusted = {*_trusted_in_claude_code(), *_remembered()}
     real = folder.resolve()
     repository = repository_root(real)
-    candidates = (
+    candidates = [
         path for path in (real, *real.parents) if repository is None or path.is_relative_to(repository)
-    )
+    ]
+    if repository and (main := main_checkout(repository)):
+        candidates.append(main)
     return any(str(path) in trusted for path in candidates)
 
 
@@ -44,7 +44,10 @@ def ask_for_trust(folder: Path) -> bool:
     except EOFError:
         return False
     if agreed:
-        remember_trust(folder)
+        try:
+            remember_trust(folder)
+        except OSError as error:
+            print(f"Trusted this once, since {_own_file()} cannot be written: {error.strerror}")
     return agreed
 
 
@@ -60,4 +63,14 @@ def _own_file() -> Path:
 
 
 def _remembered() -> list[str]:
-    return list(read_object(_own_file()).get("trusted", ()))
+    paths = read_object(_own_file()).get("trusted")
+    return [path for path in paths if isinstance(path, str)] if isinstance(paths, list) else []
+
+
+def _trusted_in_claude_code() -> list[str]:
+    projects = user_state().get("projects")
+    return [
+        path
+        for path, project in (projects.items() if isinstance(projects, dict) else ())
+        if isinstance(project, dict) and project.get("hasTrustDialogAccepted") is True
+    ]
