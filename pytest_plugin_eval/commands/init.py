@@ -9,7 +9,6 @@ import sys
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import NoReturn
 
 from pytest_plugin_eval.agent import trust
 from pytest_plugin_eval.agent.binary import find_claude
@@ -25,8 +24,9 @@ from pytest_plugin_eval.suite.plugins import enclosing_plugin
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _NEVER_COLLECTED = (*RESERVED_FOLDERS, "node_modules", "site-packages")
+_PROMPT_FIELDS = "max_turns: 10\nallowed_tools: [Read, Glob, Grep, Skill]"
 _BLANK_CASE = {
-    PROMPT_FILE: f"---\nmax_turns: 10\nallowed_tools: [Read, Glob, Grep, Skill]\n---\n\n{PROMPT_PLACEHOLDER}\n",
+    PROMPT_FILE: f"---\n{_PROMPT_FIELDS}\n---\n\n{PROMPT_PLACEHOLDER}\n",
     "graders/criteria.md": f"---\ntype: llm\nweight: 1\n---\n\n{CRITERIA_PLACEHOLDER}\n",
 }
 
@@ -50,7 +50,7 @@ def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | Non
     if not (trust.is_trusted(suite.root) or trust.ask_for_trust(suite.root)):
         print("Not trusted, so nothing was started. `plugin-eval init --bare NAME` needs no trust.")
         return 1
-    _become_session(binary, suite, instructions)
+    return _become_session(binary, suite, instructions)
 
 
 def _suite(eval_dir: str | None) -> Suite:
@@ -101,7 +101,7 @@ def _instructions(suite: Suite, name: str | None, flags: list[str]) -> str:
     )
 
 
-def _become_session(claude: Path, suite: Suite, instructions: str) -> NoReturn:
+def _become_session(claude: Path, suite: Suite, instructions: str) -> int:
     """The user's ordinary session, which takes over the terminal, its signals and the exit code."""
     sys.stdout.flush()
     os.chdir(suite.root)
