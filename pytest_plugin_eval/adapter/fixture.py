@@ -32,6 +32,7 @@ from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, read_vote, sitting
 from pytest_plugin_eval.results.document import GraderResult
 from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.scripted.api import Request
 from pytest_plugin_eval.scripted.script import Script, Turn
 from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.loading import case_from_fields, entries_in
@@ -68,6 +69,7 @@ class PluginEval:
         self._machine = machine_of(item.config)
         self._numbers = itertools.count(1)
         self._stack = contextlib.ExitStack()
+        self._heard: dict[str, Request] = {}  # the latest request of each conversation
 
     def __enter__(self) -> Self:
         self._stack.enter_context(sitting(Panel(grader=self._item.name, ask=self._vote)))
@@ -75,6 +77,11 @@ class PluginEval:
 
     def __exit__(self, *exc_info: object) -> None:
         self._stack.close()
+
+    @property
+    def model_saw(self) -> str:
+        """All the text that the last scripted run sent to the model. No trace has what hooks add to it."""
+        return "\n".join(request.text for request in self._heard.values())
 
     @_without_our_frames
     def run(
@@ -96,6 +103,7 @@ class PluginEval:
         `files` go into the workspace first. `plugin` is a folder, relative to the test's file.
         `fields` are those of `prompt.md`.
         """
+        self._heard.clear()
         played = _script(script, subagent, mocks)
         running = None if played else self._paying()
         item, settings = self._item, self._machine.settings
@@ -196,6 +204,7 @@ class PluginEval:
     def _scripted_run(self, planner: Planner, plan: Plan, script: Script, extensions: Extensions) -> Run:
         _check_tools(plan, script, real_servers=planner.settings.real_servers)
         runner = self._machine.runner
+        script = replace(script, listener=lambda request: self._heard.update({request.opening: request}))
         job = replace(planner.job(plan, "with", runner.supervisor.folder), script=script)
         attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
         if attempt.worth_repeating:

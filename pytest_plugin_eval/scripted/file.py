@@ -48,10 +48,11 @@ class _Turn(Strict):
     @classmethod
     def _is_a_turn(cls, written: Any) -> Any:
         given = {key for key in written if written[key] is not None} if isinstance(written, dict) else set()
-        if "call" not in given and ("say" not in given or "input" in given):
-            raise ValueError("needs `say: TEXT`, or `call: TOOL` with its `input`")
-        if "call" in given and (loose := given - {"call", "say", "input"}) and "input" not in given:
+        loose = given - cls.model_fields.keys()
+        if loose and "call" in given and "input" not in given:
             raise ValueError(f"has the key {min(map(str, loose))!r}; a call's arguments go under `input`")
+        if not loose and "call" not in given and given != {"say"}:
+            raise ValueError("needs `say: TEXT`, or `call: TOOL` with its `input`")
         return written
 
 

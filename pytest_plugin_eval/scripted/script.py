@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +58,7 @@ class Script:
     subagent_turns: Sequence[Turn] = ()  # each subagent plays these from the start
     votes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by grader; the last one repeats
     mock_answers: Mapping[str, str] = field(default_factory=dict)  # of agent mocks, by tool
+    listener: Callable[[Request], object] = lambda request: None  # hears each request for a turn
 
     @property
     def performance(self) -> object:
@@ -78,6 +79,7 @@ class Script:
         def respond(request: Request) -> Reply:
             if not request.tools:  # a side call of Claude Code's, not a turn
                 return Reply(blocks=list(say(_OUT_OF_TURNS).blocks))
+            self.listener(request)
             with lock:
                 first[:] = first or [request]
             is_main = request.opening == first[0].opening

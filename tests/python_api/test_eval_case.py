@@ -10,7 +10,7 @@ ROWS = """
         return []
 
     @pytest.mark.parametrize(("ticket", "amount"), [("T-1", "$20"), ("T-2", "$35")], ids=["a", "b"])
-    @pytest.mark.eval_case(prompt='Ticket {ticket} as {"id": {other}}', runs=2, files={"{ticket}.txt": "{amount}"})
+    @pytest.mark.eval_case('Ticket {ticket} as {"id": {other}}', runs=2, files={"{ticket}.txt": "{amount}"})
     def test_row(run, ticket, amount, seen):
         seen.append(run.arm)
         if len(seen) > 1 or run.read_text(f"{ticket}.txt") != amount:

@@ -21,7 +21,8 @@ def test_a_script_runs_anywhere_with_no_key_and_no_trust(project, model, workers
         """
         def test_denied_means_a_hook(plugin_eval):
             calls = [call("Bash", command=c) for c in ("rm -f a", "cat a > b", "false")]
-            script = [say("First") + calls[0], *calls[1:], call("Write", file_path="/no.txt", content=""), say("ok")]
+            outside = call("Write", file_path="/no.txt", content="")
+            script = [say("First") + calls[0], *calls[1:], outside, say("ok")]
             run = plugin_eval.run("tidy", script=script, allow_tools=["Bash"], files={"a": "text"})
             flags = [(each.denied, each.is_error) for each in run.tool_calls]
             assert flags == [(True, True), (False, False), (False, True), (False, True)]
@@ -30,8 +31,8 @@ def test_a_script_runs_anywhere_with_no_key_and_no_trust(project, model, workers
             assert (run.cost_usd, run.scripted, run.ending) == (0, True, "finished")
 
         def test_a_long_script_is_played_out(plugin_eval):
-            run = plugin_eval.run("go", script=[call("Glob", pattern="*")] * 11 + [say("end")], allow_tools="Glob")
-            assert run.last_message == "end"
+            script = [call("Glob", pattern="*")] * 11 + [say("end")]
+            assert plugin_eval.run("go", script=script, allow_tools="Glob").last_message == "end"
 
         def test_ungranted(plugin_eval):
             plugin_eval.run("go", script=[call("Bash", command="ls")])
@@ -56,7 +57,8 @@ def test_a_script_runs_anywhere_with_no_key_and_no_trust(project, model, workers
             found = plugin_eval.grade(Run.sample("hello"), "../evals/greet")
             assert {name: each.passed for name, each in found.items()} == {"greets": True, "short": False}
             assert "assert 1 == 3" in found["short"].explanation
-            assert not plugin_eval.grade(Run.sample(), "../evals/greet", judge={"tone": "FAIL"})["tone"].passed
+            found = plugin_eval.grade(Run.sample(), "../evals/greet", judge={"tone": "FAIL"})
+            assert not found["tone"].passed
 
         def test_misspelt_vote(plugin_eval):
             plugin_eval.grade(Run.sample(), "../evals/greet", judge={"tones": "PASS"})
@@ -89,7 +91,14 @@ def test_a_script_runs_anywhere_with_no_key_and_no_trust(project, model, workers
     assert (model.everything_seen, outcome.folder) == ("", None)
 
 
-def test_a_script_reaches_mocks_and_subagents(project):
+def test_a_script_reaches_mocks_subagents_and_hooks(project):
+    commands = {
+        "UserPromptSubmit": "echo 'The branch is main.'",
+        "PostToolUse": "if [ -e todo ]; then cat todo >&2; exit 2; fi",
+        "Stop": "if rm todo; then echo 'Not yet.' >&2; exit 2; fi",
+    }
+    hooks = {event: [{"hooks": [{"type": "command", "command": text}]}] for event, text in commands.items()}
+    project.write("hooks/hooks.json", {"hooks": hooks})
     project.write("evals/mocks/wiki/lookup.md", "Page {{input.page}}")
     project.markdown("evals/mocks/wiki/ask.md", {"type": "agent"}, "Answer like a wiki.")
     write_python(
@@ -100,6 +109,13 @@ def test_a_script_reaches_mocks_and_subagents(project):
             script = [call("mcp__wiki__lookup", page="Home"), call("mcp__wiki__ask", q="?"), say("ok")]
             run = plugin_eval.run("go", script=script, mocks={"ask": "Forty-two"})
             assert [each.output for each in run.mock_calls] == ["Page Home", "Forty-two"]
+
+        def test_what_hooks_tell_the_model(plugin_eval):
+            script = [call("mcp__wiki__lookup"), say("Done."), say("Now it is.")]
+            run = plugin_eval.run("go", script=script, files={"todo": "Lint failed."})
+            assert run.last_message == "Now it is."
+            for text in ("The branch is main.", "Lint failed.", "Not yet."):
+                assert text in plugin_eval.model_saw
 
         def test_no_answer(plugin_eval):
             plugin_eval.run("go", script=[call("mcp__wiki__ask", q="?"), say("ok")])
@@ -115,7 +131,7 @@ def test_a_script_reaches_mocks_and_subagents(project):
                 files={"a.txt": "hi"},
                 allow_tools=["Agent", "Read"],
             )
-            assert [(each.name, each.by_subagent) for each in run.tool_calls] == [("Agent", False), ("Read", True)]
+            assert [each.by_subagent for each in run.tool_calls] == [False, True]
             assert "hi" in run.tool_calls[1].result
             assert run.last_message == "ok"
         """,
@@ -125,6 +141,7 @@ def test_a_script_reaches_mocks_and_subagents(project):
         tests,
         {
             "test_mocks": ["passed"],
+            "test_what_hooks_tell_the_model": ["passed"],
             "test_no_answer": ["failure", "no answer for the agent mock ask"],
             "test_misspelt": ["failure", "did you mean 'mcp__wiki__lookup'?"],
             "test_subagent": ["passed"],

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import site
 import subprocess
 import sys
@@ -107,6 +108,15 @@ def test_exec_ends_a_slow_command_and_reports_a_missing_one():
     slow = Run.sample().exec(["sh", "-c", "echo started; sleep 600 & sleep 600"], timeout_seconds=2)
     assert (slow.returncode, slow.stdout) == (124, "started\n")
     assert Run.sample().exec(["no-such-program"]).returncode == 127
+
+
+def test_exec_runs_nothing_without_a_sandbox(tmp_path, monkeypatch):
+    for program in ("sh", "bash", "env", "touch"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    monkeypatch.setenv("PATH", f"{CLAUDE.parent}:{tmp_path}")
+    with pytest.raises(UserError, match="install bubblewrap and socat"):
+        Run.sample().exec(["touch", tmp_path / "ran"])
+    assert not (tmp_path / "ran").exists()
 
 
 def test_exec_finds_an_environment_in_the_home_folder():

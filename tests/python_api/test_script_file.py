@@ -120,6 +120,7 @@ def test_a_missing_part_comes_from_the_level_above(tmp_path):
         ("with:\n  turns:\n    - input: {a: 1}", ":3: "),
         ("with:\n  turns:\n    - hello", "needs `say: TEXT`"),
         ("with:\n  turns:\n    - {call: Read, file_path: a}", "arguments go under `input`"),
+        ("with:\n  turns:\n    - says: hello", "did you mean 'say'?"),
         ("with:\n  turns:\n    - say: 42", ":3: "),
         ("with:\n  turns: [{say: a}]\n  judge: {tone: PAS}", "must be PASS or FAIL"),
         ("with:\n  turns: [{call: Read, input: {a: .nan}}]", ":2: "),
