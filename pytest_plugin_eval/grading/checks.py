@@ -125,7 +125,7 @@ def assert_route(run: Run, skill: str | None, *, fires: bool, own_skills: list[s
 
 
 def chosen_skill(called: list[str], own_skills: list[str]) -> str | None:
-    """The first skill that was called, by its full name, if it is the plugin's. Claude may drop the prefix."""
+    """The first skill called, by its full name, if it is the plugin's. Claude may drop the prefix."""
     return next(
         (own for name in called[:1] for own in own_skills if name in (own, own.partition(":")[2])), None
     )

@@ -12,7 +12,7 @@ from pytest_plugin_eval.agent.run import MockCall, Run
 from pytest_plugin_eval.errors import UserError
 
 _Named = Literal["last_message", "trace", "files", "mock_calls"]
-# A workspace file is `Path("out.json")` or, as in a Markdown grader, `{"source": "file", "path": "out.json"}`.
+# A workspace file is `Path("out.json")` or, as in case files, `{"source": "file", "path": "out.json"}`.
 Target = _Named | os.PathLike[str] | Mapping[str, str]
 
 MAX_FILE_BYTES = 10 << 20

@@ -33,7 +33,10 @@ def test_the_last_message_is_the_agents_own_last_words():
 
 
 def test_files_are_listed_in_javascript_order():
-    assert text_of(Run.sample(files=dict.fromkeys(["～", "😀", "a", "B"], "")), "files") == "B\na\n😀\n～"
+    assert (
+        text_of(Run.sample(files=dict.fromkeys(["\uff5e", "😀", "a", "B"], "")), "files")
+        == "B\na\n😀\n\uff5e"
+    )
 
 
 @pytest.mark.parametrize("target", [Path("d/a"), {"source": "file", "path": "./d/../d/a"}])
