@@ -60,7 +60,7 @@ def _join_surrogates(text: str) -> str:
 
     parts, done = [], 0
     for token in yaml.scan(_SURROGATE_PAIR.sub(r"\\u0000\\u0000", text), _Loader):
-        if isinstance(token, yaml.ScalarToken) and token.style == '"':
+        if isinstance(token, yaml.ScalarToken) and token.style == '"' and token.start_mark and token.end_mark:
             start, end = token.start_mark.index, token.end_mark.index
             parts += [text[done:start], re.sub(rf"{_SURROGATE_PAIR.pattern}|\\.", join, text[start:end])]
             done = end
