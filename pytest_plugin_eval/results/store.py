@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -57,6 +58,8 @@ class Store:
         self.folder = folder
         try:
             (folder / evidence.CONTENTS_FOLDER).mkdir(parents=True, exist_ok=True)
+            write_whole(probe := folder / ".probe", b"room")  # a full disk still takes empty files
+            probe.unlink(missing_ok=True)
             self._index = (folder / RESULTS_MARKER).open("a", buffering=1)
         except OSError as error:
             raise unwritable(folder, error) from None
@@ -81,7 +84,8 @@ class Store:
             raise unwritable(results, error) from None
 
     def close(self) -> None:
-        self._index.close()
+        with contextlib.suppress(OSError):  # a line that found no room was reported then
+            self._index.close()
 
     def missing(self, hashes: Iterable[str]) -> list[str]:
         return [each for each in hashes if not evidence.content_path(self.folder, each).exists()]

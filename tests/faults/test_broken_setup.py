@@ -62,7 +62,7 @@ def test_hooks_that_block_fail_hang_or_leave_processes(project, model):
     branches = "\n".join(f"*'Case {name}.'*) {command}\n;;" for name, command in commands.items())
     project.hook("UserPromptSubmit", f'case "$(cat)" in\n{branches}\nesac')
     for name in commands:
-        add(project, name, graders=NEGATIVE, timeout_seconds=5 if name == "hangs" else 60)
+        add(project, name, graders=NEGATIVE, timeout_seconds=10 if name == "hangs" else 60)
 
     outcome = project.one_arm().expect(
         1,

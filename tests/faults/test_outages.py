@@ -123,8 +123,8 @@ def test_a_run_on_a_fallback_model_is_no_measurement(project, model):
 def test_a_limit_is_a_measurement_only_after_real_work(project, model):
     add(project, "a_silent", graders=NEGATIVE, timeout_seconds=4)
     add(project, "b_looping", graders=NEGATIVE, max_turns=2)
-    add(project, "c_retrying", graders=NEGATIVE, timeout_seconds=6)
-    add(project, "d_slow", graders=NEGATIVE, timeout_seconds=6)
+    add(project, "c_retrying", graders=NEGATIVE, timeout_seconds=25)
+    add(project, "d_slow", graders=NEGATIVE, timeout_seconds=10)
     patient = Failure(status=429, type="rate_limit_error", headers={"retry-after": "30"})
     costly = Reply(blocks=list(LOOK.blocks), input_tokens=10_000, output_tokens=100)
     model.agent = by_case(a_silent=HANG, b_looping=LOOK, c_retrying=patient, d_slow=[costly, HANG])

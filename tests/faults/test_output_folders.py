@@ -32,18 +32,25 @@ def test_a_place_that_cannot_be_written_is_found_first(project, model, arguments
 
 FULL_DISK = """
 import errno
-from pytest_plugin_eval.results.store import Store
+from pytest_plugin_eval.results import store
 
 def full(*arguments):
     raise OSError(errno.ENOSPC, "No space left on device")
-
-Store.new_run_folder = full
 """
+
+
+def test_a_disk_that_is_already_full_is_found_first(project, model):
+    add(project, "a")
+    project.write("conftest.py", FULL_DISK + "store.write_whole = full")
+
+    project.one_arm().expect(4, "No space left on device")
+
+    assert not model.runs
 
 
 def test_a_full_disk_stops_the_spending(project, model):
     add(project, "a", runs=3)
-    project.write("conftest.py", FULL_DISK)
+    project.write("conftest.py", FULL_DISK + "store.Store.new_run_folder = full")
 
     outcome = project.one_arm().expect(1, "No space left on device")
 
