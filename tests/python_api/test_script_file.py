@@ -2,7 +2,7 @@ import json
 
 import pytest
 from harness import llm, regex, tool_used
-from inner_tests import expect_tests, run_tests, verdicts, with_and_without_workers, write_python
+from inner_tests import expect_tests, run_tests, verdicts, write_python
 
 from pytest_plugin_eval import Case, call, say
 from pytest_plugin_eval.errors import LoadError
@@ -23,8 +23,8 @@ def history():
     return "\n".join(json.dumps(common | turn) for turn in turns)
 
 
-@with_and_without_workers
-def test_scripts_play_every_part_of_a_suite(project, model, workers):
+def test_scripts_play_every_part_of_a_suite(project, model):
+    """With workers; the examples are played without."""
     project.env["ANTHROPIC_API_KEY"] = None
     project.case(
         "delegates",
@@ -76,7 +76,7 @@ def test_scripts_play_every_part_of_a_suite(project, model, workers):
         """,
     )
 
-    outcome, tests = run_tests(project, "evals", workers, "--eval-scripted", "--eval-ablation=none")
+    outcome, tests = run_tests(project, "evals", "-n2", "--eval-scripted", "--eval-ablation=none")
 
     outcome.expect(1, "scripted")
     expect_tests(
