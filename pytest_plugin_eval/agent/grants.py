@@ -11,7 +11,8 @@ from typing import NamedTuple
 from pytest_plugin_eval.agent import tools
 from pytest_plugin_eval.errors import UserError, did_you_mean
 
-_RULE = re.compile(r"([A-Za-z][\w-]*\*?)(?:\((.+)\))?", re.DOTALL)
+# No parentheses in a scope: Claude Code would end the rule there, and read the rest as more rules.
+_RULE = re.compile(r"([A-Za-z][\w-]*\*?)(?:\(([^()]+)\))?")
 
 
 class Rule(NamedTuple):
@@ -47,6 +48,8 @@ def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tu
     rules = []
     for entry in (entry for value in values for entry in split_rules(value)):
         rule = parse_rule(entry)
+        if rule is None and entry.count("(") > 1 and not bare:
+            raise UserError(f"{option}: {entry!r} has parentheses inside its own; write * in their place")
         if rule is None or (bare and rule.scope):
             example = "WebSearch" if bare else 'Write, "Bash(npm test *)" or "mcp__plugin_jira_tracker__*"'
             raise UserError(f"{option}: cannot read {entry!r}; name a tool, such as {example}")
@@ -54,6 +57,8 @@ def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tu
             raise UserError(
                 f"{option}: unknown tool {rule.tool!r}{did_you_mean(rule.tool, tools.BUILT_IN_TOOLS)}"
             )
+        if rule.tool in tools.NEVER_GRANTED and not bare:
+            raise UserError(f"{option}: {rule.tool} is never available in a run; leave it out")
         rules.append(rule)
     return tuple(rules)
 
@@ -83,7 +88,7 @@ class Grants:
 
     @property
     def needs_sandbox(self) -> bool:
-        return self.has(*tools.SHELL_TOOLS, "Monitor")
+        return self.has(*tools.SHELL_TOOLS)
 
     @property
     def reaches_network(self) -> bool:
@@ -115,10 +120,9 @@ def resolve_grants(
 
 def _stays_in_workspace(rule: Rule) -> bool:
     """Only the user may open a path outside it."""
-    scope = rule.scope or ""
-    if re.search("[()]", scope):  # Claude Code would end the rule there, and read the rest as more rules
-        return False
-    return rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or not re.search(r"^\s*[/~]|\.\.", scope)
+    if rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or rule.scope is None:
+        return True
+    return not re.search(r"^\s*[/~]|\.\.", rule.scope)
 
 
 def _is_covered(rule: Rule, given: Grants, mocked: list[str]) -> bool:

@@ -19,6 +19,8 @@ _NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", "
 # A result or report that an earlier invocation left here holds the graders.
 _OUR_OUTPUT = re.compile(
     rb'\A\{\s*"schemaVersion": ?1,\s*"claudeVersion"|<meta name="generator" content="pytest-plugin-eval'
+    rb"|<title>Eval report \xe2\x80\x94 "  # of `claude plugin eval`
+    rb"|\A## \S+ Plugin evals (passed|failed|partial): "
 )
 _PYTESTS_OUTPUT = re.compile(rb'<testsuites name="pytest tests"|<title id="head-title">')
 
@@ -88,10 +90,12 @@ def _holds_evals(name: str, children: set[str]) -> bool:
 
 
 def _is_our_output(path: Path) -> bool:
-    if path.suffix not in (".json", ".html", ".xml"):
+    if path.suffix not in (".json", ".html", ".xml", ".md"):
         return False
     with path.open("rb") as file:
         head = file.read(2000)
+    if path.suffix == ".md":  # may quote the others
+        return bool(_OUR_OUTPUT.match(head))
     if _PYTESTS_OUTPUT.search(head):  # a skill may ship one as an example
         return not any((folder / "SKILL.md").exists() for folder in path.parents)
     return bool(_OUR_OUTPUT.search(head))

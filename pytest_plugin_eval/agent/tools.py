@@ -6,6 +6,7 @@ READ_TOOLS = ("Read", "Glob", "Grep")
 WRITE_TOOLS = ("Write", "Edit", "NotebookEdit")
 SHELL_TOOLS = ("Bash", "PowerShell")
 TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+NEVER_GRANTED = ("Monitor", "EnterWorktree", "ExitWorktree")  # as in `claude plugin eval`
 
 # A case gets these by listing them in `allowed_tools`.
 READ_ONLY_TOOLS = frozenset(

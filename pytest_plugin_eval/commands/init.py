@@ -10,7 +10,6 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from pytest_plugin_eval.agent import trust
 from pytest_plugin_eval.agent.binary import find_claude
 from pytest_plugin_eval.errors import UserError, shown_path
 from pytest_plugin_eval.report.text import plain
@@ -47,9 +46,6 @@ def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | Non
     if binary is None or not has_terminal:
         print(instructions)  # for the Claude Code session that ran this command
         return 0
-    if not (trust.is_trusted(suite.root) or trust.ask_for_trust(suite.root)):
-        print("Not trusted, so nothing was started. `plugin-eval init --bare NAME` needs no trust.")
-        return 1
     return _become_session(binary, suite, instructions)
 
 
@@ -102,7 +98,7 @@ def _instructions(suite: Suite, name: str | None, flags: list[str]) -> str:
 
 
 def _become_session(claude: Path, suite: Suite, instructions: str) -> int:
-    """The user's ordinary session, which takes over the terminal, its signals and the exit code."""
+    """The user's ordinary session, which asks for trust itself and takes over the terminal."""
     sys.stdout.flush()
     os.chdir(suite.root)
     opening = "Help me write evals for this plugin."

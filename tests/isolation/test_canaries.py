@@ -131,11 +131,14 @@ def test_an_earlier_version_and_earlier_outputs_stay_hidden(tmp_path, model, hom
     root = project.root
     outputs = ("--eval-output-dir", "docs/out", "--eval-json", "docs/a.json", "--eval-report", "docs/a.html")
     model.agent = "hello CANARY-earlier-answer"
-    project.one_arm(*outputs).expect(0)
+    project.one_arm(*outputs, "--eval-summary", "docs/a.md").expect(0)
+    with (root / "docs/a.md").open("a") as summary:
+        summary.write("CANARY-summary")
+    project.reference("--ablation", "none", "--report", "docs/b.html", "--json", "docs/b.json")
     stored = [
         path for path in (root / "docs").rglob("*") if path.is_file() and b"CANARY" in path.read_bytes()
     ]
-    assert {"a.json", "a.html", "trace.jsonl"} <= {path.name for path in stored}
+    assert {"a.json", "a.html", "a.md", "b.json", "b.html", "trace.jsonl"} <= {path.name for path in stored}
     model.forget()
     probe(project, [*files, *stored], [root, root / "docs", root.parent, Path(tempfile.gettempdir(), "none")])
     # The earlier version is a checkout of the whole repository, beside the run's folder.

@@ -83,12 +83,6 @@ def test_with_no_terminal_init_prints_the_interview(capsys):
 
 
 def test_in_a_terminal_init_holds_the_interview(project, model):
-    with Terminal(project, COMMAND, "init") as terminal:
-        terminal.wait_for("Trust this plugin directory?")
-        terminal.type("n\n")
-        assert terminal.finish() == 1
-    assert not model.runs
-
     state = {
         "hasCompletedOnboarding": True,
         "projects": {str(project.root): {"hasTrustDialogAccepted": True}},

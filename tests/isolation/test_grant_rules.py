@@ -65,6 +65,8 @@ def test_disallowing_beats_every_grant(wanted, granted, denied):
         ("*", False, "cannot read"),
         ("Bash(", False, "cannot read"),
         ("Bash()", False, "cannot read"),
+        ("Bash(python -c print(1) *)", False, "parentheses inside"),
+        ("Monitor", False, "never available"),
         ("bash", False, "did you mean 'Bash'"),
         ("Bash(rm *)", True, "cannot read"),
         ("mcp__a__b", True, "unknown tool"),
