@@ -191,12 +191,13 @@ class PluginEval:
         slot = Slot(plan.id, "with", next(self._numbers))
         while not running.ledger.claim(slot, running.worker):  # the test is being run again
             slot = slot._replace(number=next(self._numbers))
-        try:
-            obtained = running.evaluator.obtain(plan, slot, extensions)
-        except NotMeasuredError as failure:
-            running.evaluator.give_up(slot, failure)
-            raise
-        running.evaluator.finish(slot, obtained, ())
+        with running.signals_deferred():
+            try:
+                obtained = running.evaluator.obtain(plan, slot, extensions)
+            except NotMeasuredError as failure:
+                running.evaluator.give_up(slot, failure)
+                raise
+            running.evaluator.finish(slot, obtained, ())
         if obtained.attempt.failure:
             raise obtained.attempt.failure
         return obtained.attempt.run

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -63,6 +64,9 @@ class Running:
     @functools.cached_property
     def evaluator(self) -> Evaluator:
         return Evaluator(self._machine.planner, self._machine.runner, self.ledger)
+
+    def signals_deferred(self) -> AbstractContextManager[None]:
+        return self._interruptions.deferred(lambda: self.evaluator.holds_unstored_run)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -172,7 +176,7 @@ class Running:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if run := pyfuncitem.stash.get(_run, None):
             graders = graders_for(pyfuncitem, run.plan.case, run.plan.graders)
-            with self._interruptions.deferred(lambda: self.evaluator.holds_unstored_run):
+            with self.signals_deferred():
                 self.evaluator.evaluate(
                     run.plan, run.slot, graders, extensions_for(pyfuncitem, run.plan.case)
                 )

@@ -45,8 +45,8 @@ class Interruptions:
             yield
         finally:
             self._deferring = False
-        if self.exit_code:
-            raise KeyboardInterrupt
+            if self.exit_code:  # also in place of an error, which would let the session go on
+                raise KeyboardInterrupt
 
     def _handle(self, number: int, frame: object) -> None:
         if self._finishing:

@@ -123,9 +123,12 @@ Archive.begin_run = slowly
 """
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_a_signal_waits_for_a_finished_run_to_be_stored(project, workers):
-    add(project, "a")
+@pytest.mark.parametrize(("workers", "by_fixture"), [(0, False), (1, False), (0, True)])
+def test_a_signal_waits_for_a_finished_run_to_be_stored(project, workers, by_fixture):
+    if by_fixture:
+        project.write("evals/test_a.py", "def test_a(plugin_eval):\n    plugin_eval.run('Hello.')\n")
+    else:
+        add(project, "a")
     project.write("conftest.py", SLOW_DISK)
 
     project.one_arm(f"-n{workers}").expect(130)
