@@ -73,12 +73,14 @@ class Control:
         node.workerinput[CHANNEL] = channel = node.gateway.newchannel()
         self._workers.append(Served(channel, self.ledger, node.gateway.id))
 
+    @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._items = len(session.items)
+        self._announce(len(session.items))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self._items = len(ids)
+        if not self._items:
+            self._announce(len(ids))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
@@ -134,9 +136,8 @@ class Control:
             pass
         elif result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
             session.exitstatus = _PARTIAL
-        elif unwritten or (
-            session.exitstatus == _PARTIAL and session.testsfailed
-        ):  # pytest's own 2, as after -x
+        elif unwritten or (session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed):
+            # pytest's own 2, as after -x under xdist, would read as partial.
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -146,18 +147,28 @@ class Control:
         for line in self._closing_lines:
             terminalreporter.write_line(line)
 
+    def _announce(self, items: int) -> None:
+        """Warnings come before the first run, while there is still time to stop."""
+        self._items = items
+        outlines = self.ledger.outlines.values()
+        warnings = [
+            *self._scope.discovery.warnings,
+            *(text for each in outlines for text in each.result.advisories or ()),
+        ]
+        lines = [f"warning: {warning}" for warning in warnings]
+        if self._config.get_verbosity() >= 0:
+            lines += [f"{each.result.name}: mocked: {each.mocked}" for each in outlines if each.mocked]
+        for line in dict.fromkeys(lines):
+            self._progress.put(plain(line))
+        self._print_progress()
+
     def _publish(self, result: Result) -> list[str]:
         """Returns a message for each file that could not be written."""
         ledger = self.ledger
         unwritten: list[str] = []
         if result.cases:
             report, unwritten = write_outputs(result, ledger, self._settings)
-            warnings = [
-                *self._scope.discovery.warnings,
-                *(text for case in result.cases for text in case.advisories or ()),
-            ]
             self._closing_lines = [
-                *(f"warning: {plain(str(warning))}" for warning in dict.fromkeys(warnings)),
                 *summary_lines(result, shutil.get_terminal_size().columns),
                 *(unwritten or [f"Report: {shown_path(report)}"]),
             ]

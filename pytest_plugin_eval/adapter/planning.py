@@ -18,7 +18,7 @@ from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.archive import earlier_results
 from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan
 from pytest_plugin_eval.engine.plan import Plan
-from pytest_plugin_eval.errors import LoadError, Problem, UserError
+from pytest_plugin_eval.errors import LoadError, Problem, UserError, shown_path
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
 from pytest_plugin_eval.results.store import Slot
@@ -55,6 +55,7 @@ class Selected:
 
 def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
     selected = []
+    namesakes: dict[tuple[Suite, str], pytest.Item] = {}
     for item in items:
         entry = item.stash.get(entry_key, None)
         suite = entry.suite if entry else item.get_closest_marker("eval_case") and scope.asked_for(item.path)
@@ -75,8 +76,14 @@ def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list
                 f"{name} has no run {min(unknown)}; it has {', '.join(slot.label for slot in plan.slots)}"
             )
         slots = tuple(slot for slot in plan.slots if labels is None or slot.label in labels)
+        warnings = plan.warnings
+        if (first := namesakes.setdefault((suite, name), item)) is not item:
+            message = (
+                f"{shown_path(first.path)} is named {name} too; rename one to tell them apart in reports"
+            )
+            warnings += (Problem(path=item.path, message=message, severity="warning"),)
         selected.append(
-            Selected(item=item, name=name, suite=suite, plan=plan, slots=slots, problems=plan.warnings)
+            Selected(item=item, name=name, suite=suite, plan=plan, slots=slots, problems=warnings)
         )
     return selected
 
@@ -148,7 +155,9 @@ class DryRun:
         for problem in (*self._scope.discovery.warnings, *self._problems):
             is_error = problem.severity == "error"
             terminalreporter.write_line(
-                f"{problem.severity}: {plain(Redactor().quoting(str(problem)))}", red=is_error, yellow=not is_error
+                f"{problem.severity}: {plain(Redactor().quoting(str(problem)))}",
+                red=is_error,
+                yellow=not is_error,
             )
         if self._plan:
             terminalreporter.write_line(self._plan)

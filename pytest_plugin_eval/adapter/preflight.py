@@ -39,9 +39,8 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
     if untrusted := _first_untrusted(config, scope):
         if has_cases:
             pytest.exit(trust.untrusted_message(untrusted), returncode=pytest.ExitCode.TESTS_FAILED)
-        budget.stop(
-            NotMeasuredError(Ending.BROKEN, trust.untrusted_message(untrusted))
-        )  # free tests still run
+        # Free tests still run.
+        budget.stop(NotMeasuredError(Ending.BROKEN, trust.untrusted_message(untrusted)))
     mode = config.getoption("dist", "no")
     if mode == "each":
         raise pytest.UsageError("--dist each cannot be used with evals, where each run is made once; use -n")
@@ -98,9 +97,8 @@ def _folders_with_code(scope: Scope) -> Iterator[Path]:
     if named := scope.discovery.named_plugin:
         yield named.path
     for target, suite in scope.targets.items():
-        if suite.scope and not suite.scope.is_relative_to(
-            suite.root
-        ):  # else `plugins:` cannot leave the root
+        plugins_may_leave_root = suite.scope and not suite.scope.is_relative_to(suite.root)
+        if plugins_may_leave_root:
             for file in scope.discovery.files_below(target, suite):
                 yield from (path for path in _plugins_in(file, suite) if not path.is_relative_to(suite.root))
     against, plugins = scope.settings.against, (suite.plugin for suite in scope.suites if suite.plugin)

@@ -13,8 +13,8 @@ from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
 
 # Raise it with any change to how runs are set up that a model could notice.
 _SET_UP_VERSION = 1
-# Grading again needs the same case and plugin, but not the same machine or account.
-OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "set-up"})
+# Grading again needs the same case and plugin, but not the same machine, account or judge.
+OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "agent mocks' model", "set-up"})
 
 
 def hash_of(value: object) -> str:
@@ -48,6 +48,7 @@ def fingerprint(
         "environment": behaviour,
         "EVAL_* values": {**own_values, **case.env},
         "mocks": (job.mocks.digest, job.mocks.starts_real_servers) if job.mocks else None,
+        "agent mocks' model": job.mock_model if job.mocks and job.mocks.has_agent else None,
         "history": case.history_file and hash_file(case.history_file),
         "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
         "workspace": workspace,

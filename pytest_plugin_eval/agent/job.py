@@ -26,6 +26,7 @@ class Job:
     mocks: MockSet | None = None
     real_servers: bool = False
     model: str | None = None
+    mock_model: str | None = None  # plays the agent mocks
     script: Script | None = None  # plays the model
 
     @property

@@ -87,7 +87,7 @@ class Runner:
         )
         return Prepared(job=job, files=files, fingerprint=inputs)
 
-    def start(self, prepared: Prepared, ask_mock: AskMock, mock_model: str | None = None) -> Attempt:
+    def start(self, prepared: Prepared, ask_mock: AskMock) -> Attempt:
         job = prepared.job
         env = environment.inherited()
         retries = environment.max_retries(env, _CLAUDE_CODES_RETRIES)
@@ -102,9 +102,7 @@ class Runner:
             elif credentials := self._credentials():
                 env |= credentials.env
                 settings |= credentials.settings
-            mocks = self._serve_mocks(
-                job, job.script.answer_mock if job.script else ask_mock, mock_model, stack
-            )
+            mocks = self._serve_mocks(job, job.script.answer_mock if job.script else ask_mock, stack)
             if mocks:
                 env = environment.bypassing_proxy_on_loopback(env)
             if job.grants.needs_sandbox:
@@ -179,15 +177,13 @@ class Runner:
             for tool in sorted(self._gained_tools)
         ]
 
-    def _serve_mocks(
-        self, job: Job, ask: AskMock, model: str | None, stack: contextlib.ExitStack
-    ) -> MockSession | None:
+    def _serve_mocks(self, job: Job, ask: AskMock, stack: contextlib.ExitStack) -> MockSession | None:
         if not (job.mocks and job.mocks.tool_names):
             return None
         from pytest_plugin_eval.mocks.session import MockSession  # a second to import
 
         session = MockSession(
-            job.mocks, max_turns=job.case.max_turns, ask=ask, model=model, stop=self.supervisor.stop
+            job.mocks, max_turns=job.case.max_turns, ask=ask, model=job.mock_model, stop=self.supervisor.stop
         )
         self._configure(_MOCKS_FILE, stack.enter_context(session).config)
         return session

@@ -207,7 +207,7 @@ class Evaluator:
         for number in range(1, _ATTEMPTS + 1):
             budget.grant_run(plan.mocks.has_agent or any(grader.judged for grader in plan.graders))
             self.holds_unstored_run = True
-            attempt = self._runner.start(prepared, ask_mock, self._settings.judge_model)
+            attempt = self._runner.start(prepared, ask_mock)
             budget.charge(slot, attempt.run.cost_usd, attempt.run.tokens)
             if not attempt.worth_repeating or number == _ATTEMPTS:
                 break

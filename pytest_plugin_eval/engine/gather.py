@@ -10,7 +10,14 @@ from pathlib import Path
 from pytest_plugin_eval.agent.ending import PartialReason
 from pytest_plugin_eval.agent.trace import Tokens
 from pytest_plugin_eval.engine.ledger import Ledger
-from pytest_plugin_eval.results.document import CaseResult, Result, RunResult, SuiteInfo, TokenCounts
+from pytest_plugin_eval.results.document import (
+    CaseResult,
+    Result,
+    RunResult,
+    SuiteInfo,
+    SuiteStatus,
+    TokenCounts,
+)
 from pytest_plugin_eval.results.scoring import suite_aggregates
 from pytest_plugin_eval.results.store import REPORT_FILE, RESULT_FILE, unwritable, write_whole
 from pytest_plugin_eval.settings import Settings
@@ -32,9 +39,7 @@ def gather(
     suite.plugins = ledger.plugins
     suite.resolved_models = sorted({run.model for run in runs if run.model})
     suite.resolved_judge_model = ledger.budget.resolved_judge_model
-    failed = any(
-        case.status == "error" or (case.status == "failed" and not case.expected_to_fail) for case in cases
-    )
+
     return Result(
         claude_version=ledger.claude_version,
         started_at=started_at,
@@ -45,7 +50,7 @@ def gather(
         suite=suite,
         cases=cases,
         aggregates=suite_aggregates(cases),
-        status="partial" if reason else "failed" if failed else "passed",
+        status="partial" if reason else _status(cases),
         partial_detail=reason and str(ledger.budget.stopped_by or missing.get(reason) or reason),
         scripted=settings.scripted,
         regraded=settings.regrade or None,
@@ -53,6 +58,14 @@ def gather(
         tokens=TokenCounts(**asdict(sum((spending.tokens for spending in spendings), Tokens()))),
         load_errors=[error for outline in ledger.outlines.values() for error in outline.errors],
     )
+
+
+def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
+    if any(
+        case.status == "error" or (case.status == "failed" and not case.expected_to_fail) for case in cases
+    ):
+        return "failed"
+    return "skipped" if all(case.status == "skipped" for case in cases) else "passed"
 
 
 def write_outputs(result: Result, ledger: Ledger, settings: Settings) -> tuple[Path, list[str]]:

@@ -27,6 +27,7 @@ class Outline:
     bar: Bar = field(default_factory=Bar)
     slots: tuple[Slot, ...] = ()
     own_skills: list[str] = field(default_factory=list)
+    mocked: str = ""  # the MCP servers and what stands in for them
     errors: list[LoadProblem] = field(default_factory=list)
 
 
@@ -69,7 +70,13 @@ def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
         content_hash=hash_of([case.prompt, limits, context, [each.model_dump() for each in definitions]]),
         route=Route(skill=route.skill, fires=route.fires) if route else None,
     )
-    return Outline(result=result, bar=plan.bar, slots=tuple(asked_for), own_skills=plan.own_skills)
+    return Outline(
+        result=result,
+        bar=plan.bar,
+        slots=tuple(asked_for),
+        own_skills=plan.own_skills,
+        mocked=plan.mocks.note,
+    )
 
 
 def outline_error(id: str, name: str, file: Path, suite: Suite, problems: Sequence[Problem]) -> Outline:

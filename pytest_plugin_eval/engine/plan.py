@@ -117,6 +117,7 @@ class Planner:
             mocks=plan.mocks.for_arm(bool(plugins)),
             real_servers=self.settings.real_servers and bool(plugins),
             model=self.settings.model or case.model,
+            mock_model=self.settings.judge_model,
             script=plan.scripts.get(arm),
         )
 

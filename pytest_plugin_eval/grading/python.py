@@ -41,9 +41,8 @@ class PythonGrader:
 
     @property
     def source(self) -> str:
-        """For the report, as a fenced block."""
         try:
-            return f"````python\n{inspect.getsource(self.function)}````"
+            return inspect.getsource(self.function)
         except OSError:  # made by exec()
             return ""
 

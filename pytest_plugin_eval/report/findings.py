@@ -12,7 +12,7 @@ from pytest_plugin_eval.report.notes import Note, all_runs
 from pytest_plugin_eval.report.overview import case_title, has_several_plugins, status_words
 from pytest_plugin_eval.report.routing import Stray, routing
 from pytest_plugin_eval.report.text import one_line
-from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result
+from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, SuiteStatus
 
 SCRIPTED = "a script played the model, so these scores say nothing about a real one"
 
@@ -24,7 +24,7 @@ _PARTIAL_CAUSES = {
 }
 
 
-def status(result: Result) -> Literal["passed", "failed", "partial"]:
+def status(result: Result) -> SuiteStatus:
     if result.status or result.partial:
         return result.status or "partial"
     return "passed" if result.aggregates.cases_passed == result.aggregates.cases_total else "failed"

@@ -17,7 +17,7 @@ _LIST_CHARACTERS = 3_000
 _MATRIX_CHARACTERS = 6_000
 _MAX_MATRIX_COLUMNS = 25
 
-_ICONS = {"passed": "✅", "failed": "❌", "partial": "⚠️"}
+_ICONS = {"passed": "✅", "failed": "❌", "partial": "⚠️", "skipped": "⏭️"}
 
 
 def render_summary(result: Result) -> str:

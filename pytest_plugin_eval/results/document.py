@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 from pytest_plugin_eval.agent.ending import Arm, Ending, PartialReason
 
 CaseStatus = Literal["passed", "failed", "error", "skipped", "not_run"]
+SuiteStatus = Literal["passed", "failed", "partial", "skipped"]
 Effect = Literal["helps", "hurts", "inconclusive"]
 
 
@@ -214,7 +215,7 @@ class Result(Part):
     cases: list[CaseResult]
     aggregates: SuiteAggregates = Field(default_factory=SuiteAggregates)
 
-    status: Literal["passed", "failed", "partial"] | None = None
+    status: SuiteStatus | None = None
     partial_detail: str | None = None
     scripted: bool = False
     regraded: bool | None = None

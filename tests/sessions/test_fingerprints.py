@@ -99,6 +99,13 @@ def test_a_changed_input_misses(inputs, kind, change):
     assert [name for name, value in inputs.fingerprint().items() if value != before[name]] == [kind]
 
 
+def test_the_judges_model_counts_when_it_plays_a_mock(inputs):
+    inputs.write("evals/mocks/shop/ask.md", "---\ntype: agent\n---\nBe a shop.")
+    before = inputs.fingerprint()
+    inputs.choose(judge_model="sonnet")
+    assert inputs.fingerprint() != before
+
+
 def test_graders_caches_outputs_and_keys_are_no_input(inputs):
     before = inputs.fingerprint()
     inputs.case(graders={"greets": regex("other")}, tags=["x"], runs=5)

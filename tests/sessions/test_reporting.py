@@ -136,3 +136,13 @@ def test_an_idle_worker_makes_the_runs_that_are_queued_behind_a_slow_one(project
     model.agent = agent
     project.one_arm("-n", "2").expect(0, "2 passed")
     assert len(model.runs) == 5
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_warnings_and_mocked_servers_are_named_before_the_first_run(project, workers):
+    project.write(".mcp.json", {"mcpServers": {"shop": {"command": "false"}}})
+    project.case("one/same", allowed_tools=["Bash"])
+    project.case("two/same")
+    before = project.one_arm("-n", workers).expect(0).stdout.partition("same[with-1]")[0]
+    for said in ("not granted: Bash", "is named same too", "plugin_demo_shop[not started: no mock]"):
+        assert said in before

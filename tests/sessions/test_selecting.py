@@ -93,7 +93,7 @@ def test_a_name_filter_never_picks_single_runs_but_a_node_id_can(project, model)
     assert len(model.runs) == 4
     model.forget()
     project.pytest("evals/with-care/prompt.md::with-care[with-2]").expect(
-        0, "with-care[with-2]  1.00", "1 skipped"
+        0, "with-care[with-2]  1.00", "SKIPPED · ", "1 skipped"
     )
     assert len(model.runs) == 1
     project.pytest("evals/other/prompt.md::other[with-9]").expect(4, "other has no run with-9")
