@@ -58,7 +58,7 @@ def fixture(project):
         "tests/test_scripted.py",
         "import pytest\nfrom pytest_plugin_eval import say\n"
         "@pytest.mark.parametrize('n', range(20))\n"
-        "def test_it(plugin_eval, n):\n    assert plugin_eval.run('Hi', script=[say('hello')]).last_message\n",
+        "def test_it(plugin_eval, n):\n    assert plugin_eval.run('Hi', script=[say('hi')]).turns\n",
     )
     row("20 scripted `plugin_eval` tests", timed(project, lambda: project.start_pytest("tests")))
 

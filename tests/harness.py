@@ -3,11 +3,14 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import pytest
 
 from pytest_plugin_eval import say
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedApi
@@ -29,6 +32,17 @@ def seal(monkeypatch, home):
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
     # Whatever forgets its scripted model finds a closed port on loopback.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+
+
+def needs(*programs):
+    """Outside CI a test skips without them, so that a clone needs only Python."""
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(
+        bool(missing) and not os.environ.get("CI"), reason=f"needs {', '.join(missing)}"
+    )
+
+
+needs_sandbox = needs(*["bwrap", "socat"] * (sys.platform == "linux"))
 
 
 def has_plugin(request):

@@ -207,9 +207,7 @@ class PluginEval:
         runner = self._machine.runner
         script = replace(script, listener=lambda request: self._heard.update({request.opening: request}))
         job = replace(planner.job(plan, "with", runner.supervisor.folder), script=script)
-        attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
-        if attempt.worth_repeating:
-            attempt = runner.start(runner.prepare(job, extensions.prepare_workspace), script.answer_mock)
+        attempt = runner.play(lambda: runner.prepare(job, extensions.prepare_workspace))
         if planner.settings.keep_temp:
             print(f"kept {runner.keep()}")
         if attempt.failure:

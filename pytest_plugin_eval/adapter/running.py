@@ -197,9 +197,8 @@ class Running:
                 report.duration = sum(
                     run.duration_seconds for runs in verdict.case.arms.values() for run in runs
                 )
-            if verdict.case.status == "error" and hasattr(
-                report, "wasxfail"
-            ):  # an outage is no expected failure
+            # An outage is no expected failure.
+            if verdict.case.status == "error" and hasattr(report, "wasxfail"):
                 del report.wasxfail
                 report.outcome = "failed"
         return report
@@ -212,7 +211,8 @@ def _run_item(selected: Selected, slot: Slot) -> pytest.Function:
         body: Callable[..., object] = no_body
     else:
         body = getattr(parent.obj(), case.originalname) if isinstance(parent, pytest.Class) else case.obj
-    # pytest has no public way to copy a parametrized item. The row is set afterwards, or its id would be added twice.
+    # pytest has no public way to copy a parametrized item.
+    # The row is set afterwards, or its id would be added twice.
     item = type(case).from_parent(
         parent, name=f"{case.name}[{slot.label}]", callobj=body, fixtureinfo=case._fixtureinfo
     )

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import fnmatch
 import functools
+import gc
 import os
 import re
 from collections.abc import Iterator
@@ -171,7 +172,21 @@ def activate(config: pytest.Config) -> None:
     scope = scope_of(config)
     scope.read_arguments()
     if scope.targets:
-        from pytest_plugin_eval.adapter.wiring import register_plugins
+        with _without_collecting_garbage():
+            from pytest_plugin_eval.adapter.wiring import register_plugins
 
         with as_usage_error():
             register_plugins(config, scope)
+
+
+@contextlib.contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """Modules live until exit. Scanning them again and again is much of each worker's start and end."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()

@@ -57,5 +57,5 @@ def _check_remote_workers(config: pytest.Config) -> None:
     relative = [path for path in config.option.file_or_dir if not os.path.isabs(path)]
     if is_remote and relative:
         raise pytest.UsageError(
-            f"xdist cannot pass the path {relative[0]} to a remote worker; write -o testpaths={relative[0]} instead"
+            f"xdist cannot pass a relative path to a remote worker; write -o testpaths={relative[0]}"
         )

@@ -14,7 +14,7 @@ from pytest_plugin_eval.agent.binary import find_claude
 from pytest_plugin_eval.agent.grants import Grants, Rule
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.run import ExecResult, Run
-from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.scripted.script import Script, call, say
 from pytest_plugin_eval.suite.case import Case, Suite
@@ -23,7 +23,6 @@ MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes
 _TIMED_OUT = 124
 _START_UP_SECONDS = 30
 _OUTPUT_KEPT_BYTES = 1 << 20
-_ATTEMPTS = 2
 # Inside the sandbox. Python, since `timeout` is not on every system.
 _LAUNCHER = f"""
 import subprocess, sys
@@ -63,14 +62,15 @@ def execute(
     script = Script(turns=[call("Bash", command=f"sh {out}/launch", timeout=limit * 1000), say("Done.")])
     job = Job(case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), script=script)
     with_python = replace(job, case=replace(case, add_dirs=_python_folders()))
-    for _ in range(_ATTEMPTS):
+
+    def prepare() -> Prepared:
         # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
         prepared = replace(runner.prepare(job), job=with_python)
         run.files.write_to(runner.folder.workspace)
         (out / "launch").write_text(f"exec {launch}\n")
-        attempt = runner.start(prepared, script.answer_mock)
-        if not attempt.worth_repeating:
-            break
+        return prepared
+
+    attempt = runner.play(prepare)
     if attempt.failure and attempt.failure.ending.partial_reason:
         raise attempt.failure
     code = _read(out / "code")

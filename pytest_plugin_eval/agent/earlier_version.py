@@ -21,7 +21,7 @@ def check_against(plugin: Plugin, against: str) -> str | None:
         raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
     if commit is None and not folder.is_dir():
         raise UserError(
-            f"--eval-against: {against!r} is neither a folder nor a ref of the repository around {plugin.path}; "
+            f"--eval-against: {against!r} is neither a folder nor a ref of the plugin's repository; "
             "in a shallow clone, fetch it first"
         )
     return commit
@@ -32,7 +32,8 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     repository = repository_root(plugin.path.resolve())
     if commit is None or repository is None:
         return _sound(read_plugin(Path(against).expanduser().resolve()))
-    # All of the tree, since a plugin may link to files beside it; under the same name, which may be the plugin's.
+    # All of the tree, since a plugin may link to files beside it.
+    # Under the same name, which may be the plugin's.
     copy = scratch / commit[:12] / repository.name
     if not copy.exists():
         copy.mkdir(parents=True)

@@ -59,6 +59,10 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def _no_model(system: str, call: str, tool: str) -> tuple[str, float]:
+    raise UserError(f"no model may be asked to play {tool} here")
+
+
 class Runner:
     def __init__(self, claude: Claude, credentials: Callable[[], Credentials | None] = lambda: None) -> None:
         """`credentials` is not called for a scripted run."""
@@ -165,6 +169,14 @@ class Runner:
             unreachable=watch.unreachable,
             recordings=mocks.recordings() if mocks and ending is Ending.FINISHED else (),
         )
+
+    def play(self, prepare: Callable[[], Prepared]) -> Attempt:
+        """A scripted run, which is free. It is made again if Claude Code had a tool that must be denied."""
+        while True:
+            known = len(self._gained_tools)
+            attempt = self.start(prepare(), _no_model)
+            if len(self._gained_tools) == known:
+                return attempt
 
     def keep(self) -> Path:
         """Move the last run's folder to where it outlives us."""

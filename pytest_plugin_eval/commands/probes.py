@@ -133,9 +133,7 @@ class Probes:
             if shell_script:
                 _write(workspace / "probe.sh", shell_script)
 
-        attempt = self._runner.start(self._runner.prepare(job, fill), script.answer_mock)
-        if attempt.worth_repeating:
-            attempt = self._runner.start(self._runner.prepare(job, fill), script.answer_mock)
+        attempt = self._runner.play(lambda: self._runner.prepare(job, fill))
         if attempt.run.error:
             raise UserError(attempt.run.error)
         self._seen = "\n".join(script.requests)

@@ -184,9 +184,8 @@ class Planner:
             for name in sorted(set(names))
             if names.count(name) > 1
         ]
-        if not any(
-            problem.severity == "error" for problem in earlier
-        ):  # else a file of graders may not have loaded
+        all_graders_loaded = not any(problem.severity == "error" for problem in earlier)
+        if all_graders_loaded:
             errors += [
                 f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
                 for name in plan.bar.required
@@ -212,7 +211,7 @@ def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:
 
 def _doubts(plan: Plan) -> Iterator[str]:
     if plan.grants.not_granted:
-        yield f"not granted: {', '.join(plan.grants.not_granted)}; pass --eval-allow-tools if the case needs that"
+        yield f"not granted: {', '.join(plan.grants.not_granted)}; see --eval-allow-tools"
     if plan.case.gates.min_delta is not None and len(plan.arms) == 1:
         yield "min_delta is not checked, since this case runs one arm"
     scored = [grader for grader in plan.graders if not grader.with_only]

@@ -131,9 +131,8 @@ def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
         result.judge_votes = [vote for ruling in panel.rulings for vote in ruling.votes]
         result.judge_answers = [answer for ruling in panel.rulings for answer in ruling.answers]
         result.evidence_cut = any(ruling.cut for ruling in panel.rulings) or None
-        if (
-            getattr(grader.check, "func", None) is not judged.assert_baseline
-        ):  # its evidence is two whole traces
+        shows_two_traces = getattr(grader.check, "func", None) is judged.assert_baseline
+        if not shows_two_traces:
             result.evidence = "\n\n".join(ruling.evidence for ruling in panel.rulings)
     return Graded(result, failure)
 
