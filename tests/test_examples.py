@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from harness import REPOSITORY
+from harness import REPOSITORY, needs_sandbox
 
 EXAMPLES = REPOSITORY / "examples"
 COMMANDS = re.findall(r"^\$ pytest (.+)$", (EXAMPLES / "README.md").read_text(), re.MULTILINE)
@@ -32,7 +32,13 @@ def test_every_example_has_a_command():
     assert {command.split("/")[1] for command in COMMANDS} == folders
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(each, id=each.split()[0], marks=[needs_sandbox] * ("safe-shell" in each))
+        for each in COMMANDS
+    ],
+)
 def test_example_passes(project, model, command):
     project.root = project.root.with_name("checkout")
     shutil.copytree(EXAMPLES, project.root / "examples", ignore=shutil.ignore_patterns("results"))

@@ -3,7 +3,7 @@
 import json
 
 from deliberate import differs
-from harness import HANG, regex, tool_used
+from harness import HANG, needs_sandbox, regex, tool_used
 from side_by_side import Comparison
 
 from pytest_plugin_eval import call, say
@@ -181,6 +181,7 @@ def test_grants(suite, project, tmp_path):
     assert ["text" in result for result in both.ours.results("scopes")[:2]] == [True, False]
 
 
+@needs_sandbox
 def test_bash(suite, project):
     suite.case(
         "shell",

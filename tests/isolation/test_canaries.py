@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import JUDGE, Project, has_plugin, llm, regex
+from harness import JUDGE, Project, has_plugin, llm, needs_sandbox, regex
 from probing import grep, plant, reads, searches, shell, words
 
 from pytest_plugin_eval import call
@@ -115,6 +115,7 @@ def check(project, *, arms_with_plugin):
 
 @pytest.mark.usefixtures("run_folders")
 @pytest.mark.parametrize("place", ["srv/repo", "users/me/my (new), [2] {a} plügin 日本"])
+@needs_sandbox
 def test_neither_arm_reaches_a_canary(tmp_path, model, home, place):
     project = Project(tmp_path / place / "demo", model)
     files = furnish(project, home)
@@ -125,6 +126,7 @@ def test_neither_arm_reaches_a_canary(tmp_path, model, home, place):
 
 
 @pytest.mark.usefixtures("run_folders")
+@needs_sandbox
 def test_an_earlier_version_and_earlier_outputs_stay_hidden(tmp_path, model, home):
     project = Project(tmp_path / "srv/repo/demo", model)
     files = furnish(project, home)
@@ -150,6 +152,7 @@ def test_an_earlier_version_and_earlier_outputs_stay_hidden(tmp_path, model, hom
 
 
 @pytest.mark.usefixtures("run_folders")
+@needs_sandbox
 def test_the_suite_of_an_earlier_folder_stays_hidden(tmp_path, model, home):
     project, earlier = (Project(tmp_path / name / "demo", model) for name in ("new", "old"))
     project.write("conftest.py", UNCOVER)

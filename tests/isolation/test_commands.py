@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CLAUDE
+from harness import CLAUDE, needs_sandbox
 from probing import Terminal, path_without, plant, snapshot
 
 from pytest_plugin_eval import call
@@ -99,6 +99,7 @@ def test_in_a_terminal_init_holds_the_interview(project, model):
     assert file.read_text() == "Greet me."
 
 
+@needs_sandbox
 def test_doctor_passes_without_a_key_and_calls_no_model(project, model):
     project.env["ANTHROPIC_API_KEY"] = None
     output = project.command("doctor").expect(0, "warn  no credentials").stdout

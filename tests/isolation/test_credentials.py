@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import JUDGE, llm
+from harness import JUDGE, llm, needs_sandbox
 from probing import grep, plant, shell, snapshot, words
 
 from pytest_plugin_eval.scripted.api import DUMMY_KEY
@@ -54,6 +54,7 @@ def sign_in(project, env, files):
 
 
 @pytest.mark.parametrize(("label", "env", "files"), WAYS.values(), ids=WAYS)
+@needs_sandbox
 def test_agent_and_judge_sign_in_and_bash_sees_no_secret(project, model, label, env, files):
     sign_in(project, env, files)
     project.case("a", graders={"polite": llm()})

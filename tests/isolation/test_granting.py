@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CLAUDE
+from harness import CLAUDE, needs_sandbox
 from probing import path_without, plant, reads, together, words
 
 from pytest_plugin_eval import call
@@ -37,6 +37,7 @@ def test_a_case_cannot_widen_its_own_grants(project, model, tmp_path):
     assert words(model.everything_seen, "CANARY") == set()
 
 
+@needs_sandbox
 def test_scoped_grants_open_their_scope_only(project, model, tmp_path):
     shared = plant(tmp_path / "shared/data.txt", "CONTROL-shared")
     secret = plant(tmp_path / "secret.txt", "CANARY-outside")

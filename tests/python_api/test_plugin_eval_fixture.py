@@ -1,12 +1,13 @@
 import re
 
-from harness import JUDGE, llm, regex
+from harness import JUDGE, llm, needs_sandbox, regex
 from inner_tests import expect_tests, run_tests, with_and_without_workers, write_python
 
 DENY_RM = "if grep -q 'rm -'; then echo 'no rm' >&2; exit 2; fi"
 
 
 @with_and_without_workers
+@needs_sandbox
 def test_a_script_runs_anywhere_with_no_key_and_no_trust(project, model, workers):
     project.env["ANTHROPIC_API_KEY"] = None
     project.hook("PreToolUse", DENY_RM, matcher="Bash")

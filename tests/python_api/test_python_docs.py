@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import REPOSITORY, regex
+from harness import REPOSITORY, needs_sandbox, regex
 from inner_tests import run_tests, verdicts
 
 
@@ -20,6 +20,7 @@ def documented(project):
     return project
 
 
+@needs_sandbox
 def test_the_examples_pass_and_the_suite_still_loads_in_the_reference(documented, model):
     documented.markdown("evals/total/graders/replies.md", regex(r"\w"))
     flags = ("--eval-scripted", "--eval-runs=1", "--eval-allow-tools=Write")

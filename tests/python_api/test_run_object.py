@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CLAUDE
+from harness import CLAUDE, needs_sandbox
 from inner_tests import verdicts, with_and_without_workers, write_python
 
 from pytest_plugin_eval import (
@@ -36,6 +36,7 @@ def _claude_on_path(monkeypatch):
 
 
 @with_and_without_workers
+@needs_sandbox
 def test_a_live_a_reused_and_a_loaded_run_are_the_same(project, model, workers, tmp_path):
     edit = "echo new > old.txt; rm gone.txt; echo 'cat old.txt' > show.sh; chmod +x show.sh"
     model.agent = [call("Bash", command=edit), "héllo"]
@@ -75,6 +76,7 @@ def test_a_live_a_reused_and_a_loaded_run_are_the_same(project, model, workers, 
         assert getattr(alone, name) == getattr(run, name)
 
 
+@needs_sandbox
 def test_exec_is_confined(model, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-the-users-own")
     secret = Path.home() / "secret.txt"
@@ -104,6 +106,7 @@ sys.exit("on purpose")
     assert run.created_files == ["probe.py"]
 
 
+@needs_sandbox
 def test_exec_ends_a_slow_command_and_reports_a_missing_one():
     slow = Run.sample().exec(["sh", "-c", "echo started; sleep 600 & sleep 600"], timeout_seconds=2)
     assert (slow.returncode, slow.stdout) == (124, "started\n")
@@ -119,6 +122,7 @@ def test_exec_runs_nothing_without_a_sandbox(tmp_path, monkeypatch):
     assert not (tmp_path / "ran").exists()
 
 
+@needs_sandbox
 def test_exec_finds_an_environment_in_the_home_folder():
     """Its Python is reached through a link in another hidden folder, as installers arrange it."""
     venv, link = Path.home() / "project" / ".venv", Path.home() / ".local" / "bin" / "python3"

@@ -1,11 +1,13 @@
 import shutil
 
 import pytest
+from harness import needs
 from playwright.sync_api import expect, sync_playwright
 from sample_results import case, open_showcase_run, result, routed, saying, showcase
 
 from pytest_plugin_eval.report.html import write_report
 
+pytestmark = needs("chromium")
 FLAGS = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--no-first-run"),
@@ -17,9 +19,7 @@ MARKUP = (
 
 
 def launch(playwright):
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert path, "these tests need chromium on PATH"
-    return playwright.chromium.launch(executable_path=path, args=FLAGS)
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
 
 
 @pytest.fixture(scope="module")

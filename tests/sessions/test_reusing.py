@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 
-from harness import JUDGE, has_plugin, llm, regex
+from harness import JUDGE, has_plugin, llm, needs_sandbox, regex
 
 from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.scripted.api import Failure
@@ -123,6 +123,7 @@ def test_damaged_evidence_is_passed_over(project):
     assert reused(project.evals().expect(0), "without") == [False, False]
 
 
+@needs_sandbox
 def test_repeat_runs_on_a_worker_send_identical_first_requests(project, model):
     project.case("greet", runs=2, allowed_tools=["Read"])
     project.one_arm("--eval-allow-tools", "Bash").expect(0)

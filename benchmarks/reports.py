@@ -1,4 +1,4 @@
-"""Prints the figures in docs/results.md: `python tests/report/measure_results.py`."""
+"""Prints the figures in docs/results.md: `python benchmarks/reports.py`."""
 
 import itertools
 import subprocess
@@ -6,6 +6,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "report"))
 
 from sample_results import result, showcase
 
