@@ -10,9 +10,10 @@ import pytest
 
 from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.suite.case import Suite
-from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
+from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in
 
 entry_key = pytest.StashKey[CaseEntry]()
 _suite_key = pytest.StashKey[Suite]()
@@ -47,20 +48,27 @@ def no_body() -> None:
 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        for entry in entries_in(self.path, self.stash[_suite_key]):
-            # Node ids go into terminals, XML and pytest-html's markup.
-            name = re.sub(r"[<>\n\t]|::", "_", plain(entry.name))
-            item = CaseItem.from_parent(self, name=name, callobj=no_body)
-            item.stash[entry_key] = entry
-            add_tags(item, entry.tags or ())
-            yield item
+        return (_case_item(self, entry) for entry in entries_in(self.path, self.stash[_suite_key]))
+
+
+def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
+    # Node ids go into terminals, XML and pytest-html's markup.
+    name = re.sub(r"[<>\n\t]|::", "_", plain(entry.name))
+    item = CaseItem.from_parent(file, name=name, callobj=no_body)
+    item.stash[entry_key] = entry
+    add_tags(item, entry.tags or ())
+    return item
 
 
 class CaseFolder(pytest.Directory):
     """It never looks inside: all else there is the case's own data."""
 
     def collect(self) -> Iterator[pytest.Collector]:
-        yield _case_file(self, self.stash[_file_key], self.stash[_suite_key])
+        file = self.stash[_file_key]
+        if self.session.isinitpath(file) or not self.ihook.pytest_ignore_collect(
+            collection_path=file, config=self.config
+        ):
+            yield _case_file(self, file, self.stash[_suite_key])
 
 
 def _case_file(parent: pytest.Collector, path: Path, suite: Suite) -> CaseFile:
@@ -99,6 +107,24 @@ class Collection:
             return _case_file(parent, file_path, suite)
         return None
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A file of Python cases that does not import is a case that did not load; the others still run."""
+        report = yield
+        suite = (
+            report.failed and isinstance(collector, pytest.Module) and self._scope.asked_for(collector.path)
+        )
+        if not suite or b"eval_case" not in collector.path.read_bytes():
+            return report
+        lines = re.findall(rf'{re.escape(collector.path.name)}(?::|", line )(\d+)', report.longreprtext)
+        cause = (re.findall(r"^E +(.+)", report.longreprtext, re.MULTILINE) or [report.longreprtext])[-1]
+        problem = Problem(path=collector.path, line=int(lines[-1]) if lines else None, message=cause)
+        file = _case_file(collector.parent or collector, collector.path, suite)
+        item = _case_item(file, broken_entry(collector.path.stem, collector.path, suite, problem))
+        return pytest.CollectReport(report.nodeid, "passed", None, [item])
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         add_tags(item, tags_of(item))
 
@@ -107,7 +133,9 @@ class Collection:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None]:
         # Two arguments may lead to one case.
-        items[:] = {item.nodeid if entry_key in item.stash else id(item): item for item in items}.values()
+        items[:] = {
+            (item.path, item.name) if entry_key in item.stash else id(item): item for item in items
+        }.values()
         # A case whose tags cannot be read might have the one that was asked for.
         unknown = [item for item in items if entry_key in item.stash and item.stash[entry_key].tags is None]
         shielded = unknown if config.getoption("markexpr") else []

@@ -31,7 +31,7 @@ from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.report.terminal import progress_line, summary_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import Result, RunResult, SuiteInfo
-from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.results.index import Slot
 
 _PARTIAL = 2
 
@@ -53,17 +53,21 @@ class Control:
         self._items = 0
         self._session: pytest.Session | None = None
         budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
-        archive = Archive(self._settings, scope.results_dirs, self._started_at)
+        archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
         self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
         config.pluginmanager.register(Crashes(self.ledger), "plugin-eval-crashes")
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         self._session = session
-        self._header = preflight.check(self._config, self._scope, self._machine, self.ledger.budget)
+        try:
+            self._header = preflight.check(self._config, self._scope, self._machine, self.ledger.budget)
+            yield
+        except KeyboardInterrupt:  # as while workers start; pytest would exit with 2, our "partial"
+            pytest.exit("interrupted", self._interruptions.exit_code)
 
     def pytest_report_header(self) -> list[str]:
         return self._header
@@ -173,6 +177,7 @@ class Control:
                 *(unwritten or [f"Report: {shown_path(report)}"]),
             ]
         elif ledger.extra_runs:
+            _, unwritten = write_outputs(result, ledger, self._settings)
             where = shown_path(ledger.archive.store.folder)
             self._closing_lines = [
                 f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}"

@@ -26,12 +26,13 @@ from pytest_plugin_eval.agent.run import Executor, Run
 from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.engine.evaluator import Extensions
 from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.engine.votes import Votes
 from pytest_plugin_eval.errors import LoadError, UserError, did_you_mean
 from pytest_plugin_eval.grading import python
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, read_vote, sitting
 from pytest_plugin_eval.results.document import GraderResult
-from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.scripted.api import Request
 from pytest_plugin_eval.scripted.script import Script, Turn
 from pytest_plugin_eval.suite.case import Case, Suite
@@ -69,6 +70,7 @@ class PluginEval:
         self._machine = machine_of(item.config)
         self._numbers = itertools.count(1)
         self._stack = contextlib.ExitStack()
+        self._votes: Votes | None = None  # stored with the latest run that was paid for
         self._heard: dict[str, Request] = {}  # the latest request of each conversation
 
     def __enter__(self) -> Self:
@@ -197,9 +199,10 @@ class PluginEval:
             except NotMeasuredError as failure:
                 running.evaluator.give_up(slot, failure)
                 raise
-            running.evaluator.finish(slot, obtained, ())
+            running.evaluator.finish(plan, slot, obtained, ())
         if obtained.attempt.failure:
             raise obtained.attempt.failure
+        self._votes = running.evaluator.votes(plan, slot, obtained)
         return obtained.attempt.run
 
     def _scripted_run(self, planner: Planner, plan: Plan, script: Script, extensions: Extensions) -> Run:
@@ -215,8 +218,11 @@ class PluginEval:
         return replace(attempt.run, executor=self._executor(job.hidden))
 
     def _vote(self, request: JudgeRequest) -> str:
-        slot = Slot(self._item.nodeid, "with", 0)
-        return vote_by_hook(self._item, request) or self._paying().evaluator.ask_judge(slot, request)
+        if answer := vote_by_hook(self._item, request):
+            return answer
+        if self._votes:
+            return self._votes.ask(request)
+        return self._paying().evaluator.ask_judge(Slot(self._item.nodeid, "with", 0), request)
 
 
 def _script(

@@ -17,8 +17,6 @@ from pytest_plugin_eval.agent.binary import Claude, find_claude
 from pytest_plugin_eval.agent.credentials import Credentials, find_credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.files import Files
-from pytest_plugin_eval.agent.fingerprint import hash_of
-from pytest_plugin_eval.agent.plugin_files import hash_file
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.agent.validation import validate_plugin
 from pytest_plugin_eval.engine.evaluator import Extensions
@@ -79,17 +77,15 @@ def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) ->
 
     `files` go into the workspace after them; the default is those of the item's `eval_case`.
     """
-    prepare, judge = item.ihook.pytest_eval_prepare_workspace, item.ihook.pytest_eval_judge
+    prepare = item.ihook.pytest_eval_prepare_workspace
 
     def prepare_workspace(workspace: Path) -> None:
         call_hook(prepare, workspace=workspace, case=case)
         (files_of(item) if files is None else files).write_to(workspace)
 
-    sources = [hash_file(path) for path in _files_of(judge)]
     return Extensions(
         prepare_workspace=prepare_workspace,
         judge=functools.partial(vote_by_hook, item),
-        judge_version=hash_of(sources) if sources else None,
     )
 
 

@@ -21,7 +21,7 @@ from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, shown_path
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
-from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.suite.case import Suite
 
 
@@ -55,12 +55,18 @@ class Selected:
 
 def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
     selected = []
+    by_id: dict[str, pytest.Item] = {}
     namesakes: dict[tuple[Suite, str], pytest.Item] = {}
     for item in items:
         entry = item.stash.get(entry_key, None)
         suite = entry.suite if entry else item.get_closest_marker("eval_case") and scope.asked_for(item.path)
         if not suite or not isinstance(item, pytest.Function):
             continue
+        if (twin := by_id.setdefault(item.nodeid, item)).path != item.path:
+            raise UserError(
+                f"{shown_path(twin.path)} and {shown_path(item.path)} have the same node id, since pytest's "
+                "rootdir is not above both; pass --rootdir with a folder that is"
+            )
         item.stash[options.planned] = True
         name = entry.name if entry else item.name
         try:
@@ -139,7 +145,11 @@ class DryRun:
         if selected:
             plans = [each.plan for each, problems in by_case if each.plan and not _has_error(problems)]
             self._plan = forecast(
-                plans, machine.planner, claude, earlier_results(scope.results_dirs, scope.settings)
+                plans,
+                machine.planner,
+                claude,
+                earlier_results(scope.results_dirs, scope.settings),
+                session.config.rootpath,
             )
 
     @pytest.hookimpl(tryfirst=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.machine import Machine
-from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
+from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, mentions_evals
 from pytest_plugin_eval.agent import environment, trust
 from pytest_plugin_eval.agent.confined import check_sandbox
 from pytest_plugin_eval.agent.earlier_version import check_against
@@ -33,7 +33,7 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
     if (
         not has_cases
         and not any(suite.plugin for suite in scope.suites)
-        and not any(map(_mentions_evals, scope.targets))
+        and not any(map(mentions_evals, scope.targets))
     ):
         return []  # another tool's `evals/`
     if untrusted := _first_untrusted(config, scope):
@@ -71,14 +71,6 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
             f"plugin-eval: warning: --dist {mode} keeps a case's runs on one worker; --dist load is faster"
         )
     return list(map(plain, lines))
-
-
-def _mentions_evals(target: Path) -> bool:
-    files = [target] if target.is_file() else target.rglob("*.py")
-    return any(
-        b"eval_case" in text or b"plugin_eval" in text
-        for text in (file.read_bytes() for file in files if file.is_file())
-    )
 
 
 def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:

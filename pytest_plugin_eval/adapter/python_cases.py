@@ -22,6 +22,7 @@ from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields
 
 RUN_ARGUMENT = "run"
+_NUMBER_FIELDS = ("runs", "max_turns", "timeout_seconds", "threshold", "min_delta")
 
 
 def python_case(item: pytest.Function, suite: Suite) -> Case:
@@ -87,6 +88,10 @@ def _check_signature(item: pytest.Function) -> None:
         raise UserError("an eval_case must be a plain function; drop `async`")
     if RUN_ARGUMENT not in inspect.signature(item.obj).parameters:
         raise UserError(f"an eval_case grades its argument `{RUN_ARGUMENT}`; add it")
+    row = getattr(getattr(item, "callspec", None), "params", {})
+    for name in re.findall(r"\{(\w+)\}", str(_fields(item).get("prompt"))):
+        if name in inspect.signature(item.obj).parameters and name not in row:
+            raise UserError(f"{{{name}}} in the prompt names a fixture; only parametrized values are put in")
     if any(len(mark.args) > 1 for mark in item.iter_markers("eval_case")):
         raise UserError("eval_case takes the prompt and then keywords, as in runs=2")
 
@@ -99,7 +104,10 @@ def _fields(item: pytest.Item) -> dict[str, Any]:
     of_row = [mark for mark in callspec.marks if mark.name == "eval_case"] if callspec else []
     for mark in (*outermost_first, *of_row):
         fields |= {**dict(zip(["prompt"], mark.args, strict=False)), **mark.kwargs}
-    return {name: _fill(value, callspec.params if callspec else {}) for name, value in fields.items()}
+    row = callspec.params if callspec else {}
+    numbers = {name: row.get(str(fields.get(name)).strip("{}")) for name in _NUMBER_FIELDS}
+    filled = {name: _fill(value, row) for name, value in fields.items()}
+    return filled | {name: value for name, value in numbers.items() if value is not None}
 
 
 def _fill(value: Any, row: dict[str, object]) -> Any:

@@ -22,7 +22,7 @@ from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.engine.evaluator import Evaluator
 from pytest_plugin_eval.engine.ledger import Ledger, Verdict
 from pytest_plugin_eval.engine.plan import Plan
-from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.results.index import Slot
 
 SCORES_PROPERTY = "scores"
 # A verdict that came right after its runs would keep a worker waiting; one at the end would defeat -x.

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.configuration import read_settings
+from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.suite.case import Suite
 from pytest_plugin_eval.suite.discovery import Discovery
@@ -54,8 +55,10 @@ class Scope:
     def results_dirs(self) -> list[Path]:
         """The first takes the new result. An installed plugin's own folder is not ours to write to."""
         own = [suite.eval_dir / "results" for suite in self.suites]
-        here = self._here / (self.settings.eval_dir or "evals") / "results"
-        return own if len(own) == 1 and not self.uses_named_plugins_suite else [here, *own]
+        # Sessions that ran several suites wrote to the folder that they were started in.
+        folders = (self._here, repository_root(self._here) or self._config.rootpath)
+        shared = [folder / (self.settings.eval_dir or "evals") / "results" for folder in folders]
+        return [*own, *shared] if len(own) == 1 and not self.uses_named_plugins_suite else [*shared, *own]
 
     def asked_for(self, path: Path) -> Suite | None:
         return (
@@ -80,9 +83,11 @@ class Scope:
             if not any(target.is_relative_to(suite.eval_dir) for target in self.targets):
                 left_out.add(str(suite.eval_dir))
             return True
+        if is_folder and not holds_cases and self._is_data(path, suite):
+            is_named = any(self._is_data(each, suite) for each in self.targets if path.is_relative_to(each))
+            return None if is_named else True
         # pytest passes over folders such as `build` and `.x`, which are fine names for a case.
-        ignored = [self._path(each) for each in self._config.getoption("ignore") or ()]
-        if asked_for and is_folder and self._is_passed_over(path.name) and path not in ignored:
+        if asked_for and is_folder and self._is_passed_over(path.name) and not self._is_ignored_by_user(path):
             return False if self.discovery.has_cases(path) else None
         return None
 
@@ -115,8 +120,23 @@ class Scope:
         """pytest imports `test*/conftest.py` below each argument, which in a case is the case's data."""
         path = self._path(argument)
         suite = self.discovery.suite_at(path)
-        file = suite and self.discovery.enclosing_case(path, suite)
+        if suite is None:
+            return argument
+        file = self.discovery.enclosing_case(path, suite)
+        if file is None and any(self._is_data(each.parent, suite) for each in path.glob("test*/conftest.py")):
+            file = next(self.discovery.files_below(path, suite), None)
         return str(file) if file else argument
+
+    def _is_data(self, folder: Path, suite: Suite) -> bool:
+        """Such as a sample project that scaffolds copy, whose tests are the agent's to run."""
+        has_cases = self.discovery.has_cases
+        return not has_cases(folder) and has_cases(suite.eval_dir) and not mentions_evals(folder)
+
+    def _is_ignored_by_user(self, path: Path) -> bool:
+        paths, globs = (self._config.getoption(name) or () for name in ("ignore", "ignore_glob"))
+        return path in map(self._path, paths) or any(
+            fnmatch.fnmatch(str(path), str(self._path(each))) for each in globs
+        )
 
     def _rewrite(self, argument: str) -> str | None:
         path, names = self._path(argument), argument.partition("::")[2]
@@ -154,6 +174,12 @@ class Scope:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self._config.getini("norecursedirs"))
 
 
+def mentions_evals(path: Path) -> bool:
+    """Whether any Python file at or below it uses this package."""
+    files = (file for file in ([path] if path.is_file() else path.rglob("*.py")) if file.is_file())
+    return any(re.search(rb"eval_case|plugin_eval", file.read_bytes()) for file in files)
+
+
 def scope_of(config: pytest.Config) -> Scope:
     if _scope not in config.stash:
         config.stash[_scope] = Scope(config, config.option)
@@ -163,7 +189,9 @@ def scope_of(config: pytest.Config) -> Scope:
 def avoid_fixture_conftests(early_config: pytest.Config) -> None:
     given = early_config.known_args_namespace
     scope = Scope(early_config, given)
-    arguments = [str(argument) for argument in given.file_or_dir or ["."]]
+    at_root = early_config.invocation_params.dir == early_config.rootpath
+    defaults = (early_config.getini("testpaths") if at_root else None) or ["."]
+    arguments = [str(argument) for argument in given.file_or_dir or defaults]
     if (anchors := list(map(scope.safe_anchor, arguments))) != arguments:
         given.file_or_dir = anchors
 

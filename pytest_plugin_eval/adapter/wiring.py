@@ -25,7 +25,8 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
     register(Collection(scope), "plugin-eval-collection")
     pytest.register_assert_rewrite(python.PACKAGE)
     if any(
-        config.getoption(name, False) for name in ("collectonly", "setuponly", "setupplan", "showfixtures")
+        config.getoption(name, False)
+        for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
     ):
         register(DryRun(scope, machine), "plugin-eval-dry-run")
         return

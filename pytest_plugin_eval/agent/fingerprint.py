@@ -14,7 +14,8 @@ from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
 # Raise it with any change to how runs are set up that a model could notice.
 _SET_UP_VERSION = 1
 # Grading again needs the same case and plugin, but not the same machine, account or judge.
-OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "agent mocks' model", "set-up"})
+OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "set-up"})
+OF_THE_JUDGE = frozenset({"agent mocks' model"})
 
 
 def hash_of(value: object) -> str:

@@ -21,6 +21,7 @@ class Job:
     grants: Grants
     arm: Arm = "with"
     plugins: tuple[Plugin, ...] = ()  # those of this arm
+    own_skills: tuple[str, ...] = ()
     plugin_hashes: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()  # never readable, but for the case's `add_dirs`
     mocks: MockSet | None = None

@@ -16,13 +16,17 @@ RESULTS_MARKER = "stored-runs.jsonl"
 _NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
     f".{tool}_cache" for tool in ("pytest", "mypy", "ruff")
 }
+_IN_A_SUITE = ("evals.json", "trigger-eval.json", "routing.yaml", "mocks", "results")
+_BESIDE_A_SUITE = ("SKILL.md", ".claude-plugin", "plugin.json")
 # A result or report that an earlier invocation left here holds the graders.
 _OUR_OUTPUT = re.compile(
     rb'\A\{\s*"schemaVersion": ?1,\s*"claudeVersion"|<meta name="generator" content="pytest-plugin-eval'
     rb"|<title>Eval report \xe2\x80\x94 "  # of `claude plugin eval`
     rb"|\A## \S+ Plugin evals (passed|failed|partial): "
 )
-_PYTESTS_OUTPUT = re.compile(rb'<testsuites name="pytest tests"|<title id="head-title">')
+_PYTESTS_OUTPUT = re.compile(
+    rb'<testsuites name="pytest tests"|<title id="head-title">|\A\S*=+ test session starts'
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,13 +70,16 @@ def _describe(
         try:
             mode = path.stat().st_mode
             names = set(os.listdir(path)) if stat.S_ISDIR(mode) else set()
-            if path in private or path.name in _NEVER_PART or _holds_evals(path.name, names):
+            if path in private or path.name in _NEVER_PART or _holds_evals(path, names):
                 hidden.append(path)
             elif "pyvenv.cfg" in names:  # too large to read; its packages' folders name their versions
                 yield (
                     path,
                     " ".join(sorted(entry.name for entry in path.glob("lib/*/site-packages/*.dist-info"))),
                 )
+            elif path.name == "node_modules" and names:  # likewise, by its packages' manifests
+                manifests = sorted([*path.glob("*/package.json"), *path.glob("@*/*/package.json")])
+                yield path, " ".join([*sorted(names), *map(hash_file, manifests)])
             elif stat.S_ISDIR(mode) and path.resolve() not in above:
                 yield from _describe(path, private, hidden, above)
             elif stat.S_ISREG(mode) and _is_our_output(path):
@@ -83,20 +90,28 @@ def _describe(
             yield path, "unreadable"
 
 
-def _holds_evals(name: str, children: set[str]) -> bool:
-    is_suite = name == "evals" and bool(children) and "SKILL.md" not in children
+def _holds_evals(folder: Path, children: set[str]) -> bool:
+    is_suite = (
+        folder.name == "evals"
+        and "SKILL.md" not in children
+        and (
+            not children.isdisjoint(_IN_A_SUITE)
+            or any((folder.parent / mark).exists() for mark in _BESIDE_A_SUITE)
+        )
+    )
     is_case = "graders" in children and not children.isdisjoint(("prompt.md", "case.yaml"))
     return is_suite or is_case or not children.isdisjoint((RESULTS_MARKER, "aggregate-result.json"))
 
 
 def _is_our_output(path: Path) -> bool:
-    if path.suffix not in (".json", ".html", ".xml", ".md"):
+    if path.suffix not in (".json", ".html", ".xml", ".md", ".txt", ".log", ".out"):
         return False
     with path.open("rb") as file:
         head = file.read(2000)
     if path.suffix == ".md":  # may quote the others
         return bool(_OUR_OUTPUT.match(head))
-    if _PYTESTS_OUTPUT.search(head):  # a skill may ship one as an example
+    # An empty one may be where the shell is sending ours. A skill may ship either as an example.
+    if not head or _PYTESTS_OUTPUT.search(head):
         return not any((folder / "SKILL.md").exists() for folder in path.parents)
     return bool(_OUR_OUTPUT.search(head))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -23,6 +24,7 @@ from pytest_plugin_eval.agent.trace import (
     conversation,
     is_model_turn,
     parse_events,
+    skills_called,
 )
 from pytest_plugin_eval.errors import UserError
 
@@ -100,9 +102,8 @@ class Run:
 
     @property
     def skills(self) -> list[str]:
-        """The skills that Claude chose, in order, as it named them."""
-        calls = (call for call in self.tool_calls if call.name == "Skill")
-        return [str(call.input.get("skill", "")).strip().removeprefix("/") for call in calls]
+        """The skills that were invoked, in order and as they were named: by a `/prompt`, then by Claude."""
+        return [*re.findall(r"\A/([\w:-]+)(?!\S)", self.prompt), *skills_called(self.conversation)]
 
     @property
     def had_model_turn(self) -> bool:

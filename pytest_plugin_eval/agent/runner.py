@@ -204,14 +204,14 @@ class Runner:
         case = job.case
         command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
         command += ["--max-turns", str(case.max_turns), "--permission-mode", "dontAsk"]
-        command += ["--setting-sources", "user", "--include-hook-events"]
+        command += ["--setting-sources", "user", "--include-hook-events", "--include-partial-messages"]
         for plugin in job.plugins:
             command += ["--plugin-dir", plugin.path]
         if job.model:
             command.append(f"--model={job.model}")
         if case.append_system_prompt:
             (text := self.folder.config / "appended.txt").write_text(
-                case.append_system_prompt, errors="replace"
+                case.append_system_prompt, "utf-8", "replace"
             )
             command.append(f"--append-system-prompt-file={text}")
         if case.history_file:  # a copy, since Claude Code writes the new session beside it

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -116,6 +116,16 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
                     ),
                 )
     return steps
+
+
+def skills_called(steps: Iterable[Message | ToolCall]) -> list[str]:
+    calls = (step for step in steps if isinstance(step, ToolCall) and step.name == "Skill")
+    return [str(call.input.get("skill", "")).strip().removeprefix("/") for call in calls]
+
+
+def chosen_skill(called: Iterable[str], own_skills: Sequence[str]) -> str | None:
+    """The first that is one of the plugin's, by its full name. Claude may drop the prefix."""
+    return next((own for name in called for own in own_skills if name in (own, own.partition(":")[2])), None)
 
 
 def _blocks(content: Any) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,11 +14,12 @@ from pytest_plugin_eval.agent.process import Exit
 from pytest_plugin_eval.agent.trace import (
     Event,
     Tokens,
-    ToolCall,
+    chosen_skill,
     conversation,
     is_model_turn,
     message_of,
     parse_event,
+    skills_called,
 )
 
 MAX_TRACE_BYTES = 128 << 20
@@ -24,8 +27,8 @@ _CONNECTION_RETRIES = 4  # about eight seconds; Claude Code's own ten take three
 _AUTH_RETRIES = 1  # a login may only need refreshing
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
-# We ask for every hook's events to see failures. Graders get only those of a plain `claude -p`.
 _HOOKS_IN_TRACE = ("SessionStart", "Setup")
+_LONGEST_PAUSE_SECONDS = 10  # of a model that is answering; it may also pause for half of a run's limit
 _HOOK_REFUSES = 2  # as an exit code
 _LARGEST_FIGURE = 10**12
 T = TypeVar("T")
@@ -45,6 +48,8 @@ class Watch:
         self._pending_retry: Event | None = None
         self._retry_seconds = 0.0
         self._pending_hooks: dict[str, str] = {}
+        self._hook_said_why = False
+        self._awaiting_model_since: float | None = None
         self._fallback: str | None = None
         self._stopped_for: NotMeasuredError | Ending | None = None
         self.retries = 0
@@ -74,19 +79,19 @@ class Watch:
         return cost, tokens
 
     def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > MAX_TRACE_BYTES:
-            message = f"the trace is past its limit of {MAX_TRACE_BYTES >> 20} MiB"
-            self._halt(NotMeasuredError(Ending.BROKEN, message))
-            return
         self._unfinished += chunk
         if b"\n" in chunk:
             *lines, self._unfinished = self._unfinished.split(b"\n")
-            for line in (line.decode(errors="replace") for line in lines):
-                if (event := parse_event(line)) is not None:
-                    if event.get("subtype") not in _HOOK_EVENTS or event.get("hook_event") in _HOOKS_IN_TRACE:
+            for raw in lines:
+                if (event := parse_event(line := raw.decode(errors="replace"))) is not None:
+                    if _is_of_a_plain_session(event):
                         self._lines.append(line)
+                        self._size += len(raw)
                     self._see(event)
+        if self._size + len(self._unfinished) > MAX_TRACE_BYTES:
+            self._unfinished.clear()
+            message = f"the trace is past its limit of {MAX_TRACE_BYTES >> 20} MiB"
+            self._halt(NotMeasuredError(Ending.BROKEN, message))
 
     def _halt(self, reason: NotMeasuredError | Ending) -> None:
         if self._stopped_for is None:
@@ -102,6 +107,15 @@ class Watch:
             self._usage_since_result.clear()
             for model in unpriced_models(event):
                 self.warnings.append(f"{model} has no known price, so its cost is Claude Code's guess")
+        elif kind == "stream_event" or event.get("status") == "requesting":
+            has_ended = _field(event, "event", dict).get("type") == "message_stop"
+            self._awaiting_model_since = None if has_ended else time.monotonic()
+        elif kind == "task_notification" and "API error" in _field(event, "summary", str):
+            self._see_subagent_outage(event["summary"])
+        elif kind == "user" and "hook_feedback" in event:
+            self._hook_said_why = True
+        elif kind == "notification" and event.get("key") == "stop-hook-error" and not self._hook_said_why:
+            self._see_unanswered_hook()
         elif kind == "init":
             self._see_start(event)
         elif kind == "api_retry":
@@ -117,7 +131,23 @@ class Watch:
         elif kind == "model_fallback":
             self.warnings.append("Claude Code fell back to another model")
 
+    def _see_subagent_outage(self, summary: str) -> None:
+        """The main agent would carry on without its subagent, and be scored for that."""
+        status = int(match[1]) if (match := re.search(r"HTTP (\d{3})", summary)) else 0
+        failure = api_failure(status, f"a subagent failed: {summary[:1000]}")
+        self.transient = not failure.stops_suite and _is_transient(status)
+        self._halt(failure)
+
+    def _see_unanswered_hook(self) -> None:
+        """Of a hook of type `prompt` or `agent`, Claude Code says only that there was a problem."""
+        message = "a Stop hook that asks a model got no usable answer"
+        if self._job.script:
+            self.warnings.append(message)
+        else:
+            self._halt(NotMeasuredError(Ending.API_ERROR, message))
+
     def _see_hook_end(self, event: Event) -> None:
+        self._hook_said_why |= event.get("outcome") != "success"
         self._pending_hooks.pop(str(event.get("hook_id")), None)
         code = event.get("exit_code")
         refused = code == _HOOK_REFUSES and event.get("hook_event") not in _HOOKS_IN_TRACE
@@ -137,7 +167,7 @@ class Watch:
             advice = "another model answered; to measure that one, name it with --eval-model"
             self._halt(NotMeasuredError(Ending.API_ERROR, f"{self._fallback}: {advice}"))
         steps = conversation([event]) if self._job.case.is_routing else ()
-        if any(isinstance(step, ToolCall) and step.name == "Skill" for step in steps):
+        if chosen_skill(skills_called(steps), self._job.own_skills):
             self._halt(Ending.SKILL_CHOSEN)
 
     def _see_start(self, event: Event) -> None:
@@ -155,6 +185,8 @@ class Watch:
             problems.append("Claude Code left it out; `claude plugin validate` may say why")
         servers = _field(event, "mcp_servers", list)
         failed = [_field(each, "name", str) for each in servers if _field(each, "status", str) == "failed"]
+        for server in (each for each in servers if _field(each, "status", str) in ("pending", "needs-auth")):
+            self.warnings.append(f"MCP server {server.get('name')} was not ready when the run began")
         if problems:
             self._halt(NotMeasuredError(Ending.BROKEN, f"the plugin did not load: {'; '.join(problems)}"))
         elif failed:
@@ -199,11 +231,15 @@ class Watch:
         error = f"exit {end.returncode}: {said[:1000]}"
         if result.get("subtype") == "error_max_turns":
             return Ending.TURN_LIMIT, error
+        if result.get("terminal_reason") == "prompt_too_long":  # no retry would help
+            raise NotMeasuredError(Ending.BROKEN, error)
         if result.get("is_error") and result.get("subtype") == "success":  # how an API error is reported
             status = _field(result, "api_error_status", int)
             failure = api_failure(status, error)
             self.unreachable = result.get("api_error") == "connection_failed"
-            self.transient = not failure.stops_suite and (self.unreachable or status == 429 or status >= 500)
+            self.transient = not failure.stops_suite and (
+                self.unreachable or bool(status and _is_transient(status))
+            )
             raise failure
         if end.returncode or not result or result.get("is_error"):
             raise NotMeasuredError(Ending.BROKEN, error)
@@ -216,6 +252,11 @@ class Watch:
             status = _field(self._pending_retry, "error_status", int)
             cause = f"{error} while retrying the API" + (f" (status {status})" if status else "")
             raise api_failure(status, cause)
+        silence = time.monotonic() - self._awaiting_model_since if self._awaiting_model_since else 0
+        if self._turns and silence > max(_LONGEST_PAUSE_SECONDS, limit / 2):
+            raise NotMeasuredError(
+                Ending.API_ERROR, f"{error} with no answer from the model for {silence:.0f}s"
+            )
         if self._turns:
             return Ending.TIME_LIMIT, error
         if self._pending_hooks:
@@ -224,6 +265,17 @@ class Watch:
                 Ending.BROKEN, f"{error} with a hook still running ({running}) and no model turn"
             )
         raise NotMeasuredError(Ending.API_ERROR, f"{error} with no answer from the model")
+
+
+def _is_transient(status: int) -> bool:
+    return status in (0, 429) or status >= 500
+
+
+def _is_of_a_plain_session(event: Event) -> bool:
+    """We ask for more events, to see failures. Graders get only those of a plain `claude -p`."""
+    if event.get("subtype") in _HOOK_EVENTS:
+        return event.get("hook_event") in _HOOKS_IN_TRACE
+    return event.get("type") != "stream_event" and event.get("status") != "requesting"
 
 
 def unpriced_models(result: Event) -> list[str]:

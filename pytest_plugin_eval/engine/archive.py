@@ -17,8 +17,9 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.results import evidence
 from pytest_plugin_eval.results.document import RunResult
 from pytest_plugin_eval.results.evidence import Record
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.reuse import StoredRuns
-from pytest_plugin_eval.results.store import VERDICTS_FILE, Slot, Store, unwritable, write_whole
+from pytest_plugin_eval.results.store import VERDICTS_FILE, Store, unwritable, write_whole
 from pytest_plugin_eval.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _RECORDINGS_FOLDER = "mock-recordings"
 class Verdicts:
     """What grading a run has established so far. It is stored beside the run."""
 
-    answers: dict[str, list[str]] = field(default_factory=dict)  # the judge's, by a hash of model and request
+    answers: dict[str, str] = field(default_factory=dict)  # the judge's, by a hash of model, request and vote
     case: str = ""
     passed: dict[str, bool] = field(default_factory=dict)  # by grader of that case
 
@@ -44,11 +45,12 @@ def earlier_results(results_dirs: Iterable[Path], settings: Settings) -> list[Pa
 class Archive:
     """Thread-safe. The folder is made when it is first needed."""
 
-    def __init__(self, settings: Settings, results_dirs: Sequence[Path], started_at: str) -> None:
+    def __init__(self, settings: Settings, results_dirs: Sequence[Path], started_at: str, root: Path) -> None:
         """A new result goes into the first of `results_dirs`; earlier ones are looked for in all."""
         self._settings = settings
         self._results_dirs = results_dirs
         self._started_at = started_at
+        self._root = root
         self._lock = threading.RLock()
         self._store: Store | None = None
         self._stored_runs: StoredRuns | None = None
@@ -73,8 +75,11 @@ class Archive:
 
     def open(self, planned: Collection[Slot], names: Mapping[str, str]) -> Path:
         self._planned, self._names = set(planned), names
-        if self._settings.reuse != "none" or self._settings.regrade:
-            self._earlier()  # now, while the index holds none of this invocation's runs
+        earlier = self._earlier()  # now, while the index holds none of this invocation's runs
+        slots = () if self._settings.regrade else planned
+        self.store.add_session(
+            self._started_at, {slot: earlier.not_before(slot, self._started_at) for slot in slots}
+        )
         return self.store.folder
 
     def close(self) -> None:
@@ -150,7 +155,7 @@ class Archive:
         with self._lock:
             if self._stored_runs is None:
                 folders = earlier_results(self._results_dirs, self._settings)
-                self._stored_runs = StoredRuns(folders, self._settings, self._planned)
+                self._stored_runs = StoredRuns(folders, self._settings, self._planned, self._root)
             return self._stored_runs
 
     def _add_recordings(self, recordings: Sequence[Recording]) -> None:

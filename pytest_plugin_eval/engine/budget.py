@@ -16,7 +16,7 @@ from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.prices import cautious_usd
 from pytest_plugin_eval.agent.trace import Tokens
 from pytest_plugin_eval.grading.transport import Answer, JudgeModel
-from pytest_plugin_eval.results.store import Slot
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.threads import in_background
 

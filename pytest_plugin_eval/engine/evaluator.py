@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import threading
+import os
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,21 +11,22 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.confined import execute
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.fingerprint import hash_of
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.engine.archive import Verdicts
 from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
 from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.engine.votes import Votes
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, Grader, grade
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, text_block
 from pytest_plugin_eval.results.document import Abort, RunResult
 from pytest_plugin_eval.results.evidence import Packer, unpack
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.reuse import may_reuse
 from pytest_plugin_eval.results.scoring import run_score
-from pytest_plugin_eval.results.store import Slot
 
 _PIECE_BYTES = 1 << 20  # evidence travels in pieces, so the controller never holds a whole trace
 _ATTEMPTS = 2
@@ -38,7 +39,6 @@ class Extensions:
 
     prepare_workspace: Callable[[Path], object] = lambda workspace: None
     judge: Callable[[JudgeRequest], str | None] = lambda request: None
-    judge_version: str | None = None  # changes with the code of `judge`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +67,14 @@ class Evaluator:
             return
         graded: list[Graded] = []
         if obtained.attempt.failure is None and not obtained.attempt.run.aborted:
-            graded = grade(
-                obtained.attempt.run, graders, self.panels(plan, slot, obtained.verdicts, extensions)
-            )
-        self.finish(slot, obtained, graded)
+            script, votes = plan.scripts.get(slot.arm), self.votes(plan, slot, obtained)
+
+            def ask(request: JudgeRequest) -> str:
+                # A hook's votes are never stored, since nothing tells us when its code has changed.
+                return script.vote(request) if script else extensions.judge(request) or votes.ask(request)
+
+            graded = grade(obtained.attempt.run, graders, lambda name: Panel(grader=name, ask=ask))
+        self.finish(plan, slot, obtained, graded)
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
         failure = _redacted(failure)
@@ -91,59 +95,29 @@ class Evaluator:
         )
         return replace(obtained, attempt=replace(obtained.attempt, run=run))
 
-    def panels(
-        self, plan: Plan, slot: Slot, verdicts: Verdicts, extensions: Extensions
-    ) -> Callable[[str], Panel]:
-        if script := plan.scripts.get(slot.arm):
-            return lambda grader: Panel(grader=grader, ask=script.vote)
-        known = dict(verdicts.answers)
-        lock = threading.Lock()
-        # Once for the run: when its first votes go out, all of them do.
-        check_ceiling = functools.cache(lambda: self._ledger.budget.check_ceiling("not judged"))
-        judge_model = functools.cache(self._ledger.budget.judge_model)
-
-        def ask(request: JudgeRequest) -> str:
-            with lock:
-                check_ceiling()
-            answer = extensions.judge(request)
-            return Redactor().text(
-                self._ask_model(slot, request, _deadline(plan)) if answer is None else answer
-            )
-
-        def key(request: JudgeRequest) -> str:
-            return hash_of([judge_model(), extensions.judge_version, request.system, request.content])
-
-        return lambda grader: Panel(
-            grader=grader,
-            ask=ask,
-            recall=lambda request: known.get(key(request)),
-            remember=lambda request, answers: verdicts.answers.update({key(request): answers}),
-        )
+    def votes(self, plan: Plan, slot: Slot, obtained: Obtained) -> Votes:
+        return Votes(self._ledger, slot, obtained.verdicts, _deadline(plan))
 
     def ask_judge(self, slot: Slot, request: JudgeRequest) -> str:
-        """A vote for a test of its own, outside any case."""
-        self._ledger.budget.grant_run(False)
-        return self._ask_model(slot, request, _JUDGE_DEADLINE_SECONDS[1])
+        """A vote that belongs to no stored run."""
+        budget = self._ledger.budget
+        budget.grant_run(False)
+        return budget.ask(slot, request.system, request.content, _JUDGE_DEADLINE_SECONDS[1], True).text
 
-    def _ask_model(self, slot: Slot, request: JudgeRequest, deadline_seconds: float) -> str:
-        return self._ledger.budget.ask(slot, request.system, request.content, deadline_seconds, True).text
-
-    def finish(self, slot: Slot, obtained: Obtained, graded: Sequence[Graded]) -> None:
+    def finish(self, plan: Plan, slot: Slot, obtained: Obtained, graded: Sequence[Graded]) -> None:
         attempt, earlier = obtained.attempt, obtained.verdicts
         run, results = attempt.run, [each.result for each in graded]
         failures = [failure for failure in (attempt.failure, *(each.failure for each in graded)) if failure]
         passed = {result.name: result.passed for result in results if not result.error}
-        for result in results:
-            if (
-                earlier.case == slot.case
-                and not result.error
-                and earlier.passed.get(result.name) is (not result.passed)
-            ):
+        # Not its node id, which depends on where pytest was started.
+        case = f"{os.path.relpath(plan.case.file, plan.case.suite.root)}::{plan.case.name}"
+        for result in results if earlier.case == case else ():
+            if not result.error and earlier.passed.get(result.name) is (not result.passed):
                 result.previously_passed = not result.passed
-        if graded or earlier.answers:
+        if graded:
             try:
                 self._ledger.archive.add_verdicts(
-                    slot, Verdicts(answers=earlier.answers, case=slot.case, passed=passed)
+                    slot, Verdicts(answers=earlier.answers, case=case, passed=passed)
                 )
             except NotMeasuredError as error:
                 failures.append(error)
@@ -213,6 +187,11 @@ class Evaluator:
                 break
             self.holds_unstored_run = False
             prepared = self._prepare(prepared.job, slot, extensions)
+        if (
+            self._planner.job(plan, slot.arm, self._runner.supervisor.folder).plugin_hashes
+            != prepared.job.plugin_hashes
+        ):
+            attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         redacted = self._keep(slot, attempt)
         self._keep_folder(slot)
         return Obtained(attempt=attempt, redacted=redacted)
@@ -237,6 +216,11 @@ class Evaluator:
             slot, {"id": uuid.uuid4().hex, **packed.record}, () if redacted else attempt.recordings
         )
         return redacted
+
+
+def _of_no_known_plugin(run: Run) -> Run:
+    warning = "the plugin's files changed during this run, so it will not be reused or regraded"
+    return replace(run, fingerprint={**run.fingerprint, "plugin": ""}, warnings=(*run.warnings, warning))
 
 
 def _deadline(plan: Plan) -> float:

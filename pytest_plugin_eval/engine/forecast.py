@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import statistics
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent import environment
@@ -14,37 +14,47 @@ from pytest_plugin_eval.agent.credentials import find_credentials
 from pytest_plugin_eval.agent.fingerprint import fingerprint
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.reuse import StoredRuns, may_reuse
-from pytest_plugin_eval.results.store import RESULT_FILE, Slot
+from pytest_plugin_eval.results.store import RESULT_FILE
 
 _RESULTS_READ = 20
 
 
-def forecast(plans: Sequence[Plan], planner: Planner, claude: Claude | None, earlier: Sequence[Path]) -> str:
-    slots = [slot for plan in plans for slot in plan.slots]
-    reusable = _reusable(plans, planner, claude, earlier) if claude and earlier else set()
-    fresh = [(plan, slot) for plan in plans for slot in plan.slots if slot not in reusable]
-    votes = sum(
-        grader.judged and not (grader.with_only and slot.arm == "without")
-        for plan, slot in fresh
-        for grader in plan.graders
-    )
+def forecast(
+    plans: Sequence[Plan], planner: Planner, claude: Claude | None, earlier: Sequence[Path], root: Path
+) -> str:
+    settings = planner.settings
+    slots = {slot: plan for plan in plans for slot in plan.slots}
+    reusable = _reusable(plans, planner, claude, earlier, root) if claude and earlier else set()
+    fresh = [] if settings.regrade else [slot for slot in slots if slot not in reusable]
+
+    def judged(chosen: Iterable[Slot]) -> int:
+        graders = ((grader, slot.arm) for slot in chosen for grader in slots[slot].graders)
+        return sum(grader.judged and not (grader.with_only and arm == "without") for grader, arm in graders)
+
+    # A stored run is judged again only if a rubric or the judge has changed, which is found out later.
+    least, most = 2 * judged(fresh), 3 * judged([*fresh, *reusable])
     # A scaffold is not run for this, so what it would leave is not known.
     at_most = "up to " if reusable and any(plan.case.scaffold_script for plan in plans) else ""
-    judge_calls = f"{2 * votes} to {3 * votes}" if votes else "0"
-    cost = (
-        "$0.00 (scripted)" if planner.settings.scripted else _estimate([slot for _, slot in fresh], earlier)
-    )
+    judge_calls = f"{least} to {most}" if most else "0"
+    if settings.scripted:
+        cost = "$0.00 (scripted)"
+    else:
+        cost = _estimate(fresh, earlier) + (" and the judge's" if most and not fresh else "")
+    use = "regraded" if settings.regrade else "reused"
     return (
-        f"plan: {len(slots)} runs, {at_most}{len(reusable)} can be reused, "
+        f"plan: {len(slots)} runs, {at_most}{len(reusable)} can be {use}, "
         f"{judge_calls} judge calls, estimated cost {cost}"
     )
 
 
-def _reusable(plans: Sequence[Plan], planner: Planner, claude: Claude, earlier: Sequence[Path]) -> set[Slot]:
+def _reusable(
+    plans: Sequence[Plan], planner: Planner, claude: Claude, earlier: Sequence[Path], root: Path
+) -> set[Slot]:
     settings = planner.settings
     stored = StoredRuns(
-        earlier, settings, {slot for plan in plans for slot in plan.slots}, ignore=["workspace"]
+        earlier, settings, {slot for plan in plans for slot in plan.slots}, root, ignore=["workspace"]
     )
     credentials = None if settings.scripted else find_credentials(claude)
     env = environment.inherited()

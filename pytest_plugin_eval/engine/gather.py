@@ -65,7 +65,7 @@ def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
         case.status == "error" or (case.status == "failed" and not case.expected_to_fail) for case in cases
     ):
         return "failed"
-    return "skipped" if all(case.status == "skipped" for case in cases) else "passed"
+    return "skipped" if cases and all(case.status == "skipped" for case in cases) else "passed"
 
 
 def write_outputs(result: Result, ledger: Ledger, settings: Settings) -> tuple[Path, list[str]]:
@@ -96,7 +96,7 @@ def _append_summary(result: Result, path: Path) -> None:
     from pytest_plugin_eval.report.markdown import render_summary
 
     with path.open("a", encoding="utf-8") as file:
-        file.write("\n" * bool(file.tell()) + render_summary(result))
+        file.write("\n" * bool(file.seekable() and file.tell()) + render_summary(result))
 
 
 def _runs(cases: Sequence[CaseResult]) -> Iterator[RunResult]:

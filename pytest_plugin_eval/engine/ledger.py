@@ -10,16 +10,15 @@ from dataclasses import asdict, dataclass, replace
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.redaction import Redactor
-from pytest_plugin_eval.agent.trace import Tokens
+from pytest_plugin_eval.agent.trace import Tokens, chosen_skill
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget, not_started
 from pytest_plugin_eval.engine.outline import Outline
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.checks import chosen_skill
 from pytest_plugin_eval.report.terminal import failure_text, scores_line
 from pytest_plugin_eval.results.document import CaseResult, PluginInfo, RunResult, TokenCounts
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import conclude
-from pytest_plugin_eval.results.store import Slot
 
 _OUTAGES_IN_A_ROW = 3
 _STORING_SECONDS = 60
@@ -226,9 +225,7 @@ class Ledger:
             if case.route:
                 case.route.chosen = [chosen_skill(run.skills, outline.own_skills) for run in measured]
             if measured and outline.own_skills:
-                fired = sum(
-                    any(chosen_skill([name], outline.own_skills) for name in run.skills) for run in measured
-                )
+                fired = sum(bool(chosen_skill(run.skills, outline.own_skills)) for run in measured)
                 case.aggregates.fired_rate = fired / len(measured)
             conclude(case, outline.bar)
         return case

@@ -13,8 +13,8 @@ from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import Bar
-from pytest_plugin_eval.results.store import Slot
 from pytest_plugin_eval.suite.case import Suite
 from pytest_plugin_eval.suite.graders import GraderSpec, RouteGrader
 
@@ -46,6 +46,10 @@ def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
     ]
     context = [path and hash_file(path) for path in (case.scaffold_script, case.history_file)]
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
+    # With the helpers beside Python graders, which decide verdicts too.
+    context += [
+        hash_file(path) for file in case.python_grader_files[:1] for path in sorted(file.parent.glob("*.py"))
+    ]
     limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
     route = next((spec for spec in case.graders if isinstance(spec, RouteGrader)), None)
     result = CaseResult(

@@ -18,8 +18,8 @@ from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, pas
 from pytest_plugin_eval.grading.judged import read_baseline
 from pytest_plugin_eval.grading.python import PythonGrader, load_graders
 from pytest_plugin_eval.mocks.loading import MockSet, load_mocks
+from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import Bar
-from pytest_plugin_eval.results.store import Slot
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.arms import with_only
@@ -112,6 +112,7 @@ class Planner:
             grants=plan.grants,
             arm=arm,
             plugins=plugins,
+            own_skills=tuple(plan.own_skills),
             plugin_hashes=tuple(files.content_hash for files in surveys),
             hidden=tuple(dict.fromkeys([*private, *(path for files in surveys for path in files.hidden)])),
             mocks=plan.mocks.for_arm(bool(plugins)),

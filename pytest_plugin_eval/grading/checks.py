@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.run import Run
+from pytest_plugin_eval.agent.trace import chosen_skill
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.targets import Target, label, text_of
 
@@ -121,14 +122,8 @@ def assert_route(run: Run, skill: str | None, *, fires: bool, own_skills: list[s
     __tracebackhide__ = True
     chosen = chosen_skill(run.skills, own_skills)
     wanted = (skill or "no skill") if fires else f"anything but {skill}"
-    return verdict((chosen == skill) == fires, f"went to {chosen or 'no skill'}, wanted {wanted}")
-
-
-def chosen_skill(called: list[str], own_skills: list[str]) -> str | None:
-    """The first skill called, by its full name, if it is the plugin's. Claude may drop the prefix."""
-    return next(
-        (own for name in called[:1] for own in own_skills if name in (own, own.partition(":")[2])), None
-    )
+    elsewhere = f"{run.skills[0]}, which is no skill of the plugin" if run.skills else "no skill"
+    return verdict((chosen == skill) == fires, f"went to {chosen or elsewhere}, wanted {wanted}")
 
 
 def _tool_and_pattern(side: ToolSelector) -> tuple[str, str | None]:

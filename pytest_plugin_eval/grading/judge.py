@@ -82,26 +82,21 @@ class Panel:
 
     grader: str
     ask: Ask
-    recall: Callable[[JudgeRequest], list[str] | None] = lambda request: None  # answers already paid for
-    remember: Callable[[JudgeRequest, list[str]], None] = lambda request, answers: None
     rulings: list[Ruling] = field(default_factory=list)
 
     def decide(self, criteria: str, question: str, exhibits: Sequence[Exhibit]) -> str:
         __tracebackhide__ = True
         request = _request(self.grader, Redactor().text(criteria), question, exhibits)
-        answers = self.recall(request) or []
-        ruling = Ruling(
-            answers=answers, evidence=request.evidence, cut=any(exhibit.cut for exhibit in exhibits)
-        )
+        ruling = Ruling(answers=[], evidence=request.evidence, cut=any(exhibit.cut for exhibit in exhibits))
         self.rulings.append(ruling)
-        if not answers:
-            self._vote(request, ruling)
-            self.remember(request, answers)
+        self._vote(request, ruling)
         explanation = "judge votes: " + " ".join("PASS" if vote else "FAIL" for vote in ruling.votes)
         if ruling.passed:
             return explanation
         reasons = (
-            answer.strip().partition("\n")[2].strip() for answer in answers if read_vote(answer) is False
+            answer.strip().partition("\n")[2].strip()
+            for answer in ruling.answers
+            if read_vote(answer) is False
         )
         raise AssertionError(
             f"{explanation}: {reason}" if (reason := next(filter(None, reasons), "")) else explanation

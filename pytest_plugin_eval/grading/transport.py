@@ -191,7 +191,7 @@ class JudgeModel:
         env: dict[str, str],
         seconds: float,
     ) -> tuple[list[Event], str]:
-        (system_file := supervisor.folder / "system.txt").write_text(system, errors="replace")
+        (system_file := supervisor.folder / "system.txt").write_text(system, "utf-8", "replace")
         command = [str(self._claude.path), "-p", "--safe-mode", "--tools", "", "--no-session-persistence"]
         command += [f"--system-prompt-file={system_file}", f"--model={self._name}", "--verbose"]
         command += ["--input-format", "stream-json", "--output-format", "stream-json"]

@@ -17,9 +17,10 @@ _NOTE_INDENT = "    "
 
 
 def progress_line(case_name: str, arm: Arm, run: RunResult) -> str:
+    is_graded = bool(run.graders or run.aborted)  # a test's own run is not
     parts = [
         f"{one_line(case_name, 120)}[{wording.run_label(arm, run)}]",
-        "not measured" if run.score is None else figures.score(run.score),
+        *(["not measured"] if run.score is None else [figures.score(run.score)] * is_graded),
         figures.money(run.cost_usd, run.cost_unknown),
         *(f"{wording.verdict_mark(grader)} {one_line(grader.name, 60)}" for grader in run.graders),
     ]

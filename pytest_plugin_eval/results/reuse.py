@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from pytest_plugin_eval.agent.fingerprint import OF_THE_MACHINE
+from pytest_plugin_eval.agent.fingerprint import OF_THE_JUDGE, OF_THE_MACHINE
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER
-from pytest_plugin_eval.results.evidence import FORMAT_VERSION
-from pytest_plugin_eval.results.store import IndexEntry, Slot
+from pytest_plugin_eval.results.index import IndexEntry, Slot, read_index
 from pytest_plugin_eval.settings import Settings
 
 MAX_BASELINE_AGE = timedelta(days=7)
+Inputs = frozenset[tuple[str, str]]
 
 
 def may_reuse(job: Job, settings: Settings) -> bool:
     if settings.regrade or settings.reuse == "all":
         return True
     return settings.reuse == "baseline" and job.arm != "with" and not job.reaches_outside
-
-
-@dataclass(frozen=True)
-class _Stored:
-    entry: IndexEntry
-    folder: Path
-
-    @property
-    def slot(self) -> Slot:
-        return Slot(self.entry.case, self.entry.arm, self.entry.number)
 
 
 class StoredRuns:
@@ -44,69 +31,98 @@ class StoredRuns:
         result_folders: Iterable[Path],
         settings: Settings,
         planned: Collection[Slot],
+        root: Path,
         ignore: Iterable[str] = (),
     ) -> None:
-        self._ignored = {*ignore, *(OF_THE_MACHINE if settings.regrade else ())}
+        """Node ids start from `root`."""
+        self._settings = settings
         self._planned = planned
+        self._root = root
+        self._ignored = {*ignore, *(OF_THE_MACHINE | OF_THE_JUDGE if settings.regrade else ())}
         self._lock = threading.Lock()
         self._taken: set[str] = set()
-        self._by_inputs: dict[frozenset[tuple[str, str]], list[_Stored]] = defaultdict(list)
-        self._latest: dict[tuple[str, str], _Stored] = {}
-        any_age = settings.regrade or settings.reuse == "all"
-        oldest = "" if any_age else (datetime.now(UTC) - MAX_BASELINE_AGE).isoformat()
-        # Later results first, so that of a run's copies the one with the latest verdicts comes first.
-        found = (
-            stored for folder in sorted(set(result_folders), reverse=True) for stored in _read_index(folder)
-        )
-        for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
-            if stored.entry.started_at >= oldest:
-                self._by_inputs[self._key(stored.entry.fingerprint)].append(stored)
-                self._latest.setdefault((stored.entry.case, stored.entry.arm), stored)
+        self._by_inputs: dict[Inputs, list[tuple[IndexEntry, Path]]] = defaultdict(list)
+        self._by_case: dict[str, list[IndexEntry]] = defaultdict(list)
+        self._left_missing: dict[Slot, str | None] = {}
+        indexes = sorted(map(read_index, set(result_folders)), key=lambda index: index.last_session)
+        for index in indexes:
+            self._left_missing |= index.not_before
+        # Of a run's copies, the one from the latest session has the latest verdicts.
+        found = ((entry, index.folder / entry.path) for index in reversed(indexes) for entry in index.entries)
+        for entry, folder in sorted(found, key=lambda stored: stored[0].started_at, reverse=True):
+            self._by_inputs[self._inputs(entry.fingerprint)].append((entry, folder))
+            self._by_case[entry.case].append(entry)
+        self._machines = self._choose_machines() if settings.regrade else {}
+
+    def not_before(self, slot: Slot, now: str) -> str:
+        """The time of the oldest run that may fill this slot."""
+        if self._settings.regrade:
+            return ""
+        if self._settings.reuse == "all":  # resuming takes no run that the stopped session had passed over
+            return self._left_missing.get(slot) or ""
+        if self._settings.reuse == "baseline" and slot.arm != "with":
+            return (datetime.now(UTC) - MAX_BASELINE_AGE).isoformat()
+        return now
 
     def take(self, slot: Slot, fingerprint: Mapping[str, str]) -> Path | None:
-        """The newest run of this very slot, else the newest that no other slot is waiting for."""
+        """The newest run of this very slot, else the newest that no other slot has a claim to."""
+        oldest = self.not_before(slot, datetime.now(UTC).isoformat())
         with self._lock:
+            machine = self._machines.get(slot.case)
             free = [
-                each
-                for each in self._by_inputs.get(self._key(fingerprint), ())
-                if each.entry.id not in self._taken
+                (entry, folder)
+                for entry, folder in self._by_inputs.get(self._inputs(fingerprint), ())
+                if entry.id not in self._taken and entry.started_at >= oldest
+                if machine is None or _machine(entry) == machine
             ]
             awaited = {
-                each.slot: each.entry.id
-                for each in reversed(free)
-                if each.slot in self._planned and each.slot.arm == slot.arm
-            }
-            own = (each for each in free if each.slot == slot)
-            spare = (each for each in free if each.entry.id not in awaited.values())
+                entry.slot: entry.id
+                for entry, _ in reversed(free)
+                if entry.slot in self._planned and entry.arm == slot.arm
+            }.values()
+            own = (each for each in free if each[0].slot == slot)
+            spare = (each for each in free if each[0].id not in awaited and self._may_lend(each[0], slot))
             if (chosen := next(own, None) or next(spare, None)) is None:
                 return None
-            self._taken.add(chosen.entry.id)
-            return chosen.folder
+            self._taken.add(chosen[0].id)
+            if self._settings.regrade:
+                self._machines[slot.case] = _machine(chosen[0])
+            return chosen[1]
 
     def why_none(self, slot: Slot, fingerprint: Mapping[str, str]) -> str:
-        latest = self._latest.get((slot.case, slot.arm))
-        changed = (
-            sorted({name for name, _ in self._key(fingerprint) - self._key(latest.entry.fingerprint)})
-            if latest
-            else []
-        )
-        if changed:
-            return f"no stored run to grade: the {' and '.join(changed)} changed since the last one"
+        latest = next((entry for entry in self._by_case[slot.case] if entry.arm == slot.arm), None)
+        if latest and (differing := self._inputs(fingerprint) - self._inputs(latest.fingerprint)):
+            return f"no stored run to grade: the {_names(differing)} changed since the last one"
+        if latest and (differing := self._machines[slot.case] - _machine(latest)):
+            return f"no stored run to grade with the same {_names(differing)} as the case's other runs"
         return "no stored run to grade"
 
-    def _key(self, fingerprint: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    def _choose_machines(self) -> dict[str, Inputs]:
+        """A case's runs must come from one endpoint and version: the latest that made all of them."""
+        wanted: dict[str, set[Slot]] = defaultdict(set)
+        for slot in self._planned:
+            wanted[slot.case].add(slot)
+        machines = {}
+        for case, slots in wanted.items():
+            made: dict[Inputs, set[Slot]] = defaultdict(set)
+            for entry in self._by_case[case]:
+                made[_machine(entry)].add(entry.slot)
+            if made:
+                machines[case] = next((each for each in made if slots <= made[each]), next(iter(made)))
+        return machines
+
+    def _may_lend(self, entry: IndexEntry, slot: Slot) -> bool:
+        """A case that was moved keeps its runs, but none is taken from one that is still there."""
+        file = entry.case.partition("::")[0]
+        return file == slot.case.partition("::")[0] or not (self._root / file).exists()
+
+    def _inputs(self, fingerprint: Mapping[str, str]) -> Inputs:
         return frozenset(item for item in fingerprint.items() if item[0] not in self._ignored)
 
 
-def _read_index(result_folder: Path) -> Iterator[_Stored]:
-    try:
-        lines = (result_folder / RESULTS_MARKER).read_bytes().splitlines()
-    except OSError:
-        return
-    for line in lines:
-        try:
-            entry = IndexEntry(**json.loads(line))
-        except (ValueError, TypeError):
-            continue  # cut short by a kill, or of a later format
-        if entry.format <= FORMAT_VERSION and ".." not in entry.path.split("/"):
-            yield _Stored(entry, result_folder / entry.path.lstrip("/"))
+def _machine(entry: IndexEntry) -> Inputs:
+    return frozenset(item for item in entry.fingerprint.items() if item[0] in OF_THE_MACHINE)
+
+
+def _names(inputs: Inputs) -> str:
+    return " and ".join(sorted(name for name, _ in inputs))

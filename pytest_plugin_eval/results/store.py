@@ -10,46 +10,19 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER, hash_file
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.results import evidence
 from pytest_plugin_eval.results.evidence import Record
+from pytest_plugin_eval.results.index import IndexEntry, Slot, session_line
 
 RESULT_FILE = "aggregate-result.json"
 REPORT_FILE = "report.html"
 VERDICTS_FILE = "verdicts.json"
-
-
-class Slot(NamedTuple):
-    """One of the runs that a case needs."""
-
-    case: str  # its node id
-    arm: Arm
-    number: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.arm}-{self.number}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class IndexEntry:
-    """A line of a result's index: a run that may stand in for another."""
-
-    format: int = evidence.FORMAT_VERSION
-    id: str  # stays the same when the run is reused
-    path: str
-    case: str
-    arm: Arm
-    number: int
-    started_at: str
-    fingerprint: dict[str, str]
 
 
 class Store:
@@ -87,6 +60,13 @@ class Store:
         with contextlib.suppress(OSError):  # a line that found no room was reported then
             self._index.close()
 
+    def add_session(self, started_at: str, not_before: Mapping[Slot, str]) -> None:
+        try:
+            # On a line of its own, even if the last session here was killed in the middle of one.
+            self._index.write("\n" * bool(self._index.tell()) + session_line(started_at, not_before))
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
+
     def missing(self, hashes: Iterable[str]) -> list[str]:
         return [each for each in hashes if not evidence.content_path(self.folder, each).exists()]
 
@@ -116,7 +96,7 @@ class Store:
                 fingerprint=record["fingerprint"],
             )
             with self._lock:
-                self._index.write(json.dumps(asdict(entry)) + "\n")
+                self._index.write(entry.line())
 
     def adopt(self, slot: Slot, case_name: str, source: Path) -> Path:
         """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""

@@ -43,6 +43,20 @@ class Graders:
         for name in names_in(self._folder / "graders"):
             with draft.gathering():
                 self._add_file(self._folder / "graders" / name)
+        self._note_misplaced()
+
+    def _note_misplaced(self) -> None:
+        folders = [
+            self._folder / "grader",
+            *(self._folder / "graders" / name for name in names_in(self._folder / "graders")),
+        ]
+        for file in (
+            each / name for each in folders if not each.name.startswith(("_", ".")) for name in names_in(each)
+        ):
+            with contextlib.suppress(LoadError):
+                if file.suffix.lower() == ".md" and read_markdown(file).data.get("type") in _TYPES:
+                    message = "is not used; a grader must be directly in the case's graders/"
+                    self._draft.problems.append(Problem(path=file, message=message, severity="warning"))
 
     def _add_listed(self, settings: Document) -> None:
         listed = settings.data["graders"]

@@ -44,7 +44,7 @@ def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
     names = layout.names_in(file.parent)
     if problem := _misplaced(file, suite):
         folder = file.parent.parent if file.parent.name == "graders" else file.parent
-        return [_broken(folder.name, file, suite, problem)]
+        return [broken_entry(folder.name, file, suite, problem)]
 
     problems: list[Problem] = []
     documents: list[Document | None] = []
@@ -107,14 +107,14 @@ def _collection_entries(file: Path, suite: Suite) -> list[CaseEntry]:
     try:
         rows = rows_in(file, suite)
     except LoadError as error:
-        return [_broken(file.stem, file, suite, *error.problems)]
+        return [broken_entry(file.stem, file, suite, *error.problems)]
     return [
         CaseEntry(name=row.name, file=file, suite=suite, tags=row.tags, build=row.build, line=row.line)
         for row in rows
     ]
 
 
-def _broken(name: str, file: Path, suite: Suite, *problems: Problem) -> CaseEntry:
+def broken_entry(name: str, file: Path, suite: Suite, *problems: Problem) -> CaseEntry:
     def build() -> Case:
         raise LoadError(*problems)
 

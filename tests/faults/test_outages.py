@@ -181,3 +181,36 @@ def test_a_bad_key_stops_every_worker(project, model):
 
     assert {run["ending"] for run in all_runs(outcome)} == {"auth_failed"}
     assert sum(bool(run["startedAt"]) for run in all_runs(outcome)) == 2
+
+
+def test_an_outage_in_a_subagent_or_a_prompt_hook_is_no_score(project, model):
+    project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    project.case("delegates", "Delegate.")
+    project.case("hooked")
+    project.write(
+        "hooks/hooks.json", {"hooks": {"Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}}
+    )
+    outage = Failure(status=529, type="overloaded_error")
+
+    def agent(request):
+        if "Delegate." in request.opening:
+            return [call("Agent", description="Help", prompt="Helping.", run_in_background=False), "hello"]
+        return outage if "Helping." in request.opening else "hello"
+
+    model.agent, model.judge = agent, outage
+    outcome = project.one_arm().expect(2, "a subagent failed", "a Stop hook that asks a model")
+    assert [case["aggregates"]["score"] for case in outcome.json["cases"]] == [None, None]
+
+    answers = iter(['{"ok": false, "reason": "Not yet."}'])
+    model.judge = lambda request: next(answers, '{"ok": true}')
+    project.one_arm("-k", "hooked").expect(0)
+
+
+def test_a_model_that_falls_silent_after_its_first_turn_is_an_outage(project, model):
+    project.write(
+        "evals/conftest.py", "from pytest_plugin_eval.agent import watch\nwatch._LONGEST_PAUSE_SECONDS = 1\n"
+    )
+    project.case("hangs", timeout_seconds=10)
+    model.agent = [call("Glob", pattern="*"), HANG]
+    outcome = project.one_arm().expect(2, "with no answer from the model for")
+    assert outcome.case()["aggregates"]["score"] is None

@@ -32,7 +32,7 @@ def test_the_examples_pass_and_the_suite_still_loads_in_the_reference(documented
     assert [name for name, each in verdicts(outcome.case("total"), "without").items() if each["passed"]] == [
         "replies"
     ]
-    assert "test_amount[shoes],1.0\n" in (documented.root / "scores.csv").read_text()
+    assert "test_amount[shoes],1.0\n" in (documented.root / "evals/scores.csv").read_text()
 
     theirs = documented.reference("--runs", "1", "--ablation", "none").expect(0)
     assert list(verdicts(theirs.case("total"))) == ["replies"]

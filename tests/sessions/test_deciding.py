@@ -139,3 +139,27 @@ def test_compare_reads_what_pytest_and_the_reference_wrote(project, model):
     assert json.loads((ours / "aggregate-result.json").read_text())["status"] == "failed"
     project.command("compare", theirs, ours).expect(1)
     project.command("compare", ours, theirs).expect(0)
+
+
+def test_only_the_plugins_skills_count_as_a_route_and_a_slash_prompt_is_one(project, model):
+    project.write(
+        "evals/routing.yaml", {"greet": ["Detour", "/demo:greet now"], "none": ["Built in", "Late"]}
+    )
+    detour = call("Skill", skill="simplify")
+    turns = {"Detour": [detour, GREET], "Late": [detour, GREET], "Built in": [detour, "done"]}
+    model.agent = lambda request: next(
+        (turns[key] for key in turns if f"\n{key}\n" in request.text + "\n"), "hi"
+    )
+    cases = project.evals("--eval-runs", "1").expect(1, "1 failed, 3 passed").json["cases"]
+    assert [case["promptMarkdown"] for case in cases if case["status"] == "failed"] == ["Late"]
+
+
+def test_against_refuses_a_ref_that_lacks_the_plugins_built_files(project, model):
+    project.case("greet")
+    project.write(".gitignore", "dist/\n")
+    project.write("dist/hook.sh", "echo built")
+    project.hook("SessionStart", 'sh "${CLAUDE_PLUGIN_ROOT}"/dist/hook.sh')
+    for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        project.git(*command)
+    project.evals("--eval-against", "HEAD").expect(4, "uses dist/hook.sh, which git ignores")
+    assert not model.agent_requests

@@ -87,6 +87,8 @@ CHANGES = [
     ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} -m Why")),
     ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} --date 2020-01-01T00:00")),
     ("plugin", lambda it: it.write("skills/greet/reference.md", "More.")),
+    ("plugin", lambda it: it.write("hooks/evals/rules.txt", "A hook may read this.")),
+    ("plugin", lambda it: it.write("node_modules/left-pad/package.json", "{}")),
     ("plugin", lambda it: it.write("skills/evals/SKILL.md", "A skill may have this name.")),
     ("plugin", lambda it: (it.project.root / "skills/greet/SKILL.md").chmod(0o755)),
 ]
@@ -123,6 +125,8 @@ def test_graders_caches_outputs_and_keys_are_no_input(inputs):
     inputs.write(
         "junit.xml", '<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"></testsuites>'
     )
+    inputs.write("being-written.json", "")
+    inputs.write("log.txt", "====== test session starts ======\n")
     inputs.setenv("ANTHROPIC_API_KEY", "another-dummy-key")
     inputs.setenv("CLAUDE_CODE_MAX_RETRIES", "1")
     inputs.choose(threshold=0.5, judge_model="sonnet")

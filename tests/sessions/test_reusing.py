@@ -129,3 +129,61 @@ def test_repeat_runs_on_a_worker_send_identical_first_requests(project, model):
     project.one_arm("--eval-allow-tools", "Bash").expect(0)
     first, second = ({**request.body, "metadata": None} for request in model.runs)
     assert first == second
+
+
+def test_resuming_takes_no_run_that_the_stopped_session_had_passed_over(project, model):
+    project.case("greet", runs=2)
+    project.one_arm().expect(0)
+    model.agent = "hi"
+    project.one_arm("--eval-max-cost-usd", "0.001").expect(2)
+    resumed = project.one_arm("--eval-reuse", "all").expect(1)
+    assert (reused(resumed, "with"), resumed.case()["aggregates"]["score"]) == ([True, False], 0)
+
+
+def test_regrade_never_pairs_arms_from_two_set_ups(project, model):
+    project.case("greet")
+    model.agent = "hi"
+    project.evals().expect(1)
+    model.agent, project.env["MAX_THINKING_TOKENS"] = "hello", "2000"
+    project.one_arm().expect(0)
+    assert project.evals("--eval-regrade").expect(1).case()["aggregates"]["delta"] == 0
+
+
+def test_a_run_during_which_the_plugin_changed_is_not_reused(project, model):
+    project.case("greet")
+    notes = project.write("skills/greet/notes.md", "Old.")
+    model.agent = lambda request: notes.write_text("New.") and "hello"
+    project.one_arm().expect(0, "changed during this run")
+    notes.write_text("Old.")
+    project.one_arm("--eval-regrade").expect(1, "no stored run")
+
+
+def test_each_vote_is_paid_once_but_a_hook_is_always_asked(project, model):
+    project.case("greet", graders={"tone": llm()})
+    project.write(
+        "evals/test_own.py",
+        "from pytest_plugin_eval import assert_llm\n"
+        "def test_own(plugin_eval): assert_llm(plugin_eval.run('Hi.'), 'It is short.')\n",
+    )
+    project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    votes = iter(["PASS", "FAIL", Failure(status=529)])
+    model.judge = lambda request: next(votes, "PASS")
+    project.one_arm(*JUDGE).expect(2)
+    assert len(model.judge_requests) == 5
+    for _ in range(2):
+        project.one_arm(*JUDGE, "--eval-regrade", "--eval-output-dir", "build").expect(0)
+        assert len(model.judge_requests) == 6
+
+    project.write("evals/conftest.py", "def pytest_eval_judge(): return open('evals/vote.txt').read()\n")
+    for vote, code in (("FAIL", 1), ("PASS", 0)):
+        project.write("evals/vote.txt", vote)
+        project.one_arm("--eval-regrade").expect(code)
+
+
+def test_a_case_does_not_borrow_from_its_twin_but_keeps_its_runs_when_moved(project, model):
+    for name in "ab":
+        project.case(name)
+        project.pytest(f"evals/{name}").expect(0)
+    assert len(model.runs) == 4
+    (project.root / "evals/b").rename(project.root / "evals/c")
+    project.evals("--eval-regrade").expect(0, "2 passed")

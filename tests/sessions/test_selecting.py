@@ -188,3 +188,33 @@ def test_another_tools_evals_folder_is_left_alone(project, tmp_path):
     )
     assert "plugin-eval:" not in outcome.output
     assert len(ET.parse(tmp_path / "app/j.xml").findall(".//testcase")) == 1
+
+
+def test_shared_sample_projects_are_data_and_ignore_options_hold(project):
+    for name in ("greet", "build", "ignored"):
+        project.case(name)
+    project.write("evals/fixtures/app/tests/test_app.py", "def test_app(): assert 1 + 1 == 3\n")
+    project.write("evals/testdata/conftest.py", POISON)
+    project.markdown("evals/greet/graders/more/bye.md", regex("goodbye"))
+    outcome = listing(project, "evals", "--ignore=evals/ignored/prompt.md", "--ignore-glob=*/build")
+    assert collected(outcome.expect(0, "bye.md: is not used")) == ["evals/greet/prompt.md::greet"]
+    assert collected(listing(project, "evals/fixtures")) == ["evals/fixtures/app/tests/test_app.py::test_app"]
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_python_cases_that_do_not_import_are_a_load_error(project, workers):
+    project.case("greet")
+    project.write("evals/test_rows.py", "import pytest\nimport no_such_module\npytest.mark.eval_case\n")
+    outcome = project.one_arm("-n", workers).expect(1, "1 passed, 1 error")
+    [error] = outcome.json["loadErrors"]
+    assert (error["file"], error["line"], outcome.json["status"]) == ("evals/test_rows.py", 2, "failed")
+    assert "no_such_module" in error["message"]
+
+
+def test_two_cases_never_share_a_node_id(project, model, tmp_path):
+    project.case("greet")
+    shutil.copytree(project.root, tmp_path / "other")
+    (tmp_path / "ci").mkdir()
+    (tmp_path / "ci/pytest.ini").write_text("[pytest]\n")
+    project.pytest("-c", "ci/pytest.ini", "demo/evals", "other/evals", cwd=tmp_path).expect(4, "--rootdir")
+    assert not model.agent_requests

@@ -1,0 +1,81 @@
+"""`stored-runs.jsonl`: a line for each session that wrote to a result's folder, and for each reusable run."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER
+from pytest_plugin_eval.results.evidence import FORMAT_VERSION
+
+
+class Slot(NamedTuple):
+    """One of the runs that a case needs."""
+
+    case: str  # its node id
+    arm: Arm
+    number: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.arm}-{self.number}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexEntry:
+    """A run that may stand in for another."""
+
+    format: int = FORMAT_VERSION
+    id: str  # stays the same when the run is reused
+    path: str
+    case: str
+    arm: Arm
+    number: int
+    started_at: str
+    fingerprint: dict[str, str]
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.case, self.arm, self.number)
+
+    def line(self) -> str:
+        return json.dumps(asdict(self)) + "\n"
+
+
+@dataclass(kw_only=True)
+class Index:
+    folder: Path
+    last_session: str = ""
+    entries: list[IndexEntry] = field(default_factory=list)
+    # For each slot that was planned: the oldest run that its session would take, or None once it was filled.
+    not_before: dict[Slot, str | None] = field(default_factory=dict)
+
+
+def session_line(started_at: str, not_before: Mapping[Slot, str]) -> str:
+    slots = [[*slot, oldest] for slot, oldest in not_before.items()]
+    return json.dumps({"format": FORMAT_VERSION, "session": started_at, "slots": slots}) + "\n"
+
+
+def read_index(folder: Path) -> Index:
+    index = Index(folder=folder)
+    try:
+        lines = (folder / RESULTS_MARKER).read_bytes().splitlines()
+    except OSError:
+        return index
+    for line in lines:
+        with contextlib.suppress(ValueError, TypeError, KeyError):  # cut short by a kill
+            fields = json.loads(line)
+            if fields["format"] > FORMAT_VERSION:
+                continue
+            if "session" in fields:
+                index.last_session = fields["session"]
+                index.not_before |= {Slot(*slot): oldest for *slot, oldest in fields["slots"]}
+            elif ".." not in fields["path"] and not fields["path"].startswith("/"):
+                index.entries.append(entry := IndexEntry(**fields))
+                index.not_before[entry.slot] = None
+    return index
