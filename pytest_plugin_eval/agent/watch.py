@@ -29,6 +29,7 @@ _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 _HOOKS_IN_TRACE = ("SessionStart", "Setup")
 _LONGEST_PAUSE_SECONDS = 10  # of a model that is answering; it may also pause for half of a run's limit
+_ONLY_WHEN_STREAMING = re.compile(r',"begun_message_ids":\[[^]]*]')
 _HOOK_REFUSES = 2  # as an exit code
 _LARGEST_FIGURE = 10**12
 T = TypeVar("T")
@@ -85,7 +86,9 @@ class Watch:
             for raw in lines:
                 if (event := parse_event(line := raw.decode(errors="replace"))) is not None:
                     if _is_of_a_plain_session(event):
-                        self._lines.append(line)
+                        self._lines.append(
+                            _ONLY_WHEN_STREAMING.sub("", line) if event.get("type") == "result" else line
+                        )
                         self._size += len(raw)
                     self._see(event)
         if self._size + len(self._unfinished) > MAX_TRACE_BYTES:

@@ -43,7 +43,8 @@ class Graders:
         for name in names_in(self._folder / "graders"):
             with draft.gathering():
                 self._add_file(self._folder / "graders" / name)
-        self._note_misplaced()
+        if self.specs or self.python_files:  # else the case fails to load anyway
+            self._note_misplaced()
 
     def _note_misplaced(self) -> None:
         folders = [

@@ -58,7 +58,9 @@ def encoded(events):
 
 def watched(*chunks):
     case = SimpleNamespace(is_routing=False, timeout_seconds=60)
-    job = SimpleNamespace(case=case, grants=SimpleNamespace(available={"Read"}), plugins=(), mocks=None)
+    job = SimpleNamespace(
+        case=case, grants=SimpleNamespace(available={"Read"}), plugins=(), own_skills=(), mocks=None
+    )
     watch = Watch(job, lambda: None, retries_are_set=False)
     for chunk in chunks:
         watch.feed(chunk)

@@ -139,9 +139,16 @@ def test_only_new_files_exist():
 
 @pytest.mark.parametrize(
     ("called", "chosen"),
-    [(["p:a", "p:b"], "p:a"), (["b"], "p:b"), (["/p:a"], "p:a"), (["other:a", "p:a"], None), ([], None)],
+    [
+        (["p:a", "p:b"], "p:a"),
+        (["b"], "p:b"),
+        (["/p:a"], "p:a"),
+        (["other:b", "p:a"], "p:a"),
+        (["other:a"], None),
+        ([], None),
+    ],
 )
-def test_the_first_skill_is_the_route(called, chosen):
+def test_the_first_skill_of_the_plugin_is_the_route(called, chosen):
     run = Run.sample(tool_calls=[ToolCall(name="Skill", input={"skill": skill}) for skill in called])
     for skill in ("p:a", "p:b", None):
         for fires in (True, False):
