@@ -1,7 +1,6 @@
 """Times what the reference has no counterpart for: python benchmarks/interfaces.py [SCENARIO ...]"""
 
 import contextlib
-import json
 import shutil
 import statistics
 import subprocess
@@ -84,9 +83,8 @@ def earlier_results(project):
     first = min((project.root / "evals/results").glob("2*"))
     for number in range(200):
         copy = shutil.copytree(first, first.with_name(f"2020-{number:03}"))
-        entries = map(json.loads, (copy / "stored-runs.jsonl").read_text().splitlines())
-        lines = (json.dumps({**entry, "id": f"{entry['id']}-{number}"}) + "\n" for entry in entries)
-        (copy / "stored-runs.jsonl").write_text("".join(lines))
+        index = copy / "stored-runs.jsonl"
+        index.write_text(index.read_text().replace('"id": "', f'"id": "{number}-'))
     row("`--eval-regrade` of 72 runs, 200 earlier results", ours(project, "--eval-regrade"))
     row("`--collect-only`, 200 earlier results", ours(project, "--collect-only"))
     command = (Path(sys.executable).with_name("plugin-eval"), "compare", first, copy)
@@ -112,10 +110,9 @@ def _peaks(process):
             main_process = psutil.Process(process.pid)
             controller = max(controller, main_process.memory_info().rss)
             for child in main_process.children():
-                python = [
-                    each for each in (child, *child.children()) if each.cmdline()[:1] == [sys.executable]
-                ]
-                worker = max(worker, sum(each.memory_info().rss for each in python))
+                wardens = [each for each in child.children() if "warden.py" in " ".join(each.cmdline())]
+                if wardens:  # other children are Claude Code, or about to become it
+                    worker = max(worker, sum(each.memory_info().rss for each in (child, *wardens)))
         time.sleep(0.02)
     return controller // 10**6, worker // 10**6
 

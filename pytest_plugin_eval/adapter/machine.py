@@ -61,6 +61,8 @@ class Machine:
             self.runner.supervisor.cancel()
 
     def validation(self, plugin: Path) -> Future[list[Problem]]:
+        if self.settings.regrade:  # it loaded when its runs were made, or there are none to grade
+            return in_background(list)
         if plugin not in self._validations:
             self._validations[plugin] = in_background(functools.partial(validate_plugin, self.claude, plugin))
         return self._validations[plugin]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.agent.fingerprint import OF_THE_MACHINE
 from pytest_plugin_eval.agent.plugin_files import RESULTS_MARKER
 from pytest_plugin_eval.results.evidence import FORMAT_VERSION
 
@@ -39,7 +41,11 @@ class IndexEntry:
     started_at: str
     fingerprint: dict[str, str]
 
-    @property
+    @functools.cached_property
+    def machine(self) -> frozenset[tuple[str, str]]:
+        return frozenset([(name, self.fingerprint.get(name, "")) for name in OF_THE_MACHINE])
+
+    @functools.cached_property
     def slot(self) -> Slot:
         return Slot(self.case, self.arm, self.number)
 

@@ -44,11 +44,12 @@ class StoredRuns:
         self._by_inputs: dict[Inputs, list[tuple[IndexEntry, Path]]] = defaultdict(list)
         self._by_case: dict[str, list[IndexEntry]] = defaultdict(list)
         self._left_missing: dict[Slot, str | None] = {}
-        indexes = sorted(map(read_index, set(result_folders)), key=lambda index: index.last_session)
+        folders = set(result_folders) if settings.regrade or settings.reuse != "none" else ()
+        indexes = sorted(map(read_index, folders), key=lambda index: index.last_session)
         for index in indexes:
             self._left_missing |= index.not_before
         # Of a run's copies, the one from the latest session has the latest verdicts.
-        found = ((entry, index.folder / entry.path) for index in reversed(indexes) for entry in index.entries)
+        found = ((entry, index.folder) for index in reversed(indexes) for entry in index.entries)
         for entry, folder in sorted(found, key=lambda stored: stored[0].started_at, reverse=True):
             self._by_inputs[self._inputs(entry.fingerprint)].append((entry, folder))
             self._by_case[entry.case].append(entry)
@@ -73,7 +74,7 @@ class StoredRuns:
                 (entry, folder)
                 for entry, folder in self._by_inputs.get(self._inputs(fingerprint), ())
                 if entry.id not in self._taken and entry.started_at >= oldest
-                if machine is None or _machine(entry) == machine
+                if machine is None or entry.machine == machine
             ]
             awaited = {
                 entry.slot: entry.id
@@ -86,14 +87,14 @@ class StoredRuns:
                 return None
             self._taken.add(chosen[0].id)
             if self._settings.regrade:
-                self._machines[slot.case] = _machine(chosen[0])
-            return chosen[1]
+                self._machines[slot.case] = chosen[0].machine
+            return chosen[1] / chosen[0].path
 
     def why_none(self, slot: Slot, fingerprint: Mapping[str, str]) -> str:
         latest = next((entry for entry in self._by_case[slot.case] if entry.arm == slot.arm), None)
         if latest and (differing := self._inputs(fingerprint) - self._inputs(latest.fingerprint)):
             return f"no stored run to grade: the {_names(differing)} changed since the last one"
-        if latest and (differing := self._machines[slot.case] - _machine(latest)):
+        if latest and (differing := self._machines[slot.case] - latest.machine):
             return f"no stored run to grade with the same {_names(differing)} as the case's other runs"
         return "no stored run to grade"
 
@@ -106,7 +107,7 @@ class StoredRuns:
         for case, slots in wanted.items():
             made: dict[Inputs, set[Slot]] = defaultdict(set)
             for entry in self._by_case[case]:
-                made[_machine(entry)].add(entry.slot)
+                made[entry.machine].add(entry.slot)
             if made:
                 machines[case] = next((each for each in made if slots <= made[each]), next(iter(made)))
         return machines
@@ -117,11 +118,7 @@ class StoredRuns:
         return file == slot.case.partition("::")[0] or not (self._root / file).exists()
 
     def _inputs(self, fingerprint: Mapping[str, str]) -> Inputs:
-        return frozenset(item for item in fingerprint.items() if item[0] not in self._ignored)
-
-
-def _machine(entry: IndexEntry) -> Inputs:
-    return frozenset(item for item in entry.fingerprint.items() if item[0] in OF_THE_MACHINE)
+        return frozenset([item for item in fingerprint.items() if item[0] not in self._ignored])
 
 
 def _names(inputs: Inputs) -> str:
