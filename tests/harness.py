@@ -173,6 +173,7 @@ class Project:
             **os.environ,
             "PATH": f"{CLAUDE.parent}:{os.environ['PATH']}",
             "COLUMNS": "160",
+            "TOX_ENV_DIR": None,  # else all projects share one cache, and so `--lf`
             # Each would add to the start-up of every test.
             "PYTHONDONTWRITEBYTECODE": None,
             "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
