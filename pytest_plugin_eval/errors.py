@@ -35,6 +35,10 @@ class LoadError(UserError):
         self.problems = problems
 
 
+def has_error(problems: Iterable[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
+
+
 def shown_path(path: Path) -> str:
     """Relative to the current folder when it is inside it, so that terminals can link it."""
     here = Path.cwd()

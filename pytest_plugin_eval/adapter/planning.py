@@ -18,7 +18,7 @@ from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.archive import earlier_results
 from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan
 from pytest_plugin_eval.engine.plan import Plan
-from pytest_plugin_eval.errors import LoadError, Problem, UserError, shown_path
+from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, shown_path
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
 from pytest_plugin_eval.results.index import Slot
@@ -44,7 +44,7 @@ class Selected:
 
     def outline(self, machine: Machine) -> Outline:
         problems = self.all_problems(machine)
-        if self.plan and not _has_error(problems):
+        if self.plan and not has_error(problems):
             outline = outline_plan(self.plan, self.slots)
             outline.result.advisories = [str(problem) for problem in problems] or None
             return outline
@@ -118,10 +118,6 @@ def _plugin_problem(problems: Sequence[Problem]) -> str | None:
     return "manifest_invalid" if "plugin.json" in files else "files_invalid" if files else None
 
 
-def _has_error(problems: Sequence[Problem]) -> bool:
-    return any(problem.severity == "error" for problem in problems)
-
-
 class DryRun:
     """For `--collect-only` and `--setup-plan`: every problem, then the plan."""
 
@@ -143,7 +139,7 @@ class DryRun:
         by_case = [(each, each.all_problems(machine) if claude else each.problems) for each in selected]
         self._problems = list(dict.fromkeys(problem for _, problems in by_case for problem in problems))
         if selected:
-            plans = [each.plan for each, problems in by_case if each.plan and not _has_error(problems)]
+            plans = [each.plan for each, problems in by_case if each.plan and not has_error(problems)]
             self._plan = forecast(
                 plans,
                 machine.planner,
@@ -158,7 +154,7 @@ class DryRun:
             pytest.skip("an eval case is not set up without being run")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if _has_error(self._problems):
+        if has_error(self._problems):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -13,7 +13,7 @@ from pytest_plugin_eval.agent.ending import Arm
 from pytest_plugin_eval.agent.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import survey
-from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean
+from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
 from pytest_plugin_eval.grading.judged import read_baseline
 from pytest_plugin_eval.grading.python import PythonGrader, load_graders
@@ -88,7 +88,7 @@ class Planner:
             problems += [*plan.mocks.warnings, *self._mistakes(plan, problems, hook_fills_workspace)]
             if self.settings.scripted:
                 plan = _with_scripts(plan)
-        if any(problem.severity == "error" for problem in problems):
+        if has_error(problems):
             raise LoadError(*problems)
         return replace(plan, warnings=tuple(problems))
 
@@ -185,7 +185,7 @@ class Planner:
             for name in sorted(set(names))
             if names.count(name) > 1
         ]
-        all_graders_loaded = not any(problem.severity == "error" for problem in earlier)
+        all_graders_loaded = not has_error(earlier)
         if all_graders_loaded:
             errors += [
                 f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
@@ -198,7 +198,7 @@ class Planner:
                 with _noting(problems, case.file):
                     read_baseline(case.folder / spec.baseline_file)
         problems += [Problem(path=case.file, message=message) for message in errors]
-        if not any(problem.severity == "error" for problem in problems):
+        if not has_error(problems):
             problems += [Problem(path=case.file, message=text, severity="warning") for text in _doubts(plan)]
         return problems
 

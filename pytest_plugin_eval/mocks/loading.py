@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, shown_path
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error, shown_path
 from pytest_plugin_eval.mocks.files import (
     NAME_RULE,
     ServerFolder,
@@ -42,7 +42,7 @@ def load_mocks(case: Case, settings: Settings) -> MockSet:
             servers.append(server)
     unmocked = [each for each in declared if all(server.stands_in_for != each for server in servers)]
     problems += [_stray(server, unmocked) for server in servers if unmocked and not server.stands_in_for]
-    if any(problem.severity == "error" for problem in problems):
+    if has_error(problems):
         raise LoadError(*problems)
     return MockSet(
         servers=tuple(servers),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
 from pytest_plugin_eval.suite.layout import names_in
 from pytest_plugin_eval.suite.reading import Document, Key, Severity
 
@@ -54,7 +54,7 @@ class Draft:
     def finish(self) -> tuple[Problem, ...]:
         """The warnings. With an error among the problems it raises them all: one may explain another."""
         problems = sorted(dict.fromkeys(self.problems), key=lambda each: (each.path, each.line or 0))
-        if any(problem.severity == "error" for problem in problems):
+        if has_error(problems):
             raise LoadError(*problems)
         return tuple(problems)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.grants import split_rules
 from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
-from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.errors import Problem, has_error
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite import tool_names
 from pytest_plugin_eval.suite.case import Case
@@ -65,7 +65,7 @@ class _Lint:
         for spec in self._case.graders:
             problems = list(self._grader(spec))
             yield from problems
-            if not any(problem.severity == "error" for problem in problems):
+            if not has_error(problems):
                 sound.append(spec)
         yield from self._settled_verdicts(sound)
 
