@@ -17,11 +17,11 @@ from pytest_plugin_eval.adapter import options, preflight
 from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.link import CHANNEL, Served
 from pytest_plugin_eval.adapter.machine import Machine, call_hook
+from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.agent.ending import NotMeasuredError
-from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
@@ -93,8 +93,6 @@ class Control:
             self._session.testscollected = self._items - self.ledger.run_items
         if hasattr(report, "wasxfail") and (outline := self.ledger.outlines.get(report.nodeid)):
             outline.result.expected_to_fail = True
-        if report.failed or report.sections:
-            _redact(report)
         yield
         if self._session.shouldfail or self._session.shouldstop:
             self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
@@ -149,7 +147,7 @@ class Control:
         if self._closing_lines:
             terminalreporter.write_sep("=", "plugin evals")
         for line in self._closing_lines:
-            terminalreporter.write_line(line)
+            terminalreporter.write_line(for_terminal(line))
 
     def _announce(self, items: int) -> None:
         """Warnings come before the first run, while there is still time to stop."""
@@ -237,7 +235,7 @@ class Control:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         with contextlib.suppress(queue.Empty, OSError):
             while terminal:
-                terminal.write_line(self._progress.get_nowait())
+                terminal.write_line(for_terminal(self._progress.get_nowait()))
                 terminal.flush()
 
     def _interrupt(self) -> None:
@@ -248,11 +246,3 @@ class Control:
         self._machine.cancel()
         for worker in self._workers:
             worker.cancel()
-
-
-def _redact(report: pytest.TestReport) -> None:
-    """A test that uses the fixture sees its run as it was, and pytest quotes what a test saw."""
-    redactor = Redactor()
-    if report.failed and (safe := redactor.quoting(text := report.longreprtext)) != text:
-        report.longrepr = safe
-    report.sections = [(title, redactor.quoting(output)) for title, output in report.sections]

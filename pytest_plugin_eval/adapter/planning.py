@@ -11,12 +11,12 @@ import pytest
 from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.machine import Machine
+from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
 from pytest_plugin_eval.agent.plugin_files import git_output
-from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.archive import earlier_results
-from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan
+from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan, redacted
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, shown_path
 from pytest_plugin_eval.report.text import plain
@@ -47,10 +47,10 @@ class Selected:
         if self.plan and not has_error(problems):
             outline = outline_plan(self.plan, self.slots)
             outline.result.advisories = [str(problem) for problem in problems] or None
-            return outline
+            return redacted(outline)
         outline = outline_error(self.item.nodeid, self.name, self.item.path, self.suite, problems)
         outline.result.tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
-        return outline
+        return redacted(outline)
 
 
 def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
@@ -161,7 +161,7 @@ class DryRun:
         for problem in (*self._scope.discovery.warnings, *self._problems):
             is_error = problem.severity == "error"
             terminalreporter.write_line(
-                f"{problem.severity}: {plain(Redactor().quoting(str(problem)))}",
+                f"{problem.severity}: {for_terminal(plain(str(problem)))}",
                 red=is_error,
                 yellow=not is_error,
             )

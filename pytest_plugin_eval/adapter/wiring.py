@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from pytest_plugin_eval.adapter import printing
 from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.link import CHANNEL, Remote
 from pytest_plugin_eval.adapter.machine import machine_of
@@ -23,6 +24,7 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
     register = config.pluginmanager.register
     machine = machine_of(config)
     register(Collection(scope), "plugin-eval-collection")
+    register(printing, "plugin-eval-printing")
     pytest.register_assert_rewrite(python.PACKAGE)
     if any(
         config.getoption(name, False)

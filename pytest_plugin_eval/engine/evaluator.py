@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_plugin_eval.agent.confined import execute
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.agent.redaction import Redactor, SecretUnknownError
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.engine.archive import Verdicts
@@ -23,7 +23,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, Grader, grade
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, text_block
 from pytest_plugin_eval.results.document import Abort, RunResult
-from pytest_plugin_eval.results.evidence import Packer, unpack
+from pytest_plugin_eval.results.evidence import Packer, unpack_as_it_was
 from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.reuse import may_reuse
 from pytest_plugin_eval.results.scoring import run_score
@@ -166,8 +166,14 @@ class Evaluator:
         trace = bytearray()
         while len(piece := archive.read_trace(slot, len(trace), _PIECE_BYTES)) == _PIECE_BYTES:
             trace += piece
-        run = unpack(found[0], bytes(trace + piece), archive.read_content)
-        return Obtained(attempt=Attempt(run=run), verdicts=found[1], reused=True)
+        record, verdicts = found
+        try:
+            run = unpack_as_it_was(record, bytes(trace + piece), archive.read_content)
+        except SecretUnknownError:
+            if slot.arm == "with" or self._settings.regrade:
+                raise  # another run in its place would hide the leak
+            return None
+        return Obtained(attempt=Attempt(run=run), verdicts=verdicts, reused=True, redacted=record["redacted"])
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
         budget = self._ledger.budget

@@ -6,10 +6,9 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.trace import Tokens, chosen_skill
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget, not_started
@@ -86,8 +85,7 @@ class Ledger:
                 raise
             finally:
                 self._changed.notify_all()
-            redactor = Redactor()
-            self.outlines = {outline.result.id: _redacted(outline, redactor) for outline in outlines}
+            self.outlines = {outline.result.id: outline for outline in outlines}
             self.plugins, self.claude_version, self.run_items = plugins, claude_version, run_items
             self._unclaimed = OrderedDict.fromkeys(slots)
             self._opened = True
@@ -229,16 +227,6 @@ class Ledger:
                 case.aggregates.fired_rate = fired / len(measured)
             conclude(case, outline.bar)
         return case
-
-
-def _redacted(outline: Outline, redactor: Redactor) -> Outline:
-    """A case's own files may hold a credential, as a check for leaks does."""
-    case = outline.result
-    written = case.model_dump(include={"prompt_markdown", "graders", "advisories", "reasons"})
-    if (safe := redactor.quoting(written)) == written:
-        return outline
-    errors = [each.model_copy(update={"message": redactor.quoting(each.message)}) for each in outline.errors]
-    return replace(outline, result=CaseResult.model_validate(case.model_dump() | safe), errors=errors)
 
 
 def unmeasured(slot: Slot, cause: NotMeasuredError) -> RunResult:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.agent.fingerprint import hash_of
 from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
+from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
@@ -127,3 +128,14 @@ def _placeholder(slot: Slot, asked_for: Sequence[Slot]) -> RunResult:
     return RunResult(
         number=slot.number, ending=Ending.SKIPPED, error="no verdict, since these runs were not selected"
     )
+
+
+def redacted(outline: Outline) -> Outline:
+    """A case's own files may hold a credential, as a check for leaks does."""
+    redactor = Redactor()
+    case = outline.result
+    written = case.model_dump(include={"prompt_markdown", "graders", "advisories", "reasons"})
+    if (safe := redactor.quoting(written)) == written:
+        return outline
+    errors = [each.model_copy(update={"message": redactor.quoting(each.message)}) for each in outline.errors]
+    return replace(outline, result=CaseResult.model_validate(case.model_dump() | safe), errors=errors)

@@ -13,6 +13,7 @@ from pytest_plugin_eval.agent.ending import Arm
 from pytest_plugin_eval.agent.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import survey
+from pytest_plugin_eval.agent.secrets import remember_secrets_in
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
 from pytest_plugin_eval.grading.judged import read_baseline
@@ -68,6 +69,7 @@ class Planner:
         return _graders(self.ungraded("", case), python)
 
     def ungraded(self, id: str, case: Case) -> Plan:
+        remember_secrets_in(case.env)
         mocks = load_mocks(case, self.settings)
         denied = [*self._denied, *case.disallowed_tools]
         grants = resolve_grants(case.allowed_tools, self._granted, denied, mocks.tool_names)

@@ -14,6 +14,14 @@ _UNSAFE = re.compile(
 )
 # Much quicker to search for than the pattern above, and most text has none.
 _SUSPECT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# GitHub Actions obeys `::error::` after any indent. It, Azure and TeamCity obey `##name[` anywhere.
+_COMMAND_AT_START = re.compile(r"(?<![^\r\n])([^\S\r\n]*)::")
+_COMMAND_ANYWHERE = re.compile(r"##(?=(?:vso|teamcity)?\[)")
+
+
+def without_log_commands(text: str) -> str:
+    """With a backslash in each thing that a CI service would read from its log as a command."""
+    return _COMMAND_ANYWHERE.sub(r"#\\#", _COMMAND_AT_START.sub(r"\1\\::", text))
 
 
 def plain(text: str) -> str:

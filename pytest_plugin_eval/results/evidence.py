@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.agent.files import Files, FileState, Manifest, digest
-from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.agent.redaction import Redactor, Restorer
 from pytest_plugin_eval.agent.run import MockCall, Run
 from pytest_plugin_eval.agent.trace import Tokens, parse_events
 from pytest_plugin_eval.errors import UserError
@@ -76,20 +76,16 @@ class Packer:
             "deleted_files": run.deleted_files,
         }
         safe_facts, trace = redactor.value(facts), redactor.text(run.trace)
-        unchanged = (safe_facts, trace, before, after) == (
-            facts,
-            run.trace,
-            run.files.before,
-            run.files.after,
-        )
+        listing = redactor.text(json.dumps(before, sort_keys=True))
         stored_trace = trace.encode(errors="replace") + b"\n" * bool(trace)
         record = {
             "format": FORMAT_VERSION,
             "trace_hash": digest(stored_trace),
             **safe_facts,
-            "redacted": not unchanged,
+            "redacted": bool(redactor.taken_out),
+            "secrets": sorted(redactor.taken_out),
             # By hash too, so that what a scaffold makes is listed once and not once a run.
-            "files_before": add(json.dumps(before, sort_keys=True).encode()) if before else None,
+            "files_before": add(listing.encode()) if before else None,
         }
         return Packed(record=record, trace=stored_trace, contents=contents)
 
@@ -106,6 +102,18 @@ def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Ru
         mock_calls=tuple(MockCall(**call) for call in record["mock_calls"]),
         redacted=record["redacted"],
     )
+
+
+def unpack_as_it_was(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Run:
+    """With its secrets put back, for grading. Raises `SecretUnknownError` if that cannot be done."""
+    if not record["redacted"]:
+        return unpack(record, trace, contents)
+    restorer = Restorer(record["secrets"])
+
+    def restored(content_hash: str) -> bytes:
+        return restorer.data(contents(content_hash))
+
+    return unpack(restorer.value(record) | {"redacted": False}, restorer.data(trace), restored)
 
 
 def named_contents(record: Record, contents: Callable[[str], bytes]) -> set[str]:

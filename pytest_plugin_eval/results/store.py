@@ -87,7 +87,7 @@ class Store:
     def add_record(self, slot: Slot, run_folder: Path, record: Record) -> None:
         """The last step of storing a run: only now can it be found."""
         write_whole(run_folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
-        if Ending(record["ending"]).measured and not record["redacted"]:
+        if Ending(record["ending"]).measured:
             entry = IndexEntry(
                 id=record["id"],
                 path=run_folder.relative_to(self.folder).as_posix(),

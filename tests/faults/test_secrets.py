@@ -1,11 +1,16 @@
 """Credentials reach free graders, and nothing that is stored, printed or judged."""
 
+import json
+import re
+
 import pytest
-from fault_suites import REPORTS, add, by_case, case_of, only_run
+from fault_suites import REPORTS, add, by_case, only_run
 from harness import JUDGE, llm, regex
+from hypothesis import given, seed
+from hypothesis import strategies as st
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent.redaction import MARK, Redactor
+from pytest_plugin_eval.agent.redaction import MARK, Redactor, Restorer
 from pytest_plugin_eval.scripted.api import Failure
 
 KEY = "sk-ant-api03-Zq7Lw2Xv9Rk4Tn6Bm1Hc8Jd3Fg5Ps0Ya"
@@ -44,10 +49,10 @@ def test_a_leaked_key_fails_its_check_and_goes_no_further(project, model):
         refused=Failure(status=500, message=f"cannot serve {KEY}"),
     )
     model.judge = f"FAIL\nIt shows {KEY}."
-    arguments = (*JUDGE, "--eval-allow-tools", "Write")
+    arguments = (*JUDGE, "--eval-allow-tools", "Write", *REPORTS)
 
-    outcome = project.one_arm(*arguments, *REPORTS, "--eval-summary=summary.md", "-v").expect(
-        2, MARK, "2 failed"
+    outcome = project.one_arm(*arguments, "--eval-summary=summary.md", "-v").expect(
+        2, "[REDACTED:ANTHROPIC_API_KEY]", "2 failed"
     )
 
     assert [grader["passed"] for grader in only_run(outcome, "leaks")["graders"]] == [False] * 4
@@ -57,12 +62,48 @@ def test_a_leaked_key_fails_its_check_and_goes_no_further(project, model):
     assert [path for path in written(project) if TELLTALE.encode() in path.read_bytes() + bytes(path)] == []
 
     model.forget()
-    project.one_arm(*arguments, "-k", "leaks", "--eval-regrade").expect(1, "1 error")
-    assert not model.runs
     model.agent = by_case(leaks="hello")
-    project.write("conftest.py", "def pytest_eval_judge():\n    return 'PASS'\n")
-    project.one_arm(*arguments, "-k", "leaks", "--eval-reuse", "all")
-    assert list(map(case_of, model.runs)) == ["leaks"]
+    for again in (["--eval-regrade"], ["--eval-reuse", "all"]):
+        outcome = project.one_arm(*arguments, "-k", "leaks", *again).expect(1, "1 failed")
+        assert [grader["passed"] for grader in only_run(outcome, "leaks")["graders"]] == [False] * 4
+    assert [path for path in written(project) if TELLTALE.encode() in path.read_bytes() + bytes(path)] == []
+
+    project.env["ANTHROPIC_API_KEY"] = KEY[::-1]
+    project.one_arm(*arguments, "-k", "leaks", "--eval-reuse", "all").expect(1, "gave away ANTHROPIC_API_KEY")
+    assert not model.runs
+    assert not model.judge_requests
+
+
+BRINGS_SECRETS = """
+import os
+import pytest
+from pytest_plugin_eval import assert_llm
+
+@pytest.mark.eval_case(
+    "Use " + os.environ["SERVICE_TOKEN"], runs=1, env={"EVAL_SERVICE": os.environ["SERVICE_TOKEN"]}
+)
+def test_case(run):
+    assert_llm(run, "It worked.")
+    assert "42" in run.last_message, run.last_message
+
+def test_fixture(plugin_eval):
+    run = plugin_eval.run("Go.", env={"EVAL_TOKEN_2": os.environ["SERVICE_TOKEN"]})
+    print(run.last_message)
+    assert not run.last_message
+"""
+
+
+def test_a_reply_gives_a_log_neither_a_cases_secret_nor_a_command(project, model):
+    secret = "tok-Zq7Lw2Xv9Rk4Tn6Bm1Hc"
+    project.env |= {"SERVICE_TOKEN": secret, "CI": "true"}
+    project.write("evals/test_service.py", BRINGS_SECRETS)
+    model.agent = f"It is {secret}.\n::error::boom\n##[error]boom"
+
+    outcome = project.one_arm(*JUDGE, *REPORTS, "-n", "2").expect(1, "2 failed", "[REDACTED:", "boom")
+
+    assert secret not in outcome.output + "".join(request.text for request in model.judge_requests)
+    assert [path for path in written(project) if secret.encode() in path.read_bytes()] == []
+    assert not re.search(r"^\s*::|##\[", outcome.output, re.MULTILINE)
 
 
 def test_a_key_in_a_case_that_does_not_load_is_not_shown(project):
@@ -82,13 +123,41 @@ def test_a_key_in_a_case_that_does_not_load_is_not_shown(project):
         ("AWS_SECRET_ACCESS_KEY", "hunter2hunter2"),
         ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: evaluation\nAuthorization: Bearer hunter2hunter2"),
         ("HTTPS_PROXY", "http://me:hunter2hunter2@127.0.0.1:9"),
+        ("EVAL_DATABASE_URL", "postgresql+psycopg://me:hunter2hunter2@127.0.0.1/db"),
+        ("EVAL_API_KEY_2", "hunter2hunter2"),
+        ("EVAL_GITHUB_PAT", "hunter2hunter2"),
     ],
 )
 def test_each_kind_of_credential_is_known(name, value):
     redactor = Redactor({name: value})
 
-    assert redactor.text("evaluation hunter2hunter2.") == f"evaluation {MARK}."
-    assert redactor.data(b"\xff hunter2hunter2") == b"\xff " + MARK.encode()
+    assert redactor.text("evaluation hunter2hunter2.") == f"evaluation [REDACTED:{name}]."
+    assert redactor.data(b"\xff hunter2hunter2") == b"\xff [REDACTED:%s]" % name.encode()
+
+
+@pytest.mark.parametrize("name", ["EVAL_PROJECT_KEY", "EVAL_TOKEN_FILE", "EVAL_KEYWORD", "EVAL_AUTHOR"])
+def test_a_value_that_opens_nothing_is_left_alone(name):
+    assert Redactor({name: "PLATFORM"}).text("Filed PLATFORM-12.") == "Filed PLATFORM-12."
+
+
+@seed(11)
+@given(secret=st.text('xyé"\\\t', min_size=8).map("k{}k".format), around=st.text("ab \n"))
+def test_what_was_taken_out_is_put_back_exactly(secret, around):
+    forms = [
+        secret,
+        json.dumps(secret),
+        json.dumps(json.dumps(secret, ensure_ascii=False), ensure_ascii=False),
+    ]
+    text = around.join(forms)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVAL_TOKEN", secret)
+        redactor = Redactor()
+        stored = redactor.text(text)
+        restorer = Restorer(sorted(redactor.taken_out))
+
+    assert "k" not in stored
+    assert restorer.text(stored) == text
+    assert restorer.data(redactor.data(text.encode())) == text.encode()
 
 
 def test_a_quotation_that_was_cut_short_gives_no_part_away():
@@ -96,5 +165,7 @@ def test_a_quotation_that_was_cut_short_gives_no_part_away():
 
     for start in range(13, len(KEY) - 11):
         assert redactor.quoting([f"<{KEY[start : start + 12]}>"]) == [f"<{MARK}>"]
-    assert redactor.quoting({"said": f"{KEY[:30]}... {KEY}"}) == {"said": f"sk-ant-api03-{MARK}... {MARK}"}
+    assert redactor.quoting({"said": f"{KEY[:30]}... {KEY}"}) == {
+        "said": f"sk-ant-api03-{MARK}... [REDACTED:ANTHROPIC_API_KEY]"
+    }
     assert redactor.quoting("keys start with sk-ant-api03-") == "keys start with sk-ant-api03-"

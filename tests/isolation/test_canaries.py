@@ -184,5 +184,5 @@ def test_the_judge_sees_the_evidence_and_nothing_else(project, model, home, vari
     project.one_arm(*JUDGE).expect(1)
     judged = json.dumps([request.body for request in model.judge_requests])
     assert words(judged, "CONTROL") == {"reply"}
-    assert "[REDACTED]" in judged
+    assert "[REDACTED:" in judged
     assert words(judged, "CANARY") == set()

@@ -1,0 +1,31 @@
+"""The last step before text reaches a terminal or a reporter. It is a pytest plugin too."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.report.text import without_log_commands
+
+
+def for_terminal(text: str) -> str:
+    """Without secrets, and with nothing that a CI service would obey."""
+    return without_log_commands(Redactor().quoting(text))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """A test sees its run as it was, and pytest quotes what a test saw.
+
+    This runs in the test's own process, since only that knows the secrets which the test brought.
+    """
+    report = yield
+    if report.failed:
+        text = report.longreprtext
+        safe = for_terminal(text)
+        if safe != text:
+            report.longrepr = safe
+    report.sections = [(title, for_terminal(output)) for title, output in report.sections]
+    return report
