@@ -54,7 +54,7 @@ def _run(parent: socket.socket, wakeup: socket.socket, streams: list[int]) -> di
             command["argv"],
             command["env"],
             file_actions=[(os.POSIX_SPAWN_DUP2, stream, target) for target, stream in enumerate(streams)],
-            setsid=True,
+            setpgroup=0,  # not `setsid`, which conda and uv builds lack; our own session has no terminal
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
     except (OSError, ValueError) as error:
