@@ -14,12 +14,14 @@ import pytest
 
 from pytest_plugin_eval import say
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedApi
+from pytest_plugin_eval.scripted.replies import thinking
 
 REPOSITORY = Path(__file__).parent.parent
 CLAUDE = Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
 SKILL_DESCRIPTION = "Greets people in the house style"
 _AMBIENT_PREFIXES = ("ANTHROPIC_", "CLAUDE", "AWS_", "EVAL_", "XDG_", "PYTEST_ADDOPTS")
 HANG = Reply(blocks=[], delay_seconds=600)
+THINKING_DELTAS = 3
 JUDGE = ("--eval-judge-model", "claude-haiku-4-5")
 
 
@@ -65,11 +67,14 @@ class Model:
     """Set `agent` and `judge` to a reply, or to a function from the request to one.
 
     A reply is text, `say(...)`, `call(...)`, a list of those by turn, a `Reply` or a `Failure`.
+    Like a real model, it thinks before it answers whenever the request allows that. Set `thinks` to
+    False for a model that does not.
     """
 
     def __init__(self):
         self.agent = "hello"
         self.judge = "PASS"
+        self.thinks = True
         self.agent_requests = []
         self.judge_requests = []  # all that have no tools, so agent mocks' too
         self.api = ScriptedApi(self._respond)
@@ -92,16 +97,24 @@ class Model:
         reply = self.agent if request.tools else self.judge
         reply = reply(request) if callable(reply) else reply
         reply = play(request, *reply) if isinstance(reply, list) else reply
-        if isinstance(reply, Reply | Failure):
+        if isinstance(reply, Failure):
             return reply
-        turn = say(reply) if isinstance(reply, str) else reply
-        return Reply(blocks=list(turn.blocks), input_tokens=1000, output_tokens=100)
+        if not isinstance(reply, Reply):
+            reply = streamed(reply)
+        if self.thinks and request.allows_thinking and reply.blocks and reply.blocks[0]["type"] != "thinking":
+            return replace(reply, blocks=[thinking(THINKING_DELTAS), *reply.blocks])
+        return reply
+
+
+def streamed(turn, **settings):
+    """Text, `say(...)` or `call(...)` as a `Reply` with the usual usage and any other of its fields."""
+    if isinstance(turn, str):
+        turn = say(turn)
+    return Reply(**{"blocks": list(turn.blocks), "input_tokens": 1000, "output_tokens": 100, **settings})
 
 
 def slowly(text, seconds):
-    return replace(
-        Reply(blocks=list(say(text).blocks), input_tokens=1000, output_tokens=100), delay_seconds=seconds
-    )
+    return streamed(text, delay_seconds=seconds)
 
 
 @dataclass

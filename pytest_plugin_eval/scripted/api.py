@@ -10,21 +10,31 @@ import socketserver
 import struct
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+
+from pytest_plugin_eval.scripted.replies import Failure, Reply, stream_events, whole_message
+
+__all__ = ["DUMMY_KEY", "Failure", "Reply", "Request", "Responder", "ScriptedApi"]
 
 DUMMY_KEY = "sk-ant-api03-scripted-model"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """One request for a message, as the stand-in API received it."""
+
     body: dict[str, Any]
     headers: Mapping[str, str]
 
     @property
     def tools(self) -> list[str]:
         return [tool["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def allows_thinking(self) -> bool:
+        return bool(self.body.get("thinking", {}).get("type", "disabled") != "disabled")
 
     @property
     def replies_so_far(self) -> int:
@@ -49,27 +59,6 @@ def _texts(content: Any) -> Iterator[str]:
             yield from _texts(part)
     elif isinstance(content, dict):
         yield from _texts(content.get("text", content.get("content")))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reply:
-    """Content blocks: `{"type": "text", "text"}` or `{"type": "tool_use", "name", "input"}`."""
-
-    blocks: list[dict[str, Any]]
-    input_tokens: int = 0
-    output_tokens: int = 0
-    delay_seconds: float = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Failure:
-    """An HTTP error; with no status, the connection is reset."""
-
-    status: int | None
-    type: str = "api_error"
-    message: str = "scripted failure"
-    headers: Mapping[str, str] = field(default_factory=dict)
-    delay_seconds: float = 0
 
 
 Responder = Callable[[Request], Reply | Failure]
@@ -135,25 +124,57 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, request: Request) -> None:
         reply = self.server.respond(request)
-        if self.server.closing.wait(reply.delay_seconds):
-            self.close_connection = True
-        elif isinstance(reply, Failure):
+        if not self._wait(reply.delay_seconds):
+            return
+        if isinstance(reply, Failure):
             self._fail(reply)
-        else:
-            message = _message(reply, request.body["model"], next(self.server.ids))
-            if request.body.get("stream"):
-                events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(message))
-                self._send(200, "".join(events), {"content-type": "text/event-stream"})
-            else:
-                self._send(200, json.dumps(message))
+        elif request.body.get("stream"):
+            self._stream(reply, request.body["model"])
+        elif reply.cut_by is None:
+            self._send(200, json.dumps(whole_message(reply, request.body["model"], next(self.server.ids))))
+        elif self._wait(reply.cut_by.delay_seconds):
+            self._fail(reply.cut_by)
+
+    def _wait(self, seconds: float) -> bool:
+        """False if the server closed in the meantime, and then the connection closes too."""
+        if self.server.closing.wait(seconds):
+            self.close_connection = True
+            return False
+        return True
+
+    def _stream(self, reply: Reply, model: str) -> None:
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for event in stream_events(reply, model, next(self.server.ids)):
+            self._send_event(event)
+            if event["type"] == "content_block_delta" and not self._wait(reply.pause_seconds):
+                return
+        if reply.cut_by:
+            if not self._wait(reply.cut_by.delay_seconds):
+                return
+            if reply.cut_by.status is None:
+                self._reset()
+                return
+            self._send_event(reply.cut_by.body())
+        self._send_chunk(b"")
+
+    def _send_event(self, event: Mapping[str, Any]) -> None:
+        self._send_chunk(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+
+    def _send_chunk(self, data: bytes) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def _fail(self, failure: Failure) -> None:
         if failure.status is None:
-            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            self.close_connection = True
-            return
-        body = {"type": "error", "error": {"type": failure.type, "message": failure.message}}
-        self._send(failure.status, json.dumps(body), failure.headers)
+            self._reset()
+        else:
+            self._send(failure.status, json.dumps(failure.body()), failure.headers)
+
+    def _reset(self) -> None:
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close_connection = True
 
     def _send(self, status: int, body: str, headers: Mapping[str, str] | None = None) -> None:
         self.send_response(status)
@@ -162,37 +183,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-length", str(len(body)))  # json.dumps wrote ASCII
         self.end_headers()
         self.wfile.write(body.encode())
-
-
-def _message(reply: Reply, model: str, number: int) -> dict[str, Any]:
-    blocks = [
-        {"id": f"toolu_{number:06}_{index}", **block} if block["type"] == "tool_use" else block
-        for index, block in enumerate(reply.blocks)
-    ]
-    return {
-        "id": f"msg_{number:06}",
-        "type": "message",
-        "role": "assistant",
-        "model": model,
-        "content": blocks,
-        "stop_reason": "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn",
-        "stop_sequence": None,
-        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
-    }
-
-
-def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
-    for index, block in enumerate(message["content"]):
-        if block["type"] == "tool_use":
-            start = {**block, "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-        else:
-            start = {**block, "text": ""}
-            delta = {"type": "text_delta", "text": block["text"]}
-        yield {"type": "content_block_start", "index": index, "content_block": start}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
-    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": stop, "usage": message["usage"]}
-    yield {"type": "message_stop"}
