@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import atexit
 import functools
-import resource
 import threading
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.errors import UserError
@@ -59,10 +59,11 @@ def compact(source: str) -> str:
 
 
 def _match(function: str, pattern: str, flags: str, text: str) -> Any:
-    from py_mini_racer import JSEvalException, JSTimeoutException
-
     if message := regex_error(pattern, flags):
         raise RegexError(message)
+    # Only now, so that `_engine` is the first to import the package.
+    from py_mini_racer import JSEvalException, JSTimeoutException
+
     try:
         return _call(function, pattern, flags, text, timeout_seconds=REGEX_LIMIT_SECONDS)
     except JSTimeoutException:
@@ -82,11 +83,22 @@ def _call(function: str, *arguments: str, timeout_seconds: float | None = None) 
 @functools.cache
 def _engine() -> MiniRacer:
     # V8 reserves terabytes of address space and aborts the process when it cannot.
-    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+    if _address_space_is_limited():
         raise UserError("the JavaScript regex engine cannot start under `ulimit -v`; run without that limit")
-    from py_mini_racer import MiniRacer
+    with warnings.catch_warnings():
+        # From Python 3.14 its ctypes structures warn, which a project may have made an error.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        from py_mini_racer import MiniRacer
 
     engine = MiniRacer()
     atexit.register(engine.close)
     engine.eval(_FUNCTIONS)
     return engine
+
+
+def _address_space_is_limited() -> bool:
+    try:
+        import resource
+    except ImportError:  # Windows
+        return False
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_plugin_eval.adapter import hooks, options
+from pytest_plugin_eval.adapter.importing import without_assert_rewriting
 
 if TYPE_CHECKING:
     import argparse
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _NOT_ASKED_FOR = (
     "calls a model, so it runs only when its eval directory is given to pytest, or with --eval-all"
 )
+_ONLY_INFORM = ("help", "version", "markers", "cacheshow")  # options with which pytest runs no test
 _LEFT_OUT = "plugin_eval_left_out"
 left_out = pytest.StashKey[set[str]]()
 
@@ -34,11 +36,14 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     given = early_config.known_args_namespace
     if _may_involve_evals(early_config, given, given.file_or_dir):
-        from pytest_plugin_eval.adapter.scope import avoid_fixture_conftests
+        with without_assert_rewriting():
+            from pytest_plugin_eval.adapter.rootdir import restore_rootdir
+            from pytest_plugin_eval.adapter.scope import avoid_fixture_conftests
 
+        restore_rootdir(early_config, args)
         avoid_fixture_conftests(early_config)
 
 
@@ -51,12 +56,15 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "eval_tag(name): a tag of an eval case, for `-m \"eval_tag(name='a:b')\"`"
     )
     config.stash[left_out] = set()
+    if any(config.getoption(name, None) for name in _ONLY_INFORM):
+        return
     if config.option.eval_json == "-" and not hasattr(config, "workerinput"):
         # Before the terminal reporter takes hold of it: standard output is for the JSON alone.
         config.add_cleanup(functools.partial(setattr, sys, "stdout", sys.stdout))
         config.stash[options.json_output], sys.stdout = sys.stdout, sys.stderr
     if _may_involve_evals(config, config.option, config.args):
-        from pytest_plugin_eval.adapter.scope import activate
+        with without_assert_rewriting():
+            from pytest_plugin_eval.adapter.activation import activate
 
         activate(config)
 
@@ -67,7 +75,8 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
         "plugin-eval-collection"
     ):
         return None
-    from pytest_plugin_eval.adapter.scope import scope_of
+    with without_assert_rewriting():
+        from pytest_plugin_eval.adapter.scope import scope_of
 
     return scope_of(config).ignores(collection_path, config.stash[left_out])
 
@@ -80,7 +89,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def plugin_eval(request: pytest.FixtureRequest) -> Iterator[PluginEval]:
     """Runs the plugin in real Claude Code. With `script=` that needs no key and costs nothing."""
-    from pytest_plugin_eval.adapter.fixture import PluginEval
+    with without_assert_rewriting():
+        from pytest_plugin_eval.adapter.fixture import PluginEval
 
     with PluginEval(request.node, f"plugin_eval.run without script= {_NOT_ASKED_FOR}") as evaluation:
         yield evaluation

@@ -15,6 +15,8 @@ from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.running import Running
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.adapter.unsupported import UnsupportedSystem
+from pytest_plugin_eval.agent import host
 from pytest_plugin_eval.grading import python
 
 RUNNING = "plugin-eval-running"
@@ -31,6 +33,9 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
         for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
     ):
         register(DryRun(scope, machine), "plugin-eval-dry-run")
+        return
+    if not host.can_run():
+        register(UnsupportedSystem(), "plugin-eval-unsupported")
         return
     interruptions = Interruptions()
     interruptions.install()

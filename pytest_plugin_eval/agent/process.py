@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
-from pytest_plugin_eval.agent import warden
+from pytest_plugin_eval.agent import host, warden
 from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.errors import UserError
 
@@ -38,6 +38,8 @@ class Supervisor:
     """Runs one command at a time. It owns `folder`, a short private path that goes when it closes."""
 
     def __init__(self) -> None:
+        if not host.can_run():
+            raise UserError(host.NEEDS_POSIX)
         temp = tempfile.gettempdir()
         self.folder = Path(
             tempfile.mkdtemp(prefix="pe-", dir=temp if _is_suitable(temp) else "/tmp")

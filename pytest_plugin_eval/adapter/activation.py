@@ -1,0 +1,70 @@
+"""Decides whether a session is ours. One that has no cases runs as if we were not installed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.adapter.importing import without_assert_rewriting, without_collecting_garbage
+from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, scope_of
+from pytest_plugin_eval.suite.case import Suite
+
+_USES_THIS_PACKAGE = re.compile(rb"\beval_case\b|\bplugin_eval\b|\bpytest_plugin_eval\b|\bpytest_eval_")
+# The marker may come from a module elsewhere, under any name, but its test must take `run`.
+_TAKES_A_RUN = re.compile(rb"def test\w*\([^)]*\brun\b")
+
+
+def activate(config: pytest.Config) -> None:
+    """Register the rest of the plugin, if the session's paths lead to a suite of ours."""
+    scope = scope_of(config)
+    settings = scope.settings
+    searches_for_suites = settings.all or settings.plugin
+    if not searches_for_suites and not _any_is_ours(_suites_in_arguments(config, scope), scope):
+        return
+    scope.read_arguments()
+    if not scope.targets or (searches_for_suites and not _any_is_ours(scope.suites, scope)):
+        return
+    imports = contextlib.ExitStack()
+    imports.enter_context(without_assert_rewriting())
+    config.add_cleanup(imports.close)
+    with without_collecting_garbage():
+        from pytest_plugin_eval.adapter.wiring import register_plugins
+    with as_usage_error():
+        register_plugins(config, scope)
+
+
+def _suites_in_arguments(config: pytest.Config, scope: Scope) -> list[Suite]:
+    suites = []
+    for argument in config.args:
+        path = config.invocation_params.dir / str(argument).partition("::")[0]
+        suite = scope.discovery.suite_at(Path(os.path.normpath(path)))
+        if suite and suite not in suites:
+            suites.append(suite)
+    return suites
+
+
+def _any_is_ours(suites: list[Suite], scope: Scope) -> bool:
+    if scope.settings.json == "-":  # its reader expects a result, even an empty one
+        return True
+    return any(_is_ours(suite, scope) for suite in suites)
+
+
+def _is_ours(suite: Suite, scope: Scope) -> bool:
+    """Other tools keep their tests in a folder called `evals` too, even inside a plugin."""
+    if scope.discovery.has_cases(suite.eval_dir) or scope.discovery.warnings:
+        return True
+    has_tests = False
+    for file in suite.eval_dir.rglob("*.py"):
+        try:
+            source = file.read_bytes()
+        except OSError:  # pytest reports it, if it is a test
+            continue
+        if _USES_THIS_PACKAGE.search(source) or (suite.plugin and _TAKES_A_RUN.search(source)):
+            return True
+        has_tests = has_tests or b"def test" in source or file.match("test_*.py")
+    # A plugin's suite with nothing to run may hold files that were meant as cases.
+    return suite.plugin is not None and not has_tests
