@@ -29,7 +29,7 @@ class Votes:
 
     def ask(self, request: JudgeRequest) -> str:
         key = hash_of([self._model(), request.system, request.content, request.vote])
-        if key in self._stored:
+        if read_vote(self._stored.get(key, "")) is not None:
             return self._stored[key]
         with self._lock:
             self._check_ceiling()

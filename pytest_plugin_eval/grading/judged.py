@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import Message, trace_lines
+from pytest_plugin_eval.agent.trace import Message
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading import targets
 from pytest_plugin_eval.grading.judge import Exhibit, current_panel
@@ -113,7 +113,7 @@ def _is_json(line: str) -> bool:
 
 
 def _trace_exhibit(title: str, trace: str, limit: int = _MAX_CHARACTERS) -> Exhibit:
-    lines = trace_lines(trace)
+    lines = targets.lines_of_work(trace)
     if (left_out := len(lines) - 2 * _TRACE_LINES_AT_EACH_END) > 0:
         lines[_TRACE_LINES_AT_EACH_END:-_TRACE_LINES_AT_EACH_END] = [f"[... {left_out} lines left out ...]"]
     exhibit = _exhibit(title, "\n".join(lines), limit)

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.run import MockCall, Run
+from pytest_plugin_eval.agent.trace import message_of, parse_event, trace_lines
 from pytest_plugin_eval.errors import UserError
 
 _Named = Literal["last_message", "trace", "files", "mock_calls"]
@@ -16,6 +17,11 @@ _Named = Literal["last_message", "trace", "files", "mock_calls"]
 Target = _Named | os.PathLike[str] | Mapping[str, str]
 
 MAX_FILE_BYTES = 10 << 20
+_PROGRESS_TYPES = ("stream_event", "tool_progress", "rate_limit_event", "keep_alive", "auth_status")
+_PROGRESS_SUBTYPES = (
+    *("thinking_tokens", "status", "api_retry", "session_state_changed", "hook_started", "hook_progress"),
+    *("task_progress", "task_updated", "background_tasks_changed"),
+)
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
@@ -65,6 +71,28 @@ def text_of(run: Run, target: Target) -> str:
     if target == "files":
         return "\n".join(run.created_files)
     return run.trace if target == "trace" else run.last_message
+
+
+def lines_of_work(trace: str) -> list[str]:
+    """The trace without progress reports and withheld thinking, which would crowd out the work."""
+    lines = []
+    for line in trace_lines(trace):
+        event = parse_event(line) or {}
+        if event.get("type") in _PROGRESS_TYPES:
+            continue
+        if event.get("type") == "system" and event.get("subtype") in _PROGRESS_SUBTYPES:
+            continue
+        content = message_of(event).get("content")
+        if isinstance(content, list) and content and all(map(_is_empty_thinking, content)):
+            continue
+        lines.append(line)
+    return lines
+
+
+def _is_empty_thinking(block: object) -> bool:
+    if not isinstance(block, dict):
+        return False
+    return block.get("type") in ("thinking", "redacted_thinking") and not block.get("thinking")
 
 
 def _mock_call_line(call: MockCall) -> str:
