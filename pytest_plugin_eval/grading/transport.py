@@ -39,6 +39,7 @@ class Answer:
     text: str
     cost_usd: float | None
     tokens: Tokens
+    failure: NotMeasuredError | None = None  # the call was paid for, but its text must not be used
 
 
 class JudgeModel:

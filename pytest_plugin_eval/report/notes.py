@@ -60,6 +60,7 @@ def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
         _reasons(case, explained=any(note.tone == "bad" for note in endings)),
         endings,
         _failed_grader(case),
+        _about_delta(case),
         [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
         _warnings(case),
         _reuse(case),
@@ -111,6 +112,15 @@ def _failed_grader(case: CaseResult) -> list[Note]:
     worst = max(failures, key=lambda grader: (grader.scored, grader.weight * times[grader.name]))
     lead = f"failed in {times[worst.name]} of {figures.count(len(runs), 'run')}"
     return [Note(lead, f"{worst.name}: {worst.explanation}", "warn")]
+
+
+def _about_delta(case: CaseResult) -> list[Note]:
+    if case.no_delta_because:
+        return [Note("no Δ", case.no_delta_because)]
+    if case.outside_delta:
+        lead = "Δ is not WITH − W/OUT, since it leaves out graders that need the plugin"
+        return [Note(lead, ", ".join(case.outside_delta))]
+    return []
 
 
 def _warnings(case: CaseResult) -> list[Note]:

@@ -151,6 +151,8 @@ class CaseResult(Part):
     threshold: float = 1
     content_hash: str | None = None  # of the prompt, limits, context and graders
     route: Route | None = None
+    outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
+    no_delta_because: str | None = None
 
 
 class PluginInfo(Part):

@@ -26,6 +26,8 @@ class Bar:
     min_delta: float | None = None
     required: tuple[str, ...] = ()
     must_fire: tuple[str, ...] = ()
+    outside_delta: tuple[str, ...] = ()  # graders that count toward the threshold, but not toward Δ
+    no_delta_because: str | None = None
 
 
 def run_score(graders: Iterable[GraderResult]) -> Fraction:
@@ -37,6 +39,8 @@ def run_score(graders: Iterable[GraderResult]) -> Fraction:
 
 def conclude(case: CaseResult, bar: Bar) -> None:
     """Fill in the aggregates, status and reasons of a case whose runs have all ended."""
+    case.outside_delta = list(bar.outside_delta) or None
+    case.no_delta_because = bar.no_delta_because
     case.aggregates = _case_aggregates(case)
     runs = [(arm, run) for arm, runs in case.arms.items() for run in runs]
     unmeasured = [(arm, run) for arm, run in runs if run.score is None]
@@ -74,7 +78,7 @@ def _case_aggregates(case: CaseResult) -> CaseAggregates:
         total.pass_rate_without = _pass_rate(scores)
     total.delta, total.delta_interval = _difference([case], "without")
     total.delta_against, total.delta_against_interval = _difference([case], "against")
-    if total.delta is not None:
+    if _is_complete(case, "without"):
         total.score_without = float(_mean(_scores(case, "without")))
     if total.delta_against is not None:
         total.score_against = float(_mean(_scores(case, "against")))
@@ -86,10 +90,9 @@ def _case_aggregates(case: CaseResult) -> CaseAggregates:
 def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tuple[float, float] | None]:
     """The mean Δ against that arm and its interval, over the cases in which every run was measured."""
     pairs = [
-        (_scores(case, "with"), _scores(case, arm))
+        (_compared_scores(case, "with"), _compared_scores(case, arm))
         for case in cases
-        if case.arms.get(arm) and case.arms.get("with")
-        if all(run.score is not None for runs in case.arms.values() for run in runs)
+        if _is_complete(case, arm) and not case.no_delta_because
     ]
     if not pairs:
         return None, None
@@ -99,14 +102,22 @@ def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tu
     return float(_mean([_mean(first) - _mean(second) for first, second in pairs])), interval
 
 
+def _is_complete(case: CaseResult, second_arm: Arm) -> bool:
+    """Whether the case has both arms, and every run was measured."""
+    if not (case.arms.get("with") and case.arms.get(second_arm)):
+        return False
+    return all(run.score is not None for runs in case.arms.values() for run in runs)
+
+
 def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
     missed = []
     score, threshold = _mean(_scores(case, "with")), _exact(bar.threshold)
     if score < threshold or (bar.strictly and score == threshold):
         relation = "not above" if bar.strictly else "below"
         missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:.15g}")
-    if bar.min_delta is not None and (second := _scores(case, "without") or _scores(case, "against")):
-        delta, wanted = score - _mean(second), _exact(bar.min_delta)
+    second = _compared_scores(case, "without") or _compared_scores(case, "against")
+    if bar.min_delta is not None and second and not case.no_delta_because:
+        delta, wanted = _mean(_compared_scores(case, "with")) - _mean(second), _exact(bar.min_delta)
         if delta < wanted:
             missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+.15g}")
     runs = case.arms["with"]
@@ -130,6 +141,16 @@ def _causes(unmeasured: list[tuple[Arm, RunResult]]) -> list[str]:
 
 def _scores(case: CaseResult, arm: Arm) -> list[Fraction]:
     return [run_score(run.graders) for run in case.arms.get(arm, ()) if run.score is not None]
+
+
+def _compared_scores(case: CaseResult, arm: Arm) -> list[Fraction]:
+    """The scores that Δ is taken from: those of the graders on which both arms had a chance."""
+    left_out = case.outside_delta or ()
+    scores = []
+    for run in case.arms.get(arm, ()):
+        if run.score is not None:
+            scores.append(run_score(grader for grader in run.graders if grader.name not in left_out))
+    return scores
 
 
 def _pass_rate(scores: list[Fraction]) -> float:

@@ -58,7 +58,7 @@ class _Turn(Strict):
 
 def _vote(text: str) -> str:
     if read_vote(text) is None:
-        raise ValueError("must be PASS or FAIL; a reason goes on a second line")
+        raise ValueError('must be PASS or FAIL; a reason may follow, as in "FAIL: too long"')
     return text
 
 
@@ -117,6 +117,13 @@ def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
             mock_answers=part.mocks,
         )
     return scripts
+
+
+def case_entries(folder: Path) -> dict[str, Document]:
+    """The names under `cases:` in the folder's script, each with the document that can point to it."""
+    path = folder / SCRIPT_FILE
+    document, file = _read(path, path.stat().st_mtime_ns)
+    return dict.fromkeys(file.cases, document)
 
 
 @functools.lru_cache(maxsize=8)
