@@ -14,6 +14,7 @@ from pytest_plugin_eval.adapter.machine import Machine
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
+from pytest_plugin_eval.adapter.script_entries import check_entries
 from pytest_plugin_eval.agent.plugin_files import git_output
 from pytest_plugin_eval.engine.archive import earlier_results
 from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan, redacted
@@ -73,6 +74,8 @@ def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list
             case, body = (entry.load(), None) if entry else (python_case(item, suite), body_of(item))
             hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
             plan = machine.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
+            if plan.scripts:
+                check_entries(item.config, case)
         except LoadError as error:
             selected.append(Selected(item=item, name=name, suite=suite, problems=error.problems))
             continue

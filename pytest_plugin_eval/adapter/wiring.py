@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_plugin_eval.adapter import printing
+from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.link import CHANNEL, Remote
 from pytest_plugin_eval.adapter.machine import machine_of
@@ -27,6 +27,8 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
     machine = machine_of(config)
     register(Collection(scope), "plugin-eval-collection")
     register(printing, "plugin-eval-printing")
+    if scope.settings.scripted:
+        register(script_entries, "plugin-eval-script-entries")
     pytest.register_assert_rewrite(python.PACKAGE)
     if any(
         config.getoption(name, False)

@@ -102,6 +102,8 @@ class Budget:
         def ask_and_charge() -> Answer:
             answer = self.judge.ask(system, content, seconds)
             self.charge(slot, answer.cost_usd, answer.tokens, to_judge)
+            if answer.failure:
+                raise answer.failure
             return answer
 
         if not self._cancelled.done():

@@ -14,6 +14,7 @@ from pytest_plugin_eval.agent.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import survey
 from pytest_plugin_eval.agent.secrets import remember_secrets_in
+from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
 from pytest_plugin_eval.grading.judged import read_baseline
@@ -23,7 +24,6 @@ from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.arms import with_only
 from pytest_plugin_eval.suite.case import Case
 from pytest_plugin_eval.suite.graders import BaselineGrader, RouteGrader
 from pytest_plugin_eval.suite.lint import lint
@@ -39,6 +39,7 @@ class Plan:
     graders: tuple[Grader, ...] = ()
     bar: Bar = field(default_factory=Bar)
     arms: tuple[Arm, ...] = ("with",)
+    ablation: Ablation = field(default_factory=Ablation)
     slots: tuple[Slot, ...] = ()
     scripts: Mapping[Arm, Script] = field(default_factory=dict)
     own_skills: list[str] = field(default_factory=list)
@@ -110,7 +111,7 @@ class Planner:
         ):
             private.append(case.folder.resolve())
         return Job(
-            case=case,
+            case=case_for_arm(case, arm),
             grants=plan.grants,
             arm=arm,
             plugins=plugins,
@@ -127,16 +128,11 @@ class Planner:
     def _with_graders(self, plan: Plan, python: Sequence[PythonGrader]) -> Plan:
         case, settings = plan.case, self.settings
         graders = _graders(plan, python)
-        indicators = [
-            *(
-                spec.name
-                for spec in case.graders
-                if with_only(spec, mocks_are_plugin_only=plan.mocks.plugin_only)
-            ),
-            *(grader.name for grader in python if grader.arm == "with-only"),
-        ]
-        arms = self._arms(plan, has_python=bool(python))
-        if len(arms) > 1 and len(indicators) < len(graders):
+        ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
+        arms, indicators = ablation.arms, ablation.indicators
+        if "against" in arms and settings.against:
+            self._check_against(case.plugins[0], settings.against)
+        if ablation.drops_indicators:
             graders = [replace(grader, with_only=grader.name in indicators) for grader in graders]
         bar = Bar(
             threshold=settings.threshold if case.gates.threshold is None else case.gates.threshold,
@@ -145,31 +141,13 @@ class Planner:
             required=tuple(
                 dict.fromkeys([*case.gates.required, *(each.name for each in python if each.required)])
             ),
-            must_fire=tuple(indicators) if settings.require_fired else (),
+            must_fire=indicators if settings.require_fired else (),
+            outside_delta=ablation.outside_delta,
+            no_delta_because=ablation.no_delta_because,
         )
         # The arms take turns, so that a suite that is cut short has measured both.
         slots = tuple(Slot(plan.id, arm, n + 1) for n in range(settings.runs or case.runs) for arm in arms)
-        return replace(plan, graders=tuple(graders), bar=bar, arms=arms, slots=slots)
-
-    def _arms(self, plan: Plan, *, has_python: bool) -> tuple[Arm, ...]:
-        case, settings = plan.case, self.settings
-        if not case.plugins and (
-            settings.ablation == "with-without" or settings.against or settings.min_delta is not None
-        ):
-            raise UserError(
-                'a Δ was asked for, but no plugin was found; add `plugins: ["../.."]` or pass --eval-plugin'
-            )
-        if not case.plugins or case.is_routing or settings.ablation == "none":
-            return ("with",)
-        if settings.against:
-            self._check_against(case.plugins[0], settings.against)
-            return ("with", "against")
-        watched = {getattr(spec, "target", getattr(spec, "focus", None)) for spec in case.graders}
-        # Without the plugin there are no mocked tools, so such graders could only fail there.
-        only_plugin_mocks = watched == {"mock_calls"} and plan.mocks.plugin_only and not has_python
-        if only_plugin_mocks or (case.history_file and settings.ablation is None):
-            return ("with",)
-        return ("with", "without")
+        return replace(plan, graders=tuple(graders), bar=bar, arms=arms, ablation=ablation, slots=slots)
 
     def _mistakes(self, plan: Plan, earlier: list[Problem], hook_fills_workspace: bool) -> list[Problem]:
         case = plan.case
@@ -178,7 +156,7 @@ class Planner:
             settings=replace(self.settings, threshold=plan.bar.threshold),
             granted_tools=plan.grants.available,
             mcp_tools=plan.mocks.tool_names,
-            two_arms=len(plan.arms) > 1,
+            two_arms=plan.ablation.drops_indicators,
             prepared_workspace=hook_fills_workspace,
         )
         names = [grader.name for grader in plan.graders]
@@ -215,7 +193,10 @@ def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:
 def _doubts(plan: Plan) -> Iterator[str]:
     if plan.grants.not_granted:
         yield f"not granted: {', '.join(plan.grants.not_granted)}; see --eval-allow-tools"
-    if plan.case.gates.min_delta is not None and len(plan.arms) == 1:
+    yield from plan.ablation.warnings
+    if plan.case.gates.min_delta is not None and plan.ablation.no_delta_because:
+        yield f"min_delta is not checked, since {plan.ablation.no_delta_because}"
+    elif plan.case.gates.min_delta is not None and len(plan.arms) == 1:
         yield "min_delta is not checked, since this case runs one arm"
     scored = [grader for grader in plan.graders if not grader.with_only]
     if (

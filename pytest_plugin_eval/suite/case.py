@@ -52,6 +52,7 @@ class Case:
     file: Path
     source: Source
     prompt: str
+    baseline_prompt: str | None = None  # what the arm without the plugin is asked instead
     graders: tuple[GraderSpec, ...] = ()
     python_grader_files: tuple[Path, ...] = ()
     gates: Gates = Gates()

@@ -12,14 +12,22 @@ from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
 from pytest_plugin_eval.suite import context, layout
 from pytest_plugin_eval.suite.case import Case, Gates, Source, Suite
 from pytest_plugin_eval.suite.draft import Draft
-from pytest_plugin_eval.suite.fields import CONTEXT, EXECUTION, FRONTMATTER, GATES, TOP_LEVEL, CaseFields
+from pytest_plugin_eval.suite.fields import (
+    CONTEXT,
+    EXECUTION,
+    FRONTMATTER,
+    GATES,
+    OUR_FIELDS,
+    TOP_LEVEL,
+    CaseFields,
+)
 from pytest_plugin_eval.suite.grader_files import Graders
 from pytest_plugin_eval.suite.reading import Document
 from pytest_plugin_eval.suite.validation import unknown, validate
 
 PROMPT_PLACEHOLDER = "TODO: describe what the agent should do"
 
-_BLOCKS = {"execution": EXECUTION, "context": CONTEXT, "pytest": GATES}
+_BLOCKS = {"execution": EXECUTION, "context": CONTEXT, "pytest": (*GATES, *OUR_FIELDS)}
 _YAML_KEYS = (*TOP_LEVEL, *_BLOCKS, "graders")
 
 
@@ -91,7 +99,7 @@ def _take_yaml(draft: Draft, settings: Document) -> None:
                 if inner in _BLOCKS[key]:
                     draft.take(settings, key, inner, value=value[inner])
                 elif key == "pytest":
-                    draft.problems.append(settings.problem(unknown("key", inner, list(GATES)), key, inner))
+                    draft.problems.append(settings.problem(unknown("key", inner, _BLOCKS[key]), key, inner))
                 else:
                     draft.problems.append(_without_effect(settings, _BLOCKS[key], key, inner))
 
@@ -169,6 +177,7 @@ def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
         source=source,
         # The margins of a triple-quoted string are layout, like those of a Markdown body.
         prompt=fields.prompt.strip() if source == "python" else fields.prompt,
+        baseline_prompt=fields.baseline_prompt or None,
         gates=Gates(threshold=fields.threshold, min_delta=fields.min_delta, required=tuple(fields.required)),
         tags=tuple(fields.tags),
         plugins=context.plugins_of(draft, suite, fields.plugins),

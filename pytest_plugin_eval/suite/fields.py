@@ -20,13 +20,20 @@ EXECUTION = (
 )
 CONTEXT = ("scaffold_script", "history_file", "add_dirs")
 GATES = ("threshold", "min_delta", "required")
-FRONTMATTER = (*TOP_LEVEL, *EXECUTION[1:])
+OUR_FIELDS = ("baseline_prompt",)  # in frontmatter, or under `pytest:` with the gates
+FRONTMATTER = (*TOP_LEVEL, *EXECUTION[1:], *OUR_FIELDS)
 
 
 def _no_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("has a NUL character, which no path, argument or variable can hold; remove it")
     return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty; write what a user without the plugin would ask, or remove it")
+    return text.strip()
 
 
 def _built_in(tool: str) -> str:
@@ -54,6 +61,7 @@ class CaseFields(Strict):
     runs: int = Field(default=0, ge=1, le=50)
 
     prompt: str = ""
+    baseline_prompt: Annotated[str, AfterValidator(_not_blank)] = ""
     model: Text = ""
     max_turns: int = Field(default=0, ge=1, le=200)
     timeout_seconds: int = Field(default=0, ge=1, le=3600)
