@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_plugin_eval.agent import toolchains
 from pytest_plugin_eval.agent.warden import remove_tree
 
 # Git runs outside the sandbox too, and must not run what an agent wrote into a repository.
@@ -20,6 +21,7 @@ _GIT_CONFIG = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+HOOKS_PATH_INDEX = list(_GIT_CONFIG).index("core.hooksPath")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,19 @@ class RunFolder:
     def tmp(self) -> Path:
         return self.root / "tmp"
 
+    @property
+    def shell(self) -> Path:
+        """What we prepare for Bash, which can read it but not change it."""
+        return self.root / "shell"
+
+    @property
+    def config_for_bash(self) -> list[Path]:
+        """The shell's PATH and variables, plugins' data, and outputs too long to show."""
+        return [self.config / name for name in ("shell-snapshots", "session-env", "plugins/data", "projects")]
+
     def reset(self) -> None:
         remove_tree(self.root)
+        toolchains.write_default_versions(self.root.parent)
         git = self.home / ".git"  # an empty repository, so that git never finds one further up
         for folder in (self.config, self.tmp, self.workspace, git / "objects", git / "refs" / "heads"):
             folder.mkdir(parents=True)
@@ -57,14 +70,19 @@ class RunFolder:
 
     def basic_env(self) -> dict[str, str]:
         return {
+            **toolchains.variables(),
             **dict.fromkeys(("HOME", "USERPROFILE"), str(self.home)),
             **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.tmp)),
             "GIT_CONFIG_NOSYSTEM": "1",
         }
 
     def git_env(self) -> dict[str, str]:
-        env = {**self.basic_env(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(_GIT_CONFIG))}
-        for index, (key, value) in enumerate(_GIT_CONFIG.items()):
+        config = dict(_GIT_CONFIG)
+        # These exist only in a run that has a sandbox; see placeholders.py.
+        for name, place in (("workspace", self.workspace), ("home", self.home)):
+            config[f"includeIf.gitdir:{place}/.git.path"] = str(self.shell / f"{name}.gitconfig")
+        env = {**self.basic_env(), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(config))}
+        for index, (key, value) in enumerate(config.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env
 

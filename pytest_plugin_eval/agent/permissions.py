@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent import environment, tools
+from pytest_plugin_eval.agent import environment, toolchains, tools
 from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.grants import Rule
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.plugin_files import main_checkout, repository_root
+from pytest_plugin_eval.agent.links import real
+from pytest_plugin_eval.agent.openings import Openings, find_openings
+from pytest_plugin_eval.agent.plugin_files import git_output, main_checkout, repository_root
 from pytest_plugin_eval.agent.user_config import config_dir
 
 # With these a folder is a git repository, whose configuration can name commands to run.
@@ -60,23 +63,21 @@ def deny_rules(job: Job, folder: RunFolder, gained_tools: Iterable[str]) -> list
     return [*map(str, rules), *sorted(denied)]
 
 
-def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dict[str, Any]:
+def openings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> Openings:
+    return find_openings(
+        job, env.get("PATH", os.defpath), covered=_covered(job, folder), secret=_secret(job, folder, env)
+    )
+
+
+def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str], opened: Openings) -> dict[str, Any]:
     plugins = _with_real_paths(plugin.path for plugin in job.plugins)
-    home = Path.home().resolve()
-    private = [
-        *(path for path in (home, home.parent) if path != path.parent),
-        config_dir(),
-        *map(Path, _SHARED_FOLDERS),
-        folder.root.parent.parent,  # other workers' runs
-        folder.config,
-        *_hidden(job),
-        *(plugin.path for plugin in job.case.plugins if plugin not in job.plugins),
-        *_checkouts(job),
-        *(
-            Path(value)
-            for name, value in env.items()
-            if environment.is_access(name) and _is_private_file(name, value)
-        ),
+    private = [*_covered(job, folder), *_secret(job, folder, env), *opened.closed]
+    readable = [
+        *(folder.home, folder.tmp, folder.shell, *folder.config_for_bash),
+        *folder.root.parent.glob(toolchains.VERSIONS_FILE),
+        *plugins,
+        *_with_real_paths(job.case.add_dirs),
+        *opened.paths,
     ]
     domains = [
         rule.scope.removeprefix("domain:")
@@ -98,24 +99,66 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> dic
                 [folder.config, *plugins, *(folder.home / p for p in _READ_BY_PROGRAMS_OUTSIDE)]
             ),
             "denyRead": _absolute(path for path in _with_real_paths(private) if path.exists()),
-            "allowRead": _absolute([folder.home, folder.tmp, *plugins, *_with_real_paths(job.case.add_dirs)]),
+            "allowRead": _absolute(readable),
         },
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in sorted(secrets)]},
     }
 
 
-def _checkouts(job: Job) -> Iterator[Path]:
-    """Their history holds the suite; beside it are other suites, and results of `--eval-all`."""
+def _covered(job: Job, folder: RunFolder) -> list[Path]:
+    """Hidden from Bash, except for what the programs on PATH need."""
+    home = Path.home().resolve()
+    loaded = [plugin.path.resolve() for plugin in job.plugins]
+    shell = Path("/bin/sh").resolve()
+    return [
+        *(path for path in (home, home.parent) if path != path.parent),
+        *map(Path, _SHARED_FOLDERS),
+        folder.root.parent.parent,  # other workers' runs
+        *(plugin.path for plugin in job.case.plugins if plugin not in job.plugins),
+        *(path for path in _checkouts(job) if path not in loaded and not shell.is_relative_to(path)),
+    ]
+
+
+def _secret(job: Job, folder: RunFolder, env: Mapping[str, str]) -> list[Path]:
+    """Hidden from Bash, whatever needs them."""
     suite = job.case.suite
-    for path in (suite.root, *(plugin.path for plugin in job.case.plugins)):
+    return [
+        config_dir(),
+        folder.config,
+        *_hidden(job),
+        *(path / ".git" for path in _checkouts(job)),
+        *([suite.scope / suite.eval_dir.name / "results"] if suite.scope else []),
+        *(
+            Path(value)
+            for name, value in env.items()
+            if environment.is_access(name) and _is_private_file(name, value)
+        ),
+    ]
+
+
+def _checkouts(job: Job) -> list[Path]:
+    """Their history holds the suite; beside it are other suites, and results of `--eval-all`."""
+    found = []
+    for path in (job.case.suite.root, *(plugin.path for plugin in (*job.case.plugins, *job.plugins))):
         repository = repository_root(path.resolve()) or path.resolve()
-        for folder in filter(None, (repository, main_checkout(repository))):
-            holds_the_system = Path("/bin/sh").resolve().is_relative_to(folder)
-            if not holds_the_system and folder not in (plugin.path.resolve() for plugin in job.plugins):
-                yield folder
-            yield folder / ".git"
-    if suite.scope:
-        yield suite.scope / suite.eval_dir.name / "results"
+        found += [repository, *_other_checkouts(repository)]
+    return list(dict.fromkeys(found))
+
+
+@functools.cache
+def _other_checkouts(repository: Path) -> list[Path]:
+    """Its worktrees, the repository that has it as a submodule, and remotes on this machine."""
+    if not (repository / ".git").exists():
+        return []
+    worktrees = git_output(repository, "worktree", "list", "--porcelain") or ""
+    remotes = git_output(repository, "config", "--get-regexp", r"^remote\..*\.url$") or ""
+    names = [
+        *re.findall(r"^worktree (.+)", worktrees, re.MULTILINE),
+        *re.findall(r"^\S+ (?:file://)?([/.].*)", remotes, re.MULTILINE),
+        git_output(repository, "rev-parse", "--show-superproject-working-tree"),
+        main_checkout(repository),
+    ]
+    return [real(repository / name) for name in names if name]
 
 
 def _is_private_file(name: str, value: str) -> bool:
@@ -131,15 +174,18 @@ def _plugin_entries(job: Job) -> Iterator[Path]:
 def _hidden(job: Job) -> list[Path]:
     kept = _with_real_paths([*job.case.add_dirs, *(plugin.path for plugin in job.plugins)])
     # Claude Code follows links in rules, so a kept folder is spared under each name of a hidden one.
-    names = [(path, Path(os.path.realpath(path))) for path in job.hidden]
+    names = [(path, real(path)) for path in job.hidden]
     kept += [
-        real / each.relative_to(path) for path, real in names for each in kept if each.is_relative_to(path)
+        target / each.relative_to(path)
+        for path, target in names
+        for each in kept
+        if each.is_relative_to(path)
     ]
     denied = (
         form
-        for path, real in names
-        for part in _all_but(real, kept)
-        for form in (path / part.relative_to(real), part)
+        for path, target in names
+        for part in _all_but(target, kept)
+        for form in (path / part.relative_to(target), part)
     )
     return list(dict.fromkeys(denied))
 
@@ -154,7 +200,7 @@ def _all_but(path: Path, kept: list[Path]) -> Iterator[Path]:
 
 
 def _with_real_paths(paths: Iterable[Path]) -> list[Path]:
-    return list(dict.fromkeys(form for path in paths for form in (path, Path(os.path.realpath(path)))))
+    return list(dict.fromkeys(form for path in paths for form in (path, real(path))))
 
 
 def _anchored(scope: str, folder: RunFolder) -> str:

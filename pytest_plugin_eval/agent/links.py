@@ -1,0 +1,57 @@
+"""Symbolic links: those that a path goes through, and those that lead out of a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_MAX_LINKS = 40  # where Linux gives up too
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve` in older Pythons, this does not raise on a loop."""
+    return Path(os.path.realpath(path))
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    text = f"{path}/"
+    return any(text.startswith(f"{str(folder).rstrip('/')}/") for folder in folders)
+
+
+def links_on_the_way(path: Path) -> list[Path]:
+    """Each link that the system follows to reach an absolute path, at the place where it really is."""
+    links: list[Path] = []
+    reached = "/"
+    ahead = str(path).split("/")
+    while ahead and len(links) < _MAX_LINKS:
+        step = os.path.normpath(os.path.join(reached, ahead.pop(0)))
+        if not os.path.islink(step):
+            reached = step
+            continue
+        links.append(Path(step))
+        target = os.readlink(step)
+        if target.startswith("/"):
+            reached = "/"
+        ahead = [*target.split("/"), *ahead]
+    return links
+
+
+def links_out_of(folder: Path) -> list[Path]:
+    """The links below a folder whose targets are outside it."""
+    inside = [real(folder)]
+    return sorted(link for link in _links_below(folder) if not is_within(real(link), inside))
+
+
+def _links_below(folder: Path) -> Iterator[Path]:
+    """Installed packages are not entered: they are large, and link only among themselves."""
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            if os.path.islink(os.path.join(parent, name)):
+                yield Path(parent, name)
+        if os.path.basename(parent) == "node_modules":
+            folders[:] = [name for name in folders if name.startswith("@")]
+        elif "node_modules/@" in parent or "pyvenv.cfg" in files:
+            folders.clear()
+        elif ".git" in folders:
+            folders.remove(".git")
