@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_plugin_eval.agent import environment, permissions, workspace
+from pytest_plugin_eval.agent import environment, permissions, placeholders, shell, workspace
 from pytest_plugin_eval.agent.binary import Claude
 from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
@@ -109,8 +109,7 @@ class Runner:
             mocks = self._serve_mocks(job, job.script.answer_mock if job.script else ask_mock, stack)
             if mocks:
                 env = environment.bypassing_proxy_on_loopback(env)
-            if job.grants.needs_sandbox:
-                settings["sandbox"] = permissions.sandbox_settings(job, self.folder, env)
+            env = shell.set_up(job, self.folder, self.claude.path, env, settings)
             self._configure("settings.json", settings)
             end = self.supervisor.run(
                 self._command(job, mocks is not None),
@@ -125,6 +124,8 @@ class Runner:
         after = prepared.files
         try:
             after = self.recorder.record(self.folder.workspace, again=True)
+            if job.grants.needs_sandbox:
+                after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
             if mocks and mocks.failure:
                 raise mocks.failure
             ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else watch.conclude(end)
