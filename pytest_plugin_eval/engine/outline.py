@@ -14,6 +14,7 @@ from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
+from pytest_plugin_eval.results.gaps import NOT_SELECTED
 from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.suite.case import Suite
@@ -125,9 +126,7 @@ def _definition(spec: GraderSpec) -> GraderDefinition:
 def _placeholder(slot: Slot, asked_for: Sequence[Slot]) -> RunResult:
     if slot in asked_for:
         return RunResult(number=slot.number, ending=Ending.INTERRUPTED, error=NOT_STARTED)
-    return RunResult(
-        number=slot.number, ending=Ending.SKIPPED, error="no verdict, since these runs were not selected"
-    )
+    return RunResult(number=slot.number, ending=Ending.SKIPPED, error=NOT_SELECTED)
 
 
 def redacted(outline: Outline) -> Outline:

@@ -143,6 +143,11 @@ _ERRORS: dict[Ending, Literal["broken", "skipped"]] = {
 }
 
 
+def gravity(failure: NotMeasuredError) -> tuple[bool, bool, bool]:
+    """Sorts the reasons why there is no verdict, so that a skip hides no other."""
+    return failure.stops_suite, failure.ending is Ending.BROKEN, failure.ending is not Ending.SKIPPED
+
+
 def passes_on_nothing(grader: Grader, like: Run | None = None) -> bool | None:
     """Whether it passes a run in which nothing happened. None if only the judge could say."""
     if grader.judged:

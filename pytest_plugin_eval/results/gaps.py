@@ -1,0 +1,42 @@
+"""What can still be said of a case when a grader broke or skipped in some of its runs."""
+
+from __future__ import annotations
+
+from pytest_plugin_eval.agent.ending import Ending
+from pytest_plugin_eval.results.document import CaseResult, GraderResult
+
+NOT_SELECTED = "no verdict, since these runs were not selected"
+
+
+def has_broken_run(case: CaseResult) -> bool:
+    return any(run.ending is Ending.BROKEN for runs in case.arms.values() for run in runs)
+
+
+def can_have_score(case: CaseResult) -> bool:
+    """Graders tend to break or skip on the wrong answers, so the mean of the rest would be too high."""
+    if has_broken_run(case):
+        return False
+    return not any(run.ending is Ending.SKIPPED and run.graders for run in case.arms.get("with", ()))
+
+
+def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
+    """The with-arm as if the graders that skipped were not there. None if that leaves no verdict."""
+    if any(run.error == NOT_SELECTED for runs in case.arms.values() for run in runs):
+        return None
+    runs = []
+    for run in case.arms["with"]:
+        if run.score is not None:
+            runs.append(run)
+        elif any(not grader.error for grader in run.graders):
+            # Gates work from the graders. Any score will do to mark the run as measured.
+            runs.append(run.model_copy(update={"graders": _excusing_skips(run.graders), "score": 0.0}))
+    if not runs:
+        return None
+    return case.model_copy(update={"arms": {"with": runs}})
+
+
+def _excusing_skips(graders: list[GraderResult]) -> list[GraderResult]:
+    """A grader that skipped fails no gate, and has no weight if another grader can carry the score."""
+    others_are_scored = any(grader.scored and not grader.error for grader in graders)
+    excused = {"passed": True, "scored": not others_are_scored}
+    return [grader.model_copy(update=excused) if grader.error else grader for grader in graders]
