@@ -177,9 +177,13 @@ class Running:
         if run := pyfuncitem.stash.get(_run, None):
             graders = graders_for(pyfuncitem, run.plan.case, run.plan.graders)
             with self.signals_deferred():
-                self.evaluator.evaluate(
-                    run.plan, run.slot, graders, extensions_for(pyfuncitem, run.plan.case)
-                )
+                extensions = extensions_for(pyfuncitem, run.plan.case)
+                try:
+                    obtained, graded = self.evaluator.evaluate(run.plan, run.slot, graders, extensions)
+                except NotMeasuredError as failure:
+                    self.evaluator.give_up(run.slot, failure)
+                else:
+                    self.evaluator.finish(run.plan, run.slot, obtained, graded)
             return True
         if verdict := pyfuncitem.stash.get(_verdict, None):
             if verdict.case.status == "failed":
