@@ -20,7 +20,7 @@ from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.votes import Votes
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.grade import Graded, Grader, grade
+from pytest_plugin_eval.grading.grade import Graded, Grader, grade, gravity
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, text_block
 from pytest_plugin_eval.results.document import Abort, RunResult
 from pytest_plugin_eval.results.evidence import Packer, unpack_as_it_was
@@ -58,13 +58,14 @@ class Evaluator:
         self._packer = Packer()
         self.holds_unstored_run = False
 
-    def evaluate(self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions) -> None:
-        """Make or find the run of a slot that this worker has claimed, grade it and tell the ledger."""
-        try:
-            obtained = self.obtain(plan, slot, extensions)
-        except NotMeasuredError as failure:
-            self.give_up(slot, failure)
-            return
+    def evaluate(
+        self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions
+    ) -> tuple[Obtained, list[Graded]]:
+        """Make or find the run of a slot that this worker has claimed, and grade it.
+
+        The caller then calls `finish`, or `give_up` if this raised `NotMeasuredError`.
+        """
+        obtained = self.obtain(plan, slot, extensions)
         graded: list[Graded] = []
         if obtained.attempt.failure is None and not obtained.attempt.run.aborted:
             script, votes = plan.scripts.get(slot.arm), self.votes(plan, slot, obtained)
@@ -74,7 +75,7 @@ class Evaluator:
                 return script.vote(request) if script else extensions.judge(request) or votes.ask(request)
 
             graded = grade(obtained.attempt.run, graders, lambda name: Panel(grader=name, ask=ask))
-        self.finish(plan, slot, obtained, graded)
+        return obtained, graded
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
         failure = _redacted(failure)
@@ -104,7 +105,14 @@ class Evaluator:
         budget.grant_run(False)
         return budget.ask(slot, request.system, request.content, _JUDGE_DEADLINE_SECONDS[1], True).text
 
-    def finish(self, plan: Plan, slot: Slot, obtained: Obtained, graded: Sequence[Graded]) -> None:
+    def finish(
+        self,
+        plan: Plan,
+        slot: Slot,
+        obtained: Obtained,
+        graded: Sequence[Graded],
+        output: dict[str, str] | None = None,
+    ) -> None:
         attempt, earlier = obtained.attempt, obtained.verdicts
         run, results = attempt.run, [each.result for each in graded]
         failures = [failure for failure in (attempt.failure, *(each.failure for each in graded)) if failure]
@@ -121,9 +129,7 @@ class Evaluator:
                 )
             except NotMeasuredError as error:
                 failures.append(error)
-        failure = max(
-            failures, key=lambda each: (each.stops_suite, each.ending is Ending.BROKEN), default=None
-        )
+        failure = max(failures, key=gravity, default=None)
         score = None if failure else run_score(results)
         summary = RunResult(
             score=None if score is None else float(score),
@@ -132,7 +138,9 @@ class Evaluator:
             duration_seconds=round(run.duration_seconds, 2),
             started_at=run.started_at,
             error=failure.message if failure else run.error,
-            skipped_paid_graders=any(result.error == "skipped" for result in results),
+            skipped_paid_graders=any(
+                each.failure and each.failure.ending is Ending.COST_CEILING for each in graded
+            ),
             aborted=Abort(**run.aborted) if run.aborted else None,
             mocks=run.mocks,
             graders=results,
@@ -144,6 +152,7 @@ class Evaluator:
             redacted=obtained.redacted or None,
             skills=run.skills,
             warnings=list(run.warnings) or None,
+            output=output or None,
         )
         safe = RunResult.model_validate(Redactor().quoting(summary.model_dump()))
         self._ledger.finish(slot, safe, failure and _redacted(failure), attempt.unreachable)

@@ -44,7 +44,7 @@ def tally(result: Result) -> str:
 
 def caveats(result: Result) -> list[Note]:
     """What limits the trust that the figures deserve."""
-    notes = []
+    notes = [Note("Failed outside the cases", failure, "bad") for failure in result.other_failures or ()]
     if result.partial:
         cause = _PARTIAL_CAUSES.get(result.partial_reason or "", "runs are missing")
         notes.append(Note(f"Partial, because {cause}", result.partial_detail or "", "warn"))

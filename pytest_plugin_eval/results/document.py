@@ -92,6 +92,7 @@ class RunResult(Part):
     redacted: bool | None = None
     skills: list[str] = Field(default_factory=list)  # chosen with the Skill tool, in order
     warnings: list[str] | None = None
+    output: dict[str, str] | None = None  # what graders and fixtures printed, by pytest's section title
 
 
 class GraderDefinition(Part):
@@ -150,6 +151,7 @@ class CaseResult(Part):
     plugins: list[str] = Field(default_factory=list)
     threshold: float = 1
     content_hash: str | None = None  # of the prompt, limits, context and graders
+    python_hash: str | None = None  # the same, with the helpers and data that Python graders reach
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
     no_delta_because: str | None = None
@@ -218,6 +220,7 @@ class Result(Part):
     aggregates: SuiteAggregates = Field(default_factory=SuiteAggregates)
 
     status: SuiteStatus | None = None
+    other_failures: list[str] | None = None  # what failed the session besides its cases
     partial_detail: str | None = None
     scripted: bool = False
     regraded: bool | None = None

@@ -14,6 +14,7 @@ from pytest_plugin_eval.results.document import (
     RunResult,
     SuiteAggregates,
 )
+from pytest_plugin_eval.results.gaps import can_have_score, verdicts_despite_skips
 from pytest_plugin_eval.results.statistics import delta_interval, effect
 
 
@@ -44,8 +45,11 @@ def conclude(case: CaseResult, bar: Bar) -> None:
     case.aggregates = _case_aggregates(case)
     runs = [(arm, run) for arm, runs in case.arms.items() for run in runs]
     unmeasured = [(arm, run) for arm, run in runs if run.score is None]
-    if any(run.ending is Ending.SKIPPED for _, run in unmeasured):
+    if unmeasured and all(run.ending is Ending.SKIPPED for _, run in unmeasured):
         case.status, case.reasons = "skipped", _causes(unmeasured)
+        known = verdicts_despite_skips(case)
+        if known and (missed := _missed_gates(known, bar)):
+            case.status, case.reasons = "failed", [*missed, *case.reasons]
     elif unmeasured:
         never_began = all(run.ending is Ending.INTERRUPTED and not run.started_at for _, run in runs)
         case.status, case.reasons = "not_run" if never_began else "error", _causes(unmeasured)
@@ -55,7 +59,7 @@ def conclude(case: CaseResult, bar: Bar) -> None:
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
-    scores = [_mean(scores) for case in cases if (scores := _scores(case, "with"))]
+    scores = [_mean(scores) for case in filter(can_have_score, cases) if (scores := _scores(case, "with"))]
     rates = [case.aggregates.pass_rate for case in cases if case.aggregates.pass_rate is not None]
     total = SuiteAggregates(
         cases_total=len(cases),
@@ -72,6 +76,8 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
 
 def _case_aggregates(case: CaseResult) -> CaseAggregates:
     total = CaseAggregates(fired_rate=case.aggregates.fired_rate)
+    if not can_have_score(case):
+        return total
     if scores := _scores(case, "with"):
         total.score, total.pass_rate = float(_mean(scores)), _pass_rate(scores)
     if scores := _scores(case, "without"):
