@@ -10,6 +10,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
+from pytest_plugin_eval.adapter.consent import untrusted_plugins
 from pytest_plugin_eval.adapter.machine import Machine
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
@@ -23,7 +24,8 @@ from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, 
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
 from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.case import Plugin, Suite
+from pytest_plugin_eval.suite.under_test import missing_parts, weigh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +36,22 @@ class Selected:
     plan: Plan | None = None  # None when it did not load
     slots: tuple[Slot, ...] = ()
     problems: tuple[Problem, ...] = ()
+    first_to_use: tuple[Plugin, ...] = ()  # a plugin's warnings are given once, with its first case
 
     def all_problems(self, machine: Machine) -> list[Problem]:
         """With those of its plugins, which take a call to Claude Code."""
-        plugins = self.plan.case.plugins if self.plan else ()
-        return [
-            *self.problems,
-            *(problem for plugin in plugins for problem in machine.validation(plugin.path).result()),
-        ]
+        problems = list(self.problems)
+        if self.plan is None:
+            return problems
+        for plugin in self.plan.case.plugins:
+            for problem in weigh(self.plan.case, plugin, machine.validation(plugin).result()):
+                if problem.severity == "error" or plugin in self.first_to_use:
+                    problems.append(problem)
+        return problems
 
     def outline(self, machine: Machine) -> Outline:
-        problems = self.all_problems(machine)
+        untrusted = untrusted_plugins(self.item.config, machine.settings, self.plan.case) if self.plan else []
+        problems = untrusted or self.all_problems(machine)
         if self.plan and not has_error(problems):
             outline = outline_plan(self.plan, self.slots)
             outline.result.advisories = [str(problem) for problem in problems] or None
@@ -56,6 +63,7 @@ class Selected:
 
 def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
     selected = []
+    used: set[Plugin] = set()
     by_id: dict[str, pytest.Item] = {}
     namesakes: dict[tuple[Suite, str], pytest.Item] = {}
     for item in items:
@@ -91,10 +99,27 @@ def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list
                 f"{shown_path(first.path)} is named {name} too; rename one to tell them apart in reports"
             )
             warnings += (Problem(path=item.path, message=message, severity="warning"),)
+        new = tuple(plugin for plugin in case.plugins if plugin not in used)
+        used.update(new)
         selected.append(
-            Selected(item=item, name=name, suite=suite, plan=plan, slots=slots, problems=warnings)
+            Selected(
+                item=item, name=name, suite=suite, plan=plan, slots=slots, problems=warnings, first_to_use=new
+            )
         )
     return selected
+
+
+def check_plugins(config: pytest.Config, machine: Machine, plan: Plan, *, is_paid: bool) -> None:
+    """For a run that a test starts itself: raises `LoadError` if it would lack what it tests."""
+    case = plan.case
+    problems = untrusted_plugins(config, machine.settings, case) if is_paid else []
+    for plugin in case.plugins:
+        problems += weigh(case, plugin, machine.validation(plugin).result())
+    has_bash = "Bash" in plan.grants.available
+    for field, message in missing_parts(case, has_bash=has_bash, real_servers=machine.settings.real_servers):
+        problems.append(case.problem_at(field, message))
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise LoadError(*errors)
 
 
 def describe_plugins(selected: Sequence[Selected], machine: Machine) -> list[PluginInfo]:
@@ -108,7 +133,7 @@ def describe_plugins(selected: Sequence[Selected], machine: Machine) -> list[Plu
             name=plugin.name,
             version=plugin.version,
             path=str(plugin.path),
-            problem=_plugin_problem(machine.validation(plugin.path).result()),
+            problem=_plugin_problem(machine.validation(plugin).result()),
             commit=git_output(plugin.path, "rev-parse", "--verify", "--quiet", "HEAD"),
             content_hash=machine.planner.survey(plugin.path, (suite.eval_dir, *machine.outputs)).content_hash,
         )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from pytest_plugin_eval.adapter.consent import is_agreed
 from pytest_plugin_eval.adapter.machine import Machine
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, mentions_evals
 from pytest_plugin_eval.agent import environment, trust
@@ -16,7 +16,7 @@ from pytest_plugin_eval.agent.confined import check_sandbox
 from pytest_plugin_eval.agent.earlier_version import check_against
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.engine.budget import Budget
-from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.errors import LoadError, shown_path
 from pytest_plugin_eval.grading.transport import DEFAULT_MODEL
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.store import check_writable
@@ -48,7 +48,7 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
         claude = machine.claude
         plugins = [suite.plugin for suite in scope.suites if suite.plugin]
         if mode == "no" and len(plugins) == 1:
-            machine.validation(plugins[0].path)  # while pytest collects
+            machine.validation(plugins[0])  # while pytest collects
         if settings.against and len(plugins) == 1:
             check_against(plugins[0], settings.against)
         for path in (settings.json, settings.report, settings.summary):
@@ -66,6 +66,12 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
         credentials = machine.credentials.label if machine.credentials else "no credentials"
         access = f"{credentials}; model: {model}; judge: {settings.judge_model or DEFAULT_MODEL}"
     lines = [f"plugin-eval: Claude Code {claude.version} at {claude.path}", f"plugin-eval: {access}"]
+    for suite in scope.suites:
+        if suite.plugin is None:
+            lines.append(
+                f"plugin-eval: no plugin or skill encloses {shown_path(suite.eval_dir)}, so nothing is "
+                "loaded unless a case names one; a project's CLAUDE.md and .claude/ are not loaded"
+            )
     if mode in _ONE_WORKER_A_CASE:
         lines.append(
             f"plugin-eval: warning: --dist {mode} keeps a case's runs on one worker; --dist load is faster"
@@ -78,7 +84,7 @@ def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:
     for folder in () if settings.trust_plugin else _folders_with_code(scope):
         # Installing a plugin was the decision to trust it.
         is_installed = named and named.id and folder.is_relative_to(named.path)
-        if not (is_installed or trust.is_trusted(folder) or _ask(config, folder)):
+        if not (is_installed or is_agreed(config, folder)):
             return folder
     return None
 
@@ -105,14 +111,4 @@ def _plugins_in(file: Path, suite: Suite) -> Iterator[Path]:
     with contextlib.suppress(LoadError):  # what does not load does not run
         for entry in entries_in(file, suite):
             with contextlib.suppress(LoadError):
-                yield from (plugin.path for plugin in entry.load().plugins)
-
-
-def _ask(config: pytest.Config, folder: Path) -> bool:
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    with contextlib.ExitStack() as stack:
-        if capture:
-            capture.suspend_global_capture(in_=True)
-            stack.callback(capture.suspend_global_capture)
-            stack.callback(capture.resume_global_capture)
-        return sys.stdin.isatty() and sys.stdout.isatty() and trust.ask_for_trust(folder)
+                yield from (plugin.path for plugin in entry.load().plugins if not plugin.id)

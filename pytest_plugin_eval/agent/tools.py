@@ -7,6 +7,8 @@ WRITE_TOOLS = ("Write", "Edit", "NotebookEdit")
 SHELL_TOOLS = ("Bash", "PowerShell")
 TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 NEVER_GRANTED = ("Monitor", "EnterWorktree", "ExitWorktree")  # as in `claude plugin eval`
+# Claude Code offers these only where a person can answer them.
+NEED_A_USER = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 
 # A case gets these by listing them in `allowed_tools`.
 READ_ONLY_TOOLS = frozenset(

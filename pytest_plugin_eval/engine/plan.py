@@ -10,10 +10,11 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.earlier_version import check_against, earlier_version
 from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.agent.fingerprint import hash_of
 from pytest_plugin_eval.agent.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import survey
-from pytest_plugin_eval.agent.secrets import remember_secrets_in
+from pytest_plugin_eval.agent.secrets import remember_secret, remember_secrets_in
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
@@ -24,9 +25,10 @@ from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.suite.case import Case, Plugin, with_dependencies
 from pytest_plugin_eval.suite.graders import BaselineGrader, RouteGrader
 from pytest_plugin_eval.suite.lint import lint
+from pytest_plugin_eval.suite.plugin_options import secrets_in
 from pytest_plugin_eval.suite.plugins import skill_names
 
 
@@ -71,6 +73,8 @@ class Planner:
 
     def ungraded(self, id: str, case: Case) -> Plan:
         remember_secrets_in(case.env)
+        for name, value in secrets_in(case.plugin_options, case.plugins_with_dependencies):
+            remember_secret(name, value)
         mocks = load_mocks(case, self.settings)
         denied = [*self._denied, *case.disallowed_tools]
         grants = resolve_grants(case.allowed_tools, self._granted, denied, mocks.tool_names)
@@ -105,6 +109,7 @@ class Planner:
                 private.append(plugins[0].path / case.suite.eval_dir.relative_to(case.plugins[0].path))
         elif "against" in plan.arms and not self._check_against(plugins[0], self.settings.against or ""):
             private.append(Path(self.settings.against or "").expanduser().resolve())  # it has a suite too
+        plugins = with_dependencies(plugins)
         surveys = [self.survey(plugin.path, tuple(private)) for plugin in plugins]
         if case.folder.is_relative_to(case.suite.eval_dir) and not case.folder.resolve().is_relative_to(
             case.suite.eval_dir.resolve()
@@ -116,7 +121,7 @@ class Planner:
             arm=arm,
             plugins=plugins,
             own_skills=tuple(plan.own_skills),
-            plugin_hashes=tuple(files.content_hash for files in surveys),
+            plugin_hashes=tuple(map(_plugin_hash, plugins, (files.content_hash for files in surveys))),
             hidden=tuple(dict.fromkeys([*private, *(path for files in surveys for path in files.hidden)])),
             mocks=plan.mocks.for_arm(bool(plugins)),
             real_servers=self.settings.real_servers and bool(plugins),
@@ -181,6 +186,11 @@ class Planner:
         if not has_error(problems):
             problems += [Problem(path=case.file, message=text, severity="warning") for text in _doubts(plan)]
         return problems
+
+
+def _plugin_hash(plugin: Plugin, content_hash: str) -> str:
+    """A marketplace entry is a part of its plugin, though it may lie outside the folder."""
+    return hash_of([content_hash, plugin.entry.definition]) if plugin.entry else content_hash
 
 
 def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:

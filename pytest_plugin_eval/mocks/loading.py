@@ -29,7 +29,7 @@ def load_mocks(case: Case, settings: Settings) -> MockSet:
     """Raises `LoadError` with every problem, warnings too, if any is an error."""
     declared = [
         Declared(plugin=plugin.name, server=server)
-        for plugin in case.plugins
+        for plugin in case.plugins_with_dependencies
         for server in mcp_server_names(plugin)
     ]
     problems: list[Problem] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
 from pytest_plugin_eval.suite import context, layout
 from pytest_plugin_eval.suite.case import Case, Gates, Source, Suite
+from pytest_plugin_eval.suite.components import text_of
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.fields import (
     CONTEXT,
@@ -27,8 +29,10 @@ from pytest_plugin_eval.suite.validation import unknown, validate
 
 PROMPT_PLACEHOLDER = "TODO: describe what the agent should do"
 
+_CASE_KEY = re.compile(r"^(schema_version|graders|execution|pytest):", re.MULTILINE)
 _BLOCKS = {"execution": EXECUTION, "context": CONTEXT, "pytest": (*GATES, *OUR_FIELDS)}
 _YAML_KEYS = (*TOP_LEVEL, *_BLOCKS, "graders")
+_NOTES = ("schema_version", "name", "description", "expected_outcome", "tags")  # no score depends on these
 
 
 def load_case(
@@ -105,9 +109,13 @@ def _take_yaml(draft: Draft, settings: Document) -> None:
 
 
 def _without_effect(settings: Document, known: Sequence[str], *keys: str) -> Problem:
+    """An error if it was meant as a setting: the case would be scored without what its author asked for."""
     home = _home_of(keys[-1])
-    advice = f"; move it {home}" if home else did_you_mean(keys[-1], known) or "; remove it"
-    return settings.problem(f"{'.'.join(keys)!r} has no effect{advice}", *keys, severity="warning")
+    advice = f"; move it {home}" if home else did_you_mean(keys[-1], known)
+    message = f"{'.'.join(keys)!r} has no effect{advice or '; remove it'}"
+    meant = keys[-1] if home else next((key for key in known if repr(key) in advice), None)
+    is_harmless = meant is None or meant in _NOTES
+    return settings.problem(message, *keys, severity="warning" if is_harmless else "error")
 
 
 def _home_of(key: str) -> str | None:
@@ -151,12 +159,16 @@ def _report_no_graders(draft: Draft) -> None:
 
 
 def _check_for_ignored_files(draft: Draft) -> None:
-    """A `case.yml` beside `prompt.md` may be a fixture, so this is only a warning."""
+    """A `case.yml` beside `prompt.md` may be a fixture, so this is an error only if it has a case's keys."""
     names = layout.names_in(draft.file.parent)
     for name in names:
         if (wanted := layout.meant_for(name)) and not layout.find(wanted, names):
             message = f"is not read; rename it to {wanted} if it is a part of the case"
-            draft.problems.append(Problem(path=draft.file.parent / name, message=message, severity="warning"))
+            file = draft.file.parent / name
+            is_a_case = wanted == layout.CASE_FILE and _CASE_KEY.search(text_of(file))
+            draft.problems.append(
+                Problem(path=file, message=message, severity="error" if is_a_case else "warning")
+            )
 
 
 def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
@@ -170,6 +182,7 @@ def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
         if getattr(fields, field):
             draft.report(f"{field!r} has no effect under pytest; remove it", field, severity="warning")
 
+    plugins = context.plugins_of(draft, suite, fields.plugins)
     case = Case(
         name=name,
         suite=suite,
@@ -180,7 +193,8 @@ def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
         baseline_prompt=fields.baseline_prompt or None,
         gates=Gates(threshold=fields.threshold, min_delta=fields.min_delta, required=tuple(fields.required)),
         tags=tuple(fields.tags),
-        plugins=context.plugins_of(draft, suite, fields.plugins),
+        plugins=plugins,
+        plugin_options=context.plugin_options(draft, fields.plugin_options, plugins),
         runs=fields.runs or Case.runs,
         model=fields.model or None,
         max_turns=fields.max_turns or Case.max_turns,
@@ -190,7 +204,7 @@ def _assemble(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
         append_system_prompt=fields.append_system_prompt or None,
         env=fields.env,
         scaffold_script=context.named_file(draft, "scaffold_script", fields.scaffold_script),
-        history_file=context.history_file(draft, fields.history_file),
+        history_file=context.history_file(draft, fields.history_file, plugins),
         add_dirs=context.readable_folders(draft, fields.add_dirs),
         mock_dirs=context.mock_folders(draft.file.parent, suite),
         key_places={field: draft.locate("", field) for field in draft.values},

@@ -6,11 +6,14 @@ import contextlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from pytest_plugin_eval.errors import shown_path
-from pytest_plugin_eval.suite.case import Plugin, Suite
+from pytest_plugin_eval.suite.case import Plugin, Suite, with_dependencies
 from pytest_plugin_eval.suite.draft import Draft, path_in
-from pytest_plugin_eval.suite.plugins import read_plugin
+from pytest_plugin_eval.suite.history import outdated_skills
+from pytest_plugin_eval.suite.plugin_options import wrong_values
+from pytest_plugin_eval.suite.plugins import marketplace_plugin, read_plugin
 from pytest_plugin_eval.suite.reading import read_text
 
 TRANSCRIPT_LIMIT_BYTES = 64 * 1024 * 1024
@@ -20,7 +23,8 @@ def plugins_of(draft: Draft, suite: Suite, written: list[str]) -> tuple[Plugin, 
     """Those that the case lists, or else the suite's."""
     plugins = [suite.plugin] if suite.plugin and not written else []
     for index, entry in enumerate(written):
-        folder = Path(os.path.normpath(draft.file.parent / entry))
+        listed = marketplace_plugin(entry, draft.file.parent)
+        folder = listed.path if listed else Path(os.path.normpath(draft.file.parent / entry))
         if not os.path.isdir(folder):
             message = f"plugin {entry!r} is not a folder; give the path from the case's folder, as in ../.."
         elif not any(folder.is_relative_to(limit) for limit in (suite.root, suite.scope) if limit):
@@ -32,6 +36,9 @@ def plugins_of(draft: Draft, suite: Suite, written: list[str]) -> tuple[Plugin, 
             message = (
                 f"plugin {entry!r} is {shown_path(folder)}, which holds the case; name the plugin's root"
             )
+        elif listed:
+            plugins.append(listed)
+            continue
         else:
             # `--eval-plugin` takes the enclosing plugin's place, also where a case spells that out.
             plugins.append(suite.plugin if suite.plugin and folder == suite.root else read_plugin(folder))
@@ -39,7 +46,17 @@ def plugins_of(draft: Draft, suite: Suite, written: list[str]) -> tuple[Plugin, 
         draft.report(message, "plugins", index)
     for plugin in plugins:
         draft.problems += plugin.problems
+        for name, problem in plugin.unmet:
+            if not any(other.is_called(name) for other in plugins):
+                draft.problems.append(problem)
     return tuple(dict.fromkeys(plugins))
+
+
+def plugin_options(draft: Draft, written: dict[str, Any], plugins: tuple[Plugin, ...]) -> dict[str, Any]:
+    if written:
+        for name, message in wrong_values(written, with_dependencies(plugins)):
+            draft.report(message, "plugin_options", name)
+    return written
 
 
 def named_file(draft: Draft, field: str, written: str) -> Path | None:
@@ -50,7 +67,7 @@ def named_file(draft: Draft, field: str, written: str) -> Path | None:
         return None
 
 
-def history_file(draft: Draft, written: str) -> Path | None:
+def history_file(draft: Draft, written: str, plugins: tuple[Plugin, ...] = ()) -> Path | None:
     """Claude Code refuses some transcripts, and silently resumes only a part of others."""
     file = named_file(draft, "history_file", written)
     if file is None:
@@ -67,9 +84,15 @@ def history_file(draft: Draft, written: str) -> Path | None:
             draft.report(f"history_file {written!r} has no turn to resume; {advice}", "history_file")
         elif len(turns) > 1 and not all("uuid" in turn and "parentUuid" in turn for turn in turns[1:]):
             message = f"turns of {written!r} have no uuid or parentUuid, so earlier ones are lost; {advice}"
-            draft.report(message, "history_file", severity="warning")
+            draft.report(message, "history_file")
         elif turns[0]["type"] == "assistant":
             message = f"{written!r} has no opening prompt, as in a run's trace; {advice}"
+            draft.report(message, "history_file", severity="warning")
+        for name, source in outdated_skills(turns, plugins).items():
+            message = (
+                f"{written!r} holds an earlier text of {name}, so the model sees that and not today's "
+                f"{shown_path(source)}; record the history again, or end it before the skill is loaded"
+            )
             draft.report(message, "history_file", severity="warning")
     return file
 

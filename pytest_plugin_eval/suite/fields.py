@@ -20,7 +20,7 @@ EXECUTION = (
 )
 CONTEXT = ("scaffold_script", "history_file", "add_dirs")
 GATES = ("threshold", "min_delta", "required")
-OUR_FIELDS = ("baseline_prompt",)  # in frontmatter, or under `pytest:` with the gates
+OUR_FIELDS = ("baseline_prompt", "plugin_options")  # in frontmatter, or under `pytest:` with the gates
 FRONTMATTER = (*TOP_LEVEL, *EXECUTION[1:], *OUR_FIELDS)
 
 
@@ -58,6 +58,7 @@ class CaseFields(Strict):
     expected_outcome: str = ""
     tags: Words = Field(default=[])
     plugins: Paths = Field(default=[])
+    plugin_options: dict[str, Any] = Field(default={})
     runs: int = Field(default=0, ge=1, le=50)
 
     prompt: str = ""

@@ -123,7 +123,7 @@ class Graders:
                     f"'{inner[-1]}' ends before {comment!r}, which YAML reads as a comment; "
                     "put the whole value in single quotes"
                 )
-                self._draft.problems.append(document.problem(message, *keys, *inner, severity="warning"))
+                self._draft.problems.append(document.problem(message, *keys, *inner))
         if CRITERIA_PLACEHOLDER in getattr(spec, "criteria", ""):
             message = "the criteria still have the template's TODO line; say what passes and what fails"
             raise LoadError(locate(message, "criteria"))

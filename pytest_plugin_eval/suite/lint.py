@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pytest_plugin_eval.agent.grants import split_rules
 from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.errors import Problem, has_error
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite import tool_names
+from pytest_plugin_eval.suite import tool_names, under_test
 from pytest_plugin_eval.suite.case import Case
 from pytest_plugin_eval.suite.graders import GraderSpec, RegexGrader, ToolMatch, ToolUsedGrader
 from pytest_plugin_eval.suite.plugins import mcp_server_names, skill_names
@@ -76,17 +75,22 @@ class _Lint:
                 f"the case needs {case.scaffold_script.name}, which runs as you, outside the sandbox; "
                 "read it, then pass --eval-scaffold"
             )
-            yield self._at("scaffold_script", message)
+            yield case.problem_at("scaffold_script", message)
         if settings.ablation == "with-without" and not case.plugins:
             message = (
                 "--eval-ablation with-without needs a plugin, and none encloses the case; "
                 "set `plugins:` or pass --eval-plugin"
             )
-            yield self._at("plugins", message)
+            yield case.problem_at("plugins", message)
+        has_bash = "Bash" in self._reach.granted_tools
+        for field, text in under_test.missing_parts(
+            case, has_bash=has_bash, real_servers=settings.real_servers
+        ):
+            yield case.problem_at(field, text)
         for entry in (entry for value in case.allowed_tools for entry in split_rules(value)):
             name = entry.partition("(")[0]
             if meant := tool_names.meant_built_in(name):
-                yield self._at("allowed_tools", f"unknown tool {name!r}; did you mean {meant!r}?")
+                yield case.problem_at("allowed_tools", f"unknown tool {name!r}; did you mean {meant!r}?")
 
     def _grader(self, spec: GraderSpec) -> Iterator[Problem]:
         if spec.type == "regex":
@@ -128,20 +132,37 @@ class _Lint:
         if call.input_match and _regex_error(call.input_match, ""):
             yield from self._pattern(spec, pattern_key, call.input_match)
         elif call.input_match and call.tool == "Skill" and not self._matches_a_skill(call.input_match):
-            skills = f"choose from {', '.join(self._skills)}" if self._skills else "it has none"
-            message = f"input_match matches none of the plugin's skills; {skills}"
-            yield self._in(spec, pattern_key, message, "warning")
+            yield self._in(spec, pattern_key, *self._unmatched_skill(call, call.input_match))
         if call.tool == "Skill" and re.match(r"\s*/[\w:-]+(\s|$)", self._case.prompt):
             message = (
                 "a /command prompt starts its skill without a Skill call, so this grader will not see it; "
                 "ask in plain words, or grade the result"
             )
-            yield self._in(spec, tool_key, message, "warning")
+            is_scored = spec.type == "tool_order" or spec.arm == "both" or self._has_only_skill_graders
+            yield self._in(spec, tool_key, message, "error" if is_scored and _wants(call) else "warning")
+
+    @property
+    def _has_only_skill_graders(self) -> bool:
+        case = self._case
+        if case.python_grader_files:
+            return False
+        return all(spec.type == "tool_used" and spec.tool == "Skill" for spec in case.graders)
+
+    def _unmatched_skill(self, call: ToolMatch | ToolUsedGrader, pattern: str) -> tuple[str, Severity]:
+        """It may mean one of Claude Code's own skills, unless it is a slip for one of the plugin's."""
+        if _wants(call) and (message := under_test.skill_that_does_not_load(self._case, pattern)):
+            return message, "error"
+        message = "input_match matches none of the plugin's skills"
+        bare_names = [skill.partition(":")[2] for skill in self._skills]
+        if meant := tool_names.one_slip_away(pattern, [*self._skills, *bare_names]):
+            return f"{message}; did you mean {meant!r}?", "error"
+        skills = f"choose from {', '.join(self._skills)}" if self._skills else "it has none"
+        return f"{message}; {skills}", "warning"
 
     def _name_fault(self, tool: str) -> tuple[str, Severity] | None:
         mocked = self._reach.mcp_tools
         if tool == "Task":
-            return "the model calls this tool 'Agent', so 'Task' matches no call; write Agent", "warning"
+            return "the model calls this tool 'Agent', so 'Task' matches no call; write Agent", "error"
         if tool in BUILT_IN_TOOLS or tool in mocked:
             return None
         if tool in self._skills or any(skill.partition(":")[2] == tool for skill in self._skills):
@@ -182,25 +203,26 @@ class _Lint:
 
     @functools.cached_property
     def _skills(self) -> list[str]:
-        return [name for plugin in self._case.plugins for name in skill_names(plugin)]
+        return [name for plugin in self._case.plugins_with_dependencies for name in skill_names(plugin)]
 
     @functools.cached_property
     def _prefixes(self) -> dict[str, str]:
         return {
             server: tool_names.mcp_prefix(plugin.name, server)
-            for plugin in self._case.plugins
+            for plugin in self._case.plugins_with_dependencies
             for server in mcp_server_names(plugin)
         }
-
-    def _at(self, field: str, message: str) -> Problem:
-        place = self._case.key_places.get(field) or Problem(path=self._case.file, message="")
-        return dataclasses.replace(place, message=message)
 
     def _in(self, spec: GraderSpec, key: str | None, message: str, severity: Severity = "error") -> Problem:
         case = self._case
         place = case.key_places.get(f"graders.{spec.name}.{key}") or case.grader_places.get(spec.name)
         path, line = (place.path, place.line) if place else (case.file, None)
         return Problem(path=path, line=line, message=message, severity=severity)
+
+
+def _wants(call: ToolMatch | ToolUsedGrader) -> bool:
+    """Whether its grader needs this call to be made."""
+    return not (isinstance(call, ToolUsedGrader) and call.min == 0)
 
 
 def _why_it_always_matches(spec: GraderSpec) -> str | None:

@@ -28,6 +28,11 @@ def manifest_file(folder: Path) -> Path | None:
     return next((file for file in files if os.path.lexists(file)), None)
 
 
+def has_own_manifest(folder: Path) -> bool:
+    """Whether it has one where Claude Code looks."""
+    return os.path.lexists(folder / ".claude-plugin" / "plugin.json")
+
+
 def read_manifest(folder: Path) -> Manifest:
     """Empty when there is none. What is wrong with it is in `problems`."""
     file = manifest_file(folder)

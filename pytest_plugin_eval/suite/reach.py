@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS, HARMLESS_TOOLS
+from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS, HARMLESS_TOOLS, NEED_A_USER, NEVER_GRANTED
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.arms import with_only
 from pytest_plugin_eval.suite.case import Case
@@ -80,10 +80,14 @@ class Reach:
         return (
             not self.granted_tools <= _NEVER_WRITE
             or self.settings.real_servers
-            or any(map(runs_own_code, self.case.plugins))
+            or any(map(runs_own_code, self.case.plugins_with_dependencies))
         )
 
     def _why_absent(self, tool: str) -> str | None:
+        if tool in NEED_A_USER:
+            return f"runs have no user to answer, so {tool} is never offered; grade the reply's text instead"
+        if tool in NEVER_GRANTED:
+            return f"{tool} is never available in a run; grade something else"
         if tool in self.granted_tools or tool in self.mcp_tools:
             return None
         if tool in (*self.case.disallowed_tools, *self.settings.disallow_tools):

@@ -22,7 +22,7 @@ def meant_built_in(name: str) -> str | None:
     """The built-in tool that this name is a slip for."""
     if name in BUILT_IN_TOOLS or name in _FORMER_TOOLS:
         return None
-    return _one_slip_away(name, BUILT_IN_TOOLS)
+    return one_slip_away(name, BUILT_IN_TOOLS)
 
 
 def meant_mcp_tool(name: str, mocked: frozenset[str], prefixes: dict[str, str]) -> str | None:
@@ -31,7 +31,7 @@ def meant_mcp_tool(name: str, mocked: frozenset[str], prefixes: dict[str, str]) 
         return None
     server, _, tool = name.removeprefix("mcp__").rpartition("__")
     for declared, prefix in prefixes.items():
-        if server == declared or (server and _one_slip_away(f"mcp__{server}__", [prefix])):
+        if server == declared or (server and one_slip_away(f"mcp__{server}__", [prefix])):
             return prefix + tool
     for full in sorted(mocked):
         its_server, _, its_tool = full.removeprefix("mcp__").rpartition("__")
@@ -41,14 +41,14 @@ def meant_mcp_tool(name: str, mocked: frozenset[str], prefixes: dict[str, str]) 
 
 
 def similar_mocked_tool(name: str, mocked: frozenset[str]) -> str | None:
-    return None if name in mocked else _one_slip_away(name, mocked)
+    return None if name in mocked else one_slip_away(name, mocked)
 
 
 def _same_last_word(server: str, other: str) -> bool:
     return re.split("[_:]", server)[-1] == other.rpartition("_")[2]
 
 
-def _one_slip_away(name: str, choices: Iterable[str]) -> str | None:
+def one_slip_away(name: str, choices: Iterable[str]) -> str | None:
     """Letter case and separators aside, one letter is added, dropped, changed or moved."""
     typed = _letters(name)
     slips = {}
