@@ -103,7 +103,9 @@ def _take_yaml(draft: Draft, settings: Document) -> None:
                 if inner in _BLOCKS[key]:
                     draft.take(settings, key, inner, value=value[inner])
                 elif key == "pytest":
-                    draft.problems.append(settings.problem(unknown("key", inner, _BLOCKS[key]), key, inner))
+                    draft.problems.append(
+                        settings.problem(unknown("key", inner, [*_BLOCKS[key]]), key, inner)
+                    )
                 else:
                     draft.problems.append(_without_effect(settings, _BLOCKS[key], key, inner))
 

@@ -121,6 +121,14 @@ def grader(frontmatter, body=""):
         ({"prompt.md": "\nTODO: describe what the agent should do"}, "prompt.md:2: the prompt still has"),
         ({"case.yaml": "runs: 1"}, "case.yaml:1: a case with a case.yaml needs a header"),
         ({"case.yaml": "- a"}, "case.yaml:1: must be `key: value` lines"),
+        (settings("max_turns: 3"), "case.yaml:3: 'max_turns' has no effect; move it under `execution:`"),
+        (settings("execution: {modl: x}"), "case.yaml:3: 'execution.modl' has no effect; did you mean"),
+        ({"case.yml": HEADER}, "case.yml:None: is not read; rename it to case.yaml"),
+        (grader("type: regex\npattern: Fixed #123\nweight: 1 #2"), "g.md:3: 'pattern' ends before '#123'"),
+        (
+            settings("context: {history_file: h}") | {"h": '{"type": "user"}\n{"type": "assistant"}'},
+            "case.yaml:3: turns of 'h' have no uuid",
+        ),
         (settings("pytest: {treshold: 1}"), "case.yaml:3: unknown key 'treshold'; did you mean 'threshold'?"),
         (settings("pytest:\n  threshold: 80"), "case.yaml:4: 'threshold' must be at most 1, not 80"),
         (settings("context: {scaffold_script: s.sh}"), "case.yaml:3: scaffold_script 's.sh' does not exist"),
@@ -162,15 +170,10 @@ def test_errors(tmp_path, files, start):
 @pytest.mark.parametrize(
     ("files", "start"),
     [
-        (settings("max_turns: 3"), "case.yaml:3: 'max_turns' has no effect; move it under `execution:`"),
-        (settings("execution: {modl: x}"), "case.yaml:3: 'execution.modl' has no effect; did you mean"),
         ({"case.yaml": "pytest: {threshold: 0.5}"}, "case.yaml:1: `claude plugin eval` would refuse"),
-        ({"case.yml": HEADER}, "case.yml:None: is not read; rename it to case.yaml"),
-        (grader("type: regex\npattern: Fixed #123\nweight: 1 #2"), "g.md:3: 'pattern' ends before '#123'"),
-        (
-            settings("context: {history_file: h}") | {"h": '{"type": "user"}\n{"type": "assistant"}'},
-            "case.yaml:3: turns of 'h' have no uuid",
-        ),
+        (settings("owner: me"), "case.yaml:3: 'owner' has no effect; remove it"),
+        (settings("descripton: x"), "case.yaml:3: 'descripton' has no effect; did you mean"),
+        ({"case.yml": "customer: 7"}, "case.yml:None: is not read; rename it to case.yaml"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -21,7 +21,8 @@ def test_a_manifest_beats_a_nearer_skill(tmp_path):
     assert enclosing_plugin(tmp_path / "skills/changelog").path == tmp_path
     (tmp_path / MANIFEST).unlink()
     assert enclosing_plugin(tmp_path / "skills/changelog").name == "changelog"
-    assert enclosing_plugin(tmp_path) is None
+    assert enclosing_plugin(tmp_path).name == tmp_path.name
+    assert enclosing_plugin(tmp_path / "docs") is None
 
 
 def test_a_manifest_at_the_root_does_not_name_the_plugin(tmp_path):
