@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import pytest
 
 from pytest_plugin_eval.adapter.machine import extensions_for, machine_of, vote_by_hook
+from pytest_plugin_eval.adapter.planning import check_plugins
 from pytest_plugin_eval.adapter.python_cases import graders_for
 from pytest_plugin_eval.adapter.running import Running
 from pytest_plugin_eval.adapter.scope import scope_of
@@ -27,7 +28,7 @@ from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.engine.evaluator import Extensions
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.votes import Votes
-from pytest_plugin_eval.errors import LoadError, UserError, did_you_mean
+from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.grading import python
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, read_vote, sitting
@@ -123,10 +124,8 @@ class PluginEval:
         )
         if case.scaffold_script and not settings.scaffold:
             raise UserError("a scaffold_script runs only with --eval-scaffold; files= needs no flag")
-        for each in case.plugins:
-            if errors := [p for p in self._machine.validation(each.path).result() if p.severity == "error"]:
-                raise LoadError(*errors)
         plan = planner.ungraded(item.nodeid, case)
+        check_plugins(item.config, self._machine, plan, is_paid=running is not None)
         extensions = extensions_for(item, case, Files.of(files or {}))
         if running:
             return self._paid_run(running, plan, extensions)

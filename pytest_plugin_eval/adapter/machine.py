@@ -24,7 +24,7 @@ from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.judge import JudgeRequest, read_vote
 from pytest_plugin_eval.grading.python import problem_in
-from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.suite.case import Case, Plugin
 from pytest_plugin_eval.threads import in_background
 
 _machine = pytest.StashKey["Machine"]()
@@ -36,7 +36,7 @@ class Machine:
         self.settings = scope_of(config).settings
         self.outputs = outputs_of(config, self.settings)
         self.planner = Planner(self.settings, self.outputs)
-        self._validations: dict[Path, Future[list[Problem]]] = {}
+        self._validations: dict[Plugin, Future[list[Problem]]] = {}
         self._cancelled = False
 
     @functools.cached_property
@@ -60,11 +60,12 @@ class Machine:
         if "runner" in vars(self):
             self.runner.supervisor.cancel()
 
-    def validation(self, plugin: Path) -> Future[list[Problem]]:
+    def validation(self, plugin: Plugin) -> Future[list[Problem]]:
         if self.settings.regrade:  # it loaded when its runs were made, or there are none to grade
             return in_background(list)
         if plugin not in self._validations:
-            self._validations[plugin] = in_background(functools.partial(validate_plugin, self.claude, plugin))
+            validate = functools.partial(validate_plugin, real_servers=self.settings.real_servers)
+            self._validations[plugin] = in_background(functools.partial(validate, self.claude, plugin))
         return self._validations[plugin]
 
 

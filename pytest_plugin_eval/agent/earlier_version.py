@@ -53,7 +53,7 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     commit = check_against(plugin, against)
     repository = repository_root(plugin.path.resolve())
     if commit is None or repository is None:
-        return _sound(read_plugin(Path(against).expanduser().resolve()))
+        return _sound(read_plugin(Path(against).expanduser().resolve(), like=plugin))
     # All of the tree, since a plugin may link to files beside it.
     # Under the same name, which may be the plugin's.
     copy = scratch / commit[:12] / repository.name
@@ -69,7 +69,7 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     path = copy / plugin.path.resolve().relative_to(repository)
     if (plugin.path / _PACKAGES).is_dir() and not (path / _PACKAGES).exists():  # what its hooks import
         (path / _PACKAGES).symlink_to(plugin.path / _PACKAGES)
-    return _sound(read_plugin(path))
+    return _sound(read_plugin(path, like=plugin))
 
 
 def _sound(plugin: Plugin) -> Plugin:

@@ -59,4 +59,6 @@ def fingerprint(
         "script": job.script.performance if job.script else None,
         "set-up": _SET_UP_VERSION,
     }
+    if case.plugin_options and job.plugins:  # left out otherwise, so that results stored without it match
+        inputs["plugin options"] = dict(case.plugin_options)
     return {name: hash_of(value) for name, value in inputs.items()}

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent import environment, permissions, placeholders, shell, workspace
+from pytest_plugin_eval.agent import environment, permissions, placeholders, plugin_loading, shell, workspace
 from pytest_plugin_eval.agent.binary import Claude
 from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
@@ -98,7 +98,7 @@ class Runner:
         watch = Watch(job, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env)
         started_at, started = timestamp(), time.monotonic()
         with contextlib.ExitStack() as stack:
-            settings: dict[str, Any] = {}
+            settings = plugin_loading.install(job.plugins, job.case.plugin_options, self.folder.config)
             if job.script:
                 env = environment.for_scripted_model(
                     env, stack.enter_context(ScriptedApi(job.script.player())).url
@@ -129,6 +129,7 @@ class Runner:
             if mocks and mocks.failure:
                 raise mocks.failure
             ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else watch.conclude(end)
+            plugin_loading.check_inline_commands(watch.trace)
         except (NotMeasuredError, UserError) as raised:
             failure = (
                 raised
@@ -206,8 +207,7 @@ class Runner:
         command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
         command += ["--max-turns", str(case.max_turns), "--permission-mode", "dontAsk"]
         command += ["--setting-sources", "user", "--include-hook-events", "--include-partial-messages"]
-        for plugin in job.plugins:
-            command += ["--plugin-dir", plugin.path]
+        command += plugin_loading.plugin_arguments(job.plugins)
         if job.model:
             command.append(f"--model={job.model}")
         if case.append_system_prompt:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.plugin_loading import load_failures
 from pytest_plugin_eval.agent.prices import price_usd
 from pytest_plugin_eval.agent.process import Exit
 from pytest_plugin_eval.agent.trace import (
@@ -180,12 +181,7 @@ class Watch:
         self.gained_tools = {
             tool for tool in offered if tool not in expected and not tool.startswith("mcp__")
         }
-        problems = [
-            _field(error, "message", str) or str(error) for error in _field(event, "plugin_errors", list)
-        ]
-        loaded = [each for each in _field(event, "plugins", list) if _field(each, "path", str) != "builtin"]
-        if not problems and len(loaded) < len(self._job.plugins):
-            problems.append("Claude Code left it out; `claude plugin validate` may say why")
+        problems = load_failures(event, self._job.plugins, real_servers=self._job.real_servers)
         servers = _field(event, "mcp_servers", list)
         failed = [_field(each, "name", str) for each in servers if _field(each, "status", str) == "failed"]
         for server in (each for each in servers if _field(each, "status", str) in ("pending", "needs-auth")):

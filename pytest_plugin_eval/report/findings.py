@@ -48,6 +48,12 @@ def caveats(result: Result) -> list[Note]:
     if result.partial:
         cause = _PARTIAL_CAUSES.get(result.partial_reason or "", "runs are missing")
         notes.append(Note(f"Partial, because {cause}", result.partial_detail or "", "warn"))
+    bare = [case for case in result.cases if not case.plugins and case.aggregates.score is not None]
+    if bare:
+        scope = "" if len(bare) == len(result.cases) else f" for {figures.count(len(bare), 'case')}"
+        notes.append(
+            Note(f"Nothing was loaded{scope}: the scores are those of plain Claude Code", tone="warn")
+        )
     ceiling = result.suite.max_cost_usd
     if ceiling is not None and result.cost_usd > ceiling + 1e-9:
         over = f"{figures.money(result.cost_usd - ceiling)} over the ceiling of {figures.money(ceiling)}"

@@ -12,7 +12,7 @@ from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case import Plugin, Suite
 from pytest_plugin_eval.suite.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
-from pytest_plugin_eval.suite.plugins import find_plugin, read_plugin
+from pytest_plugin_eval.suite.plugins import enclosing_plugin, find_plugin
 
 MAX_DEPTH = 16
 
@@ -40,7 +40,6 @@ class Discovery:
         self._is_hidden = functools.cache(self._find_hidden)
         self._manifest_root = functools.cache(self._find_manifest_root)
         self._own_eval_dir = functools.cache(self._find_own_eval_dir)
-        self._plugin = functools.cache(read_plugin)
 
     def default_target(self) -> Path | None:
         """The eval directory of the plugin that `--eval-plugin` names, if it has one."""
@@ -133,12 +132,11 @@ class Discovery:
         for folder in path.parents:
             if not any(each.is_relative_to(folder) for each in chosen) and self._is_installed_code(folder):
                 return None
-        skills = (folder for folder in path.parents if os.path.isfile(folder / "SKILL.md"))
-        root = self._manifest_root(parent) or next(skills, None)
+        plugin = enclosing_plugin(base)
         return Suite(
-            root=root or base,
+            root=plugin.path if plugin else base,
             eval_dir=path,
-            plugin=self.named_plugin or (self._plugin(root) if root else None),
+            plugin=self.named_plugin or plugin,
             scope=self._cwd if path.is_relative_to(self._cwd) else None,
         )
 
