@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent import environment, permissions, placeholders, plugin_loading, shell, workspace
 from pytest_plugin_eval.agent.binary import Claude
+from pytest_plugin_eval.agent.conclusion import conclude
 from pytest_plugin_eval.agent.credentials import Credentials
+from pytest_plugin_eval.agent.debug_log import DebugLog
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.files import Files, Manifest
 from pytest_plugin_eval.agent.fingerprint import fingerprint
@@ -95,7 +97,10 @@ class Runner:
         job = prepared.job
         env = environment.inherited()
         retries = environment.max_retries(env, _CLAUDE_CODES_RETRIES)
-        watch = Watch(job, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env)
+        env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
+        watch = Watch(
+            job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
+        )
         started_at, started = timestamp(), time.monotonic()
         with contextlib.ExitStack() as stack:
             settings = plugin_loading.install(job.plugins, job.case.plugin_options, self.folder.config)
@@ -110,6 +115,7 @@ class Runner:
             if mocks:
                 env = environment.bypassing_proxy_on_loopback(env)
             env = shell.set_up(job, self.folder, self.claude.path, env, settings)
+            settings["switchModelsOnFlag"] = False  # or another model would answer after a refusal
             self._configure("settings.json", settings)
             end = self.supervisor.run(
                 self._command(job, mocks is not None),
@@ -119,6 +125,7 @@ class Runner:
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=watch.feed,
             )
+            watch.close()
         duration = time.monotonic() - started
         failure = None
         after = prepared.files
@@ -128,7 +135,7 @@ class Runner:
                 after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
             if mocks and mocks.failure:
                 raise mocks.failure
-            ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else watch.conclude(end)
+            ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else conclude(watch, end)
             plugin_loading.check_inline_commands(watch.trace)
         except (NotMeasuredError, UserError) as raised:
             failure = (
@@ -137,7 +144,7 @@ class Runner:
                 else NotMeasuredError(Ending.BROKEN, str(raised))
             )
             ending, error = failure.ending, failure.message
-        cost, tokens = watch.spending()
+        cost, tokens = watch.usage.total()
         run = Run(
             trace=watch.trace,
             files=Files(before=prepared.files, after=after, contents=self.recorder.contents),
@@ -164,11 +171,12 @@ class Runner:
             run = replace(run, mocks=job.mocks.idle_summary(called))
         newly_gained = watch.gained_tools - self._gained_tools
         self._gained_tools |= newly_gained
+        is_transient = failure is not None and failure.transient
         return Attempt(
             run=run,
             failure=failure,
-            worth_repeating=bool(newly_gained) or (watch.transient and watch.retries < retries),
-            unreachable=watch.unreachable,
+            worth_repeating=bool(newly_gained) or (is_transient and watch.waits.retries < retries),
+            unreachable=watch.waits.unreachable,
             recordings=mocks.recordings() if mocks and ending is Ending.FINISHED else (),
         )
 
@@ -207,6 +215,7 @@ class Runner:
         command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
         command += ["--max-turns", str(case.max_turns), "--permission-mode", "dontAsk"]
         command += ["--setting-sources", "user", "--include-hook-events", "--include-partial-messages"]
+        command.append(f"--debug-file={self.folder.config / DebugLog.FILE_NAME}")
         command += plugin_loading.plugin_arguments(job.plugins)
         if job.model:
             command.append(f"--model={job.model}")

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.trace import Tokens, chosen_skill
 from pytest_plugin_eval.engine.archive import Archive
+from pytest_plugin_eval.engine.breaker import Breaker
 from pytest_plugin_eval.engine.budget import Budget, not_started
 from pytest_plugin_eval.engine.outline import Outline
 from pytest_plugin_eval.errors import UserError
@@ -19,7 +20,6 @@ from pytest_plugin_eval.results.document import CaseResult, PluginInfo, RunResul
 from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import conclude
 
-_OUTAGES_IN_A_ROW = 3
 _STORING_SECONDS = 60
 
 
@@ -60,8 +60,7 @@ class Ledger:
         self._ended: set[Slot] = set()
         self._unclaimed: OrderedDict[Slot, None] = OrderedDict()
         self._gone: set[str] = set()  # a worker's last messages may be handled after its end
-        self._outages = 0
-        self._had_answer = False
+        self._breaker = Breaker()
 
     def should_open(self, worker: str) -> bool:
         """True for one worker, which then calls `open`. The others wait here until it has."""
@@ -98,8 +97,9 @@ class Ledger:
             self._unclaimed.pop(slot, None)
             if slot.case in self.outlines and slot not in self.outlines[slot.case].slots:
                 return False  # its plugin turned out not to load
-            if self.budget.stopped_by and slot.case in self.outlines:
-                self._end(slot, unmeasured(slot, not_started(self.budget.stopped_by)))
+            stopped_by = self.budget.stopped_by or self._breaker.stopped_cases.get(slot.case)
+            if stopped_by and slot.case in self.outlines:
+                self._end(slot, unmeasured(slot, not_started(stopped_by)))
                 return False
             self._running[slot] = worker
             return True
@@ -125,7 +125,11 @@ class Ledger:
             if result.started_at or result.ending is Ending.BROKEN:
                 self._on_run_end(self.name_of(slot), slot, result, worker)
             if result.started_at and (failure or not result.reused_from):
-                self._watch_for_outage(result, failure, unreachable)
+                is_outage = self._breaker.stops_suite(
+                    slot.case, result.ending, failure, unreachable=unreachable
+                )
+                if failure and is_outage:
+                    self.budget.stop(failure)
         if failure and failure.stops_suite:
             self.budget.stop(failure)
             if failure.ending is not Ending.JUDGE_ERROR:  # without a judge, runs can still be graded later
@@ -204,17 +208,6 @@ class Ledger:
             self.extra_runs[slot] = result
         self._ended.add(slot)
         self._changed.notify_all()
-
-    def _watch_for_outage(
-        self, result: RunResult, failure: NotMeasuredError | None, unreachable: bool
-    ) -> None:
-        self._had_answer |= result.ending.measured or result.ending is Ending.JUDGE_ERROR
-        if failure is None or failure.ending.partial_reason != "api_error":
-            self._outages = 0
-            return
-        self._outages += 1
-        if self._outages >= _OUTAGES_IN_A_ROW or (unreachable and not self._had_answer):
-            self.budget.stop(failure)
 
     def _concluded(self, outline: Outline) -> CaseResult:
         case = outline.result

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
+from pytest_plugin_eval.agent.conclusion import conclude
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.process import Exit
 from pytest_plugin_eval.agent.watch import Watch
 
@@ -57,20 +60,26 @@ def encoded(events):
 
 
 def watched(*chunks):
-    case = SimpleNamespace(is_routing=False, timeout_seconds=60)
+    case = SimpleNamespace(is_routing=False, timeout_seconds=60, model=None)
     job = SimpleNamespace(
-        case=case, grants=SimpleNamespace(available={"Read"}), plugins=(), own_skills=(), mocks=None
+        case=case,
+        grants=SimpleNamespace(available={"Read"}),
+        plugins=(),
+        own_skills=(),
+        mocks=None,
+        real_servers=False,
     )
-    watch = Watch(job, lambda: None, retries_are_set=False)
+    watch = Watch(job, RunFolder(Path(__file__).parent), lambda: None, retries_are_set=False)
     for chunk in chunks:
         watch.feed(chunk)
+    watch.close()
     return watch
 
 
 def ending_of(watch, code):
     """`code` is None for a run that timed out."""
     try:
-        return watch.conclude(Exit(returncode=code, timed_out=code is None, stderr="", survivors=[]))[0]
+        return conclude(watch, Exit(returncode=code, timed_out=code is None, stderr="", survivors=[]))[0]
     except NotMeasuredError as failure:
         return failure.ending
 
@@ -110,7 +119,7 @@ def test_a_last_line_cut_short_is_left_out():
     watch = watched(encoded([INIT, SAYS]), encoded([DONE])[:-9])
 
     assert Run(trace=watch.trace).last_message == "héllo\u2028there"
-    assert watch.spending()[0] == pytest.approx(0.0015)
+    assert watch.usage.total()[0] == pytest.approx(0.0015)
 
 
 @seeded
@@ -120,7 +129,7 @@ def test_how_the_output_is_split_changes_nothing(events, size):
     whole, split = watched(data), watched(*(data[at : at + size] for at in range(0, len(data), size)))
 
     assert split.trace == whole.trace == data.decode().rstrip("\n")
-    assert (ending_of(split, 0), split.spending()) == (ending_of(whole, 0), whole.spending())
+    assert (ending_of(split, 0), split.usage.total()) == (ending_of(whole, 0), whole.usage.total())
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
@@ -148,7 +157,7 @@ def damaged(draw, value):
 def test_damaged_events_raise_nothing_and_make_up_no_measurement(events, noise, code):
     watch = watched(encoded(events), noise)
     run = Run(trace=watch.trace)
-    cost, tokens = watch.spending()
+    cost, tokens = watch.usage.total()
 
     if ending_of(watch, code) in (Ending.FINISHED, Ending.TIME_LIMIT):
         assert run.had_model_turn
