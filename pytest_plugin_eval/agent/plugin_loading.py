@@ -16,19 +16,16 @@ from typing import Any
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.trace import is_model_turn, parse_event
 from pytest_plugin_eval.suite.case import Entry, Plugin
+from pytest_plugin_eval.suite.components import dependencies_of
 from pytest_plugin_eval.suite.loose_json import as_object, listed
 from pytest_plugin_eval.suite.marketplace import MARKETPLACE_FILE
 from pytest_plugin_eval.suite.plugin_options import values_for
 
 _INLINE_REFUSAL = "Shell command permission check failed for pattern"
 _LONG_AGO = "2020-01-01T00:00:00.000Z"
-# Claude Code keeps some marketplace names for their official source, so runs use a name of their own.
+# Claude Code refuses some marketplace names from a folder. So a run's marketplace has this name,
+# unless a dependency is asked for by the real one.
 _MARKETPLACE = "under-test"
-
-
-def plugin_id(plugin: Plugin) -> str:
-    """Claude Code's name for it in a run."""
-    return f"{plugin.entry.name}@{_MARKETPLACE}" if plugin.entry else f"{plugin.name}@inline"
 
 
 def plugin_arguments(plugins: Sequence[Plugin]) -> list[str | Path]:
@@ -42,23 +39,33 @@ def plugin_arguments(plugins: Sequence[Plugin]) -> list[str | Path]:
 def install(plugins: Sequence[Plugin], options: Mapping[str, Any], config: Path) -> dict[str, Any]:
     """Write Claude Code's records into its configuration folder. Returns the settings that go with them."""
     settings: dict[str, Any] = {}
+    asked_for = {marketplace for plugin in plugins for _, marketplace in dependencies_of(plugin)}
+    listings: dict[str, list[dict[str, Any]]] = {}
+    installed = {}
     for plugin in plugins:
+        key = f"{plugin.name}@inline"
+        if plugin.entry:
+            marketplace = plugin.entry.marketplace if plugin.entry.marketplace in asked_for else _MARKETPLACE
+            listings.setdefault(marketplace, []).append(_as_listed(plugin.entry))
+            key = f"{plugin.entry.name}@{marketplace}"
+            installed[key] = plugin
         if values := values_for(plugin, options):
-            settings.setdefault("pluginConfigs", {})[plugin_id(plugin)] = {"options": values}
-    entries = [_as_listed(plugin.entry) for plugin in plugins if plugin.entry]
-    if entries:
-        location = config / "plugins" / "marketplaces" / _MARKETPLACE
-        listing = {"name": _MARKETPLACE, "owner": {"name": _MARKETPLACE}, "plugins": entries}
-        _write(location / MARKETPLACE_FILE, listing)
-        source = {"source": "settings", "name": _MARKETPLACE, "plugins": []}  # has nothing to download
-        settings |= _record(plugins, source, location, config)
+            settings.setdefault("pluginConfigs", {})[key] = {"options": values}
+    known = {}
+    for number, (name, entries) in enumerate(listings.items()):
+        location = config / "plugins" / "marketplaces" / str(number)
+        _write(location / MARKETPLACE_FILE, {"name": name, "owner": {"name": name}, "plugins": entries})
+        source = {"source": "settings", "name": name, "plugins": []}  # has nothing to download
+        known[name] = _known(source, location)
+    if installed:
+        settings |= _record(installed, known, config)
     return settings
 
 
-def install_in_place(plugin: Plugin, root: Path, config: Path) -> None:
+def install_in_place(plugin: Plugin, entry: Entry, config: Path) -> None:
     """Record the plugin's real marketplace, which `claude plugin list` needs to find fault with an entry."""
-    source = {"source": "directory", "path": str(root)}
-    _write(config / "settings.json", _record([plugin], source, root, config))
+    known = {_MARKETPLACE: _known({"source": "directory", "path": str(entry.root)}, entry.root)}
+    _write(config / "settings.json", _record({f"{entry.name}@{_MARKETPLACE}": plugin}, known, config))
 
 
 def is_harmless(error: object, *, real_servers: bool) -> bool:
@@ -120,20 +127,17 @@ def _as_listed(entry: Entry) -> dict[str, Any]:
     return {**fields, "source": "./" if entry.folder == entry.root else "./plugin"}
 
 
-def _record(
-    plugins: Sequence[Plugin], source: dict[str, Any], location: Path, config: Path
-) -> dict[str, Any]:
-    known = {"source": source, "installLocation": str(location), "lastUpdated": _LONG_AGO}
-    _write(config / "plugins" / "known_marketplaces.json", {_MARKETPLACE: known})
+def _known(source: dict[str, Any], location: Path) -> dict[str, Any]:
+    return {"source": source, "installLocation": str(location), "lastUpdated": _LONG_AGO}
+
+
+def _record(plugins: dict[str, Plugin], marketplaces: dict[str, Any], config: Path) -> dict[str, Any]:
+    """`plugins` are by `name@marketplace`. Returns the settings that enable them."""
+    _write(config / "plugins" / "known_marketplaces.json", marketplaces)
     installs = {}
-    for plugin in plugins:
-        if plugin.entry:
-            record = {
-                "scope": "user",
-                "installPath": str(plugin.path),
-                "version": plugin.version or "unknown",
-            }
-            installs[plugin_id(plugin)] = [record]
+    for key, plugin in plugins.items():
+        version = plugin.version or "unknown"
+        installs[key] = [{"scope": "user", "installPath": str(plugin.path), "version": version}]
     _write(config / "plugins" / "installed_plugins.json", {"version": 2, "plugins": installs})
     return {"enabledPlugins": dict.fromkeys(installs, True)}
 

@@ -41,7 +41,7 @@ def _loading_problems(claude: Claude, plugin: Plugin, home: Path, real_servers: 
     if plugin.entry:
         if plugin.entry.folder != plugin.path:  # a downloaded copy, which the listing would download again
             return []
-        install_in_place(plugin, plugin.entry.root, home / ".claude")
+        install_in_place(plugin, plugin.entry, home / ".claude")
     problems = []
     for row in map(as_object, listed(_ask(claude, home, *plugin_arguments([plugin]), "plugin", "list"))):
         for message, detail in zip(listed(row.get("errors")), listed(row.get("errorDetails")), strict=False):

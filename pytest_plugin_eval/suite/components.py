@@ -92,6 +92,18 @@ def mcp_server_names(plugin: Plugin) -> list[str]:
     return [name for name, server in names.items() if isinstance(server, dict)]
 
 
+def dependencies_of(plugin: Plugin) -> list[tuple[str, str]]:
+    """The name of each dependency, and its marketplace if it says which."""
+    needs = []
+    for each in declared(plugin, "dependencies"):
+        if isinstance(each, str):
+            name, marketplace = [*each.split("@"), ""][:2]
+            needs.append((name, "" if marketplace.startswith("^") else marketplace))
+        elif "name" in as_object(each):
+            needs.append((str(each["name"]), str(each.get("marketplace", ""))))
+    return needs
+
+
 def runs_own_code(plugin: Plugin) -> bool:
     """Whether it may start processes that need no grant: hooks, monitors or language servers."""
     if any(declared(plugin, key) for key in ("hooks", "monitors", "lspServers")):

@@ -20,6 +20,9 @@ from pytest_plugin_eval.suite.reading import Severity
 
 _regex_error = functools.cache(javascript.regex_error)
 
+# A case may still list these, but no run calls them. Each maps to the tool that does its work.
+_WITHDRAWN_TOOLS = {"TodoWrite": "TaskCreate", "NotebookRead": "Read", "TaskOutput": "Read"}
+
 # What other regex dialects write, and what JavaScript has instead.
 _DIALECT_ADVICE = {
     r"\(\?([ims]+)\)": r"take out (?\1) and set `flags: \1`",
@@ -163,6 +166,11 @@ class _Lint:
         mocked = self._reach.mcp_tools
         if tool == "Task":
             return "the model calls this tool 'Agent', so 'Task' matches no call; write Agent", "error"
+        if tool in _WITHDRAWN_TOOLS:
+            return (
+                f"today's Claude Code does not offer {tool}; grade {_WITHDRAWN_TOOLS[tool]} instead",
+                "warning",
+            )
         if tool in BUILT_IN_TOOLS or tool in mocked:
             return None
         if tool in self._skills or any(skill.partition(":")[2] == tool for skill in self._skills):

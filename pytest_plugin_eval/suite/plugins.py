@@ -13,7 +13,6 @@ from pytest_plugin_eval.suite import components
 from pytest_plugin_eval.suite.case import Entry, Plugin, Suite
 from pytest_plugin_eval.suite.components import mcp_server_names, runs_own_code, skill_folders, skill_names
 from pytest_plugin_eval.suite.installed import installed_plugins
-from pytest_plugin_eval.suite.loose_json import as_object
 from pytest_plugin_eval.suite.manifest import has_own_manifest, manifest_file, read_manifest
 from pytest_plugin_eval.suite.marketplace import (
     ADDED_COMPONENTS,
@@ -225,7 +224,7 @@ def _with_dependencies(plugin: Plugin, at_hand: tuple[Plugin, ...] = ()) -> Plug
     found = [plugin]
     unmet = {}
     for needing in found:  # the list grows on the way
-        for name, marketplace in _needs(needing):
+        for name, marketplace in components.dependencies_of(needing):
             if any(each.is_called(name) for each in found):
                 continue
             dependency = _dependency(name, marketplace, needing)
@@ -238,25 +237,13 @@ def _with_dependencies(plugin: Plugin, at_hand: tuple[Plugin, ...] = ()) -> Plug
     return replace(plugin, dependencies=tuple(found[1:]), unmet=tuple(unmet.items()))
 
 
-def _needs(plugin: Plugin) -> list[tuple[str, str]]:
-    """The name of each dependency, and its marketplace if it says which."""
-    needs = []
-    for each in components.declared(plugin, "dependencies"):
-        if isinstance(each, str):
-            name, marketplace = [*each.split("@"), ""][:2]
-            needs.append((name, "" if marketplace.startswith("^") else marketplace))
-        elif "name" in as_object(each):
-            needs.append((str(each["name"]), str(each.get("marketplace", ""))))
-    return needs
-
-
 def _dependency(name: str, marketplace: str, needing: Plugin) -> Plugin | None:
     """From the marketplace around the plugin that needs it, or else as the user has it installed."""
     entries = [] if needing.id else entries_around(needing.path)
     for entry in entries:
         is_meant = entry.name == name and marketplace in ("", entry.marketplace)
         if is_meant and entry.folder and os.path.isdir(entry.folder):
-            return _plugin(entry.folder, entry)
+            return _as_dependency(entry.folder, entry)
     installed = installed_plugins(Path.cwd())
     if marketplace:
         keys = [f"{name}@{marketplace}"]
@@ -266,8 +253,14 @@ def _dependency(name: str, marketplace: str, needing: Plugin) -> Plugin | None:
         keys += [key for key in installed if key.rpartition("@")[0] == name]
     for key in keys:
         if key in installed and os.path.isdir(installed[key].folder):
-            return replace(_plugin(*installed[key]), id=key)
+            return replace(_as_dependency(*installed[key]), id=key)
     return None
+
+
+def _as_dependency(folder: Path, entry: Entry | None) -> Plugin:
+    """Claude Code looks for a dependency by its entry's name, which may not be the manifest's."""
+    plugin = _plugin(folder, entry)
+    return replace(plugin, entry=entry) if entry and entry.name != plugin.name else plugin
 
 
 def _missing(name: str, marketplace: str, needing: Plugin) -> Problem:
