@@ -68,7 +68,7 @@ def test_a_lost_run_is_no_score_no_delta_and_no_pass(first, second, in_baseline,
     lost = [RunResult(ending=ending, error="lost", number=9)]
     case = concluded(first + lost * (not in_baseline), Bar(threshold=0), without=second + lost * in_baseline)
     assert (case.status, case.reasons) == ("error", [f"lost ({'without' if in_baseline else 'with'}-9)"])
-    assert case.aggregates.score == concluded(first).aggregates.score
+    assert case.aggregates.score == (None if ending is Ending.BROKEN else concluded(first).aggregates.score)
     assert case.aggregates.delta is case.aggregates.score_without is None
 
 
