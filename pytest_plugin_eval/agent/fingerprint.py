@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 
 from pytest_plugin_eval.agent import environment
@@ -10,16 +11,33 @@ from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.files import digest
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
+from pytest_plugin_eval.agent.request_digest import is_credential_header
 
 # Raise it with any change to how runs are set up that a model could notice.
-_SET_UP_VERSION = 1
+_SET_UP_VERSION = 2
+# Inputs that `fingerprint` does not make. Stored fingerprints are compared whole, so an input that is added
+# later must be left out while it has its default, or older runs could no longer be graded.
+REQUEST = "first request"
+DAY = "date"
+PROGRAMS = "programs on PATH"
+GRANTED_FOLDERS = "granted folders"
+RECIPE = "workspace's set-up"
 # Grading again needs the same case and plugin, but not the same machine, account or judge.
-OF_THE_MACHINE = frozenset({"endpoint", "Claude Code version", "environment", "set-up"})
+OF_THE_MACHINE = frozenset(
+    {"endpoint", "Claude Code version", "environment", "set-up", REQUEST, GRANTED_FOLDERS}
+)
 OF_THE_JUDGE = frozenset({"agent mocks' model"})
+_NAMES_THE_ENDPOINT = re.compile(
+    r"(ANTHROPIC|CLAUDE_CODE_USE|VERTEX_REGION)_\w*(?<!_FILE)(?<!_DIR)|\w*_REGION"
+)
 
 
 def hash_of(value: object) -> str:
     return digest(json.dumps(value, sort_keys=True, default=str).encode())[:24]
+
+
+def hashes_of(inputs: Mapping[str, object]) -> dict[str, str]:
+    return {name: hash_of(value) for name, value in inputs.items()}
 
 
 def fingerprint(
@@ -34,17 +52,12 @@ def fingerprint(
     behaviour = environment.affecting_answers(env)
     models = {name: behaviour.pop(name) for name in list(behaviour) if name.endswith("_MODEL")}
     own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
-    endpoint = {
-        name: value
-        for name, value in env.items()
-        if name.endswith(("BASE_URL", "_REGION", "_RESOURCE", "_BETAS")) and environment.is_access(name)
-    }
     inputs = {
         "prompt": (case.prompt, case.append_system_prompt),
         "limits": (case.max_turns, case.timeout_seconds, case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
         "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
-        "endpoint": None if job.script else (endpoint, credentials and credentials.label),
+        "endpoint": None if job.script else _endpoint(env, credentials),
         "Claude Code version": claude_version,
         "environment": behaviour,
         "EVAL_* values": {**own_values, **case.env},
@@ -61,4 +74,20 @@ def fingerprint(
     }
     if case.plugin_options and job.plugins:  # left out otherwise, so that results stored without it match
         inputs["plugin options"] = dict(case.plugin_options)
-    return {name: hash_of(value) for name, value in inputs.items()}
+    return hashes_of(inputs)
+
+
+def _endpoint(env: Mapping[str, str], credentials: Credentials | None) -> dict[str, object]:
+    """Where requests go and what is sent along, but no key: changing that voids nothing."""
+    found: dict[str, object] = {}
+    if credentials:
+        found["credentials"] = credentials.label
+        found["modelOverrides"] = credentials.settings.get("modelOverrides")
+    for name, value in env.items():
+        is_plain_access = environment.is_access(name) and not environment.is_secret(name)
+        if name == "ANTHROPIC_CUSTOM_HEADERS":
+            lines = value.splitlines()
+            found[name] = [line for line in lines if not is_credential_header(line.partition(":")[0])]
+        elif is_plain_access and _NAMES_THE_ENDPOINT.fullmatch(name):
+            found[name] = value
+    return found

@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import stat
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.files import FileState, Manifest, digest
 from pytest_plugin_eval.agent.folder import RunFolder
-from pytest_plugin_eval.agent.plugin_files import git_output
 from pytest_plugin_eval.agent.process import Supervisor
+from pytest_plugin_eval.agent.stray_files import is_editors_file
+from pytest_plugin_eval.agent.workspace_state import WorkspaceState
 from pytest_plugin_eval.suite.case import Case
 
 SCAFFOLD_LIMIT_SECONDS = 120
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 256 << 20
 MAX_WORKSPACE_BYTES = 2 << 30
-# Rewritten with the clock or the inode by every scaffold, so git is asked for their meaning instead.
-_GIT_STORAGE = re.compile(r"(.*\.git)/(objects/|refs/|logs/|index$|packed-refs$|\w*HEAD$)")
 
 
 def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
     for name, source in case.workspace_files.items():
         target = folder.workspace / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if source.is_dir() else shutil.copy)(source, target)
+        if source.is_dir():
+            _copy_folder(source, target)
+        else:
+            shutil.copy(source, target)
     if case.scaffold_script is None:
         return
     env = {
@@ -48,6 +48,17 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
         raise NotMeasuredError(
             Ending.BROKEN, f"scaffold failed (exit {end.returncode}): {end.stderr}".rstrip(": ")
         )
+
+
+def _copy_folder(source: Path, target: Path) -> None:
+    """Without editors' files, and without the times of the checkout, which would differ on each machine."""
+
+    def editors_files(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if is_editors_file(Path(folder, name))]
+
+    shutil.copytree(source, target, ignore=editors_files, copy_function=shutil.copy)
+    for folder, _, _ in os.walk(target):
+        os.utime(folder)
 
 
 class Recorder:
@@ -117,37 +128,4 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 def describe(folder: RunFolder, workspace: Manifest, recorder: Recorder, filled_since: float) -> list[object]:
     """All that the scaffold left for the agent, without what differs only by the clock or the worker."""
-    root = os.fsencode(folder.root)
-    parts: list[object] = []
-    repositories = set()
-    for path, state in sorted(workspace.items()):
-        if storage := _GIT_STORAGE.match(path):
-            repositories.add(folder.workspace / storage[1])
-        else:
-            data = os.fsencode(state.content) if state.kind == "link" else recorder.contents(state.content)
-            parts.append((path, state.kind, digest(data.replace(root, b""))))
-    for parent, folders, files in os.walk(folder.root):
-        folders[:] = sorted(name for name in folders if name != ".git")
-        parts.append(os.path.relpath(parent, folder.root))  # empty folders count
-        if not Path(parent).is_relative_to(folder.workspace):
-            beside = (Path(parent, name) for name in sorted(files))
-            parts += [
-                (path.name, digest(path.read_bytes().replace(root, b""))) for path in beside if path.is_file()
-            ]
-    repositories.add(folder.home / ".git")
-    return [*parts, *(_history(git, folder, filled_since) for git in sorted(repositories))]
-
-
-def _history(git: Path, folder: RunFolder, since: float) -> object:
-    if not any((git / "objects").glob("*/*")):
-        return (git / "HEAD").read_text() if (git / "HEAD").is_file() else None
-    env = {**folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
-    commits = git_output(git, "log", "--all", "--reflog", "-z", "--format=%at %ct %T %D %an %ae %B", env=env)
-    staged = git_output(git, "--git-dir=.", "ls-files", "--stage", env=env)
-    if commits is None or staged is None:
-        return time.time()  # unknown, so like no other
-
-    def unless_just_now(stamp: re.Match[str]) -> str:
-        return "now" if since - 1 <= int(stamp[0]) <= time.time() else stamp[0]
-
-    return sorted(re.sub(r"\b\d{10}\b", unless_just_now, commits).split("\0")), staged
+    return WorkspaceState(folder, filled_since).describe(workspace, recorder.contents)

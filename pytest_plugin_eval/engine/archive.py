@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.plugin_files import Listing
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.user_config import read_object
-from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.results import evidence
+from pytest_plugin_eval.engine.observations import Observations
+from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.results import evidence, listings
 from pytest_plugin_eval.results.document import RunResult
 from pytest_plugin_eval.results.evidence import Record
 from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import StoredRuns
+from pytest_plugin_eval.results.reuse import StoredRuns, Wanted
 from pytest_plugin_eval.results.store import VERDICTS_FILE, Store, unwritable, write_whole
 from pytest_plugin_eval.settings import Settings
 
@@ -58,6 +60,9 @@ class Archive:
         self._names: Mapping[str, str] = {}
         self._folders: dict[Slot, Path] = {}
         self._recordings: list[Recording] = []
+        self._announced: set[str] = set()
+        self.observations = Observations()
+        self.announce: Callable[[str], object] = lambda line: None  # tells the user at once
 
     @property
     def store(self) -> Store:
@@ -105,6 +110,7 @@ class Archive:
     def add_record(self, slot: Slot, record: Record, recordings: Sequence[Recording]) -> None:
         with self._writing():
             self.store.add_record(slot, self._folders[slot], record)
+            self._earlier().note_answer(slot, record["fingerprint"], record["answered_by"])
             if recordings:
                 self._add_recordings(recordings)
 
@@ -112,17 +118,30 @@ class Archive:
         with self._writing():
             write_whole(self._folders[slot] / VERDICTS_FILE, json.dumps(vars(verdicts), indent=1).encode())
 
-    def reuse(self, slot: Slot, fingerprint: Mapping[str, str]) -> tuple[Record, Verdicts] | None:
-        while source := self._earlier().take(slot, fingerprint):
+    def add_listings(self, by_hash: Mapping[str, Listing]) -> None:
+        with self._writing():
+            for input_hash, listing in by_hash.items():
+                listings.write_listing(self.store.folder, input_hash, listing)
+
+    def reuse(self, slot: Slot, wanted: Wanted) -> tuple[Record, Verdicts] | None:
+        """A stored run for the slot. When there is one that does not fit, the user is told why."""
+        reason = None
+        while source := self._earlier().take(slot, wanted):
             # One that was damaged or half deleted is passed over.
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 folder = self.store.adopt(slot, self._name(slot), source)
                 found = evidence.read_record(folder), Verdicts(**read_object(folder / VERDICTS_FILE))
                 self._folders[slot] = folder
                 return found
+            reason = f"the files of {shown_path(source)} are damaged"
+        reason = reason or self._earlier().why_none(slot, wanted, self.store.folder)
         if self._settings.regrade:
-            reason = self._earlier().why_none(slot, fingerprint)
-            raise NotMeasuredError(Ending.BROKEN, f"{reason}; --eval-reuse all makes the missing runs")
+            message = f"no stored run to grade: {reason}" if reason else "no stored run to grade"
+            raise NotMeasuredError(Ending.BROKEN, f"{message}; --eval-reuse all makes the missing runs")
+        with self._lock:
+            if reason and reason not in self._announced:
+                self._announced.add(reason)
+                self.announce(f"stored runs are passed over, first for {self._name(slot)}: {reason}")
         return None
 
     def read_trace(self, slot: Slot, offset: int, size: int) -> bytes:

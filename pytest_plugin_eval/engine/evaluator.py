@@ -11,13 +11,18 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.confined import execute
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.observation import answering_model
+from pytest_plugin_eval.agent.plugin_files import Listing
 from pytest_plugin_eval.agent.redaction import Redactor, SecretUnknownError
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
+from pytest_plugin_eval.agent.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.engine.archive import Verdicts
 from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
 from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.engine.run_inputs import RunInputs
 from pytest_plugin_eval.engine.votes import Votes
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, Grader, grade, gravity
@@ -25,7 +30,7 @@ from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, text_block
 from pytest_plugin_eval.results.document import Abort, RunResult
 from pytest_plugin_eval.results.evidence import Packer, unpack_as_it_was
 from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import may_reuse
+from pytest_plugin_eval.results.reuse import Wanted, may_reuse
 from pytest_plugin_eval.results.scoring import run_score
 
 _PIECE_BYTES = 1 << 20  # evidence travels in pieces, so the controller never holds a whole trace
@@ -39,6 +44,9 @@ class Extensions:
 
     prepare_workspace: Callable[[Path], object] = lambda workspace: None
     judge: Callable[[JudgeRequest], str | None] = lambda request: None
+    # What `prepare_workspace` works from, so that a regrade can tell a change without calling it.
+    workspace_hooks: Sequence[Callable[..., object]] = ()
+    workspace_files: Callable[[], Files] = Files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +64,7 @@ class Evaluator:
         self._runner = runner
         self._ledger = ledger
         self._packer = Packer()
+        self._inputs = RunInputs(runner, ledger)
         self.holds_unstored_run = False
 
     def evaluate(
@@ -84,9 +93,7 @@ class Evaluator:
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         try:
             job = self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
-            prepared = self._prepare(job, slot, extensions)
-            obtained = self._stored(slot, prepared) if may_reuse(job, self._settings) else None
-            obtained = obtained or self._fresh(plan, slot, prepared, extensions)
+            obtained = self._stored_or_fresh(plan, slot, job, extensions)
         except (UserError, OSError) as error:
             raise NotMeasuredError(Ending.BROKEN, str(error)) from None
         finally:
@@ -116,6 +123,10 @@ class Evaluator:
         attempt, earlier = obtained.attempt, obtained.verdicts
         run, results = attempt.run, [each.result for each in graded]
         failures = [failure for failure in (attempt.failure, *(each.failure for each in graded)) if failure]
+        if not attempt.failure:
+            conflict = self._ledger.archive.observations.other_model(slot, answering_model(run))
+            if conflict:
+                failures.append(NotMeasuredError(Ending.BROKEN, conflict))
         passed = {result.name: result.passed for result in results if not result.error}
         # Not its node id, which depends on where pytest was started.
         case = f"{os.path.relpath(plan.case.file, plan.case.suite.root)}::{plan.case.name}"
@@ -157,20 +168,34 @@ class Evaluator:
         safe = RunResult.model_validate(Redactor().quoting(summary.model_dump()))
         self._ledger.finish(slot, safe, failure and _redacted(failure), attempt.unreachable)
 
+    def _stored_or_fresh(self, plan: Plan, slot: Slot, job: Job, extensions: Extensions) -> Obtained:
+        if self._settings.regrade:
+            obtained = self._stored(slot, self._inputs.for_regrading(job, _recipe(job, extensions)))
+            assert obtained is not None  # the archive raises when it has none to regrade
+            return obtained
+        prepared = self._prepare(job, slot, extensions)
+        if may_reuse(job, self._settings):
+            obtained = self._stored(slot, Wanted(fingerprint=prepared.fingerprint))
+            if obtained:
+                return obtained
+        return self._fresh(plan, slot, prepared, extensions)
+
     def _prepare(self, job: Job, slot: Slot, extensions: Extensions) -> Prepared:
+        observed = self._inputs.observed(job, slot)  # first, since it may use the run's folder
         try:
-            return self._runner.prepare(job, extensions.prepare_workspace)
+            prepared = self._runner.prepare(job, extensions.prepare_workspace)
         except NotMeasuredError:
             self._keep_folder(slot)  # what a failed scaffold left is what one wants to see
             raise
+        return self._inputs.completed(prepared, observed, _recipe(job, extensions))
 
     def _keep_folder(self, slot: Slot) -> None:
         if self._settings.keep_temp:
             self._ledger.note_kept(slot, str(self._runner.keep()))
 
-    def _stored(self, slot: Slot, prepared: Prepared) -> Obtained | None:
+    def _stored(self, slot: Slot, wanted: Wanted) -> Obtained | None:
         archive = self._ledger.archive
-        if (found := archive.reuse(slot, prepared.fingerprint)) is None:
+        if (found := archive.reuse(slot, wanted)) is None:
             return None
         trace = bytearray()
         while len(piece := archive.read_trace(slot, len(trace), _PIECE_BYTES)) == _PIECE_BYTES:
@@ -226,11 +251,14 @@ class Evaluator:
         archive.begin_run(slot)
         for start in range(0, len(packed.trace) or 1, _PIECE_BYTES):
             archive.add_trace(slot, packed.trace[start : start + _PIECE_BYTES])
+        identity = {"id": uuid.uuid4().hex, "answered_by": answering_model(attempt.run)}
         redacted: bool = packed.record["redacted"]
-        archive.add_record(
-            slot, {"id": uuid.uuid4().hex, **packed.record}, () if redacted else attempt.recordings
-        )
+        archive.add_record(slot, {**identity, **packed.record}, () if redacted else attempt.recordings)
         return redacted
+
+
+def _recipe(job: Job, extensions: Extensions) -> Listing:
+    return workspace_recipe(job.case, extensions.workspace_hooks, extensions.workspace_files())
 
 
 def _of_no_known_plugin(run: Run) -> Run:

@@ -11,14 +11,17 @@ from pathlib import Path
 from pytest_plugin_eval.agent import environment
 from pytest_plugin_eval.agent.binary import Claude
 from pytest_plugin_eval.agent.credentials import find_credentials
-from pytest_plugin_eval.agent.fingerprint import fingerprint
+from pytest_plugin_eval.agent.fingerprint import DAY, RECIPE, REQUEST, fingerprint, hashes_of
+from pytest_plugin_eval.agent.first_release import first_release_inputs
+from pytest_plugin_eval.agent.surroundings import surroundings
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.results.document import Result
 from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import StoredRuns, may_reuse
+from pytest_plugin_eval.results.reuse import StoredRuns, Wanted, may_reuse
 from pytest_plugin_eval.results.store import RESULT_FILE
 
 _RESULTS_READ = 20
+_KNOWN_ONLY_IN_A_SESSION = ("workspace", RECIPE, REQUEST, DAY)
 
 
 def forecast(
@@ -53,9 +56,8 @@ def _reusable(
     plans: Sequence[Plan], planner: Planner, claude: Claude, earlier: Sequence[Path], root: Path
 ) -> set[Slot]:
     settings = planner.settings
-    stored = StoredRuns(
-        earlier, settings, {slot for plan in plans for slot in plan.slots}, root, ignore=["workspace"]
-    )
+    planned = {slot for plan in plans for slot in plan.slots}
+    stored = StoredRuns(earlier, settings, planned, root, ignore=_KNOWN_ONLY_IN_A_SESSION)
     credentials = None if settings.scripted else find_credentials(claude)
     env = environment.inherited()
     found: set[Slot] = set()
@@ -65,7 +67,11 @@ def _reusable(
                 inputs = fingerprint(
                     job, workspace=None, env=env, claude_version=claude.version, credentials=credentials
                 )
-                found.update(slot for slot in plan.slots if slot.arm == arm and stored.take(slot, inputs))
+                inputs |= hashes_of(surroundings(job))
+                wanted = Wanted(
+                    fingerprint=inputs, as_first_release=first_release_inputs(job) if settings.regrade else {}
+                )
+                found.update(slot for slot in plan.slots if slot.arm == arm and stored.take(slot, wanted))
     return found
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.agent.plugin_files import hash_file
+from pytest_plugin_eval.agent.stray_files import is_editors_file
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.mocks.recordings import replay_folder
 from pytest_plugin_eval.suite.tool_names import mcp_prefix
@@ -176,5 +177,5 @@ def _contents(folder: Path, prefix: str = "", above: frozenset[str] = frozenset(
     for path in paths:
         if os.path.isdir(path):
             yield from _contents(path, f"{prefix}{path.name}/", above | {real})
-        elif os.path.isfile(path) and os.access(path, os.R_OK) and path.name != ".DS_Store":
+        elif os.path.isfile(path) and os.access(path, os.R_OK) and not is_editors_file(path):
             yield f"{prefix}{path.name}\0{hash_file(path)}"

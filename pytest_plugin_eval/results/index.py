@@ -40,6 +40,9 @@ class IndexEntry:
     number: int
     started_at: str
     fingerprint: dict[str, str]
+    # 0.1.0 stored neither of these.
+    ending: str = ""
+    answered_by: str = ""
 
     @functools.cached_property
     def machine(self) -> frozenset[tuple[str, str]]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
 import re
 import shutil
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pytest_plugin_eval.agent.ending import Ending
@@ -28,6 +27,8 @@ VERDICTS_FILE = "verdicts.json"
 class Store:
     def __init__(self, folder: Path) -> None:
         """Fails now, before any spending, if the folder cannot be written or is in use."""
+        import fcntl  # here, since cases are also collected where there is none, as on Windows
+
         self.folder = folder
         try:
             (folder / evidence.CONTENTS_FOLDER).mkdir(parents=True, exist_ok=True)
@@ -68,7 +69,8 @@ class Store:
             raise unwritable(self.folder, error) from None
 
     def missing(self, hashes: Iterable[str]) -> list[str]:
-        return [each for each in hashes if not evidence.content_path(self.folder, each).exists()]
+        """Those whose content is not here, or is no longer as it was stored."""
+        return [each for each in hashes if not _is_intact(evidence.content_path(self.folder, each), each)]
 
     def add_content(self, content_hash: str, data: bytes) -> None:
         write_whole(evidence.content_path(self.folder, content_hash), data)
@@ -94,6 +96,8 @@ class Store:
                 **slot._asdict(),
                 started_at=record["started_at"],
                 fingerprint=record["fingerprint"],
+                ending=record["ending"],
+                answered_by=record.get("answered_by", ""),
             )
             with self._lock:
                 self._index.write(entry.line())
@@ -102,24 +106,39 @@ class Store:
         """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""
         record = evidence.read_record(source)
         _check(source / evidence.TRACE_FILE, record["trace_hash"])
+        if record["files_before"]:  # it names the other contents
+            _check(evidence.content_path(source.parents[2], record["files_before"]), record["files_before"])
+        for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
+            content = evidence.content_path(source.parents[2], content_hash)
+            _check(content, content_hash)
+            _copy_whole(content, evidence.content_path(self.folder, content_hash))
         if source.parents[2] == self.folder:
             return source
-        for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
-            _check(content := evidence.content_path(source.parents[2], content_hash), content_hash)
-            _share(content, evidence.content_path(self.folder, content_hash))
         run_folder = self.new_run_folder(slot, case_name)
         for name in (evidence.TRACE_FILE, VERDICTS_FILE):
             if name == evidence.TRACE_FILE or (source / name).exists():
-                _share(source / name, run_folder / name)
+                _copy_whole(source / name, run_folder / name)
         self.add_record(slot, run_folder, record)
         return run_folder
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, and a hard link to the old one keeps it."""
+    with _replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    """Never a hard link: `claude plugin eval` refuses a suite that holds one."""
+    with _replacing(target) as partial:
+        shutil.copyfile(source, partial)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write in place of `path`. A reader sees the old file or the new one, never a part."""
     partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
     try:
-        partial.write_bytes(data)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -141,18 +160,13 @@ def unwritable(path: Path, error: OSError) -> UserError:
     return UserError(f"cannot write to {path}: {error.strerror}; make room or choose another place")
 
 
+def _is_intact(path: Path, content_hash: str) -> bool:
+    return path.is_file() and hash_file(path) == content_hash
+
+
 def _check(path: Path, content_hash: str) -> None:
-    if hash_file(path) != content_hash:
+    if not _is_intact(path, content_hash):
         raise ValueError(f"{path} is not as it was stored")
-
-
-def _share(source: Path, target: Path) -> None:
-    try:
-        target.hardlink_to(source)
-    except FileExistsError:
-        pass  # another run of the same scaffold brought it
-    except OSError:
-        shutil.copyfile(source, target)
 
 
 def _numbered(name: str) -> Iterable[str]:

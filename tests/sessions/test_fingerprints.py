@@ -70,6 +70,8 @@ CHANGES = [
     ("model", lambda it: it.setenv("ANTHROPIC_DEFAULT_OPUS_MODEL", "claude-opus-4-8")),
     ("endpoint", lambda it: it.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:10")),
     ("endpoint", lambda it: setattr(it, "login", "Claude Code login")),
+    ("endpoint", lambda it: it.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-route: large")),
+    ("endpoint", lambda it: it.setenv("ANTHROPIC_BEDROCK_SERVICE_TIER", "flex")),
     ("Claude Code version", lambda it: setattr(it, "version", "2.1.359")),
     ("environment", lambda it: it.setenv("MAX_THINKING_TOKENS", "0")),
     ("EVAL_* values", lambda it: it.setenv("EVAL_REGION", "eu")),
@@ -86,6 +88,9 @@ CHANGES = [
     ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; git rm -q --cached a")),
     ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} -m Why")),
     ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT} --date 2020-01-01T00:00")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; chmod -w a")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; touch -t 202001010000 a")),
+    ("workspace", lambda it: it.write("evals/c/setup.sh", f"{COMMIT}; git checkout -q --detach")),
     ("plugin", lambda it: it.write("skills/greet/reference.md", "More.")),
     ("plugin", lambda it: it.write("hooks/evals/rules.txt", "A hook may read this.")),
     ("plugin", lambda it: it.write("node_modules/left-pad/package.json", "{}")),
@@ -128,6 +133,41 @@ def test_graders_caches_outputs_and_keys_are_no_input(inputs):
     inputs.write("being-written.json", "")
     inputs.write("log.txt", "====== test session starts ======\n")
     inputs.setenv("ANTHROPIC_API_KEY", "another-dummy-key")
+    for path in ("evals/c/data/.a.txt.swp", "evals/mocks/shop/get.md~", "evals/mocks/shop/.get.md.swp"):
+        inputs.write(path, "x")
     inputs.setenv("CLAUDE_CODE_MAX_RETRIES", "1")
     inputs.choose(threshold=0.5, judge_model="sonnet")
+    assert inputs.fingerprint() == before
+
+
+def commits(*messages):
+    return "git init -q; " + "; ".join(f"git commit -q --allow-empty -m {message}" for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (commits("fix", "feature", "chore"), commits("feature", "fix", "chore")),
+        (f"{COMMIT}; git tag -a v1 -m old", f"{COMMIT}; git tag -a v1 -m new"),
+        (f"{commits('a', 'b')}; git tag v1", f"{commits('a', 'b')}; git tag v1 HEAD^"),
+        (f"{COMMIT}; echo 2 > a; git stash -q", f"{COMMIT}; echo 3 > a; git stash -q"),
+    ],
+)
+def test_histories_that_the_agent_could_tell_apart_differ(inputs, one, other):
+    inputs.write("evals/c/setup.sh", one)
+    before = inputs.fingerprint()
+    inputs.write("evals/c/setup.sh", other)
+    assert inputs.fingerprint()["workspace"] != before["workspace"]
+
+
+def test_a_history_that_was_made_just_now_matches_a_later_one(inputs):
+    steps = "git tag -a v1 -m One; git checkout -qb topic; echo 2 > a; git stash -q; git merge -q v1"
+    inputs.write("evals/c/setup.sh", f"{COMMIT}; {steps}; sleep 1")
+    assert inputs.fingerprint() == inputs.fingerprint()
+
+
+def test_a_key_among_the_custom_headers_is_no_input(inputs):
+    inputs.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-route: large\nAuthorization: Bearer one")
+    before = inputs.fingerprint()
+    inputs.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-route: large\nAuthorization: Bearer two")
     assert inputs.fingerprint() == before

@@ -14,7 +14,7 @@ def reused(outcome, arm, name=None):
     return ["reusedFrom" in run for run in outcome.case(name)["arms"][arm]]
 
 
-def test_by_default_only_the_baseline_is_reused_each_run_once_and_for_a_week(project, model):
+def test_by_default_only_the_baseline_is_reused_each_run_once_and_on_the_same_day(project, model):
     project.case("greet", runs=2)
     first = project.evals().expect(0)
     model.forget()

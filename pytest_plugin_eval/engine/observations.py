@@ -1,0 +1,51 @@
+"""What the workers of a session have observed, kept in the controller so that each thing is seen once."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+
+from pytest_plugin_eval.results.index import Slot
+
+_PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
+
+
+class Observations:
+    """Thread-safe. The first worker to ask for a first request observes it; the others wait for that."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._under_way: set[str] = set()
+        self._requests: dict[str, dict[str, str]] = {}
+        self._models: dict[str, dict[Slot, str]] = defaultdict(dict)
+
+    def first_request(self, key: str) -> dict[str, str] | None:
+        """None tells the caller to observe it, and then to call `add_first_request`."""
+        with self._changed:
+            self._changed.wait_for(lambda: key not in self._under_way, _PATIENCE_SECONDS)
+            if key not in self._requests:
+                self._under_way.add(key)
+            return self._requests.get(key)
+
+    def add_first_request(self, key: str, inputs: dict[str, str] | None) -> None:
+        """With None, the caller gave up."""
+        with self._changed:
+            if inputs:
+                self._requests[key] = inputs
+            self._under_way.discard(key)
+            self._changed.notify_all()
+
+    def other_model(self, slot: Slot, model: str) -> str | None:
+        """Notes who answered a run. Returns a message if another model answered the case's other arm."""
+        if not model:
+            return None
+        with self._changed:
+            known = self._models[slot.case]
+            known[slot] = model
+            for other, its_model in known.items():
+                if other.arm != slot.arm and its_model != model:
+                    return (
+                        f"{model} answered this run and {its_model} answered {other.label}, so Δ would "
+                        "compare two models; run again, or name one model with --eval-model"
+                    )
+        return None

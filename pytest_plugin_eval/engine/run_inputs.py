@@ -1,0 +1,96 @@
+"""Completes a run's fingerprint with what is observed, and keeps the names of the files behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pytest_plugin_eval.agent import environment
+from pytest_plugin_eval.agent.fingerprint import RECIPE, REQUEST, fingerprint, hash_of, hashes_of
+from pytest_plugin_eval.agent.first_release import first_release_inputs
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.observation import observation_key, observe_first_request
+from pytest_plugin_eval.agent.plugin_files import Listing, list_folder, survey
+from pytest_plugin_eval.agent.runner import Prepared, Runner
+from pytest_plugin_eval.agent.surroundings import surroundings
+from pytest_plugin_eval.agent.workspace_state import GIT_STORAGE
+from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.results.index import Slot
+from pytest_plugin_eval.results.reuse import Wanted
+
+
+class RunInputs:
+    """A worker has one. It remembers what it has observed or sent, so most runs cost it no extra call."""
+
+    def __init__(self, runner: Runner, ledger: Ledger) -> None:
+        self._runner = runner
+        self._ledger = ledger
+        self._observed: dict[str, dict[str, str]] = {}
+        self._listed: set[str] = set()
+
+    def observed(self, job: Job, slot: Slot) -> dict[str, str]:
+        """The inputs that only a run of Claude Code shows. It may wipe the runner's folder."""
+        key = observation_key(job)
+        if key not in self._observed:
+            shared = self._ledger.archive.observations.first_request(key)
+            self._observed[key] = shared or self._observe(key, job, slot)
+        return self._observed[key]
+
+    def completed(self, prepared: Prepared, observed: Mapping[str, str], recipe: Listing) -> Prepared:
+        listings = {**surroundings(prepared.job), RECIPE: recipe}
+        inputs = {**prepared.fingerprint, **observed, **hashes_of(listings)}
+        if inputs["workspace"] not in self._listed:
+            listings["workspace"] = {
+                path: state.content for path, state in prepared.files.items() if not GIT_STORAGE.match(path)
+            }
+        self._keep_listings(prepared.job, inputs, listings)
+        return replace(prepared, fingerprint=inputs)
+
+    def for_regrading(self, job: Job, recipe: Listing) -> Wanted:
+        """Starts nothing, and fills no workspace."""
+        inputs = fingerprint(
+            job, workspace=None, env=environment.inherited(), claude_version="", credentials=None
+        )
+        inputs[RECIPE] = hash_of(recipe)
+        self._keep_listings(job, inputs, {RECIPE: recipe})
+        return Wanted(fingerprint=inputs, as_first_release=first_release_inputs(job))
+
+    def _observe(self, key: str, job: Job, slot: Slot) -> dict[str, str]:
+        inputs = None
+        try:
+            inputs, run = observe_first_request(self._runner, job)
+        finally:
+            self._ledger.archive.observations.add_first_request(key, inputs)
+        if not inputs[REQUEST] and run.cost_usd:  # managed settings sent it to their own endpoint
+            self._ledger.budget.charge(slot, run.cost_usd, run.tokens)
+        return inputs
+
+    def _keep_listings(self, job: Job, inputs: Mapping[str, str], known: Mapping[str, Listing]) -> None:
+        listings = dict(known)
+        if inputs["plugin"] not in self._listed:
+            listings["plugin"] = _plugin_listing(job)
+        if inputs["add_dirs"] not in self._listed:
+            listings["add_dirs"] = _add_dirs_listing(job)
+        new = {
+            inputs[name]: listing for name, listing in listings.items() if inputs[name] not in self._listed
+        }
+        if new:
+            self._ledger.archive.add_listings(new)
+            self._listed.update(new)
+
+
+def _plugin_listing(job: Job) -> Listing:
+    listing = {}
+    for plugin in job.plugins:
+        prefix = f"{plugin.name}: " if len(job.plugins) > 1 else ""
+        for path, description in survey(plugin.path, job.hidden).listing.items():
+            listing[prefix + path] = description
+    return listing
+
+
+def _add_dirs_listing(job: Job) -> Listing:
+    listing = {}
+    for folder in job.case.add_dirs:
+        for path, description in list_folder(folder).items():
+            listing[f"{folder.name}/{path}"] = description
+    return listing

@@ -1,0 +1,69 @@
+"""What editors, shells and test runs leave in a plugin is no part of it. Only our output is hidden."""
+
+import pytest
+
+from pytest_plugin_eval.agent.plugin_files import survey
+
+PYTEST_LOG = "===== test session starts =====\nplatform linux\n"
+JUNIT = '<testsuites name="pytest tests"><testcase>{}</testcase></testsuites>'
+
+
+def seen_as(project, path, content):
+    before = survey(project.root).content_hash
+    file = project.write(path, content)
+    after = survey(project.root)
+    if after.content_hash != before:
+        assert file not in after.hidden
+        return "part"
+    return "hidden" if file in after.hidden else "stray"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "kind"),
+    [
+        ("skills/greet/.SKILL.md.swp", "x", "stray"),
+        ("skills/greet/SKILL.md~", "x", "stray"),
+        ("skills/greet/#SKILL.md#", "x", "stray"),
+        ("skills/greet/SKILL.md.orig", "x", "stray"),
+        (".idea/workspace.xml", "x", "stray"),
+        (".vscode/settings.json", "{}", "stray"),
+        ("coverage.xml", "<coverage/>", "stray"),
+        ("nohup.out", "serving", "stray"),
+        ("unit-tests.txt", PYTEST_LOG, "stray"),
+        ("reports/junit.xml", JUNIT.format(""), "stray"),
+        ("dist/server.js", "x", "part"),
+        ("skills/greet/example/coverage.xml", "<coverage/>", "part"),
+        ("skills/greet/template/.vscode/settings.json", "{}", "part"),
+        ("skills/greet/empty.txt", "", "part"),
+        ("references/sample.txt", PYTEST_LOG, "part"),
+        ("references/junit.xml", JUNIT.format(""), "part"),
+        ("README.md", "plugin-eval: Claude Code 2.1.358 at /bin/claude", "part"),
+        ("references/tee.txt", PYTEST_LOG + "plugin-eval: Claude Code 2.1.358 at /bin/claude", "hidden"),
+        ("quiet.txt", "F\n" + "failure\n" * 1000 + "==== plugin evals ====\n", "hidden"),
+        ("out", "warning: a case\n..F", "hidden"),
+        ("run.log", "", "hidden"),
+        ("junit.xml", JUNIT.format('<property name="scores" value="1"/>'), "hidden"),
+    ],
+)
+def test_each_file_is_part_of_the_plugin_or_a_stray_or_hidden(project, path, content, kind):
+    assert seen_as(project, path, content) == kind
+
+
+def test_a_log_that_a_hook_names_is_part_of_the_plugin(project):
+    project.hook("SessionStart", 'cat "${CLAUDE_PLUGIN_ROOT}/rules.log"')
+    assert seen_as(project, "rules.log", "Be brief.") == "part"
+
+
+def test_the_lock_that_emacs_leaves_is_a_stray(project):
+    before = survey(project.root).content_hash
+    (project.root / "skills/greet/.#SKILL.md").symlink_to("someone@host.123")
+    assert survey(project.root).content_hash == before
+
+
+def test_a_linked_package_counts_by_its_files(project, tmp_path):
+    (tmp_path / "core").mkdir()
+    (project.root / "node_modules").mkdir()
+    (project.root / "node_modules/core").symlink_to(tmp_path / "core")
+    before = survey(project.root).content_hash
+    (tmp_path / "core/index.js").write_text("edited")
+    assert survey(project.root).content_hash != before
