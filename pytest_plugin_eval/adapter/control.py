@@ -55,6 +55,7 @@ class Control:
         budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
         archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
         self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
+        archive.announce = self._say_now
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
@@ -229,6 +230,13 @@ class Control:
             prefix = f"[{worker}] " if self._workers and self._config.get_verbosity() > 0 else ""
             self._progress.put(prefix + progress_line(name, slot.arm, result))
         if self._workers:  # otherwise a test is running here, and its output is being captured
+            self._print_progress()
+
+    def _say_now(self, line: str) -> None:
+        """Before the run that is about to start, though its output is being captured."""
+        self._progress.put(plain(line))
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
             self._print_progress()
 
     def _print_progress(self) -> None:

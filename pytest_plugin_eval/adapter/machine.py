@@ -82,12 +82,17 @@ def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) ->
     """
     prepare = item.ihook.pytest_eval_prepare_workspace
 
+    def workspace_files() -> Files:
+        return files_of(item) if files is None else files
+
     def prepare_workspace(workspace: Path) -> None:
         call_hook(prepare, workspace=workspace, case=case)
-        (files_of(item) if files is None else files).write_to(workspace)
+        workspace_files().write_to(workspace)
 
     return Extensions(
         prepare_workspace=prepare_workspace,
+        workspace_hooks=[each.function for each in prepare.get_hookimpls()],
+        workspace_files=workspace_files,
         judge=functools.partial(vote_by_hook, item),
     )
 
