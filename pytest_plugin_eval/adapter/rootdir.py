@@ -17,7 +17,7 @@ from pytest_plugin_eval.adapter.options import OPTIONS
 
 _OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
-_PYTEST_SECTION = re.compile(rb"^\[(tool[.:])?pytest\b", re.MULTILINE)
+_PYTEST_SECTION = re.compile(rb"^\[(tool[.:])?pytest[].]", re.MULTILINE)
 
 
 def restore_rootdir(config: pytest.Config, args: list[str]) -> None:

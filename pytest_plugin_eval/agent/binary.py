@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
 
-OLDEST_VERSION = (2, 1, 269)
+# The `oldest` group in pyproject.toml installs this one. Earlier ones do not say that a hook refused a call.
+OLDEST_VERSION = (2, 1, 337)
+_VERSION_MANAGERS = ("asdf", "mise", "nodenv", "volta")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +26,11 @@ class Claude:
 
 
 def find_claude(chosen: str | None) -> Claude:
-    """The one that the user chose, else the one on PATH, else the one that the `claude` extra ships."""
-    found = shutil.which(os.path.expanduser(chosen)) if chosen else shutil.which("claude") or _bundled()
+    """The one that the user chose, else the one on PATH, the `claude` extra's, or the installer's."""
+    if chosen:
+        found = shutil.which(os.path.expanduser(chosen))
+    else:
+        found = shutil.which("claude") or _bundled() or _installed()
     if found is None and chosen:
         raise UserError(f"--eval-claude: {chosen} is not an executable file")
     if found is None:
@@ -32,24 +39,54 @@ def find_claude(chosen: str | None) -> Claude:
             "or install this package with its [claude] extra"
         )
     path = Path(found).absolute()
-    try:
-        output = subprocess.run(
-            [path, "--version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=20
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UserError(f"{path} does not start ({error}); pass another with --eval-claude") from None
-    match = re.search(rb"(\d+)\.(\d+)\.(\d+)\S* \(Claude Code\)", output.stdout)
-    if match is None:
+    version = _version_in_another_home(path)
+    if version is None and (real := _behind_shim(path)):
+        path, version = real, _version_in_another_home(real)
+    if version is None:
         raise UserError(
-            f"`{path} --version` did not print a Claude Code version; pass another with --eval-claude"
+            f"`{path} --version` did not print a Claude Code version; pass another with --eval-claude. "
+            "A wrapper that needs your home folder cannot serve, since each run has its own"
         )
-    version = tuple(map(int, match.groups()))
     if version < OLDEST_VERSION:
         raise UserError(
-            f"{path} is Claude Code {_dotted(version)}, but isolating runs needs {_dotted(OLDEST_VERSION)} "
+            f"{path} is Claude Code {_dotted(version)}, but this package needs {_dotted(OLDEST_VERSION)} "
             "or later; run `claude update`"
         )
     return Claude(path=path, version=_dotted(version))
+
+
+def _version_in_another_home(path: Path) -> tuple[int, ...] | None:
+    with tempfile.TemporaryDirectory(prefix="plugin-eval-") as home:
+        env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+        env["HOME"] = home
+        try:
+            output = subprocess.run(
+                [path, "--version"], capture_output=True, stdin=subprocess.DEVNULL, env=env, timeout=20
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise UserError(f"{path} does not start ({error}); pass another with --eval-claude") from None
+    match = re.search(rb"(\d+)\.(\d+)\.(\d+)\S* \(Claude Code\)", output.stdout)
+    if match is None:
+        return None
+    return tuple(map(int, match.groups()))
+
+
+def _behind_shim(path: Path) -> Path | None:
+    """A version manager's shim looks for the program in the user's home, which a run does not have."""
+    for manager in _VERSION_MANAGERS:
+        if not any(part.lstrip(".") == manager for part in path.parts):
+            continue
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            answer = subprocess.check_output(
+                [manager, "which", "claude"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=20
+            )
+            return Path(os.fsdecode(answer).strip())
+    return None
+
+
+def _installed() -> str | None:
+    """Where Claude Code's installer puts it, which an editor's or a scheduler's PATH often lacks."""
+    return shutil.which(os.path.expanduser("~/.local/bin/claude"))
 
 
 def _bundled() -> str | None:

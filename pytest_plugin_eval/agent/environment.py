@@ -16,7 +16,9 @@ _NETWORK = (
 )
 _CLOUD = (
     r"(AWS|AZURE|CLOUDSDK|VERTEX_REGION)_\w*"
-    r"|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)|GCLOUD_PROJECT|CLOUD_ML_REGION"
+    r"|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_(QUOTA_)?PROJECT|EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES)"
+    r"|GCLOUD_PROJECT|CLOUD_ML_REGION|GCE_METADATA_(HOST|IP)|METADATA_SERVER_DETECTION"
+    r"|(IDENTITY|MSI)_(ENDPOINT|HEADER|SECRET)"
 )
 _BEHAVIOUR = (
     r"(ANTHROPIC|CLAUDE_CODE|EVAL|LC)_\w*|LANG|LANGUAGE|TZ|ENABLE_TOOL_SEARCH"
@@ -29,7 +31,11 @@ _OF_ANOTHER_SESSION = re.compile(
     r"CLAUDE_CODE_(\w*(SESSION|SOCKET|FILE_DESCRIPTOR|MESSAGING)\w*|PLUGIN_\w*|EVAL_\w*"
     r"|SSE_PORT|ENTRYPOINT|EXECPATH|TMPDIR|SIMPLE|SAFE_MODE)"
 )
-_SECRET = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSPHRASE|HEADERS)$|BEARER")
+_SECRET = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSPHRASE|HEADERS)$|^IDENTITY_HEADER$|BEARER")
+_PATH = re.compile(
+    r"SSL_CERT_FILE|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL|AWS)_CA_BUNDLE|CLAUDE_CODE_CLIENT_(CERT|KEY)"
+    r"|(AWS|AZURE|ANTHROPIC)_\w*_(FILE|DIR|PATH)|CLOUDSDK_CONFIG|GOOGLE_APPLICATION_CREDENTIALS"
+)
 _ACCESS = re.compile(rf"{_CLOUD}|ANTHROPIC_(?!\w*MODEL$)\w*|CLAUDE_CODE_(USE|SKIP|OAUTH|CLIENT)_\w*")
 
 
@@ -38,10 +44,17 @@ def inherited() -> dict[str, str]:
     from_settings = user_settings().get("env")
     given = {**os.environ, **(from_settings if isinstance(from_settings, dict) else {})}
     return {
-        name: str(value)
+        name: _anchored(name, str(value))
         for name, value in given.items()
         if _ALLOWED.fullmatch(name) and not _OF_ANOTHER_SESSION.fullmatch(name)
     }
+
+
+def _anchored(name: str, value: str) -> str:
+    """A run has another folder and another home, where a relative path would lead nowhere."""
+    if value and _PATH.fullmatch(name) and os.path.exists(os.path.expanduser(value)):
+        return os.path.abspath(os.path.expanduser(value))
+    return value
 
 
 def is_secret(name: str) -> bool:

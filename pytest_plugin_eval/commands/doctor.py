@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.agent.binary import Claude, find_claude
 from pytest_plugin_eval.agent.confined import check_sandbox
 from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, find_credentials
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.commands.probes import Probes
+from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.report.text import plain
 
@@ -38,14 +39,21 @@ def _findings(chosen: str | None) -> Iterator[_Finding]:
     try:
         claude = find_claude(chosen)
         yield _Finding("ok", f"Claude Code {claude.version} at {claude.path}")
-        if credentials := find_credentials(claude):
-            yield _Finding("ok", f"credentials: {credentials.label}; found, but not tried")
-        else:
-            yield _Finding("warn", NO_CREDENTIALS)
+        yield _credentials(claude)
         with contextlib.closing(Runner(claude)) as runner:
             yield from _isolation(runner)
     except UserError as error:
         yield _Finding("FAIL", str(error))
+
+
+def _credentials(claude: Claude) -> _Finding:
+    credentials = find_credentials(claude)
+    if credentials is None:
+        return _Finding("warn", NO_CREDENTIALS)
+    problem = sign_in_problem(claude, credentials)
+    if problem:
+        return _Finding("warn", f"credentials: {credentials.label}; a run cannot sign in: {problem}")
+    return _Finding("ok", f"credentials: {credentials.label}; a run finds them; not tried on the API")
 
 
 def _isolation(runner: Runner) -> Iterator[_Finding]:
