@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import fnmatch
 import functools
-import gc
 import os
 import re
 from collections.abc import Iterator
@@ -194,27 +193,3 @@ def avoid_fixture_conftests(early_config: pytest.Config) -> None:
     arguments = [str(argument) for argument in given.file_or_dir or defaults]
     if (anchors := list(map(scope.safe_anchor, arguments))) != arguments:
         given.file_or_dir = anchors
-
-
-def activate(config: pytest.Config) -> None:
-    scope = scope_of(config)
-    scope.read_arguments()
-    if scope.targets:
-        with _without_collecting_garbage():
-            from pytest_plugin_eval.adapter.wiring import register_plugins
-
-        with as_usage_error():
-            register_plugins(config, scope)
-
-
-@contextlib.contextmanager
-def _without_collecting_garbage() -> Iterator[None]:
-    """Modules live until exit. Scanning them again and again is much of each worker's start and end."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.binary import find_claude
 from pytest_plugin_eval.agent.grants import Grants, Rule
+from pytest_plugin_eval.agent.host import sandbox_advice
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.run import ExecResult, Run
 from pytest_plugin_eval.agent.runner import Prepared, Runner
@@ -78,7 +79,7 @@ def execute(
         cause = attempt.run.error or " ".join(call.result or "" for call in attempt.run.tool_calls)
         raise UserError(
             f"Claude Code's sandbox does not work here, so no command is run: {cause}\n"
-            "On Linux, install bubblewrap and socat; in a container, allow user namespaces."
+            + sandbox_advice(cause)
         )
     return ExecResult(returncode=int(code), stdout=_read(out / "stdout"), stderr=_read(out / "stderr"))
 

@@ -109,7 +109,8 @@ class Runner:
                     env, stack.enter_context(ScriptedApi(job.script.player())).url
                 )
             elif credentials := self._credentials():
-                env |= credentials.env
+                env |= credentials.open_to(self.folder)
+                job = replace(job, hidden=(*job.hidden, *credentials.private))
                 settings |= credentials.settings
             mocks = self._serve_mocks(job, job.script.answer_mock if job.script else ask_mock, stack)
             if mocks:
