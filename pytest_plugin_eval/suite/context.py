@@ -53,7 +53,7 @@ def plugins_of(draft: Draft, suite: Suite, written: list[str]) -> tuple[Plugin, 
 
 
 def plugin_options(draft: Draft, written: dict[str, Any], plugins: tuple[Plugin, ...]) -> dict[str, Any]:
-    if written:
+    if written and not any(plugin.is_ambiguous for plugin in plugins):
         for name, message in wrong_values(written, with_dependencies(plugins)):
             draft.report(message, "plugin_options", name)
     return written

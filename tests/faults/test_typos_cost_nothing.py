@@ -28,8 +28,8 @@ ELSEWHERE = [
     ("error", "extension/graders/x.yaml", ".md"),
     ("error", "bare/graders/x.md:1", "---"),
     ("error", "scaffold/case.yaml:3", "--eval-scaffold"),
-    ("warning", "idle_key/case.yaml:2", "execution"),
-    ("warning", "comment/graders/x.md:3", "quote"),
+    ("error", "idle_key/case.yaml:2", "execution"),
+    ("error", "comment/graders/x.md:3", "quote"),
     ("warning", r"command/graders/x.md:\d", "/command"),
     ("warning", r"idle/\S+", "does nothing"),
 ]
