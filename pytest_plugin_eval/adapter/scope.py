@@ -17,7 +17,8 @@ from pytest_plugin_eval.adapter.configuration import read_settings
 from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.suite.case import Suite
-from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.discovery import Discovery, place_of
+from pytest_plugin_eval.suite.left_out import left_out_below
 
 _scope = pytest.StashKey["Scope"]()
 _RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
@@ -79,8 +80,9 @@ class Scope:
             path, suite
         )
         if holds_cases and not asked_for:
-            if not any(target.is_relative_to(suite.eval_dir) for target in self.targets):
-                left_out.add(str(suite.eval_dir))
+            place = place_of(path, suite)
+            if not any(target.is_relative_to(place) for target in self.targets):
+                left_out.add(str(place))
             return True
         if is_folder and not holds_cases and self._is_data(path, suite):
             is_named = any(self._is_data(each, suite) for each in self.targets if path.is_relative_to(each))
@@ -98,12 +100,11 @@ class Scope:
         typed = config.args_source is pytest.Config.ArgsSource.ARGS
         self.targets = {path: suite for path in paths if (suite := self.discovery.suite_at(path))}
         if self.settings.all:
-            for suite in (
-                found for path in (paths if typed else [self._here]) for found in self._suites_below(path)
-            ):
-                self.targets[suite.eval_dir] = suite
-                if not any(self._reaches(path, suite.eval_dir) for path in paths):
-                    arguments.append(str(suite.eval_dir))
+            for start in paths if typed else [self._here]:
+                for place, suite in self._places_below(start).items():
+                    self.targets[place] = suite
+                    if not any(self._reaches(path, place) for path in paths):
+                        arguments.append(str(place))
         if self.settings.plugin and not self.targets and not typed:
             target = self.discovery.default_target()
             if target is None or (suite := self.discovery.suite_at(target)) is None or not target.is_dir():
@@ -114,6 +115,16 @@ class Scope:
         if not arguments:
             raise pytest.UsageError("the given paths hold mocks or results, not eval cases")
         config.args[:] = dict.fromkeys(arguments)
+        searched = [*self.targets, *(path for path in paths if path.is_file())]
+        if self.settings.all:
+            searched += paths if typed else [self._here]
+        self._name_what_is_left_out(searched)
+
+    def _name_what_is_left_out(self, searched: list[Path]) -> None:
+        places = set(searched)
+        for path in sorted(places):
+            if places.isdisjoint(path.parents):
+                self.discovery.warnings += left_out_below(path, self.discovery)
 
     def safe_anchor(self, argument: str) -> str:
         """pytest imports `test*/conftest.py` below each argument, which in a case is the case's data."""
@@ -161,8 +172,8 @@ class Scope:
     def _path(self, argument: str) -> Path:
         return Path(os.path.normpath(self._here / argument.partition("::")[0]))
 
-    def _suites_below(self, path: Path) -> list[Suite]:
-        return self.discovery.suites_below(path) if path.is_dir() and path not in self.targets else []
+    def _places_below(self, path: Path) -> dict[Path, Suite]:
+        return self.discovery.places_below(path) if path.is_dir() and path not in self.targets else {}
 
     def _reaches(self, start: Path, folder: Path) -> bool:
         return folder.is_relative_to(start) and not any(

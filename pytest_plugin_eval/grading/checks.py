@@ -118,9 +118,12 @@ def _in_code_units(text: str) -> str:
     return "".join(map(chr, memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]))
 
 
-def assert_route(run: Run, skill: str | None, *, fires: bool, own_skills: list[str]) -> str:
+def assert_route(
+    run: Run, skill: str | None, *, fires: bool, own_skills: list[str], awaited: str | None = None
+) -> str:
+    """The run went to `skill`, or did not. The `awaited` skill counts even when another came first."""
     __tracebackhide__ = True
-    chosen = chosen_skill(run.skills, own_skills)
+    chosen = chosen_skill(run.skills, own_skills, awaited)
     wanted = (skill or "no skill") if fires else f"anything but {skill}"
     elsewhere = f"{run.skills[0]}, which is no skill of the plugin" if run.skills else "no skill"
     return verdict((chosen == skill) == fires, f"went to {chosen or elsewhere}, wanted {wanted}")

@@ -1,27 +1,31 @@
-"""One row of `routing.yaml`, `trigger-eval.json` or `evals.json`, as a `Case`."""
+"""One row of `routing.yaml` or of a skill-creator file, as a `Case`."""
 
 from __future__ import annotations
 
 import dataclasses
-import os
-from pathlib import Path
-from typing import Annotated, Any
+import re
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, Field
 
 from pytest_plugin_eval.agent.tools import READ_TOOLS
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.suite import context
 from pytest_plugin_eval.suite.case import Case, Gates, Plugin, Source, Suite
-from pytest_plugin_eval.suite.draft import Draft, path_in
-from pytest_plugin_eval.suite.fields import Paths
-from pytest_plugin_eval.suite.graders import ExpectationGrader, GraderSpec, RouteGrader
-from pytest_plugin_eval.suite.layout import as_list
+from pytest_plugin_eval.suite.collection_assertions import literal_pattern
+from pytest_plugin_eval.suite.collection_checks import Checks, checks_of
+from pytest_plugin_eval.suite.collection_inputs import inputs_of
+from pytest_plugin_eval.suite.collection_rows import WrittenRow
+from pytest_plugin_eval.suite.collection_skills import holding_skill, own_skill, skill_called
+from pytest_plugin_eval.suite.draft import Draft
+from pytest_plugin_eval.suite.graders import GraderSpec, RouteGrader, ToolUsedGrader
 from pytest_plugin_eval.suite.plugins import skill_folders, skill_names
 from pytest_plugin_eval.suite.reading import Document, Key
 from pytest_plugin_eval.suite.validation import unknown
 
-EVAL_MAX_TURNS = 30  # these are whole tasks, and the file has no field for a limit
+# These are whole tasks, and skill-creator sets them no limit. Ours only stop a run that has run away.
+EVAL_MAX_TURNS = 100
+EVAL_TIMEOUT_SECONDS = 1800
 
 
 def _not_blank(text: str) -> str:
@@ -30,36 +34,12 @@ def _not_blank(text: str) -> str:
     return text.strip()
 
 
-def _text_of(expectation: object) -> object:
-    if isinstance(expectation, dict):
-        return expectation.get("text", expectation.get("description", expectation))
-    return expectation
-
-
 _Text = Annotated[str, AfterValidator(_not_blank)]
-_Expectations = Annotated[list[Annotated[_Text, BeforeValidator(_text_of)]], BeforeValidator(as_list)]
+_Turns = Annotated[int, Field(strict=True, ge=1, le=200)]
+_Seconds = Annotated[int, Field(strict=True, ge=1, le=3600)]
 
 
-class _Row(BaseModel):
-    """Published files carry keys of their own, so those are let through."""
-
-    model_config = ConfigDict(strict=True, defer_build=True)
-
-
-class _Query(_Row):
-    query: _Text
-    should_trigger: bool
-
-
-class _Eval(_Row):
-    prompt: _Text
-    expected_output: Any = None
-    files: Paths | None = None
-    expectations: _Expectations | None = None
-    assertions: _Expectations | None = None
-
-
-def routing_case(document: Document, keys: tuple[Key, ...], name: str, suite: Suite) -> Case:
+def routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name: str) -> Case:
     plugin = _plugin(document, suite)
     written = str(keys[0])
     skills = skill_names(plugin)
@@ -82,49 +62,134 @@ def routing_case(document: Document, keys: tuple[Key, ...], name: str, suite: Su
     )
 
 
-def trigger_case(document: Document, keys: tuple[Key, ...], name: str, suite: Suite) -> Case:
-    row = document.validate(_Query, *keys)
-    plugin = _plugin(document, suite)
-    skill = _own_skill(document, plugin)
-    if skill is None:
-        message = f"belongs to no one skill of {plugin.name!r}; move it to skills/<name>/evals/"
-        raise LoadError(document.problem(message))
-    grader = RouteGrader(name="route", skill=skill[0], fires=row.should_trigger)
-    return _case(Draft(document.path), document, keys, name, suite, "trigger_eval", row.query, grader)
+def is_trigger_query(document: Document, row: WrittenRow) -> bool:
+    """Whether the row asks only if a skill fires."""
+    if not _is_about_firing(document, row):
+        return False
+    checks = _checks(document, row)
+    return not checks.graders and not checks.faults
 
 
-def eval_case(document: Document, keys: tuple[Key, ...], name: str, suite: Suite) -> Case:
-    row = document.validate(_Eval, *keys)
+def wants_a_skill(document: Document, row: WrittenRow) -> bool:
+    if row.fires is not None:
+        return row.fires
+    return _named_skill(document, row) is not None
+
+
+def trigger_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> Case:
+    skill, fires = _firing(document, row, suite)
+    grader = RouteGrader(name="route", skill=skill, fires=fires)
+    return _row_case(Draft(document.path), document, row, name, suite, "trigger_eval", [grader])
+
+
+def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> Case:
+    if not isinstance(row.value, dict):
+        raise LoadError(document.problem('this must be a mapping, as in {"prompt": "..."}', *row.keys))
     draft = Draft(document.path)
-    graders = [
-        ExpectationGrader(name=f"expectation-{number}", criteria=text)
-        for number, text in enumerate(row.expectations or row.assertions or [], 1)
+    checks = _checks(document, row)
+    draft.problems += [document.problem(message, *keys) for message, keys in checks.faults]
+    if row.prompt_key and not checks.graders and not checks.faults:
+        message = "there is nothing to judge; add 'expectations', an 'expected_output' or 'should_trigger'"
+        draft.problems.append(document.problem(message, *row.keys))
+    firing = []
+    turns, seconds = EVAL_MAX_TURNS, EVAL_TIMEOUT_SECONDS
+    with draft.gathering():
+        if "max_turns" in row.fields:
+            turns = document.validate(_Turns, *row.keys_to("max_turns"))
+        if "timeout_seconds" in row.fields:
+            seconds = document.validate(_Seconds, *row.keys_to("timeout_seconds"))
+        if _is_about_firing(document, row):
+            firing = _firing_graders(document, row, suite)
+    case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *firing])
+    # Whether a skill fired is left out of the score when there is a baseline, so it is a gate.
+    gates = Gates(required=tuple(grader.name for grader in firing))
+    return dataclasses.replace(case, max_turns=turns, timeout_seconds=seconds, gates=gates)
+
+
+def _row_case(
+    draft: Draft,
+    document: Document,
+    row: WrittenRow,
+    name: str,
+    suite: Suite,
+    source: Source,
+    graders: list[GraderSpec],
+) -> Case:
+    folder = document.path.parent
+    roots = [suite.eval_dir.parent, folder, folder / "files", folder / "fixtures", suite.root]
+    skill_folder = holding_skill(document.path, suite)
+    if skill_folder is None and suite.plugin and (skill := own_skill(document.path, row, suite)):
+        skill_folder = skill_folders(suite.plugin).get(skill)
+    inputs = inputs_of(document, row, [skill_folder, *roots] if skill_folder else roots)
+    draft.problems += inputs.problems
+    case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
+    return dataclasses.replace(case, workspace_files=inputs.copied, inline_files=inputs.inline)
+
+
+def _checks(document: Document, row: WrittenRow) -> Checks:
+    return checks_of(row, read_elsewhere=(_skill_key(document, row),))
+
+
+def _is_about_firing(document: Document, row: WrittenRow) -> bool:
+    return bool(row.trigger_key or row.fires is not None or _skill_key(document, row))
+
+
+def _skill_key(document: Document, row: WrittenRow) -> str | None:
+    """The key that names the skill that should fire. Its value is null when none should."""
+    if row.has_key("expected_skill"):
+        return "expected_skill"
+    is_name = re.fullmatch(r"[\w:-]*", str(row.fields.get("expected", "")))
+    if "trigger" in document.path.name.lower() and row.has_key("expected") and is_name:
+        return None if row.trigger_key == "expected" else "expected"
+    return None
+
+
+def _named_skill(document: Document, row: WrittenRow) -> str | None:
+    written = row.fields.get(_skill_key(document, row) or "")
+    return None if written is None or str(written).casefold() == "none" else str(written)
+
+
+def _firing(document: Document, row: WrittenRow, suite: Suite) -> tuple[str | None, bool]:
+    """The skill that the row is about, and whether it should fire. `(None, True)` asks for no skill at all."""
+    plugin = _plugin(document, suite)
+    if row.trigger_key and row.fires is None:
+        message = f"{row.trigger_key!r} must be true or false"
+        raise LoadError(document.problem(message, *row.keys_to(row.trigger_key)))
+    own = own_skill(document.path, row, suite)
+    written = _named_skill(document, row)
+    if written and not (own and row.fires is False):
+        skill = skill_called(written, plugin)
+        if skill is None:
+            message = f"expects the skill {written!r}, which {plugin.name!r} does not have; name one of its own, or pass --eval-plugin"
+            raise LoadError(document.problem(message, *row.keys_to(_skill_key(document, row) or "")))
+        return skill, row.fires is not False
+    if own:
+        return own, bool(row.fires)
+    if _skill_key(document, row) and not row.fires:
+        return None, True
+    message = (
+        f"belongs to no one skill of {plugin.name!r}; move it to skills/<name>/evals/, or set 'skill_name'"
+    )
+    raise LoadError(document.problem(message))
+
+
+def _firing_graders(document: Document, row: WrittenRow, suite: Suite) -> list[ToolUsedGrader]:
+    skill, fires = _firing(document, row, suite)
+    skills = [skill] if skill else skill_names(_plugin(document, suite))
+    names = [name for each in skills for name in (each, each.partition(":")[2])]
+    words = str(row.fields.get(row.prompt_key or "", "")).split()
+    is_wanted = bool(skill) and fires
+    if words and words[0] in [f"/{name}" for name in names]:  # it then starts without a Skill call
+        if is_wanted:
+            return []
+        message = f"the prompt starts {words[0]}, which the entry says must not fire; change one of them"
+        raise LoadError(document.problem(message, *row.keys))
+    pattern = f'"skill":"/?({"|".join(map(literal_pattern, names))})"'
+    if is_wanted:
+        return [ToolUsedGrader(name="skill-fires", tool="Skill", input_match=pattern)]
+    return [
+        ToolUsedGrader(name="skill-stays-out", tool="Skill", input_match=pattern, min=0, max=0, arm="both")
     ]
-    if not graders and isinstance(row.expected_output, str) and row.expected_output.strip():
-        graders = [ExpectationGrader(name="expected-output", criteria=row.expected_output.strip())]
-    if not graders:
-        message = "there is nothing to judge; add 'expectations', or an 'expected_output' text"
-        draft.problems.append(document.problem(message, *keys))
-
-    skill = _own_skill(document, suite.plugin) if suite.plugin else None
-    roots = [*([skill[1]] if skill else []), suite.eval_dir.parent, document.path.parent]
-    files: dict[str, Path] = {}
-    for index, written in enumerate(row.files or []):
-        try:
-            files |= _workspace_files(roots, written, document.path)
-        except ValueError as error:
-            draft.problems.append(document.problem(f"file {error}", *keys, "files", index))
-    case = _case(draft, document, keys, name, suite, "evals_json", row.prompt, *graders)
-    return dataclasses.replace(case, workspace_files=files, max_turns=EVAL_MAX_TURNS)
-
-
-def _workspace_files(roots: list[Path], written: str, evals_file: Path) -> dict[str, Path]:
-    root = next((root for root in roots if os.path.exists(root / written)), roots[0])
-    path = path_in(root, written, want_folder=os.path.isdir(root / written))
-    if evals_file.is_relative_to(path):
-        raise ValueError(f"{written!r} would show the agent its expectations; name only the input files")
-    files = sorted(filter(os.path.isfile, path.rglob("*"))) if path.is_dir() else [path]
-    return {file.relative_to(root).as_posix(): file for file in files}
 
 
 def _plugin(document: Document, suite: Suite) -> Plugin:
@@ -134,19 +199,6 @@ def _plugin(document: Document, suite: Suite) -> Plugin:
     if errors := [problem for problem in suite.plugin.problems if problem.severity == "error"]:
         raise LoadError(*errors)
     return suite.plugin
-
-
-def _own_skill(document: Document, plugin: Plugin) -> tuple[str, Path] | None:
-    """The skill that holds the file, that the file or its folder names, or that is the only one."""
-    skills = skill_folders(plugin)
-    for folder in document.path.parents:
-        if holder := next((skill for skill in skills.items() if skill[1] == folder), None):
-            return holder
-    declared = document.data.get("skill_name") if isinstance(document.data, dict) else None
-    for label in (declared, *(folder.name for folder in document.path.parents[:2])):
-        if (name := f"{plugin.name}:{label}") in skills:
-            return name, skills[name]
-    return next(iter(skills.items())) if len(skills) == 1 else None
 
 
 def _case(

@@ -1,22 +1,24 @@
-"""Files that hold many cases: `routing.yaml`, and skill-creator's `trigger-eval.json` and `evals.json`."""
+"""Files that hold many cases: `routing.yaml`, and skill-creator's evals and trigger queries."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.suite import layout
+from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.suite import collection_cases, layout
 from pytest_plugin_eval.suite.case import Case, Suite
-from pytest_plugin_eval.suite.reading import Document, Key, read_json, read_yaml
+from pytest_plugin_eval.suite.collection_rows import written_rows
+from pytest_plugin_eval.suite.collection_shapes import read_collection
+from pytest_plugin_eval.suite.reading import Document, Key
 
 _SLUG_LENGTH = 48
-_Found = Iterator[tuple[str, tuple[Key, ...]]]  # each case's name, and the keys that lead to it
+_PROBLEMS_SHOWN = 3  # of a file in which no row loads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,80 +29,93 @@ class Row:
     build: Callable[[], Case]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Found:
+    name: str  # another row may want it too
+    keys: tuple[Key, ...]
+    is_routing: bool
+    build: Callable[[str], Case]  # takes the name that the row was given
+
+
 def rows_in(file: Path, suite: Suite) -> list[Row]:
-    """One for each case. Only the file's outline is checked here; a wrong row fails when it is built."""
-    kind = layout.canonical(file.name)
-    document = read_yaml(file) if kind in layout.ROUTING_FILES else read_json(file)
-    outline = {layout.TRIGGER_FILE: _queries, layout.EVALS_FILE: _evals}.get(kind, _routes)
+    """One for each case. A wrong row fails when it is built, unless the file has no row that loads."""
+    is_routing_file = layout.canonical(file.name) in layout.ROUTING_FILES
+    document = read_collection(file)
     rows: dict[str, Row] = {}
     repeats: dict[str, int] = {}
-    for wanted, keys in outline(document, suite):
-        name = wanted
+    for found in _routes(document, suite) if is_routing_file else _evals(document, suite):
+        name = found.name
         while name in rows:
-            repeats[wanted] = repeats.get(wanted, 1) + 1
-            name = f"{wanted}-{repeats[wanted]}"
+            repeats[found.name] = repeats.get(found.name, 1) + 1
+            name = f"{found.name}-{repeats[found.name]}"
         rows[name] = Row(
             name=name,
-            tags=() if kind == layout.EVALS_FILE else ("routing",),
-            line=document.line_of(*keys),
-            build=functools.partial(_build, kind, document, keys, name, suite),
+            tags=("routing",) if found.is_routing else (),
+            line=document.line_of(*found.keys),
+            build=functools.partial(found.build, name),
         )
     if not rows:
         raise LoadError(document.problem("has no prompts; add one, or remove the file"))
+    if not is_routing_file and len(rows) > 1:
+        _require_one_that_loads(list(rows.values()))
     return list(rows.values())
 
 
-def _build(kind: str, document: Document, keys: tuple[Key, ...], name: str, suite: Suite) -> Case:
-    from pytest_plugin_eval.suite.collection_cases import eval_case, routing_case, trigger_case
+def _require_one_that_loads(rows: list[Row]) -> None:
+    """When every row fails, the cause is mostly one, and is said once."""
+    problems: dict[str, Problem] = {}
+    for row in rows:
+        try:
+            row.build()
+        except LoadError as error:
+            for problem in error.problems:
+                if problem.severity == "error":
+                    problems.setdefault(problem.message, problem)
+        else:
+            return
+    *shown, last = list(problems.values())[:_PROBLEMS_SHOWN]
+    message = f"{last.message} (none of the file's {len(rows)} entries loads)"
+    raise LoadError(*shown, dataclasses.replace(last, message=message))
 
-    build = {layout.TRIGGER_FILE: trigger_case, layout.EVALS_FILE: eval_case}.get(kind, routing_case)
-    return build(document, keys, name, suite)
 
-
-def _routes(document: Document, suite: Suite) -> _Found:
+def _routes(document: Document, suite: Suite) -> Iterator[_Found]:
     if not isinstance(document.data, dict | None):
         raise LoadError(document.problem('must map skills to prompts, as in `my-skill: ["a prompt"]`'))
     if repeated := document.repeated_keys():  # YAML would drop the earlier prompts without a word
         message = "{!r} is listed twice; put its prompts in one list"
         raise LoadError(*(document.problem(message.format(key), key) for key in repeated))
     for skill, prompts in (document.data or {}).items():
+        places: list[tuple[tuple[Key, ...], object]] = [((skill,), prompts)]
         if isinstance(prompts, list):
-            for index, prompt in enumerate(prompts):
-                yield _name(skill, prompt), (skill, index)
+            places = [((skill, index), prompt) for index, prompt in enumerate(prompts)]
+        for keys, prompt in places:
+            build = functools.partial(collection_cases.routing_case, document, keys, suite)
+            yield _Found(name=_name(skill, prompt), keys=keys, is_routing=True, build=build)
+
+
+def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
+    for number, row in enumerate(written_rows(document.data), 1):
+        fields = row.fields
+        skill = row.skill or _skill_label(document, suite)
+        is_trigger = collection_cases.is_trigger_query(document, row)
+        if is_trigger:
+            verb = "fires" if collection_cases.wants_a_skill(document, row) else "ignores"
+            name = _name(skill, verb, fields.get(row.prompt_key or ""))
+            build = functools.partial(collection_cases.trigger_case, document, row, suite)
         else:
-            yield _name(skill, prompts), (skill,)
-
-
-def _queries(document: Document, suite: Suite) -> _Found:
-    if not isinstance(document.data, list):
-        raise LoadError(document.problem('must be a list of {"query": "...", "should_trigger": true}'))
-    for index, row in enumerate(document.data):
-        verb = "fires" if _get(row, "should_trigger") else "ignores"
-        yield _name(_skill_label(document, suite), verb, _get(row, "query")), (index,)
-
-
-def _evals(document: Document, suite: Suite) -> _Found:
-    bare = isinstance(document.data, list)
-    rows = document.data if bare else _get(document.data, "evals")
-    if not isinstance(rows, list):
-        shape = '{"skill_name": "...", "evals": [{"id": 1, "prompt": "..."}]}'
-        raise LoadError(document.problem(f"must be in skill-creator's form, {shape}", "evals"))
-    skill = _get(document.data, "skill_name") or _skill_label(document, suite) or "eval"
-    for index, row in enumerate(rows):
-        label = _get(row, "name") or _get(row, "id")
-        yield _name(skill, index + 1 if label is None else label), (index,) if bare else ("evals", index)
+            labels = (fields[key] for key in ("name", "id", "eval_name", "eval_id") if key in fields)
+            name = _name(skill or "eval", next(labels, number))
+            build = functools.partial(collection_cases.eval_case, document, row, suite)
+        yield _Found(name=name, keys=row.keys, is_routing=is_trigger, build=build)
 
 
 def _skill_label(document: Document, suite: Suite) -> str:
     """Tells apart the files of a plugin's skills. Never the root's name, which differs between checkouts."""
     folder = document.path.parent
-    if folder != suite.eval_dir:
+    if folder != suite.eval_dir and folder.is_relative_to(suite.eval_dir):
         return folder.name
-    return folder.parent.name if folder.parent != suite.root else ""
-
-
-def _get(row: object, key: str) -> Any:
-    return row.get(key) if isinstance(row, dict) else None
+    home = suite.eval_dir.parent
+    return home.name if home != suite.root else ""
 
 
 def _name(*parts: object) -> str:

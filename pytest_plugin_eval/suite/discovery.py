@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -11,8 +12,10 @@ from pytest_plugin_eval.errors import Problem, UserError
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case import Plugin, Suite
+from pytest_plugin_eval.suite.collection_shapes import Shape, is_loose_eval_file, loose_home, shape_of
 from pytest_plugin_eval.suite.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
 from pytest_plugin_eval.suite.plugins import enclosing_plugin, find_plugin
+from pytest_plugin_eval.suite.reading import text_or_nothing
 
 MAX_DEPTH = 16
 
@@ -40,6 +43,7 @@ class Discovery:
         self._is_hidden = functools.cache(self._find_hidden)
         self._manifest_root = functools.cache(self._find_manifest_root)
         self._own_eval_dir = functools.cache(self._find_own_eval_dir)
+        self._holds_cases = functools.cache(self._find_cases_in)
 
     def default_target(self) -> Path | None:
         """The eval directory of the plugin that `--eval-plugin` names, if it has one."""
@@ -53,12 +57,44 @@ class Discovery:
         return Suite(root=plugin.path, eval_dir=self._own_eval_dir(plugin.path), plugin=plugin)
 
     def suite_at(self, path: Path) -> Suite | None:
-        """The suite whose eval directory is at or above this path."""
+        """The suite whose eval directory is at or above this path, or that an eval file outside it joins."""
         return self._suite_at(path)
 
     def suites_below(self, path: Path) -> list[Suite]:
         """The suites at or below this path, with or without cases, or the one that it is in."""
-        return sorted(self._suites_below(path, 0), key=lambda suite: str(suite.eval_dir))
+        return list(dict.fromkeys(self.places_below(path).values()))
+
+    def places_below(self, path: Path) -> dict[Path, Suite]:
+        """Each eval directory, and each eval file that lies outside one, with its suite."""
+        places = {}
+        for found in self.walk(path):
+            if suite := self.suite_at(found):
+                places[place_of(found, suite)] = suite
+        return {place: places[place] for place in sorted(places, key=str)}
+
+    def walk(self, path: Path, depth: int = 0) -> Iterator[Path]:
+        """The eval directories at or below this path, and the files outside them that are named for evals."""
+        if self.suite_at(path) or (depth == 0 and os.path.isfile(path)):
+            yield path
+            return
+        if depth > MAX_DEPTH or (depth and self._is_installed_code(path)):
+            return
+        for name, is_folder in self._names(path).items():
+            if not is_folder:
+                if layout.is_named_for_evals(name):
+                    yield path / name
+                continue
+            child = path / name
+            if name == ".claude":  # the rest of it is settings, and worktrees with copies of every suite
+                child = child / "skills"
+            elif name in _SKIPPED or (name == "results" and "SKILL.md" not in self._names(child)):
+                continue
+            # A link is followed only on the way to an eval directory: others may loop or lead anywhere.
+            if not os.path.islink(child) or self.suite_at(child) or self._leads_to_eval_dir(child):
+                yield from self.walk(child, depth + 1)
+
+    def names(self, folder: Path) -> list[str]:
+        return list(self._names(folder))
 
     def case_file(self, folder: Path) -> Path | None:
         """The file that stands for this folder's case. For a case with a misspelt file, it fails to load."""
@@ -74,19 +110,26 @@ class Discovery:
 
     def is_collection_file(self, path: Path, suite: Suite) -> bool:
         """Whether this file holds many cases."""
-        return (
-            layout.canonical(path.name) in layout.COLLECTION_FILES
-            and not os.path.isdir(path)
-            and not self.is_hidden(path, suite)
-            and self.enclosing_case(path, suite) is None
-        )
+        return self._holds_cases(path, suite.eval_dir, suite.plugin is not None)
+
+    def is_read_by_python_cases(self, file: Path, eval_dir: Path) -> bool:
+        """Whether a module of the suite names this file. Collecting it too would pay for its rows twice."""
+        for folder in file.parents:
+            if not folder.is_relative_to(eval_dir):
+                break
+            for name in self._names(folder):
+                text = text_or_nothing(folder / name) if name.endswith(".py") else ""
+                if "eval_case" in text and file.name in text:
+                    return True
+        return False
 
     def has_cases(self, path: Path) -> bool:
         """Whether there is a case or a collection file at or below this path."""
-        return any(
-            next(self.files_below(max(path, suite.eval_dir), suite), None)
-            for suite in self._suites_below(path, 0)
-        )
+        for found in self.walk(path):
+            suite = self.suite_at(found)
+            if suite and next(self.files_below(found, suite), None):
+                return True
+        return False
 
     def files_below(self, path: Path, suite: Suite) -> Iterator[Path]:
         """The case files and collection files at or below this path of the suite."""
@@ -102,18 +145,16 @@ class Discovery:
             for name in self._names(path):
                 yield from self.files_below(path / name, suite)
 
-    def _suites_below(self, path: Path, depth: int) -> Iterator[Suite]:
-        suite = self.suite_at(path)
-        if suite:
-            yield suite
-        elif depth <= MAX_DEPTH and not (depth and self._is_installed_code(path)):
-            for name, is_folder in self._names(path).items():
-                if not is_folder or name in _SKIPPED or name == "results":
-                    continue
-                # A link is followed only on the way to an eval directory: others may loop or lead anywhere.
-                child = path / name
-                if not os.path.islink(child) or self.suite_at(child) or self._leads_to_eval_dir(child):
-                    yield from self._suites_below(child, depth + 1)
+    def _find_cases_in(self, file: Path, eval_dir: Path, in_plugin: bool) -> bool:
+        if not file.is_relative_to(eval_dir):
+            return is_loose_eval_file(file)
+        if os.path.isdir(file) or self._is_hidden(file, eval_dir) or self._enclosing_case(file, eval_dir):
+            return False
+        if layout.data_folder(file.parent.parts[len(eval_dir.parts) :]):
+            return False
+        if shape_of(file, in_plugin=in_plugin) is not Shape.CASES:
+            return False
+        return not self.is_read_by_python_cases(file, eval_dir)
 
     def _leads_to_eval_dir(self, folder: Path) -> bool:
         root = self._manifest_root(folder.parent)
@@ -126,8 +167,18 @@ class Discovery:
         if outer := self._suite_at(parent):
             return None if self._is_project_of_its_own(path, outer) else outer
         base = self._base_of_eval_dir(path)
-        if base is None or not os.path.isdir(path) or manifest_file(path):
-            return None
+        if base and os.path.isdir(path):
+            is_skill = "SKILL.md" in self._names(path) and parent.name == "skills"
+            return None if is_skill or manifest_file(path) else self._suite_in(path, base)
+        home = loose_home(path)
+        if home and is_loose_eval_file(path):
+            eval_dir = self._own_eval_dir(home) if manifest_file(home) else home / (self._eval_dir or "evals")
+            return self._suite_in(eval_dir, home)
+        return None
+
+    def _suite_in(self, path: Path, base: Path) -> Suite | None:
+        """The suite of this eval directory, which need not exist."""
+        parent = path.parent
         chosen = [self._cwd, *([self.named_plugin.path] if self.named_plugin else [])]
         for folder in path.parents:
             if not any(each.is_relative_to(folder) for each in chosen) and self._is_installed_code(folder):
@@ -156,6 +207,7 @@ class Discovery:
         return (
             self._manifest_root(outer.eval_dir) is None
             and not self._names(path).keys().isdisjoint((".git", ".claude-plugin", "plugin.json", "SKILL.md"))
+            and not layout.data_folder(path.parts[len(outer.eval_dir.parts) :])
             and not self.is_hidden(path, outer)
             and self.enclosing_case(path, outer) is None
         )
@@ -197,7 +249,9 @@ class Discovery:
             return None
         file = self._stray_file(folder)
         suite = self.suite_at(folder.parent) if file else None
-        return file if suite and not self._is_group(folder, MAX_DEPTH) else None
+        if suite is None or layout.data_folder(folder.parts[len(suite.eval_dir.parts) :]):
+            return None
+        return None if self._is_group(folder, MAX_DEPTH) else file
 
     def _proper_case_file(self, folder: Path) -> Path | None:
         names = self._names(folder)
@@ -205,16 +259,19 @@ class Discovery:
         return folder / name if name else None
 
     def _stray_file(self, folder: Path) -> Path | None:
-        """A sign that this folder was meant to be a case."""
+        """A sign that this folder was meant to be a case. With no graders, a name alone is too little."""
         files = [name for name, is_folder in self._names(folder).items() if not is_folder]
-        if slip := next(filter(layout.meant_for, files), None):
-            return folder / slip
+        for slip in filter(layout.meant_for, files):
+            if "graders" in self._names(folder) or re.search(
+                r"^graders:", text_or_nothing(folder / slip), re.MULTILINE
+            ):
+                return folder / slip
         graders = self._names(folder / "graders") if "graders" in self._names(folder) else {}
         return next((folder / "graders" / name for name in graders if name.lower().endswith(".md")), None)
 
     def _is_group(self, folder: Path, depth: int) -> bool:
         names = self._names(folder)
-        if self._proper_case_file(folder) or not names.keys().isdisjoint(layout.COLLECTION_FILES):
+        if self._proper_case_file(folder) or any(shape_of(folder / name) is Shape.CASES for name in names):
             return True
         children = (folder / name for name in names if names[name] and name not in ("graders", "mocks"))
         return depth > 0 and any(
@@ -243,6 +300,11 @@ class Discovery:
             message = f"is over {MAX_DEPTH} folders deep and was not searched; move its cases up"
             self.warnings.append(Problem(path=path, message=message, severity="warning"))
         return depth > MAX_DEPTH
+
+
+def place_of(path: Path, suite: Suite) -> Path:
+    """What to give pytest to run this path's cases: the eval directory, or an eval file outside it."""
+    return suite.eval_dir if path.is_relative_to(suite.eval_dir) else path
 
 
 def _list(folder: Path) -> dict[str, bool]:

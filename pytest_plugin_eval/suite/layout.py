@@ -13,8 +13,27 @@ CASE_FILE = "case.yaml"
 ROUTING_FILES = ("routing.yaml", "routing.yml")
 TRIGGER_FILE = "trigger-eval.json"
 EVALS_FILE = "evals.json"
-COLLECTION_FILES = (*ROUTING_FILES, TRIGGER_FILE, EVALS_FILE)
 RESERVED_FOLDERS = ("mocks", "results")
+TEST_FOLDERS = ("eval", "evaluation", "evaluations", "test", "tests", "testing", "benchmark", "benchmarks")
+# These quote prompts and expectations, but are a case's own files or what skill-creator's runs wrote.
+NEVER_COLLECTIONS = (
+    *(CASE_FILE, "case.yml", "script.yaml"),
+    *("eval_metadata.json", "grading.json", "benchmark.json", "feedback.json", "aggregate-result.json"),
+)
+
+_NAMED_FOR_EVALS = re.compile(r"(?<![a-z])(evals?|evalset|evaluations?|trigger(s|ing)?)(?![a-z])")
+_DATA_FOLDER = re.compile(r"_*(fixtures?|files|test-?data|inputs|outputs)_*|_templates?|iteration-\d+")
+
+
+def is_named_for_evals(name: str) -> bool:
+    """As are `evals.json`, `trigger_cases.jsonl` and `triggerEvals.json`, but not `retrieval.json`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+    return bool(_NAMED_FOR_EVALS.search(words))
+
+
+def data_folder(names: Iterable[str]) -> str | None:
+    """The first of these folders whose name says that it holds a run's input or output."""
+    return next((name for name in names if _DATA_FOLDER.fullmatch(name)), None)
 
 
 def canonical(name: str) -> str:

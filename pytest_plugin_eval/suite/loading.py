@@ -39,7 +39,8 @@ class CaseEntry:
 
 def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
     """The cases of a file that discovery found. What is wrong with one comes out when it is loaded."""
-    if layout.canonical(file.name) in layout.COLLECTION_FILES:
+    is_case_file = file.suffix.lower() == ".md" or layout.meant_for(file.name)
+    if not is_case_file:
         return _collection_entries(file, suite)
     names = layout.names_in(file.parent)
     if problem := _misplaced(file, suite):

@@ -134,6 +134,14 @@ def read_text(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
+def text_or_nothing(path: Path) -> str:
+    """For a look at a file that is not known to be ours, and so must cause no error."""
+    try:
+        return read_text(path)
+    except LoadError:
+        return ""
+
+
 def read_yaml(path: Path) -> Document:
     """An empty file has `data` None."""
     text = read_text(path)
@@ -151,6 +159,20 @@ def read_json(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> Document:
         raise _error(path, message, error.lineno) from None
     except (RecursionError, ValueError):
         raise _error(path, "is nested too deeply, or has a number with thousands of digits") from None
+
+
+def read_json_lines(path: Path) -> Document:
+    """`data` is the list of the lines' values."""
+    lines = read_text(path).split("\n")
+    values = []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                values.append(json.loads(line))
+        except (RecursionError, ValueError):
+            raise _error(path, "not valid JSON; write one whole JSON value on each line", number) from None
+    source = "\n".join(f"- {line}" if line.strip() else "" for line in lines)
+    return Document(path=path, data=values, source=source)
 
 
 def read_markdown(path: Path) -> Document:

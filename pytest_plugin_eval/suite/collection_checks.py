@@ -1,0 +1,105 @@
+"""All that a row of an eval file expects of a run, as graders. No check is dropped: it is read, or refused."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pytest_plugin_eval.suite.collection_assertions import grader_for
+from pytest_plugin_eval.suite.collection_rows import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
+from pytest_plugin_eval.suite.graders import ExpectationGrader, GraderSpec
+from pytest_plugin_eval.suite.reading import Key
+
+# Lists of words to find, with the assertion type that each word stands for.
+_WORD_LISTS = {
+    "must_contain": "contains",
+    "should_contain": "contains",
+    "expected_contains": "contains",
+    "must_not_contain": "not_contains",
+    "should_not_contain": "not_contains",
+}
+_LONGEST_LITERAL_WORDS = 3
+_SOUNDS_LIKE_A_CHECK = re.compile(
+    r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_)"
+    r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals)$"
+)
+_HOLDS_ASSERTIONS = re.compile(r"assert|\w+_assertions|graders?")
+_NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
+
+
+@dataclass(kw_only=True)
+class Checks:
+    graders: list[GraderSpec] = field(default_factory=list)
+    faults: list[tuple[str, tuple[Key, ...]]] = field(default_factory=list)  # each message, and its place
+
+
+def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -> Checks:
+    """Whether a skill fires is not among them."""
+    checks = Checks()
+    fields = row.fields
+    for key in (row.trigger_key, "expected_skill", *read_elsewhere):
+        fields.pop(key or "", None)
+    entries = [(entry, row.keys) for entry in row.shared_checks]
+    has_expectations = False
+    for key, value in fields.items():
+        if _NEEDS_ANOTHER_RUNNER.fullmatch(key):
+            message = f"{key!r} is a check for another tool; move what it asks for into 'expectations'"
+            checks.faults.append((message, row.keys_to(key)))
+        has_expectations = has_expectations or key in EXPECTATION_KEYS
+        for index, entry in enumerate(_entries(key, value)):
+            entries.append((entry, (*row.keys_to(key), index)))
+    for number, (entry, place) in enumerate(entries, 1):
+        try:
+            checks.graders.append(grader_for(entry, f"expectation-{number}"))
+        except ValueError as error:
+            checks.faults.append((f"this expectation {error}", place))
+    # As in skill-creator, the answer only describes the eval once there are expectations.
+    if not has_expectations:
+        checks.graders += _answer_graders(fields)
+    return checks
+
+
+def can_be_graded(row: WrittenRow) -> bool:
+    checks = checks_of(row)
+    return bool(checks.graders) and not checks.faults
+
+
+def _entries(key: str, value: object) -> Iterator[object]:
+    items = value if isinstance(value, list) else [value]
+    if key in EXPECTATION_KEYS or _HOLDS_ASSERTIONS.fullmatch(key):
+        if isinstance(value, dict) and value.keys().isdisjoint(("text", "description", "type")):
+            for inner_key, inner_value in value.items():  # as in {"must_not": [...]}
+                yield _labelled(f"{key}.{inner_key}", inner_value)
+        elif re.search("neg|not|forbid", key):
+            yield _labelled(key, value)
+        else:
+            yield from items
+    elif key in _WORD_LISTS:
+        for item in items:
+            if isinstance(item, str) and len(item.split()) <= _LONGEST_LITERAL_WORDS:
+                yield {"type": _WORD_LISTS[key], "value": item}
+            else:
+                yield _labelled(key, item)
+    elif key in ANSWER_KEYS:
+        if key == "expected" and not isinstance(value, str):
+            yield _labelled(key, value)
+    elif _SOUNDS_LIKE_A_CHECK.search(key):
+        yield _labelled(key, value)
+
+
+def _answer_graders(fields: dict[str, object]) -> Iterator[GraderSpec]:
+    for key in ANSWER_KEYS:
+        value = fields.get(key)
+        is_text = isinstance(value, str)
+        if value is None or not str(value).strip() or (key == "expected" and not is_text):
+            continue
+        criteria = str(value).strip() if is_text and key == "expected_output" else _labelled(key, value)
+        yield ExpectationGrader(name=key.replace("_", "-"), criteria=criteria)
+
+
+def _labelled(key: str, value: object) -> str:
+    """For the judge, since the key carries half of the meaning, as in `must_not`."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"The run is in keeping with what the eval's author wrote under `{key}`: {text}"

@@ -1,0 +1,113 @@
+"""Tells a file of many cases from another tool's file and from data, by its name and its shape."""
+
+from __future__ import annotations
+
+import enum
+import os
+import re
+from pathlib import Path
+
+from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.suite import layout
+from pytest_plugin_eval.suite.collection_rows import (
+    ANSWER_KEYS,
+    EXPECTATION_KEYS,
+    PROMPT_KEYS,
+    WrittenRow,
+    written_rows,
+)
+from pytest_plugin_eval.suite.reading import Document, read_json, read_json_lines, read_yaml, text_or_nothing
+
+_READERS = {".json": read_json, ".jsonl": read_json_lines, ".yaml": read_yaml, ".yml": read_yaml}
+_HAS_PROMPT = re.compile(rf"""\b({"|".join(PROMPT_KEYS)})["'”]?\s*:""", re.IGNORECASE)
+_HAS_CHECK = re.compile(r"""\b(should|expect|assert|ground_truth|checks|rubric)\w*["'”]?\s*:""")
+_HAS_RESULTS = re.compile(r'"(trigger_rate|pass_rate|passed)"\s*:\s*[\dtf]')
+_PROSE_EVALS = re.compile(
+    r"(.*[-_.])?(evals|triggers?([-_](evals?|tests|cases|queries))?)\.(md|csv|toml|txt)"
+)
+
+
+class Shape(enum.Enum):
+    CASES = enum.auto()  # collected; what is wrong in it is an error
+    LOOKALIKE = enum.auto()  # left out, with a warning
+    OTHER = enum.auto()
+
+
+def read_collection(path: Path) -> Document:
+    return _READERS[path.suffix.lower()](path)
+
+
+def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
+    """Outside a plugin, many tools keep questions and answers. There a file must say that it tests a skill."""
+    name = layout.canonical(path.name)
+    if name in (*layout.ROUTING_FILES, layout.TRIGGER_FILE):
+        return Shape.CASES
+    if path.suffix.lower() not in _READERS:
+        return Shape.LOOKALIKE if in_plugin and _PROSE_EVALS.fullmatch(name.lower()) else Shape.OTHER
+    if name in layout.NEVER_COLLECTIONS:
+        return Shape.OTHER
+    is_named = layout.is_named_for_evals(name)
+    has_cases_in_text = _mentions_cases(path)
+    if not is_named and not has_cases_in_text:
+        return Shape.OTHER
+    try:
+        data = read_collection(path).data
+    except LoadError:
+        if name == layout.EVALS_FILE or (in_plugin and is_named and has_cases_in_text):
+            return Shape.CASES
+        return Shape.LOOKALIKE if in_plugin else Shape.OTHER
+    rows = written_rows(data)
+    if name == layout.EVALS_FILE and isinstance(data, dict) and isinstance(data.get("evals"), list):
+        return Shape.CASES
+    is_result = not is_named and _HAS_RESULTS.search(text_or_nothing(path))
+    if is_result:
+        return Shape.OTHER
+    is_ours = in_plugin or name == layout.EVALS_FILE
+    if any(_is_case(row, path, is_ours=is_ours, is_named=is_named) for row in rows):
+        return Shape.CASES
+    return Shape.LOOKALIKE if is_ours else Shape.OTHER
+
+
+def is_loose_eval_file(path: Path) -> bool:
+    """Whether this file holds cases of the skill or plugin beside it, outside any eval directory."""
+    return loose_home(path) is not None and shape_of(path) is Shape.CASES
+
+
+def loose_home(path: Path) -> Path | None:
+    """The skill or plugin that a file named for evals lies in, directly or in a folder such as `tests/`."""
+    if not layout.is_named_for_evals(path.name) or path.suffix.lower() not in _READERS:
+        return None
+    folders = [path.parent]
+    if path.parent.name in layout.TEST_FOLDERS:
+        folders.append(path.parent.parent)
+    for folder in folders:
+        if os.path.isfile(folder / "SKILL.md") or os.path.isdir(folder / ".claude-plugin"):
+            return folder if os.path.isfile(path) else None
+    return None
+
+
+def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> bool:
+    if row.prompt_key is None:
+        return False
+    if row.skill or row.has_key("should_trigger") or row.has_key("expected_skill"):
+        return True
+    if not is_ours:
+        return False
+    if "trigger" in path.name.lower() and (row.fires is not None or row.has_key("expected")):
+        return True
+    if row.keys[:1] == ("evals",):
+        return True
+    # Nothing says that the row is about a skill, so it must be plain. Most tools write `input` and `expected`.
+    if row.prompt_key == "input":
+        return False
+    fields = row.fields
+    if any(key in fields for key in EXPECTATION_KEYS):
+        from pytest_plugin_eval.suite.collection_checks import can_be_graded
+
+        return can_be_graded(row)
+    return is_named and any(key in fields for key in ANSWER_KEYS if key != "expected")
+
+
+def _mentions_cases(path: Path) -> bool:
+    text = text_or_nothing(path)
+    return "should_trigger" in text or bool(_HAS_PROMPT.search(text) and _HAS_CHECK.search(text))

@@ -1,0 +1,60 @@
+"""Which of a plugin's skills an eval file is about."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from pytest_plugin_eval.suite.case import Plugin, Suite
+from pytest_plugin_eval.suite.collection_rows import SKILL_KEYS, WrittenRow
+from pytest_plugin_eval.suite.plugins import skill_folders, skill_names
+from pytest_plugin_eval.suite.reading import text_or_nothing
+
+
+def holding_skill(file: Path, suite: Suite) -> Path | None:
+    """The nearest folder above the file that has a `SKILL.md`, whether or not the plugin loads it."""
+    for folder in file.parents:
+        if os.path.isfile(folder / "SKILL.md"):
+            return folder
+        if folder == suite.root:
+            break
+    return None
+
+
+def own_skill(file: Path, row: WrittenRow, suite: Suite) -> str | None:
+    """The skill that holds the file, that the row, the file or its folder names, or that is the only one."""
+    plugin = suite.plugin
+    if plugin is None:
+        return None
+    skills = skill_folders(plugin)
+    holder = holding_skill(file, suite)
+    for name, folder in skills.items():
+        if holder and folder.resolve() == holder.resolve():
+            return name
+    # A skill that is not loaded must not have its queries held against another one.
+    if holder and holder != suite.root:
+        return skill_called(holder.name, plugin) if plugin.path != suite.root else None
+    fields = row.fields
+    declared = next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), row.skill)
+    if declared and (skill := skill_called(declared, plugin)):
+        return skill
+    if declared and declared != plugin.name:
+        return None
+    stem = re.sub(r"[-_.]?(trigger(s|ing)?|evals?|queries)[-_.]?", "", file.stem)
+    for label in (file.parent.name, file.parent.parent.name, stem):
+        if f"{plugin.name}:{label}" in skills:
+            return f"{plugin.name}:{label}"
+    return next(iter(skills)) if len(skills) == 1 else None
+
+
+def skill_called(written: str, plugin: Plugin) -> str | None:
+    """Its `plugin:name`. Authors also use the name in its frontmatter, which may not be its folder's."""
+    name = written.removeprefix(f"{plugin.name}:")
+    if f"{plugin.name}:{name}" in skill_names(plugin):
+        return f"{plugin.name}:{name}"
+    declaration = re.compile(rf"""^name:[ \t]*["']?{re.escape(name)}["']?\s*$""", re.MULTILINE)
+    for skill, folder in skill_folders(plugin).items():
+        if folder.name == name or declaration.search(text_or_nothing(folder / "SKILL.md")):
+            return skill
+    return None
