@@ -42,6 +42,9 @@ class Scope:
         self.targets: dict[Path, Suite] = {}  # paths at or inside an eval directory
         self.single_runs: dict[tuple[Path, str], set[str]] = {}  # asked for by node id, by file and case
         self.uses_named_plugins_suite = False
+        self._paths: list[Path] = []  # of the arguments
+        # The folders, from one such as `.claude` that pytest would pass over, down to a suite in it.
+        self._way_through: set[Path] = set()
 
     @functools.cached_property
     def suites(self) -> list[Suite]:
@@ -68,7 +71,12 @@ class Scope:
         )
 
     def ignores(self, path: Path, left_out: set[str]) -> bool | None:
+        if path in self._way_through:
+            return None if self._is_ignored_by_user(path) else False
         suite = self.discovery.suite_at(path)
+        if path.parent in self._way_through and not self.asked_for(path):
+            is_named = any(named.is_relative_to(path) for named in self._paths)
+            return None if is_named else True
         if suite is None or path == suite.eval_dir:
             return None
         asked_for = self.asked_for(path) is not None
@@ -97,6 +105,7 @@ class Scope:
         config = self._config
         arguments = [rewritten for argument in config.args if (rewritten := self._rewrite(str(argument)))]
         paths = [self._path(argument) for argument in arguments]
+        self._paths = paths
         typed = config.args_source is pytest.Config.ArgsSource.ARGS
         self.targets = {path: suite for path in paths if (suite := self.discovery.suite_at(path))}
         if self.settings.all:
@@ -105,6 +114,7 @@ class Scope:
                     self.targets[place] = suite
                     if not any(self._reaches(path, place) for path in paths):
                         arguments.append(str(place))
+                        self._open_the_way(start, place)
         if self.settings.plugin and not self.targets and not typed:
             target = self.discovery.default_target()
             if target is None or (suite := self.discovery.suite_at(target)) is None or not target.is_dir():
@@ -174,6 +184,17 @@ class Scope:
 
     def _places_below(self, path: Path) -> dict[Path, Suite]:
         return self.discovery.places_below(path) if path.is_dir() and path not in self.targets else {}
+
+    def _open_the_way(self, start: Path, place: Path) -> None:
+        """pytest 9 drops an argument that lies below another, so the suite must be reached from above."""
+        if not place.is_relative_to(start):
+            return
+        folder, is_closed = start, False
+        for name in place.relative_to(start).parts[:-1]:
+            folder /= name
+            is_closed = is_closed or self._is_passed_over(name)
+            if is_closed:
+                self._way_through.add(folder)
 
     def _reaches(self, start: Path, folder: Path) -> bool:
         return folder.is_relative_to(start) and not any(

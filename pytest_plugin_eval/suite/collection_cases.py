@@ -118,12 +118,13 @@ def _row_case(
     folder = document.path.parent
     roots = [suite.eval_dir.parent, folder, folder / "files", folder / "fixtures", suite.root]
     skill_folder = holding_skill(document.path, suite)
-    if skill_folder is None and suite.plugin and (skill := own_skill(document.path, row, suite)):
+    skill = own_skill(document.path, row, suite)
+    if skill_folder is None and suite.plugin and skill:
         skill_folder = skill_folders(suite.plugin).get(skill)
     inputs = inputs_of(document, row, [skill_folder, *roots] if skill_folder else roots)
     draft.problems += inputs.problems
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
-    return dataclasses.replace(case, workspace_files=inputs.copied, inline_files=inputs.inline)
+    return dataclasses.replace(case, skill=skill, workspace_files=inputs.copied, inline_files=inputs.inline)
 
 
 def _checks(document: Document, row: WrittenRow) -> Checks:
@@ -150,7 +151,7 @@ def _named_skill(document: Document, row: WrittenRow) -> str | None:
 
 
 def _firing(document: Document, row: WrittenRow, suite: Suite) -> tuple[str | None, bool]:
-    """The skill that the row is about, and whether it should fire. `(None, True)` asks for no skill at all."""
+    """The skill that the row is about, and whether it should fire. `(None, True)` asks for no skill."""
     plugin = _plugin(document, suite)
     if row.trigger_key and row.fires is None:
         message = f"{row.trigger_key!r} must be true or false"
@@ -160,7 +161,10 @@ def _firing(document: Document, row: WrittenRow, suite: Suite) -> tuple[str | No
     if written and not (own and row.fires is False):
         skill = skill_called(written, plugin)
         if skill is None:
-            message = f"expects the skill {written!r}, which {plugin.name!r} does not have; name one of its own, or pass --eval-plugin"
+            message = (
+                f"expects the skill {written!r}, which {plugin.name!r} does not have; "
+                "name one of its own, or pass --eval-plugin"
+            )
             raise LoadError(document.problem(message, *row.keys_to(_skill_key(document, row) or "")))
         return skill, row.fires is not False
     if own:

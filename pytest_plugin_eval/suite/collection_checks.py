@@ -1,4 +1,4 @@
-"""All that a row of an eval file expects of a run, as graders. No check is dropped: it is read, or refused."""
+"""All that a row of an eval file expects of a run, as graders. Each check is read or refused."""
 
 from __future__ import annotations
 

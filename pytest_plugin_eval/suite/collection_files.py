@@ -15,6 +15,8 @@ from pytest_plugin_eval.suite import collection_cases, layout
 from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.collection_rows import written_rows
 from pytest_plugin_eval.suite.collection_shapes import read_collection
+from pytest_plugin_eval.suite.collection_skills import declared_skill, holding_skill, path_labels
+from pytest_plugin_eval.suite.plugins import suite_for_skill
 from pytest_plugin_eval.suite.reading import Document, Key
 
 _SLUG_LENGTH = 48
@@ -94,18 +96,27 @@ def _routes(document: Document, suite: Suite) -> Iterator[_Found]:
 
 
 def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
+    is_in_a_skill = holding_skill(document.path, suite) is not None
+
+    @functools.cache
+    def suite_for(declared: str | None) -> Suite:
+        if is_in_a_skill:
+            return suite
+        return suite_for_skill(suite, [declared] if declared else path_labels(document.path))
+
     for number, row in enumerate(written_rows(document.data), 1):
         fields = row.fields
+        own_suite = suite_for(declared_skill(row))
         skill = row.skill or _skill_label(document, suite)
         is_trigger = collection_cases.is_trigger_query(document, row)
         if is_trigger:
             verb = "fires" if collection_cases.wants_a_skill(document, row) else "ignores"
             name = _name(skill, verb, fields.get(row.prompt_key or ""))
-            build = functools.partial(collection_cases.trigger_case, document, row, suite)
+            build = functools.partial(collection_cases.trigger_case, document, row, own_suite)
         else:
             labels = (fields[key] for key in ("name", "id", "eval_name", "eval_id") if key in fields)
             name = _name(skill or "eval", next(labels, number))
-            build = functools.partial(collection_cases.eval_case, document, row, suite)
+            build = functools.partial(collection_cases.eval_case, document, row, own_suite)
         yield _Found(name=name, keys=row.keys, is_routing=is_trigger, build=build)
 
 

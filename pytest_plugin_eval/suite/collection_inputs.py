@@ -16,6 +16,7 @@ _FILE_KEYS = ("files", "input_files", "fixtures", "fixture")
 _CONTEXT_KEYS = ("context", "input")
 # A run without these would be scored on another task than the one that the author wrote.
 _NOT_SUPPORTED = (
+    "scaffold",
     "setup",
     "setup_script",
     "setup_commands",
@@ -40,7 +41,7 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path]) -> Inputs:
     fields = row.fields
     for key in _NOT_SUPPORTED:
         if key in fields:
-            message = f"{key!r} cannot be played from this file; use 'files', or a case folder with a scaffold or history"
+            message = f"{key!r} cannot be played from this file; use 'files', or write a case folder"
             inputs.problems.append(document.problem(message, *row.keys_to(key)))
     paths = []
     for key in _FILE_KEYS:

@@ -38,16 +38,16 @@ def read_collection(path: Path) -> Document:
 
 
 def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
-    """Outside a plugin, many tools keep questions and answers. There a file must say that it tests a skill."""
+    """Many tools keep questions and answers, so outside a plugin a file must say that it tests a skill."""
     name = layout.canonical(path.name)
     if name in (*layout.ROUTING_FILES, layout.TRIGGER_FILE):
         return Shape.CASES
     if path.suffix.lower() not in _READERS:
         return Shape.LOOKALIKE if in_plugin and _PROSE_EVALS.fullmatch(name.lower()) else Shape.OTHER
-    if name in layout.NEVER_COLLECTIONS:
+    if name in layout.NEVER_COLLECTIONS or name.endswith(".schema.json"):
         return Shape.OTHER
     is_named = layout.is_named_for_evals(name)
-    has_cases_in_text = _mentions_cases(path)
+    has_cases_in_text = mentions_cases(path)
     if not is_named and not has_cases_in_text:
         return Shape.OTHER
     try:
@@ -75,7 +75,7 @@ def is_loose_eval_file(path: Path) -> bool:
 
 def loose_home(path: Path) -> Path | None:
     """The skill or plugin that a file named for evals lies in, directly or in a folder such as `tests/`."""
-    if not layout.is_named_for_evals(path.name) or path.suffix.lower() not in _READERS:
+    if not layout.may_be_loose(path) or path.suffix.lower() not in _READERS:
         return None
     folders = [path.parent]
     if path.parent.name in layout.TEST_FOLDERS:
@@ -95,9 +95,9 @@ def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> b
         return False
     if "trigger" in path.name.lower() and (row.fires is not None or row.has_key("expected")):
         return True
-    if row.keys[:1] == ("evals",):
+    if row.keys and str(row.keys[0]).endswith("evals"):
         return True
-    # Nothing says that the row is about a skill, so it must be plain. Most tools write `input` and `expected`.
+    # Nothing says that the row is about a skill, so it must be plain. Any tool may write `input`.
     if row.prompt_key == "input":
         return False
     fields = row.fields
@@ -108,6 +108,7 @@ def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> b
     return is_named and any(key in fields for key in ANSWER_KEYS if key != "expected")
 
 
-def _mentions_cases(path: Path) -> bool:
+def mentions_cases(path: Path) -> bool:
+    """Whether its text has keys such as eval files have, whatever its form."""
     text = text_or_nothing(path)
     return "should_trigger" in text or bool(_HAS_PROMPT.search(text) and _HAS_CHECK.search(text))

@@ -35,17 +35,27 @@ def own_skill(file: Path, row: WrittenRow, suite: Suite) -> str | None:
     # A skill that is not loaded must not have its queries held against another one.
     if holder and holder != suite.root:
         return skill_called(holder.name, plugin) if plugin.path != suite.root else None
-    fields = row.fields
-    declared = next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), row.skill)
+    declared = declared_skill(row)
     if declared and (skill := skill_called(declared, plugin)):
         return skill
     if declared and declared != plugin.name:
         return None
-    stem = re.sub(r"[-_.]?(trigger(s|ing)?|evals?|queries)[-_.]?", "", file.stem)
-    for label in (file.parent.name, file.parent.parent.name, stem):
+    for label in path_labels(file):
         if f"{plugin.name}:{label}" in skills:
             return f"{plugin.name}:{label}"
     return next(iter(skills)) if len(skills) == 1 else None
+
+
+def declared_skill(row: WrittenRow) -> str | None:
+    """The skill that the row or its file says that it is about."""
+    fields = row.fields
+    return next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), row.skill)
+
+
+def path_labels(file: Path) -> tuple[str, ...]:
+    """What may be a skill's name, as in `evals/pdf/evals.json` and `evals/pdf-triggers.json`."""
+    stem = re.sub(r"[-_.]?(trigger(s|ing)?|evals?|queries)[-_.]?", "", file.stem)
+    return (file.parent.name, file.parent.parent.name, stem)
 
 
 def skill_called(written: str, plugin: Plugin) -> str | None:

@@ -81,7 +81,7 @@ class Discovery:
             return
         for name, is_folder in self._names(path).items():
             if not is_folder:
-                if layout.is_named_for_evals(name):
+                if layout.may_be_loose(path / name):
                     yield path / name
                 continue
             child = path / name
@@ -178,7 +178,6 @@ class Discovery:
 
     def _suite_in(self, path: Path, base: Path) -> Suite | None:
         """The suite of this eval directory, which need not exist."""
-        parent = path.parent
         chosen = [self._cwd, *([self.named_plugin.path] if self.named_plugin else [])]
         for folder in path.parents:
             if not any(each.is_relative_to(folder) for each in chosen) and self._is_installed_code(folder):

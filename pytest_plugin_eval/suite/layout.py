@@ -31,6 +31,11 @@ def is_named_for_evals(name: str) -> bool:
     return bool(_NAMED_FOR_EVALS.search(words))
 
 
+def may_be_loose(file: Path) -> bool:
+    """Whether a file outside any eval directory is worth a look."""
+    return is_named_for_evals(file.name) or file.parent.name in ("eval", "evaluation", "evaluations")
+
+
 def data_folder(names: Iterable[str]) -> str | None:
     """The first of these folders whose name says that it holds a run's input or output."""
     return next((name for name in names if _DATA_FOLDER.fullmatch(name)), None)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case import Suite
-from pytest_plugin_eval.suite.collection_shapes import Shape, loose_home, shape_of
+from pytest_plugin_eval.suite.collection_shapes import Shape, loose_home, mentions_cases, shape_of
 from pytest_plugin_eval.suite.discovery import Discovery
 
 _OTHER_FORM = (
@@ -22,11 +22,16 @@ def left_out_below(path: Path, discovery: Discovery) -> Iterator[Problem]:
         suite = discovery.suite_at(found)
         if suite:
             yield from _in_suite(found, suite, discovery)
-        elif layout.is_named_for_evals(found.name):
-            if shape_of(found, in_plugin=False) is Shape.CASES and found.name not in layout.ROUTING_FILES:
-                yield _warning(found, "it is in no eval directory; move it into evals/ beside its SKILL.md")
-            elif loose_home(found) and shape_of(found) is not Shape.OTHER:
-                yield _warning(found, _OTHER_FORM)
+        elif _looks_like_evals(found):
+            elsewhere = "it is in no eval directory; move it into evals/ beside its SKILL.md"
+            yield _warning(found, _OTHER_FORM if loose_home(found) else elsewhere)
+
+
+def _looks_like_evals(file: Path) -> bool:
+    """Outside a suite, a name alone is too little: a skill may be about evals."""
+    if not layout.may_be_loose(file) or ".github" in file.parts or file.suffix.lower() in (".md", ".txt"):
+        return False
+    return shape_of(file) is not Shape.OTHER and (file.name == layout.EVALS_FILE or mentions_cases(file))
 
 
 def _in_suite(path: Path, suite: Suite, discovery: Discovery) -> Iterator[Problem]:
@@ -57,9 +62,12 @@ def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
         if layout.is_named_for_evals(file.name) and shape_of(file) is Shape.CASES:
             return f"files in {data_folder}/ are taken for data; move it out to run it"
         return None
-    if shape_of(file, in_plugin=suite.plugin is not None) is Shape.LOOKALIKE:
-        return None if discovery.is_read_by_python_cases(file, suite.eval_dir) else _OTHER_FORM
-    return None
+    shape = shape_of(file)
+    if shape is Shape.OTHER or discovery.is_read_by_python_cases(file, suite.eval_dir):
+        return None
+    if shape is Shape.CASES:
+        return "nothing says which skill it tests; set 'skill_name', or pass --eval-plugin"
+    return _OTHER_FORM
 
 
 def _warning(file: Path, reason: str) -> Problem:

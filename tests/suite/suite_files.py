@@ -33,8 +33,8 @@ def entries(root, **settings):
     discovery = Discovery(Settings(**settings), root)
     return [
         entry
-        for suite in discovery.suites_below(root)
-        for file in discovery.files_below(suite.eval_dir, suite)
+        for place, suite in discovery.places_below(root).items()
+        for file in discovery.files_below(place, suite)
         for entry in entries_in(file, suite)
     ]
 

@@ -51,8 +51,11 @@ def test_a_case_under_a_reserved_name_does_not_vanish(tmp_path, folder):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        *(({name: "x"}, "rename it to prompt.md") for name in ["promt.md", "PROMPT.md", "prompt.md.txt"]),
-        ({"case.yml": "x"}, "rename it to case.yaml"),
+        *(
+            ({name: "x", "graders/g.md": GRADER}, "rename it to prompt.md")
+            for name in ["promt.md", "PROMPT.md", "prompt.md.txt"]
+        ),
+        ({"case.yml": "graders: []"}, "rename it to case.yaml"),
         ({"graders/g.md": GRADER, "question.md": "x"}, "has graders but no prompt.md"),
     ],
 )
