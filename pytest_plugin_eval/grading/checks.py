@@ -11,7 +11,7 @@ from pytest_plugin_eval import javascript
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.trace import chosen_skill
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.targets import Target, label, text_of
+from pytest_plugin_eval.grading.targets import MAX_FILE_BYTES, Target, is_binary, label, text_of
 
 # A tool's name, or `{"tool": ..., "input_match": ...}`.
 ToolSelector = str | Mapping[str, str | None]
@@ -42,6 +42,21 @@ def assert_regex(
         return verdict(match == "not_contains", f"{shown} not found in {where}")
     unwanted = ", where it must not" if match == "not_contains" else ""
     return verdict(not unwanted, f"{shown} matched {first!r} in {where}{unwanted}")
+
+
+def assert_output(run: Run, pattern: str, *, flags: str, match: str, target: Target) -> str:
+    """As `assert_regex`, but a match in a text file that the run made or changed counts too."""
+    __tracebackhide__ = True
+    targets = [target]
+    for path in sorted({*run.created_files, *run.changed_files}):
+        state = run.files.after[path]
+        if state.kind != "link" and state.size <= MAX_FILE_BYTES and not is_binary(run.read_bytes(path)):
+            targets.append({"path": path})
+    for each in targets:
+        if javascript.search(pattern, text_of(run, each), flags) is not None:
+            return assert_regex(run, pattern, flags=flags, match=match, target=each)
+    explanation = f"/{pattern}/{flags} not found in {label(target)} or in a file that the run made"
+    return verdict(match == "not_contains", explanation)
 
 
 def assert_tool_used(

@@ -12,6 +12,7 @@ from pytest_plugin_eval.suite.graders import (
     FileExistsGrader,
     FileTarget,
     GraderSpec,
+    OutputGrader,
     RegexGrader,
     ToolUsedGrader,
 )
@@ -42,7 +43,6 @@ _TEXT_TYPE = re.compile(
 _TOOL_TYPES = ("tool_use", "tool_used", "tool_call", "tool_called")
 _OPERAND_KEYS = ("pattern", "regex", "value", "values", "phrase", "substring")
 _TEXT_OPTIONS = ("path", "file", "flags", "case_sensitive", "ignore_case", "case_insensitive")
-_LONGEST_LITERAL_WORDS = 3
 
 
 def grader_for(entry: object, name: str) -> GraderSpec:
@@ -61,6 +61,11 @@ def grader_for(entry: object, name: str) -> GraderSpec:
     if isinstance(weight, bool) or not isinstance(weight, int | float) or not 0 < weight < 1e9:
         raise ValueError(f"has the weight {weight!r}; give a number above 0")
     return grader.model_copy(update={"weight": weight})
+
+
+def is_plain_word(value: object) -> bool:
+    """Such a value is the thing to find. `any secrets` and `no_placeholders` may only describe it."""
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9.]+", value))
 
 
 def literal_pattern(text: str) -> str:
@@ -91,12 +96,7 @@ def _exact_grader(kind: str, fields: dict[str, Any], name: str) -> GraderSpec | 
 
 def _text_grader(base: str, fields: dict[str, Any], name: str, *, wanted: bool) -> RegexGrader | None:
     operands = [key for key in _OPERAND_KEYS if key in fields]
-    # In {"type": "contains", "text": "rye"} the text is the thing to find. A longer one describes a check.
-    if (
-        not operands
-        and base != "content"
-        and 0 < len(str(fields.get("text", "")).split()) <= _LONGEST_LITERAL_WORDS
-    ):
+    if not operands and base != "content" and is_plain_word(fields.get("text")):
         operands = ["text"]
     path = fields.get("path", fields.get("file"))
     if len(operands) != 1 or not isinstance(path, str | None) or (base.startswith("file") and not path):
@@ -124,7 +124,8 @@ def _text_grader(base: str, fields: dict[str, Any], name: str, *, wanted: bool) 
         return None  # any of them, or all?
     if not flags <= set("imsu"):
         return None
-    return RegexGrader(
+    grader = RegexGrader if path else OutputGrader
+    return grader(
         name=name,
         pattern=pattern,
         flags="".join(sorted(flags)),

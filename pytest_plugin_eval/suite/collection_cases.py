@@ -139,6 +139,9 @@ def _skill_key(document: Document, row: WrittenRow) -> str | None:
     """The key that names the skill that should fire. Its value is null when none should."""
     if row.has_key("expected_skill"):
         return "expected_skill"
+    if isinstance(row.fields.get("should_trigger"), str) and row.fires is None:
+        is_answer = row.fields["should_trigger"].casefold() in ("yes", "no", "maybe")
+        return None if is_answer else "should_trigger"
     is_name = re.fullmatch(r"[\w:-]*", str(row.fields.get("expected", "")))
     if "trigger" in document.path.name.lower() and row.has_key("expected") and is_name:
         return None if row.trigger_key == "expected" else "expected"
@@ -153,7 +156,7 @@ def _named_skill(document: Document, row: WrittenRow) -> str | None:
 def _firing(document: Document, row: WrittenRow, suite: Suite) -> tuple[str | None, bool]:
     """The skill that the row is about, and whether it should fire. `(None, True)` asks for no skill."""
     plugin = _plugin(document, suite)
-    if row.trigger_key and row.fires is None:
+    if row.trigger_key and row.fires is None and row.trigger_key != _skill_key(document, row):
         message = f"{row.trigger_key!r} must be true or false"
         raise LoadError(document.problem(message, *row.keys_to(row.trigger_key)))
     own = own_skill(document.path, row, suite)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_plugin_eval.suite.collection_assertions import grader_for
+from pytest_plugin_eval.suite.collection_assertions import grader_for, is_plain_word
 from pytest_plugin_eval.suite.collection_rows import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
 from pytest_plugin_eval.suite.graders import ExpectationGrader, GraderSpec
 from pytest_plugin_eval.suite.reading import Key
@@ -20,7 +20,6 @@ _WORD_LISTS = {
     "must_not_contain": "not_contains",
     "should_not_contain": "not_contains",
 }
-_LONGEST_LITERAL_WORDS = 3
 _SOUNDS_LIKE_A_CHECK = re.compile(
     r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_)"
     r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals)$"
@@ -78,7 +77,7 @@ def _entries(key: str, value: object) -> Iterator[object]:
             yield from items
     elif key in _WORD_LISTS:
         for item in items:
-            if isinstance(item, str) and len(item.split()) <= _LONGEST_LITERAL_WORDS:
+            if is_plain_word(item):
                 yield {"type": _WORD_LISTS[key], "value": item}
             else:
                 yield _labelled(key, item)

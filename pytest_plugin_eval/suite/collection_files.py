@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.suite import collection_cases, layout
 from pytest_plugin_eval.suite.case import Case, Suite
@@ -102,7 +103,12 @@ def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
     def suite_for(declared: str | None) -> Suite:
         if is_in_a_skill:
             return suite
-        return suite_for_skill(suite, [declared] if declared else path_labels(document.path))
+        labels = [declared] if declared else path_labels(document.path)
+        if suite.plugin:
+            return suite_for_skill(suite, labels)
+        # As with tests/evals/, the skills are then somewhere else in the repository.
+        wider = dataclasses.replace(suite, root=repository_root(suite.root) or suite.root)
+        return dataclasses.replace(suite, plugin=suite_for_skill(wider, labels).plugin)
 
     for number, row in enumerate(written_rows(document.data), 1):
         fields = row.fields

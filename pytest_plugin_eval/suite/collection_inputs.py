@@ -24,6 +24,9 @@ _NOT_SUPPORTED = (
     "messages",
     "conversation",
     "follow_ups",
+    "user_replies",
+    "prep",
+    "pre_test_setup",
 )
 
 

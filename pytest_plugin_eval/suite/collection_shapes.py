@@ -74,15 +74,28 @@ def is_loose_eval_file(path: Path) -> bool:
 
 
 def loose_home(path: Path) -> Path | None:
-    """The skill or plugin that a file named for evals lies in, directly or in a folder such as `tests/`."""
-    if not layout.may_be_loose(path) or path.suffix.lower() not in _READERS:
+    """The skill or plugin that a file named for evals belongs to, when it is in no eval directory."""
+    if not layout.may_be_loose(path) or path.suffix.lower() not in _READERS or not os.path.isfile(path):
         return None
     folders = [path.parent]
     if path.parent.name in layout.TEST_FOLDERS:
         folders.append(path.parent.parent)
     for folder in folders:
         if os.path.isfile(folder / "SKILL.md") or os.path.isdir(folder / ".claude-plugin"):
-            return folder if os.path.isfile(path) else None
+            return folder
+    return skill_worked_on(path.parent)
+
+
+def skill_worked_on(folder: Path) -> Path | None:
+    """The skill that this folder is named for, as skill-creator's `pdf-workspace` and `tests/pdf` are."""
+    name = folder.name.removesuffix("-workspace")
+    places = [folder.parent] if name != folder.name else []
+    if folder.parent.name in layout.TEST_FOLDERS or folder.parent.name.endswith("-workspace"):
+        places.append(folder.parent.parent)
+    for place in places:
+        for skill in (place / name, place / "skills" / name):
+            if os.path.isfile(skill / "SKILL.md"):
+                return skill
     return None
 
 

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from pytest_plugin_eval.suite.case import Plugin, Suite
 from pytest_plugin_eval.suite.collection_rows import SKILL_KEYS, WrittenRow
+from pytest_plugin_eval.suite.collection_shapes import skill_worked_on
 from pytest_plugin_eval.suite.plugins import skill_folders, skill_names
 from pytest_plugin_eval.suite.reading import text_or_nothing
 
 
 def holding_skill(file: Path, suite: Suite) -> Path | None:
-    """The nearest folder above the file that has a `SKILL.md`, whether or not the plugin loads it."""
+    """The skill whose folder or workspace holds the file, whether or not the plugin loads it."""
     for folder in file.parents:
         if os.path.isfile(folder / "SKILL.md"):
             return folder
-        if folder == suite.root:
+        if skill := skill_worked_on(folder):
+            return skill
+        if suite.root.is_relative_to(folder):
             break
     return None
 

@@ -12,7 +12,13 @@ from pytest_plugin_eval.errors import Problem, UserError
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case import Plugin, Suite
-from pytest_plugin_eval.suite.collection_shapes import Shape, is_loose_eval_file, loose_home, shape_of
+from pytest_plugin_eval.suite.collection_shapes import (
+    Shape,
+    is_loose_eval_file,
+    loose_home,
+    shape_of,
+    skill_worked_on,
+)
 from pytest_plugin_eval.suite.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
 from pytest_plugin_eval.suite.plugins import enclosing_plugin, find_plugin
 from pytest_plugin_eval.suite.reading import text_or_nothing
@@ -182,7 +188,7 @@ class Discovery:
         for folder in path.parents:
             if not any(each.is_relative_to(folder) for each in chosen) and self._is_installed_code(folder):
                 return None
-        plugin = enclosing_plugin(base)
+        plugin = enclosing_plugin(skill_worked_on(base) or base)
         return Suite(
             root=plugin.path if plugin else base,
             eval_dir=path,

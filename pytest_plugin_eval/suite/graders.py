@@ -105,8 +105,12 @@ class ExpectationGrader(GraderSettings):
     criteria: str
 
 
+class OutputGrader(RegexGrader):
+    """A pattern of skill-creator's `evals.json`, looked for in the target and in each text file made."""
+
+
 class RouteGrader(GraderSettings):
-    """The first skill chosen is `skill` (`plugin:name`; None is no skill of the plugin), or is not."""
+    """The skill chosen is `skill` (`plugin:name`; None is no skill of the plugin), or is not."""
 
     type: Literal["route"] = "route"
     skill: str | None
