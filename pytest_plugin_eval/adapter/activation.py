@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.importing import without_assert_rewriting, without_collecting_garbage
+from pytest_plugin_eval.adapter.left_out_files import LeftOutFiles
 from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, scope_of
 from pytest_plugin_eval.suite.case import Suite
 
@@ -26,7 +27,8 @@ def activate(config: pytest.Config) -> None:
     if not searches_for_suites and not _any_is_ours(_suites_in_arguments(config, scope), scope):
         return
     scope.read_arguments()
-    if not scope.targets or (searches_for_suites and not _any_is_ours(scope.suites, scope)):
+    if not scope.targets or (searches_for_suites and not _any_is_ours(scope.targets, scope)):
+        config.pluginmanager.register(LeftOutFiles(scope))
         return
     imports = contextlib.ExitStack()
     imports.enter_context(without_assert_rewriting())
@@ -37,20 +39,21 @@ def activate(config: pytest.Config) -> None:
         register_plugins(config, scope)
 
 
-def _suites_in_arguments(config: pytest.Config, scope: Scope) -> list[Suite]:
-    suites = []
+def _suites_in_arguments(config: pytest.Config, scope: Scope) -> dict[Path, Suite]:
+    suites = {}
     for argument in config.args:
-        path = config.invocation_params.dir / str(argument).partition("::")[0]
-        suite = scope.discovery.suite_at(Path(os.path.normpath(path)))
-        if suite and suite not in suites:
-            suites.append(suite)
+        path = Path(os.path.normpath(config.invocation_params.dir / str(argument).partition("::")[0]))
+        if suite := scope.discovery.suite_at(path):
+            suites[path] = suite
     return suites
 
 
-def _any_is_ours(suites: list[Suite], scope: Scope) -> bool:
+def _any_is_ours(suites: dict[Path, Suite], scope: Scope) -> bool:
     if scope.settings.json == "-":  # its reader expects a result, even an empty one
         return True
-    return any(_is_ours(suite, scope) for suite in suites)
+    if any(scope.discovery.is_collection_file(path, suite) for path, suite in suites.items()):
+        return True  # it may lie beside SKILL.md, outside the eval directory
+    return any(_is_ours(suite, scope) for suite in dict.fromkeys(suites.values()))
 
 
 def _is_ours(suite: Suite, scope: Scope) -> bool:

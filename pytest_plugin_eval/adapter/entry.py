@@ -126,7 +126,14 @@ def _may_involve_evals(config: pytest.Config, given: argparse.Namespace, args: l
 
 
 def _may_be_in_suite(path: Path) -> bool:
-    return "evals" in path.parts or _is_in_plugin(path)
+    return "evals" in path.parts or _is_in_plugin(path) or _may_be_loose(path)
+
+
+def _may_be_loose(path: Path) -> bool:
+    """A skill's eval files may lie outside an eval directory, such as beside SKILL.md."""
+    if path.suffix and ("eval" in path.name or "trigger" in path.name):
+        return True
+    return any(os.path.exists(folder / "SKILL.md") for folder in (path, *path.parents[:2]))
 
 
 @functools.lru_cache(maxsize=256)

@@ -54,7 +54,7 @@ def fingerprint(
     own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
     inputs = {
         "prompt": (case.prompt, case.append_system_prompt),
-        "limits": (case.max_turns, case.timeout_seconds, case.is_routing),
+        "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
         "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
         "endpoint": None if job.script else _endpoint(env, credentials),

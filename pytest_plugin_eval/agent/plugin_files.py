@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.agent import stray_files
+from pytest_plugin_eval.suite.collection_shapes import is_loose_eval_file
 
 RESULTS_MARKER = "stored-runs.jsonl"
 NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
@@ -76,6 +77,8 @@ class Survey:
     def kind_of(self, path: Path) -> Kind:
         if stray_files.is_editors_file(path):
             return Kind.STRAY
+        if is_loose_eval_file(path):  # it holds the expectations
+            return Kind.HIDDEN
         kind = _apparent_kind(path, path.relative_to(self._root), _version(path))
         if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):
             return Kind.PART

@@ -123,9 +123,10 @@ def skills_called(steps: Iterable[Message | ToolCall]) -> list[str]:
     return [str(call.input.get("skill", "")).strip().removeprefix("/") for call in calls]
 
 
-def chosen_skill(called: Iterable[str], own_skills: Sequence[str]) -> str | None:
-    """The first that is one of the plugin's, by its full name. Claude may drop the prefix."""
-    return next((own for name in called for own in own_skills if name in (own, own.partition(":")[2])), None)
+def chosen_skill(called: Iterable[str], own_skills: Sequence[str], awaited: str | None = None) -> str | None:
+    """`awaited` if it was called, else the plugin's first, by its full name. Claude may drop the prefix."""
+    chosen = [own for name in called for own in own_skills if name in (own, own.partition(":")[2])]
+    return awaited if awaited in chosen else next(iter(chosen), None)
 
 
 def _blocks(content: Any) -> Iterator[dict[str, Any]]:

@@ -173,7 +173,8 @@ class Watch:
             self._halt(another_model_answered(self._fallback))
         if self.job.case.is_routing and self.stopped_for is None:
             called = skills_called(conversation([event]))
-            if chosen_skill(called, self.job.own_skills):
+            awaited = self.job.case.awaited_skill
+            if chosen_skill(called, [awaited] if awaited else self.job.own_skills):
                 self.skill_was_chosen = True
 
     def _see_result(self, event: Event) -> None:

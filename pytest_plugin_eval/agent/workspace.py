@@ -30,6 +30,10 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
             _copy_folder(source, target)
         else:
             shutil.copy(source, target)
+    for name, text in case.inline_files.items():
+        target = folder.workspace / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(text.encode(errors="replace"))
     if case.scaffold_script is None:
         return
     env = {

@@ -24,6 +24,7 @@ _OF_THE_SUITE = re.compile(r"prompt\.md|(case|script|examples|defaults)\.yaml|gr
 def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: Files) -> Listing:
     """The scaffold, the hooks' code, the suite's files that those name, and the files that are copied in."""
     recipe = {f"files: {path}": state.content for path, state in files.after.items()}
+    recipe |= {f"files: {path}": hash_of(text) for path, text in case.inline_files.items()}
     sources = list(case.workspace_files.values())
     if case.scaffold_script:
         script = _COMMENT_LINE.sub("", os.fsdecode(case.scaffold_script.read_bytes()))

@@ -214,7 +214,10 @@ class Ledger:
         if not outline.errors:
             measured = [run for run in case.arms["with"] if run.score is not None]
             if case.route:
-                case.route.chosen = [chosen_skill(run.skills, outline.own_skills) for run in measured]
+                awaited = case.route.skill if case.source == "trigger_eval" else None
+                case.route.chosen = [
+                    chosen_skill(run.skills, outline.own_skills, awaited) for run in measured
+                ]
             if measured and outline.own_skills:
                 fired = sum(bool(chosen_skill(run.skills, outline.own_skills)) for run in measured)
                 case.aggregates.fired_rate = fired / len(measured)

@@ -56,8 +56,12 @@ def from_spec(spec: GraderSpec, case: Case, own_skills: list[str]) -> Grader:
     match spec:
         case written.BaselineGrader():
             check, options["baseline_file"] = judged.assert_baseline, case.folder / spec.baseline_file
+        case written.OutputGrader():
+            check = checks.assert_output
         case written.RouteGrader():
-            check = functools.partial(checks.assert_route, skill=spec.skill, own_skills=own_skills)
+            check = functools.partial(
+                checks.assert_route, skill=spec.skill, own_skills=own_skills, awaited=case.awaited_skill
+            )
         case _:
             check = _CHECKS[spec.type]
     is_judged = spec.type in ("llm", "baseline", "expectation")

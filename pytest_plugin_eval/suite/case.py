@@ -115,6 +115,7 @@ class Case:
     history_file: Path | None = None
     add_dirs: tuple[Path, ...] = ()
     workspace_files: Mapping[str, Path] = field(default_factory=dict)  # copied in, by workspace path
+    inline_files: Mapping[str, str] = field(default_factory=dict)  # written there, by workspace path
     mock_dirs: tuple[Path, ...] = ()  # the `mocks/` folders that exist; a later one overrides
 
     warnings: tuple[Problem, ...] = ()
@@ -140,3 +141,11 @@ class Case:
         """An error at the place where this field is written, or else at the case's file."""
         place = self.key_places.get(key) or Problem(path=self.file, message="")
         return replace(place, message=message)
+
+    @property
+    def awaited_skill(self) -> str | None:
+        """The skill of a trigger query. Its run goes on past the plugin's other skills."""
+        for spec in self.graders:
+            if spec.type == "route" and self.source == "trigger_eval":
+                return spec.skill
+        return None

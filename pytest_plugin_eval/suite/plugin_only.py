@@ -102,7 +102,7 @@ class PluginOnly:
 
     def _own_file_names(self) -> list[str]:
         """Without those that the case mentions, since its workspace may have a file of the same name."""
-        mentions = [self.case.prompt, *self.case.workspace_files]
+        mentions = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files]
         if self.case.scaffold_script:
             mentions.append(_text(self.case.scaffold_script))
         mentioned = "\n".join(mentions)

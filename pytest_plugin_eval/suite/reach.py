@@ -105,5 +105,10 @@ class Reach:
             return "it reads mock_calls, and the case has no mocks; add mocks/<server>/<tool>.md"
         if not isinstance(target, FileTarget) or target.path.startswith(("/", "..")):
             return None
-        seeded = self.case.scaffold_script or self.case.workspace_files or self.prepared_workspace
+        seeded = (
+            self.case.scaffold_script
+            or self.case.workspace_files
+            or self.case.inline_files
+            or self.prepared_workspace
+        )
         return None if seeded or self._makes_files else _GRANT_WRITE
