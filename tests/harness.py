@@ -77,7 +77,7 @@ class Model:
         self.thinks = True
         self.agent_requests = []
         self.judge_requests = []  # all that have no tools, so agent mocks' too
-        self.api = ScriptedApi(self._respond)
+        self.api = ScriptedApi(self.respond)
 
     @property
     def runs(self):
@@ -92,7 +92,7 @@ class Model:
         self.agent_requests.clear()
         self.judge_requests.clear()
 
-    def _respond(self, request):
+    def respond(self, request):
         (self.agent_requests if request.tools else self.judge_requests).append(request)
         reply = self.agent if request.tools else self.judge
         reply = reply(request) if callable(reply) else reply

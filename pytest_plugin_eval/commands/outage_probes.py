@@ -51,7 +51,7 @@ class _WithAsides(Script):
 def outage_signs(runner: Runner) -> Iterator[tuple[str, bool]]:
     """Yields what must hold and whether it does. It takes about 20 seconds, most of them for the stall."""
     hook = {"type": "prompt", "prompt": _ASIDE, "timeout": 1}
-    never = Reply(blocks=[], delay_seconds=_TIMEOUT_SECONDS)
+    never = Reply(blocks=[], cut_by=Failure(status=None, delay_seconds=_TIMEOUT_SECONDS))
 
     run, log = _play(
         runner, [], Failure(status=400, type="invalid_request_error"), hook=hook | {"timeout": 60}

@@ -69,14 +69,16 @@ def test_a_closed_port_stops_the_suite_at_its_first_run(project):
     assert outcome.json["aggregates"]["overallScore"] is None
 
 
-def test_three_outages_in_a_row_stop_the_suite(project, model):
+def test_a_failing_case_stops_only_itself_and_an_outage_over_three_stops_the_suite(project, model):
     project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
     add(project, "a", runs=5)
-    model.agent = RATE_LIMITED
+    for name in "bcdef":
+        add(project, name)
+    model.agent = by_case(**dict.fromkeys("acde", RATE_LIMITED))
 
-    project.one_arm().expect(2, "not started")
+    project.one_arm().expect(2, "1 passed, 5 errors", "not started")
 
-    assert len(model.runs) == 3
+    assert "".join(map(case_of, model.runs)) == "aaabcde"
 
 
 def test_a_lost_run_is_left_out_of_the_mean_and_alone_made_again(project, model):
@@ -124,7 +126,7 @@ def test_a_limit_is_a_measurement_only_after_real_work(project, model):
     add(project, "a_silent", graders=NEGATIVE, timeout_seconds=4)
     add(project, "b_looping", graders=NEGATIVE, max_turns=2)
     add(project, "c_retrying", graders=NEGATIVE, timeout_seconds=25)
-    add(project, "d_slow", graders=NEGATIVE, timeout_seconds=10)
+    add(project, "d_slow", graders=NEGATIVE, timeout_seconds=8)
     patient = Failure(status=429, type="rate_limit_error", headers={"retry-after": "30"})
     costly = Reply(blocks=list(LOOK.blocks), input_tokens=10_000, output_tokens=100)
     model.agent = by_case(a_silent=HANG, b_looping=LOOK, c_retrying=patient, d_slow=[costly, HANG])
@@ -198,7 +200,7 @@ def test_an_outage_in_a_subagent_or_a_prompt_hook_is_no_score(project, model):
         return outage if "Helping." in request.opening else "hello"
 
     model.agent, model.judge = agent, outage
-    outcome = project.one_arm().expect(2, "a subagent failed", "a Stop hook that asks a model")
+    outcome = project.one_arm().expect(2, "a subagent failed", "a hook that asks a model")
     assert [case["aggregates"]["score"] for case in outcome.json["cases"]] == [None, None]
 
     answers = iter(['{"ok": false, "reason": "Not yet."}'])
@@ -208,7 +210,8 @@ def test_an_outage_in_a_subagent_or_a_prompt_hook_is_no_score(project, model):
 
 def test_a_model_that_falls_silent_after_its_first_turn_is_an_outage(project, model):
     project.write(
-        "evals/conftest.py", "from pytest_plugin_eval.agent import watch\nwatch._LONGEST_PAUSE_SECONDS = 1\n"
+        "evals/conftest.py",
+        "from pytest_plugin_eval.agent import api_waits\napi_waits.LONGEST_PAUSE_SECONDS = 1\n",
     )
     project.case("hangs", timeout_seconds=10)
     model.agent = [call("Glob", pattern="*"), HANG]

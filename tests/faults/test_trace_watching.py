@@ -52,6 +52,14 @@ DONE = {
     "errors": [],
 }
 API_ERROR = {**DONE, "is_error": True, "api_error_status": 500, "result": "API Error"}
+REQUESTING = system("status", status="requesting")
+BEGINS = {"type": "stream_event", "event": {"type": "message_start", "message": SAYS["message"]}}
+COUNTED = {"type": "stream_event", "event": {"type": "message_delta", "usage": {"output_tokens": 900}}}
+WRITES = turn({"type": "tool_use", "id": "t", "name": "Write", "input": {}})
+NO_ROOM = {
+    "type": "user",
+    "message": {"content": [{"tool_use_id": "t", "content": "ENOSPC: no space left on device, write"}]},
+}
 EVENTS = [INIT, HOOK, HOOK_FAILS, retry(429), CALLS, ANSWERS, SAYS, DONE, API_ERROR]
 
 
@@ -99,6 +107,11 @@ def ending_of(watch, code):
         ([CALLS, retry(429)], None, Ending.API_ERROR),
         ([retry(429, delay=40_000), CALLS], None, Ending.API_ERROR),
         ([CALLS, retry(429, delay=60_000), SAYS, DONE], 0, Ending.API_ERROR),
+        ([WRITES, NO_ROOM, SAYS, DONE], 0, Ending.INTERRUPTED),
+        ([CALLS, NO_ROOM, SAYS, DONE], 0, Ending.FINISHED),
+        ([BEGINS], None, Ending.API_ERROR),
+        ([system("model_refusal_fallback"), SAYS, DONE], 0, Ending.API_ERROR),
+        ([{**API_ERROR, "terminal_reason": "prompt_too_long"}], 1, Ending.BROKEN),
         ([retry(401, attempt=2)], 1, Ending.AUTH_FAILED),
         ([retry(None, attempt=5)], 1, Ending.API_ERROR),
         ([{**INIT, "plugin_errors": [{"message": "bad hooks"}]}, SAYS, DONE], 0, Ending.BROKEN),
@@ -152,7 +165,11 @@ def damaged(draw, value):
 
 @seeded
 @given(
-    st.lists(st.sampled_from(EVENTS).flatmap(damaged), max_size=5), st.binary(), st.sampled_from([0, 1, None])
+    st.lists(
+        st.sampled_from([*EVENTS, REQUESTING, BEGINS, COUNTED, WRITES, NO_ROOM]).flatmap(damaged), max_size=5
+    ),
+    st.binary(),
+    st.sampled_from([0, 1, None]),
 )
 def test_damaged_events_raise_nothing_and_make_up_no_measurement(events, noise, code):
     watch = watched(encoded(events), noise)

@@ -1,0 +1,235 @@
+"""With the real Claude Code: what the model did is measured, and what the API did to it is missing."""
+
+import contextlib
+import json
+from dataclasses import dataclass, replace
+
+import pytest
+from fault_suites import BAD_KEY, OVERLOADED, RATE_LIMITED, RESET, UNKNOWN_MODEL, in_turn
+from harness import CLAUDE, HANG, Model, streamed
+
+from pytest_plugin_eval import call, say
+from pytest_plugin_eval.agent import api_waits
+from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.agent.ending import Ending
+from pytest_plugin_eval.agent.grants import Rule, resolve_grants
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.scripted.api import Failure, Reply
+from pytest_plugin_eval.scripted.replies import refusal, thinking
+from pytest_plugin_eval.scripted.script import Script
+from pytest_plugin_eval.suite.case import Case, Plugin, Suite
+
+OPUS = "claude-opus-5-6"
+LOOK = call("Glob", pattern="*")
+FORK = call("Skill", skill="demo:fork")
+SEARCH = call("WebSearch", query="greetings")
+OUT_OF_TOKENS = streamed("and so on", stop_reason="max_tokens")
+EMPTY = Reply(blocks=[])
+BROKEN_OFF = streamed(say("The first half") + say("and the second"), cut_by=OVERLOADED)
+TOO_LONG = Failure(
+    status=400, type="invalid_request_error", message="prompt is too long: 9 tokens > 8 maximum"
+)
+SPEND_CAP = replace(RATE_LIMITED, details={"error_code": "enforced_spend_limit_reached"})
+ENDLESS_THOUGHT = Reply(blocks=[thinking(6000)], input_tokens=1000, output_tokens=9000, pause_seconds=0.1)
+
+
+def delegate(prompt="<sub>", background=False):
+    return call("Agent", description="Review", prompt=prompt, run_in_background=background)
+
+
+def hook(event, kind="prompt", **settings):
+    return {event: [{"hooks": [{"type": kind, "prompt": "<side> $ARGUMENTS", **settings}]}]}
+
+
+def only_opus_refuses(request):
+    return refusal("cyber") if request.body["model"] == OPUS else "hello"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Played(Script):
+    model: Model
+
+    def player(self):
+        return self.model.respond
+
+
+@pytest.fixture
+def attempt(project, model, monkeypatch):
+    """Makes one run. `main`, `sub`, `deep` and `side` are the replies to each kind of asker."""
+    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
+    project.markdown("skills/fork/SKILL.md", {"description": "Forks", "context": "fork"}, "<sub>")
+    plugin = Plugin(name="demo", path=project.root)
+    evals = project.root / "evals"
+    grants = resolve_grants(["Glob", "Agent", "Skill"], [Rule("WebSearch")], ())
+
+    def make(main, *, sub="fine", deep="fine", side='{"ok": true}', hooks=None, retries=0, **fields):
+        def respond(request):
+            reply = main
+            if "<side>" in request.opening or request.tools in ([], ["web_search"]):
+                reply = side
+            elif "<deep>" in request.opening:
+                reply = deep
+            elif "<sub>" in request.opening:
+                reply = sub
+            return reply(request) if callable(reply) else reply
+
+        model.agent = model.judge = respond
+        monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", str(retries))
+        project.write("hooks/hooks.json", {"hooks": hooks or {}})
+        case = Case(
+            name="a",
+            suite=Suite(root=project.root, eval_dir=evals, plugin=plugin),
+            file=evals / "a" / "prompt.md",
+            source="python",
+            plugins=(plugin,),
+            **{"prompt": "Begin.", **fields},
+        )
+        script = Played(turns=[], model=model)
+        job = Job(case=case, grants=grants, plugins=(plugin,), plugin_hashes=("",), model=OPUS, script=script)
+        return runner.play(lambda: runner.prepare(job))
+
+    with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
+        yield make
+
+
+MEASURED = {
+    "out of tokens": (Ending.OUTPUT_LIMIT, {"main": OUT_OF_TOKENS}),
+    "a refusal": (Ending.REFUSED, {"main": refusal()}),
+    "a refusal that another model would answer": (Ending.REFUSED, {"main": only_opus_refuses}),
+    "a full context": (Ending.CONTEXT_LIMIT, {"main": [LOOK, TOO_LONG]}),
+    "nothing to add after a tool": (Ending.FINISHED, {"main": [LOOK, EMPTY]}),
+    "a subagent that writes of an API error": (
+        Ending.FINISHED,
+        {"main": [delegate(), "hello"], "sub": "API error: HTTP 401 (error type server_error)"},
+    ),
+    "a subagent out of tokens": (Ending.FINISHED, {"main": [delegate(), "hello"], "sub": OUT_OF_TOKENS}),
+    "a subagent that refuses": (Ending.FINISHED, {"main": [delegate(), "hello"], "sub": only_opus_refuses}),
+    "a subagent with a full context": (Ending.FINISHED, {"main": [delegate(), "hello"], "sub": TOO_LONG}),
+    "a command that only forks": (Ending.FINISHED, {"main": "unasked", "prompt": "/demo:fork"}),
+    "a hook's model that talks nonsense": (
+        Ending.FINISHED,
+        {"main": "hello", "side": "Hm.", "hooks": hook("Stop")},
+    ),
+}
+
+
+@pytest.mark.parametrize(("ending", "play"), MEASURED.values(), ids=MEASURED)
+def test_what_the_model_did_is_measured_and_not_made_again(attempt, model, ending, play):
+    made = attempt(**play)
+
+    assert (made.run.ending, made.failure, made.worth_repeating) == (ending, None, False)
+    assert {request.body["model"] for request in model.agent_requests} == {OPUS}
+
+
+MISSING = {
+    "an empty first answer": ("answer was empty", {"main": EMPTY}),
+    "an error in mid-stream": ("mid-response", {"main": BROKEN_OFF}),
+    "a background subagent": (
+        "529",
+        {"main": [delegate(background=True), "hello"], "sub": [LOOK, OVERLOADED]},
+    ),
+    "a nested subagent": (
+        "a subagent failed",
+        {"main": [delegate(), "hello"], "sub": [delegate("<deep>"), "fine"], "deep": RESET},
+    ),
+    "a subagent's empty answer": ("a subagent failed", {"main": [delegate(), "hello"], "sub": EMPTY}),
+    "a subagent's unknown model": (
+        "a subagent failed",
+        {"main": [delegate(), "hello"], "sub": UNKNOWN_MODEL},
+    ),
+    "a forked skill": ("529", {"main": [FORK, "hello"], "sub": OVERLOADED}),
+    "a forked command": ("529", {"main": "unasked", "sub": OVERLOADED, "prompt": "/demo:fork"}),
+    "a hook on the prompt": (
+        "a hook",
+        {"main": "hello", "side": OVERLOADED, "hooks": hook("UserPromptSubmit")},
+    ),
+    "a hook after a tool": ("a hook", {"main": [LOOK, "hello"], "side": RESET, "hooks": hook("PostToolUse")}),
+    "a hook's empty answer": ("a hook", {"main": "hello", "side": EMPTY, "hooks": hook("Stop")}),
+    "an agent hook": (
+        "529",
+        {"main": [LOOK, "hello"], "side": OVERLOADED, "hooks": hook("PreToolUse", "agent")},
+    ),
+    "an agent hook that hangs": (
+        "a hook",
+        {"main": "hello", "side": HANG, "hooks": hook("Stop", "agent", timeout=1)},
+    ),
+    "a web search": ("WebSearch", {"main": [SEARCH, "hello"], "side": OVERLOADED}),
+    "a web search in mid-stream": ("broke off", {"main": [SEARCH, "hello"], "side": BROKEN_OFF}),
+}
+
+
+@pytest.mark.parametrize(("cause", "play"), MISSING.values(), ids=MISSING)
+def test_an_outage_anywhere_in_a_run_makes_it_missing(attempt, cause, play):
+    made = attempt(**play)
+
+    assert (made.run.ending, made.failure.stops_suite) == (Ending.API_ERROR, False)
+    assert cause in made.run.error
+
+
+def test_an_outage_during_compaction_is_missing(attempt):
+    made = attempt(in_turn(LOOK, LOOK, LOOK, TOO_LONG, OVERLOADED))
+
+    assert made.run.ending is Ending.API_ERROR
+    assert "compaction got no answer from the API: 529" in made.run.error
+
+
+def test_a_hook_that_gets_its_answer_at_the_second_try_is_measured(attempt, model):
+    made = attempt([LOOK, "hello"], side=in_turn(OVERLOADED, '{"ok": true}'), hooks=hook("PreToolUse"))
+
+    assert (made.run.ending, len(model.judge_requests)) == (Ending.FINISHED, 2)
+
+
+def test_a_stream_that_breaks_matters_only_if_it_splits_the_closing_reply(attempt):
+    harmless = attempt(in_turn(BROKEN_OFF, LOOK, "hello"), retries=2)
+    split = attempt(in_turn(BROKEN_OFF, "and the second"), retries=2)
+
+    assert (harmless.run.ending, harmless.run.last_message) == (Ending.FINISHED, "hello")
+    assert (split.run.ending, split.worth_repeating) == (Ending.API_ERROR, True)
+
+
+@pytest.mark.parametrize(
+    ("cause", "play"),
+    [
+        ("spend limit", {"main": SPEND_CAP}),
+        ("spend limit", {"main": [delegate(), "hello"], "sub": SPEND_CAP}),
+        ("usage limits", {"main": replace(RATE_LIMITED, message="You have reached your API usage limits.")}),
+        ("disabled", {"main": replace(TOO_LONG, message="This organization has been disabled.")}),
+        ("credentials", {"main": [delegate(), "hello"], "sub": BAD_KEY}),
+    ],
+)
+def test_what_no_retry_can_mend_stops_the_suite_before_the_retries_end(attempt, model, cause, play):
+    made = attempt(**play, retries=10)
+
+    assert made.failure.stops_suite
+    assert cause in made.run.error
+    assert len(model.agent_requests) <= 5
+
+
+def test_a_subagent_that_is_never_answered_is_missing_at_the_time_limit(attempt, monkeypatch):
+    monkeypatch.setattr(api_waits, "LONGEST_PAUSE_SECONDS", 1)
+
+    made = attempt([delegate(), "hello"], sub=HANG, timeout_seconds=8)
+
+    assert made.run.ending is Ending.API_ERROR
+    assert "which a subagent was waiting for" in made.run.error
+
+
+def test_a_first_thought_that_outlasts_the_limit_is_measured_and_costs_something(attempt):
+    run = attempt(ENDLESS_THOUGHT, timeout_seconds=6).run
+
+    assert (run.ending, run.tokens.input) == (Ending.TIME_LIMIT, 1000)
+    assert run.tokens.output >= 50
+    assert run.cost_usd > 0
+
+
+def test_a_killed_run_costs_what_claude_code_would_have_reported(attempt):
+    costly = {"output_tokens": 4000, "cache_write_tokens": 9000, "cache_read_tokens": 10_000}
+    work, report = streamed(delegate(), **costly), streamed("fine", **costly)
+
+    whole = attempt([work, EMPTY], sub=report).run
+    killed = attempt([work, HANG], sub=report, timeout_seconds=8).run
+
+    assert not any(json.loads(line)["type"] == "result" for line in killed.trace.split("\n"))
+    assert killed.tokens == whole.tokens
+    assert (killed.tokens.output, killed.cost_usd) == (8000, pytest.approx(whole.cost_usd))
