@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.binary import Claude, find_claude
 from pytest_plugin_eval.agent.confined import check_sandbox
 from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, find_credentials
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.commands.outage_probes import MISSED_OUTAGES, outage_signs
 from pytest_plugin_eval.commands.probes import Probes
 from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 from pytest_plugin_eval.errors import UserError
@@ -42,6 +43,7 @@ def _findings(chosen: str | None) -> Iterator[_Finding]:
         yield _credentials(claude)
         with contextlib.closing(Runner(claude)) as runner:
             yield from _isolation(runner)
+            yield from _outages(runner)
     except UserError as error:
         yield _Finding("FAIL", str(error))
 
@@ -54,6 +56,15 @@ def _credentials(claude: Claude) -> _Finding:
     if problem:
         return _Finding("warn", f"credentials: {credentials.label}; a run cannot sign in: {problem}")
     return _Finding("ok", f"credentials: {credentials.label}; a run finds them; not tried on the API")
+
+
+def _outages(runner: Runner) -> Iterator[_Finding]:
+    all_hold = True
+    for claim, holds in outage_signs(runner):
+        all_hold &= holds
+        yield _Finding("ok" if holds else "FAIL", claim)
+    if not all_hold:
+        raise UserError(MISSED_OUTAGES)
 
 
 def _isolation(runner: Runner) -> Iterator[_Finding]:

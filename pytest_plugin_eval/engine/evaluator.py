@@ -272,4 +272,4 @@ def _deadline(plan: Plan) -> float:
 
 
 def _redacted(failure: NotMeasuredError) -> NotMeasuredError:
-    return NotMeasuredError(failure.ending, Redactor().quoting(failure.message), failure.stops_suite)
+    return failure.with_message(Redactor().quoting(failure.message))

@@ -21,6 +21,9 @@ STATUS_MARKS: dict[CaseStatus, str] = {
 _ENDINGS = {
     Ending.TURN_LIMIT: "hit the turn limit",
     Ending.TIME_LIMIT: "hit the time limit",
+    Ending.OUTPUT_LIMIT: "hit the output limit",
+    Ending.CONTEXT_LIMIT: "filled its context",
+    Ending.REFUSED: "the model refused",
     Ending.ABORTED: "aborted by a mock",
     Ending.NO_MODEL_TURN: "no model turn",
     Ending.API_ERROR: "API error",
