@@ -9,13 +9,14 @@ import shlex
 import shutil
 import time
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_plugin_eval.adapter import options, preflight
+from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.crashes import Crashes
-from pytest_plugin_eval.adapter.link import CHANNEL, Served
+from pytest_plugin_eval.adapter.link import Served
 from pytest_plugin_eval.adapter.machine import Machine, call_hook
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
@@ -25,11 +26,12 @@ from pytest_plugin_eval.agent.ending import NotMeasuredError
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
-from pytest_plugin_eval.engine.gather import gather, write_outputs
+from pytest_plugin_eval.engine.gather import Reported, fail_outside_cases, gather
 from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.outputs import Outputs
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.report.terminal import progress_line, summary_lines
-from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.report.text import one_line, plain
 from pytest_plugin_eval.results.document import Result, RunResult, SuiteInfo
 from pytest_plugin_eval.results.index import Slot
 
@@ -51,6 +53,7 @@ class Control:
         self._header: list[str] = []
         self._closing_lines: list[str] = []
         self._items = 0
+        self._reported = Reported()
         self._session: pytest.Session | None = None
         budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
         archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
@@ -59,7 +62,7 @@ class Control:
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
-        config.pluginmanager.register(Crashes(self.ledger), "plugin-eval-crashes")
+        config.pluginmanager.register(Crashes(config, self.ledger), "plugin-eval-crashes")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
@@ -75,8 +78,8 @@ class Control:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[CHANNEL] = channel = node.gateway.newchannel()
-        self._workers.append(Served(channel, self.ledger, node.gateway.id))
+        channel, worker = protocol.open_channel(node)
+        self._workers.append(Served(channel, self.ledger, worker))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -91,9 +94,8 @@ class Control:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         assert self._session is not None
         if self.ledger.outlines:  # the percentage counts tests, which runs are not
-            self._session.testscollected = self._items - self.ledger.run_items
-        if hasattr(report, "wasxfail") and (outline := self.ledger.outlines.get(report.nodeid)):
-            outline.result.expected_to_fail = True
+            protocol.leave_out_of_progress(self._session, self._items, self.ledger.run_items)
+        self._note_report(report)
         yield
         if self._session.shouldfail or self._session.shouldstop:
             self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
@@ -128,19 +130,27 @@ class Control:
             ledger,
             settings,
             self._suite_info(),
+            self._reported,
             started_at=self._started_at,
             seconds=time.monotonic() - self._started,
             signalled=self._interruptions.exit_code is not None,
         )
-        unwritten = self._publish(result)
         if self._interruptions.exit_code:
             session.exitstatus = self._interruptions.exit_code
         elif session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
             pass
         elif result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
             session.exitstatus = _PARTIAL
-        elif unwritten or (session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed):
+        elif session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed:
             # pytest's own 2, as after -x under xdist, would read as partial.
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if (
+            session.exitstatus != pytest.ExitCode.OK
+            and result.cases
+            and result.status in ("passed", "skipped")
+        ):
+            fail_outside_cases(result, [f"pytest's exit code is {int(session.exitstatus)}; see its output"])
+        if not self._publish(result) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -149,6 +159,21 @@ class Control:
             terminalreporter.write_sep("=", "plugin evals")
         for line in self._closing_lines:
             terminalreporter.write_line(for_terminal(line))
+
+    def _note_report(self, report: pytest.TestReport) -> None:
+        subject = protocol.subject_of(report)
+        outline = self.ledger.outlines.get(subject)
+        if outline is None:
+            if report.failed:
+                self._reported.failed_tests.append(subject)
+        elif report.failed and report.when == "teardown":
+            self._reported.failed_teardowns[subject] = _cause_in(report)
+        elif report.failed:
+            self._reported.failed_cases[subject] = _cause_in(report)
+        elif hasattr(report, "wasxfail"):
+            outline.result.expected_to_fail = True
+        elif report.skipped:
+            self._reported.skipped_cases.add(subject)
 
     def _announce(self, items: int) -> None:
         """Warnings come before the first run, while there is still time to stop."""
@@ -165,39 +190,49 @@ class Control:
             self._progress.put(plain(line))
         self._print_progress()
 
-    def _publish(self, result: Result) -> list[str]:
-        """Returns a message for each file that could not be written."""
-        ledger = self.ledger
-        unwritten: list[str] = []
-        if result.cases:
-            report, unwritten = write_outputs(result, ledger, self._settings)
-            self._closing_lines = [
-                *summary_lines(result, shutil.get_terminal_size().columns),
-                *(unwritten or [f"Report: {shown_path(report)}"]),
-            ]
-        elif ledger.extra_runs:
-            _, unwritten = write_outputs(result, ledger, self._settings)
-            where = shown_path(ledger.archive.store.folder)
-            self._closing_lines = [
-                f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}"
-            ]
-        self._closing_lines += [
-            plain(f"Kept {ledger.name_of(slot)}[{slot.label}]: {folder}")
-            for slot, folder in sorted(ledger.kept.items())
-        ]
-        if result.partial and self._closing_lines:
-            self._closing_lines.append(f"To run only what is missing: {self._resume_command()}")
+    def _publish(self, result: Result) -> bool:
+        """Write the result and give it to the hook. False if either failed, which the result then says."""
+        outputs = Outputs(self.ledger, self._settings)
+        has_runs = bool(result.cases or self.ledger.extra_runs)
+        unwritten = outputs.write_files(result) if has_runs else []
+        failures = [*unwritten, *self._call_result_hook(result)]
+        if failures:
+            fail_outside_cases(result, failures)
+            outputs.write_files(result)
+        if has_runs:
+            failures += outputs.write_streams(result)
         if self._settings.json == "-":
             print(
                 result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
             )
-        if result.cases:
-            try:
-                call_hook(self._config.hook.pytest_eval_result, result=result, config=self._config)
+        self._closing_lines = self._closing(result, None if unwritten else outputs.report)
+        self._closing_lines += map(plain, failures)
+        return not failures
+
+    def _call_result_hook(self, result: Result) -> list[str]:
+        hook = self._config.hook.pytest_eval_result
+        if result.cases and hook.get_hookimpls():
+            try:  # with a copy, since a change to it would reach only some of the outputs
+                call_hook(hook, result=result.model_copy(deep=True), config=self._config)
             except NotMeasuredError as error:
-                self._closing_lines.append(plain(error.message))
-                unwritten.append(error.message)
-        return unwritten
+                return [error.message]
+        return []
+
+    def _closing(self, result: Result, report: Path | None) -> list[str]:
+        ledger = self.ledger
+        lines = []
+        if result.cases:
+            lines += summary_lines(result, shutil.get_terminal_size().columns)
+            if report:
+                lines.append(f"Report: {shown_path(report)}")
+        elif ledger.extra_runs:
+            where = shown_path(ledger.archive.store.folder)
+            lines.append(f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}")
+        for slot, folder in sorted(ledger.kept.items()):
+            lines.append(plain(f"Kept {ledger.name_of(slot)}[{slot.label}]: {folder}"))
+        if result.partial and lines:
+            lines.append(f"To run only what is missing: {self._resume_command()}")
+        return lines
 
     def _suite_info(self) -> SuiteInfo:
         settings, option = self._settings, self._config.option
@@ -254,3 +289,10 @@ class Control:
         self._machine.cancel()
         for worker in self._workers:
             worker.cancel()
+
+
+def _cause_in(report: pytest.TestReport) -> str:
+    """The lines that pytest marks as the error, or all its text where it marks none."""
+    lines = report.longreprtext.splitlines()
+    errors = [line.removeprefix("E ").strip() for line in lines if line.startswith("E ")]
+    return one_line(" ".join(errors or lines), 500)

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from pytest_plugin_eval.engine.ledger import Ledger
 
-CHANNEL = "plugin_eval_ledger"
 _CANCEL = b"cancel"
 
 

@@ -109,7 +109,7 @@ def call_hook(hook: pluggy.HookCaller, **arguments: object) -> object:
     """An exception in the user's code becomes a message with its file and line."""
     try:
         return hook(**arguments)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:
         problems = [problem_in(path, error) for path in _files_of(hook)]
         cause = max(problems, key=lambda problem: problem.line is not None)
         raise NotMeasuredError(Ending.BROKEN, f"{hook.name} failed: {cause}") from None

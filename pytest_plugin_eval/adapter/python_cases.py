@@ -5,17 +5,21 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+import unittest
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_plugin_eval.adapter import protocol
+from pytest_plugin_eval.adapter.outcomes import as_a_test
 from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.grade import Grader
+from pytest_plugin_eval.grading.idle_checks import idle_checks
 from pytest_plugin_eval.grading.python import PythonGrader
 from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.layout import as_words
@@ -32,6 +36,8 @@ def python_case(item: pytest.Function, suite: Suite) -> Case:
         files_of(item)
     except UserError as error:
         raise LoadError(Problem(path=item.path, line=line, message=str(error))) from None
+    if problems := idle_checks(item.function):
+        raise LoadError(*problems)
     fields = {name: value for name, value in _fields(item).items() if name != "files"}
     return case_from_fields(fields, name=item.name, file=item.path, line=line, suite=suite)
 
@@ -59,33 +65,27 @@ def body_of(item: pytest.Function) -> PythonGrader:
         arguments = {name: value for name, value in item.funcargs.items() if name in wanted}
         return item.obj(**{**arguments, RUN_ARGUMENT: run})
 
-    return PythonGrader(name=item.originalname, function=body)
+    row = item.callspec.params if hasattr(item, "callspec") else {}
+    return PythonGrader(
+        name=item.originalname,
+        function=body,
+        fixtures=(*protocol.fixture_functions(item), item.cls),
+        data=(row, _fields(item).get("files")),
+    )
 
 
 def graders_for(item: pytest.Item, case: Case, graders: Sequence[Grader]) -> list[Grader]:
     """The graders as they run under pytest: a test's body has this item's fixtures."""
     if case.source == "python" and isinstance(item, pytest.Function):
         graders = [replace(graders[0], check=body_of(item).function), *graders[1:]]
-    return [replace(each, check=_failing_plainly(each.check)) if each.python else each for each in graders]
-
-
-def _failing_plainly(check: Callable[[Run], object]) -> Callable[[Run], object]:
-    """`pytest.fail` and an unmet `pytest.raises` are verdicts, like `assert`."""
-
-    def wrapper(run: Run) -> object:
-        try:
-            return check(run)
-        except pytest.xfail.Exception:  # a kind of `fail`, and no verdict
-            raise
-        except pytest.fail.Exception as failure:
-            raise AssertionError(failure.msg) from None
-
-    return wrapper
+    return [replace(each, check=as_a_test(each.check, item)) if each.python else each for each in graders]
 
 
 def _check_signature(item: pytest.Function) -> None:
     if inspect.iscoroutinefunction(item.function):
         raise UserError("an eval_case must be a plain function; drop `async`")
+    if item.cls and issubclass(item.cls, unittest.TestCase):
+        raise UserError("unittest cannot pass a run to a method of a TestCase; use a plain class or function")
     if RUN_ARGUMENT not in inspect.signature(item.obj).parameters:
         raise UserError(f"an eval_case grades its argument `{RUN_ARGUMENT}`; add it")
     row = getattr(getattr(item, "callspec", None), "params", {})

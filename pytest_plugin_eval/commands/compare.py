@@ -19,13 +19,19 @@ _MAX_PROBLEMS = 5
 
 
 def run(before: Path, after: Path) -> int:
-    """Print the comparison. The exit code is 1 for a regression that the data supports, else 0."""
+    """Print the comparison, and return the exit code.
+
+    It is 1 for a regression that the data supports or a case that has become broken, and 2 when
+    missing runs left nothing to compare.
+    """
     old, new = _read(before), _read(after)
     for side, path, result in (("Before:", before, old), ("After: ", after, new)):
         print(f"{side} {one_line(str(path), 1000)} ({figures.moment(result.started_at)})")
     comparison = compare(old, new)
     print("", *comparison_lines(comparison, old, new), sep="\n")
-    return 1 if comparison.verdict == "regression" else 0
+    if comparison.verdict == "regression" or comparison.broken:
+        return 1
+    return 2 if comparison.unmeasured and not comparison.pairs else 0
 
 
 def _read(path: Path) -> Result:

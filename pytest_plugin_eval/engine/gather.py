@@ -1,13 +1,13 @@
-"""Makes the result document from the ledger, and writes it out."""
+"""Makes the result document from the ledger, and from what pytest reported."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 
-from pytest_plugin_eval.agent.ending import PartialReason
+from pytest_plugin_eval.agent.ending import Ending, PartialReason
+from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.trace import Tokens
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.results.document import (
@@ -18,19 +18,38 @@ from pytest_plugin_eval.results.document import (
     SuiteStatus,
     TokenCounts,
 )
-from pytest_plugin_eval.results.scoring import suite_aggregates
-from pytest_plugin_eval.results.store import REPORT_FILE, RESULT_FILE, unwritable, write_whole
+from pytest_plugin_eval.results.scoring import Bar, conclude, suite_aggregates
 from pytest_plugin_eval.settings import Settings
 
+_MAX_TESTS_NAMED = 3
 _GRACE_SECONDS = 3  # for cancelled runs to be stored
 _GRAVEST_FIRST: tuple[PartialReason, ...] = ("auth_failed", "api_error", "cost_ceiling", "interrupted")
 
 
+@dataclass
+class Reported:
+    """What pytest's reports say and the ledger does not know. Keys are node ids, and values are causes."""
+
+    failed_tests: list[str] = field(default_factory=list)  # those that are no cases
+    failed_cases: dict[str, str] = field(default_factory=dict)
+    failed_teardowns: dict[str, str] = field(default_factory=dict)
+    skipped_cases: set[str] = field(default_factory=set)
+
+
 def gather(
-    ledger: Ledger, settings: Settings, suite: SuiteInfo, *, started_at: str, seconds: float, signalled: bool
+    ledger: Ledger,
+    settings: Settings,
+    suite: SuiteInfo,
+    reported: Reported,
+    *,
+    started_at: str,
+    seconds: float,
+    signalled: bool,
 ) -> Result:
     # By folder, so that the order is the same however pytest was told to shuffle.
     cases = sorted(ledger.close(_GRACE_SECONDS), key=lambda case: os.fsencode(case.dir))
+    for case in cases:
+        _agree_with_pytest(case, ledger.outlines[case.id].bar, reported)
     runs = [*_runs(cases), *ledger.extra_runs.values()]
     missing = {run.ending.partial_reason: run.error for run in reversed(runs) if run.ending.partial_reason}
     reason = "interrupted" if signalled else next((each for each in _GRAVEST_FIRST if each in missing), None)
@@ -40,7 +59,7 @@ def gather(
     suite.resolved_models = sorted({run.model for run in runs if run.model})
     suite.resolved_judge_model = ledger.budget.resolved_judge_model
 
-    return Result(
+    result = Result(
         claude_version=ledger.claude_version,
         started_at=started_at,
         duration_seconds=round(seconds),
@@ -58,6 +77,12 @@ def gather(
         tokens=TokenCounts(**asdict(sum((spending.tokens for spending in spendings), Tokens()))),
         load_errors=[error for outline in ledger.outlines.values() for error in outline.errors],
     )
+    if tests := list(dict.fromkeys(reported.failed_tests)):
+        named = tests[:_MAX_TESTS_NAMED]
+        if len(tests) > len(named):
+            named.append(f"and {len(tests) - len(named)} more")
+        fail_outside_cases(result, [", ".join(named)])
+    return result
 
 
 def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
@@ -68,35 +93,27 @@ def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
     return "skipped" if cases and all(case.status == "skipped" for case in cases) else "passed"
 
 
-def write_outputs(result: Result, ledger: Ledger, settings: Settings) -> tuple[Path, list[str]]:
-    """The report's path, and a message for each file that could not be written."""
-    from pytest_plugin_eval.report.html import write_report
-
-    folder = ledger.archive.store.folder
-    report = settings.report or folder / REPORT_FILE
-    document = (result.to_json(indent=2) + "\n").encode()
-    writers: list[tuple[Path, Callable[[Path], object]]] = [
-        (folder / RESULT_FILE, lambda path: write_whole(path, document))
-    ]
-    if isinstance(settings.json, Path):
-        writers.append((settings.json, lambda path: path.write_bytes(document)))
-    if settings.summary:
-        writers.append((settings.summary, lambda path: _append_summary(result, path)))
-    writers.append((report, lambda path: write_report(result, path, ledger.archive.open_run)))
-    errors = []
-    for path, write in writers:
-        try:
-            write(path)
-        except OSError as error:
-            errors.append(str(unwritable(path, error)))
-    return report, errors
+def fail_outside_cases(result: Result, failures: Sequence[str]) -> None:
+    """Record what else makes the session fail, so that no output says that it passed."""
+    result.other_failures = [*(result.other_failures or ()), *map(Redactor().quoting, failures)]
+    if not result.partial:
+        result.status = "failed"
 
 
-def _append_summary(result: Result, path: Path) -> None:
-    from pytest_plugin_eval.report.markdown import render_summary
-
-    with path.open("a", encoding="utf-8") as file:
-        file.write("\n" * bool(file.seekable() and file.tell()) + render_summary(result))
+def _agree_with_pytest(case: CaseResult, bar: Bar, reported: Reported) -> None:
+    measured = [run for run in case.arms["with"] if run.score is not None]
+    if case.id in reported.failed_teardowns:
+        cause = f"teardown failed: {reported.failed_teardowns[case.id]}"
+        if measured:  # the fixture served several runs, and pytest blames the last
+            last = measured[-1]
+            last.score, last.passed, last.ending, last.error = None, False, Ending.BROKEN, cause
+            conclude(case, bar)
+        else:
+            case.status, case.reasons = "error", [*case.reasons, cause]
+    elif case.id in reported.failed_cases and case.status in ("passed", "skipped"):
+        case.status, case.reasons = "failed", [reported.failed_cases[case.id]]  # as by a strict xfail
+    elif case.id in reported.skipped_cases and not case.arms["with"]:
+        case.status = "skipped"  # it did not load, but it has a skip mark
 
 
 def _runs(cases: Sequence[CaseResult]) -> Iterator[RunResult]:

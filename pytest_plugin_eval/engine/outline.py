@@ -12,6 +12,7 @@ from pytest_plugin_eval.agent.fingerprint import hash_of
 from pytest_plugin_eval.agent.plugin_files import hash_file, hash_folder
 from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.plan import Plan
+from pytest_plugin_eval.engine.python_inputs import hash_python_inputs
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
@@ -49,7 +50,7 @@ def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
     context = [path and hash_file(path) for path in (case.scaffold_script, case.history_file)]
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
     # With the helpers beside Python graders, which decide verdicts too.
-    context += [
+    python_files = [
         hash_file(path) for file in case.python_grader_files[:1] for path in sorted(file.parent.glob("*.py"))
     ]
     limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
@@ -73,7 +74,10 @@ def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
         tags=list(case.tags),
         plugins=[plugin.name for plugin in case.plugins],
         threshold=plan.bar.threshold,
-        content_hash=hash_of([case.prompt, limits, context, [each.model_dump() for each in definitions]]),
+        content_hash=hash_of(
+            [case.prompt, limits, context + python_files, [each.model_dump() for each in definitions]]
+        ),
+        python_hash=_python_hash(plan, [case.prompt, limits, context], definitions),
         route=Route(skill=route.skill, fires=route.fires) if route else None,
     )
     return Outline(
@@ -109,6 +113,17 @@ def outline_error(id: str, name: str, file: Path, suite: Suite, problems: Sequen
             )
             for error in errors
         ],
+    )
+
+
+def _python_hash(plan: Plan, situation: object, definitions: Sequence[GraderDefinition]) -> str | None:
+    """Like the content hash, with what Python graders really use in place of their source text."""
+    eval_dir = plan.case.suite.eval_dir
+    inputs = [hash_python_inputs(grader.python, eval_dir) for grader in plan.graders if grader.python]
+    if not inputs:
+        return None
+    return hash_of(
+        [situation, inputs, [each.model_dump(exclude={"grader_markdown"}) for each in definitions]]
     )
 
 

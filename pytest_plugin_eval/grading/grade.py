@@ -8,6 +8,7 @@ import inspect
 import re
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,10 @@ from pytest_plugin_eval.agent.files import Files
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading import checks, judged
+from pytest_plugin_eval.grading.blame import is_graders_fault, leaves, with_causes
+from pytest_plugin_eval.grading.idle_checks import COMPLAINT, may_return_none
 from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, sitting
+from pytest_plugin_eval.grading.own_code import is_own_file
 from pytest_plugin_eval.grading.python import PythonGrader, problem_in
 from pytest_plugin_eval.results.document import GraderResult
 from pytest_plugin_eval.suite import graders as written
@@ -111,26 +115,20 @@ def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
         with_only=grader.with_only,
         scored=not grader.with_only,
     )
-    failure = None
     run = replace(run) if grader.python else run  # what it changes in `run.workspace`, no other grader sees
     try:
         with sitting(panel), _time_limit(grader.python):
             returned = grader.check(run)
-        result.explanation = _explain_return(returned, grader)
+        result.explanation = _explain_return(returned, grader, run)[:_MAX_EXPLANATION_CHARACTERS]
+        if panel.rulings and panel.rulings[-1].passed is None:
+            raise NotMeasuredError(Ending.JUDGE_ERROR, "the judge gave no verdict, and the grader went on")
         result.passed = True
-    except AssertionError as error:
-        result.explanation = _COLOUR.sub("", str(error)) or "an assertion failed"
-    except NotMeasuredError as error:
-        failure = error
-    except (Exception, SystemExit, _TimeUp) as error:
-        if missing := _missing_file(error, run):
-            result.explanation = f"the run left no file {missing}"
-        else:
-            failure = NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_cause(error, grader)}")
-    if failure:
-        result.explanation = failure.message
-        result.error = _ERRORS.get(failure.ending, "outage")
-    result.explanation = result.explanation[:_MAX_EXPLANATION_CHARACTERS]
+        graded = Graded(result)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        graded = _after_errors(Graded(result), leaves(error), grader, vars(run).get("workspace"))
+    result = graded.result
     if panel.rulings:
         result.judge_votes = [vote for ruling in panel.rulings for vote in ruling.votes]
         result.judge_answers = [answer for ruling in panel.rulings for answer in ruling.answers]
@@ -138,12 +136,88 @@ def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
         shows_two_traces = getattr(grader.check, "func", None) is judged.assert_baseline
         if not shows_two_traces:
             result.evidence = "\n\n".join(ruling.evidence for ruling in panel.rulings)
-    return Graded(result, failure)
+    return graded
+
+
+def after_teardown(
+    graded: Sequence[Graded], graders: Sequence[Grader], errors: Sequence[BaseException], *, has_body: bool
+) -> list[Graded]:
+    """The verdicts once the run's fixtures have ended with these errors.
+
+    The fixtures of a test are part of its body, which is the first grader. Those of a case on disk belong
+    to no grader: there a failed assertion fails them all, and any other error is a fault of the set-up.
+    """
+    if not errors:
+        return list(graded)
+    if not has_body:
+        errors = [error if isinstance(error, AssertionError) else _as_broken(error) for error in errors]
+    by_name = {grader.name: grader for grader in graders}
+    changed = []
+    for each in graded:
+        grader = by_name[each.result.name]
+        is_affected = grader is graders[0] or not has_body
+        changed.append(_after_errors(each, errors, grader, None) if is_affected else each)
+    return changed
+
+
+def _after_errors(
+    graded: Graded, errors: Sequence[BaseException], grader: Grader, workspace: Path | None
+) -> Graded:
+    """A breakdown or an outage leaves no verdict. Otherwise a failure stands, even beside a skip."""
+    complaints = []
+    failures = [graded.failure] if graded.failure else []
+    if not graded.failure and not graded.result.passed and graded.result.explanation:
+        complaints.append(graded.result.explanation)
+    for error in errors:
+        if failure := _why_no_verdict(error, grader, workspace):
+            failures.append(failure)
+        else:
+            complaints.append(_complaint(error, grader, workspace))
+    failure = max(failures, key=gravity, default=None)
+    if failure is None or (failure.ending is Ending.SKIPPED and complaints):
+        failure, explanation = None, "\n".join(dict.fromkeys(complaints))
+    else:
+        explanation = failure.message
+    update = {
+        "passed": False,
+        "explanation": explanation[:_MAX_EXPLANATION_CHARACTERS],
+        "error": _ERRORS.get(failure.ending, "outage") if failure else None,
+    }
+    return Graded(graded.result.model_copy(update=update), failure)
+
+
+def _why_no_verdict(error: BaseException, grader: Grader, workspace: Path | None) -> NotMeasuredError | None:
+    # Among the causes too: `except Exception: pytest.fail(...)` must not turn an outage into a score.
+    for cause in with_causes(error):
+        if isinstance(cause, NotMeasuredError):
+            return cause
+    if isinstance(error, AssertionError):
+        return None
+    if grader.python and not isinstance(error, _TimeUp) and not is_graders_fault(error, workspace):
+        return None
+    return NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_cause(error, grader)}")
+
+
+def _as_broken(error: BaseException) -> BaseException:
+    if isinstance(error, NotMeasuredError):
+        return error
+    return NotMeasuredError(Ending.BROKEN, f"teardown failed: {_cause(error, None)}")
+
+
+def _complaint(error: BaseException, grader: Grader, workspace: Path | None) -> str:
+    if isinstance(error, AssertionError):
+        text = str(error) or "an assertion failed"
+    elif missing := _missing_file(error, workspace):
+        text = f"the run left no file {missing}"
+    else:
+        text = _cause(error, grader)
+    return _COLOUR.sub("", "\n".join([text, *getattr(error, "__notes__", ())]))
 
 
 _ERRORS: dict[Ending, Literal["broken", "skipped"]] = {
     Ending.BROKEN: "broken",
     Ending.COST_CEILING: "skipped",
+    Ending.SKIPPED: "skipped",
 }
 
 
@@ -180,29 +254,42 @@ def _no_judge(request: JudgeRequest) -> str:
     raise UserError("no judge is asked about a run that did not happen")
 
 
-def _explain_return(returned: object, grader: Grader) -> str:
-    """`return total == 42` and `async def` would otherwise pass whatever happened."""
+def _explain_return(returned: object, grader: Grader, run: Run) -> str:
+    """What a function returns is no verdict to Python, so these would pass whatever happened."""
     if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
         returned.close()
         raise UserError("it must be a plain function, without `async` or `yield`")
-    if returned is not None and not isinstance(returned, str):
+    if returned is None:
+        if grader.python and not may_return_none(grader.python.function):
+            raise UserError("the value that it returned is None; use `assert` to give the verdict")
+        return "passed"
+    if not isinstance(returned, str):
         raise UserError(f"it returned {returned!r}; use `assert` to give the verdict")
+    if grader.python and COMPLAINT.match(returned) and returned not in run.last_message:
+        raise AssertionError(returned)
     return returned or "passed"
 
 
-def _missing_file(error: BaseException, run: Run) -> Path | None:
+def _missing_file(error: BaseException, workspace: Path | None) -> Path | None:
     """The file that was read through `run.workspace` and is not there."""
-    if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and "workspace" in vars(run):
+    if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and workspace:
         path = Path(error.filename)
-        return path.relative_to(run.workspace) if path.is_relative_to(run.workspace) else None
+        return path.relative_to(workspace) if path.is_relative_to(workspace) else None
     return None
 
 
-def _cause(error: BaseException, grader: Grader) -> str:
+def _cause(error: BaseException, grader: Grader | None) -> str:
+    """The exception, with its place in the grader's file or else in another file of the user's."""
     if isinstance(error, _TimeUp):
         error = UserError(str(error)).with_traceback(error.__traceback__)
-    if grader.python:
-        return str(problem_in(Path(inspect.unwrap(grader.python.function).__code__.co_filename), error))
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    own_files = list(filter(is_own_file, files))
+    if grader and grader.python:
+        file = inspect.unwrap(grader.python.function).__code__.co_filename
+        if file in files or not own_files:
+            return str(problem_in(Path(file), error))
+    if own_files:
+        return str(problem_in(Path(own_files[-1]), error))
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 

@@ -19,6 +19,7 @@ from typing import Any, Literal, TypeVar, overload
 from pytest_plugin_eval.agent.files import digest
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
+from pytest_plugin_eval.grading.idle_checks import idle_checks
 from pytest_plugin_eval.suite.reading import read_text
 
 Check = TypeVar("Check", bound=Callable[[Run], object])
@@ -38,6 +39,9 @@ class PythonGrader:
     arm: Literal["with-only", "both"] | None = None
     required: bool = False
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    # What else the verdict of an `eval_case` rests on.
+    fixtures: tuple[object, ...] = ()
+    data: object = None
 
     @property
     def source(self) -> str:
@@ -68,7 +72,7 @@ def grader(
 ) -> Check | Callable[[Check], Check]:
     """Make a function in `graders/*.py` a grader of its case, named after the function.
 
-    It passes unless it raises `AssertionError`. Any other exception is an error of the case.
+    It fails where a pytest test would. A mistake that no run can cause is an error of the case instead.
     One failure of a `required` grader in a run with the plugin fails the case.
     """
     for name, value in (("weight", weight), ("timeout_seconds", timeout_seconds)):
@@ -110,8 +114,11 @@ def load_graders(path: Path) -> list[PythonGrader]:
     """Each `graders/` is a package of its own: two cases may each have a `checks.py`, and a `_shared.py`."""
     source = read_text(path)
     graders = _import_graders(path) if _MAY_HOLD_GRADERS.search(source) else []
-    if problems := list(_lost_graders(path, source, {each.name for each in graders})):
-        raise LoadError(*problems)
+    problems = list(_lost_graders(path, source, {each.name for each in graders}))
+    for each in graders:
+        problems += idle_checks(each.function)
+    if problems:
+        raise LoadError(*dict.fromkeys(problems))
     return graders
 
 

@@ -16,6 +16,7 @@ _FLIPS = {"broke": "always passed, now always fails", "mended": "always failed, 
 
 def comparison_lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
     lists = {
+        "Now broken": [f"{name}: {cause}" for name, cause in comparison.broken.items()],
         "Added, so not compared": comparison.added,
         "Removed, so not compared": comparison.removed,
         "Changed, so not compared": [f"{name}: {what}" for name, what in comparison.changed.items()],
@@ -47,6 +48,8 @@ def _table(pairs: list[Pair]) -> list[str]:
 
 
 def _conclusion(comparison: Comparison) -> Iterator[str]:
+    if comparison.broken:
+        yield f"BROKEN: {figures.count(len(comparison.broken), 'case')} can no longer be scored"
     if not comparison.pairs:
         yield "NOTHING COMPARED: no case is the same, and measured, in both results"
         return

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
+from pytest_plugin_eval.results.gaps import can_have_score, has_broken_run
 from pytest_plugin_eval.results.statistics import PValues, mean, permutation_test
 
 SIGNIFICANCE = 0.05
@@ -48,6 +49,7 @@ class Comparison:
     removed: list[str]
     changed: dict[str, str]  # what differs, by case
     unmeasured: dict[str, str]  # the side that has no measured run, by case
+    broken: dict[str, str]  # the cause, for each case that has become broken
     p_values: PValues
 
     @property
@@ -64,18 +66,23 @@ class Comparison:
 def compare(before: Result, after: Result) -> Comparison:
     old, new = _by_name(before, after)
     pairs, changed, unmeasured = [], {}, {}
-    for name in (name for name in new if name in old):
+    broken = _newly_broken(old, new)
+    judges = {before.suite.resolved_judge_model, after.suite.resolved_judge_model} - {None}
+    for name in (name for name in new if name in old and name not in broken):
         pair = Pair(name=name, before=measured_runs(before, old[name]), after=measured_runs(after, new[name]))
         if not (pair.before and pair.after):
             unmeasured[name] = "after" if pair.before else "before" if pair.after else "before or after"
         elif differences := list(_differences(old[name], new[name], pair)):
             changed[name] = ", ".join(differences)
+        elif len(judges) > 1 and _was_judged(pair):
+            changed[name] = "the judge's model"
         else:
             pairs.append(pair)
     return Comparison(
         pairs=pairs,
-        added=[name for name in new if name not in old],
+        added=[name for name in new if name not in old and name not in broken],
         removed=[name for name in old if name not in new],
+        broken=broken,
         changed=changed,
         unmeasured=unmeasured,
         p_values=permutation_test([pair.scores for pair in pairs]),
@@ -87,8 +94,28 @@ def is_ours(result: Result) -> bool:
 
 
 def measured_runs(result: Result, case: CaseResult) -> list[RunResult]:
+    if not can_have_score(case):
+        return []
     runs = [run for run in case.arms.get("with", ()) if run.score is not None]
     return runs if is_ours(result) else list(filter(_reference_measured, runs))
+
+
+def _newly_broken(old: dict[str, CaseResult], new: dict[str, CaseResult]) -> dict[str, str]:
+    """New names count too: a file of cases that no longer imports is listed under the file's name."""
+    broken = {}
+    for name, case in new.items():
+        if _is_broken(case) and not (name in old and _is_broken(old[name])):
+            broken[name] = "; ".join(case.reasons) or "a grader or the set-up broke"
+    return broken
+
+
+def _is_broken(case: CaseResult) -> bool:
+    did_not_load = case.status == "error" and not any(case.arms.values())
+    return did_not_load or has_broken_run(case)
+
+
+def _was_judged(pair: Pair) -> bool:
+    return any(grader.judge_votes for run in (*pair.before, *pair.after) for grader in run.graders)
 
 
 def _reference_measured(run: RunResult) -> bool:
@@ -127,10 +154,16 @@ def _differences(old: CaseResult, new: CaseResult, pair: Pair) -> Iterator[str]:
     }
     if any(visible.values()):
         yield from (what for what, differs in visible.items() if differs)
-    elif old.content_hash and new.content_hash and old.content_hash != new.content_hash:
-        yield "context or grader code"
+    elif _hashes_differ(old, new):
+        yield "context or grader code or data"
     elif (was := _scored(pair.before)) and (now := _scored(pair.after)) and was != now:
         yield "which graders count, as with another ablation"
+
+
+def _hashes_differ(old: CaseResult, new: CaseResult) -> bool:
+    if old.python_hash and new.python_hash:
+        return old.python_hash != new.python_hash
+    return bool(old.content_hash and new.content_hash) and old.content_hash != new.content_hash
 
 
 def _graders(case: CaseResult) -> dict[str, object]:

@@ -51,7 +51,7 @@ def test_graders_are_scored_and_explained(project, model, workers):
         project, "evals/sum/graders/_shared.py", "@grader\ndef wrote(run):\n  assert run.created_files"
     )
     project.write("evals/sum/graders/tool.py", "raise SystemExit('a script of the suite, not a grader')")
-    case_with(project, "broken", "@grader\ndef lookup(run):\n    {}['key']")
+    case_with(project, "broken", "@grader\ndef lookup(run):\n    undefined_name")
     case_with(
         project,
         "required",
@@ -67,7 +67,7 @@ def test_graders_are_scored_and_explained(project, model, workers):
         tests,
         {
             "sum": ["failure", "assert 41 == 42"],
-            "broken": ["error", "evals/broken/graders/checks.py:4: KeyError: 'key'"],
+            "broken": ["error", "evals/broken/graders/checks.py:4: NameError: name 'undefined_name'"],
             "required": ["failure", "must", "assert 2 == 0"],
         },
     )
@@ -92,7 +92,7 @@ def graded(project, source, run=None):
     return {each.result.name: each.result for each in results}
 
 
-def test_only_an_assertion_or_a_missing_file_is_a_verdict(project):
+def test_a_timeout_a_returned_value_or_a_missing_file_of_its_own_breaks_a_grader(project):
     results = graded(
         project,
         """

@@ -3,9 +3,10 @@ import json
 import pytest
 from sample_results import TONE, case, result, run, saying, verdict
 
+from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.commands import compare
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.results.document import LoadProblem
+from pytest_plugin_eval.results.document import CaseResult, LoadProblem
 
 PASSES, FAILS = [1, 1, 1], [0, 0, 0]
 
@@ -81,6 +82,42 @@ def test_cases_of_one_name_pair_by_folder(compared):
 
 def test_accents_pair_however_a_file_system_spells_them(compared):
     _, text = compared(result(case("na\u00efve")), result(case("nai\u0308ve")))
+    assert "· 1 case ·" in text
+
+
+BROKEN = {"ending": Ending.BROKEN, "error": "NameError"}
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        case("a", [1, 1, run(None, **BROKEN)]),
+        case("a", PASSES, without=[run(None, **BROKEN)]),
+        CaseResult(name="test_file", dir=".", source="python", status="error", arms={"with": []}),
+    ],
+)
+def test_a_case_that_has_become_broken_fails(compared, after):
+    code, text = compared(result(case("a"), case("b")), result(after, case("b")))
+    assert code == 1
+    assert f"Now broken: {after.name}:" in text
+    assert "BROKEN: 1 case" in text
+
+
+def test_a_case_that_was_already_broken_has_no_score_to_compare(compared):
+    before, after = (case("a", [*scores * 2, run(None, **BROKEN)]) for scores in (PASSES, FAILS))
+    code, text = compared(result(before, case("b")), result(after, case("b")))
+    assert code == 0
+    assert "a: no measured run before or after" in text
+
+
+def test_another_judge_is_no_regression(compared):
+    def judged(score, judge):
+        runs = [run(score, graders=[verdict(judge_votes=[bool(score)] * 2)]) for _ in range(6)]
+        return result(case("a", runs), case("b"), suite={"resolved_judge_model": judge})
+
+    code, text = compared(judged(1, "haiku-4"), judged(0, "haiku-5"))
+    assert code == 0
+    assert "a: the judge's model" in text
     assert "· 1 case ·" in text
 
 
@@ -169,7 +206,7 @@ def of_the_reference(**fields):
 )
 def test_the_references_zeros_count_only_when_measured(compared, fields, measured):
     code, text = compared(result(case("a", [1] * 4, content_hash="ours")), of_the_reference(**fields))
-    assert code == int(measured)
+    assert code == (1 if measured else 2)
     assert ("no measured run after" in text) != measured
     assert "plugin-eval before, claude plugin eval after" in text
 

@@ -1,0 +1,202 @@
+"""Which exceptions, returns and skips of a Python grader are verdicts."""
+
+import textwrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_plugin_eval import Run
+from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.grading.grade import apply, from_python
+from pytest_plugin_eval.grading.judge import Panel
+from pytest_plugin_eval.grading.python import load_graders
+from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
+from pytest_plugin_eval.results.scoring import Bar, conclude
+
+SOURCE = """\
+import ast, dataclasses, gzip, json, os, re, runpy, subprocess, sys, unittest, urllib.error, pytest
+from pytest_plugin_eval import *
+
+@dataclasses.dataclass
+class Order:
+    total: int
+
+def _says(run, text):
+    assert text in run.last_message
+
+def _has(run, text):
+    return text in run.last_message
+
+def _find(run):
+    return re.search("42", run.last_message)
+
+@grader
+def check(run):
+{body}
+"""
+FILES = {"out.json": '{"sum": 41}', "list.json": "[41]", "bad.py": "undefined_name", "folder/a": ""}
+
+
+def load(tmp_path, body):
+    path = tmp_path / "checks.py"
+    path.write_text(SOURCE.format(body=textwrap.indent(body, "    ")))
+    return from_python(*load_graders(path))
+
+
+def outcome(tmp_path, body):
+    def judge_is_down(request):
+        raise NotMeasuredError(Ending.JUDGE_ERROR, "529 overloaded")
+
+    run = Run.sample("It is 41.", files=FILES)
+    result = apply(load(tmp_path, body), run, Panel(grader="check", ask=judge_is_down)).result
+    return result.error or ("passed" if result.passed else "failed")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'json.loads(run.read_text("out.json"))["total"]',
+        "json.loads(run.last_message)",
+        'json.loads(run.read_text("list.json")).items()',
+        'json.loads(run.read_text("list.json"))["total"]',
+        'Order(**json.loads(run.read_text("out.json")))',
+        're.search("42", run.last_message).group()',
+        're.compile(run.last_message + "(")',
+        'ast.parse(run.last_message + "(")',
+        "eval(run.last_message.split()[0])",
+        "run.tool_calls[0]",
+        "next(iter(run.skills))",
+        "1 / len(run.tool_calls)",
+        "for skill in run.skills:\n    last = skill\nassert last",
+        'gzip.decompress(run.read_bytes("out.json"))',
+        '(run.workspace / "folder").read_text()',
+        'runpy.run_path(str(run.workspace / "bad.py"))',
+        'unittest.TestCase().assertIn("42", run.last_message)',
+        'raise ExceptionGroup("two", [KeyError("a"), AssertionError("b")])',
+        'sys.exit("42" not in run.last_message)',
+        'return _says(run, "42")',
+        'verdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
+    ],
+)
+def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
+    assert outcome(tmp_path, body) == "failed"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "undefined_name",
+        "run.last_mesage",
+        "run.last_message.lowr()",
+        "run.tool_calls()",
+        'assert "42" in run',
+        "json.lods",
+        'assert_regex(run, "42", flag="i")',
+        'assert_regex(run, "42", **{"flag": "i"})',
+        "_says(run)",
+        "import no_such_package",
+        're.compile("(")',
+        'os.environ["NO_SUCH_VARIABLE"]',
+        'open("no-such-file.json")',
+        'subprocess.run(["no-such-program"], cwd=run.workspace)',
+        'raise urllib.error.URLError("no route")',
+        'raise RuntimeError("no service") from ConnectionRefusedError()',
+        'raise subprocess.TimeoutExpired("lint", 1)',
+        'raise ExceptionGroup("two", [KeyError("a"), NameError("b")])',
+        'return json.loads(run.read_text("out.json")).get("total")',
+    ],
+)
+def test_what_no_run_can_cause_breaks_the_grader(tmp_path, body):
+    assert outcome(tmp_path, body) == "broken"
+
+
+@pytest.mark.parametrize("handler", ["pass", 'raise AssertionError("impolite")'])
+def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
+    body = f'try:\n    assert_llm(run, "It is polite.")\nexcept Exception:\n    {handler}'
+    assert outcome(tmp_path, body) == "outage"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '"42" in run.last_message',
+        'run.turns == 2, "too few"',
+        '"42" in run.last_message and run.turns == 1',
+        'run.last_message.startswith("42")',
+        're.search("42", run.last_message)',
+        'all(word in run.last_message for word in "ab")',
+        '_has(run, "42")',
+        'run.exec(["python", "-m", "unittest"])',
+        'assert ("42" in run.last_message, "wrong total")',
+        'return re.search("42", run.last_message)',
+        'found = re.search("42", run.last_message)\nreturn found',
+        "return _find(run)",
+        'if "42" in run.last_message:\n    return True',
+        'if "42" not in run.last_message:\n    return "FAIL: wrong total"',
+        'if "42" not in run.last_message:\n    return "the total is off"',
+        'if not _has(run, "42"):\n    return "the total is off"',
+        'assert run.turns\nif "42" not in run.last_message:\n    return f"got {run.last_message}"',
+        'return "good" if "42" in run.last_message else "bad"',
+        'return ", ".join(word for word in ["42"] if word not in run.last_message)',
+    ],
+)
+@pytest.mark.filterwarnings("ignore:assertion is always true")
+def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
+    with pytest.raises(LoadError, match=r"checks.py:(19|20|21): .*assert"):
+        load(tmp_path, body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '_says(run, "41")',
+        'return _says(run, "41")',
+        'json.loads(run.read_text("out.json"))',
+        'json.loads(run.read_text("out.json"))["sum"]',
+        'return assert_regex(run, "41")',
+        'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
+        'if not run.skills:\n    return "no skill to check"\nassert run.tool_calls',
+        '"41" in run.last_message or pytest.fail("wrong total")',
+        'with pytest.raises(TypeError) as raised:\n    run.turns < "1"\nraised.match("not supported")',
+        'found = re.search("41", run.last_message)\nassert found\nreturn found[0]',
+    ],
+)
+def test_sound_graders_stay_legal(tmp_path, body):
+    assert outcome(tmp_path, body) == "passed"
+
+
+def run_of(marks):
+    graders = [
+        GraderResult(
+            name=str(number),
+            passed=mark == "pass",
+            weight=1,
+            explanation="",
+            error=None if mark != "skip" else "skipped",
+        )
+        for number, mark in enumerate(marks)
+    ]
+    if "skip" in marks:
+        return RunResult(graders=graders, ending=Ending.SKIPPED, error="not here")
+    return RunResult(graders=graders, score=marks.count("pass") / len(marks))
+
+
+runs = st.lists(
+    st.lists(st.sampled_from(["pass", "fail", "skip"]), min_size=2, max_size=2), min_size=1, max_size=3
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(runs, runs)
+def test_a_skip_hides_no_failure_and_makes_no_pass(first, second):
+    arms = {"with": list(map(run_of, first)), "without": list(map(run_of, second))}
+    case = CaseResult(name="c", dir=".", source="prose", arms=arms)
+    conclude(case, Bar(required=("0",)))
+    has_skip = any("skip" in marks for marks in first + second)
+    if any("fail" in marks for marks in first):
+        assert case.status == "failed"
+    else:
+        assert case.status == ("skipped" if has_skip else "passed")
+    assert (case.aggregates.score is None) == any("skip" in marks for marks in first)

@@ -1,0 +1,78 @@
+"""`compare` tells an edit of a Python case from a regression."""
+
+from inner_tests import write_python
+
+TESTS = """
+    from pathlib import Path
+
+    import helpers
+
+    pytestmark = pytest.mark.eval_case(prompt="Greet me.", runs=1)
+    HERE = Path(__file__).parent
+    WORDS = {"hello", "hi", "hey", "CONSTANT"}
+
+    @pytest.fixture
+    def wanted():
+        return "FIXTURE"
+
+    @pytest.mark.parametrize("word", ["hello", "ROW"], ids=["kept", "edited"])
+    def test_row(run, word):
+        assert word in run.last_message
+
+    def test_constant(run):
+        assert run.last_message in WORDS
+
+    def test_helper(run):
+        assert helpers.normal(run.last_message)
+
+    def test_fixture(run, wanted):
+        assert wanted != run.last_message
+
+    @pytest.mark.parametrize("name", ["expected"])
+    def test_data(run, name):
+        assert (HERE / f"{name}.txt").read_text()
+
+    def test_untouched(run, tmp_path):
+        # COMMENT
+        assert helpers.other(run.last_message) and HERE.exists()
+    """
+HELPERS = """
+def normal(text):
+    return text + "HELPER"
+
+def other(text):
+    return text in {"hello", "a", "b"}
+"""
+GRADER = """
+    from pathlib import Path
+
+    @grader
+    def same(run):
+        assert (Path(__file__).parent.parent / "golden.json").read_text()
+    """
+
+
+def test_only_the_cases_that_an_edit_reaches_are_listed_as_changed(project):
+    def evaluate(edit):
+        tests, helpers = TESTS, HELPERS
+        for word in ("CONSTANT", "FIXTURE", "ROW", "HELPER", "COMMENT"):
+            tests, helpers = tests.replace(word, word + edit), helpers.replace(word, word + edit)
+        write_python(project, "evals/test_table.py", tests)
+        project.write("evals/helpers.py", helpers)
+        project.write("evals/expected.txt", f"hello{edit}")
+        project.write("evals/golden/golden.json", f'"hello{edit}"')
+        return project.one_arm().folder
+
+    project.case("golden", graders={})
+    write_python(project, "evals/golden/graders/checks.py", GRADER)
+    before = evaluate("")
+    project.root = project.root.rename(project.root.with_name("another-checkout"))
+    before = project.root / "evals/results" / before.name
+
+    compared = project.command("compare", before, evaluate("_2")).expect(0, "· 2 cases ·")
+
+    same, changed = compared.stdout.split("Changed, so not compared")
+    assert "test_row[kept]" in same
+    assert "test_untouched" in same
+    for name in ("test_row[edited]", "test_constant", "test_helper", "test_fixture", "test_data", "golden"):
+        assert name in changed
