@@ -9,9 +9,10 @@ import pytest
 
 from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
-from pytest_plugin_eval.adapter.link import CHANNEL, Remote
+from pytest_plugin_eval.adapter.link import Remote
 from pytest_plugin_eval.adapter.machine import machine_of
 from pytest_plugin_eval.adapter.planning import DryRun
+from pytest_plugin_eval.adapter.protocol import CHANNEL
 from pytest_plugin_eval.adapter.running import Running
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
