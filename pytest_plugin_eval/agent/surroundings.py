@@ -7,16 +7,20 @@ import functools
 import itertools
 import os
 import re
+import stat
+from datetime import datetime
 from pathlib import Path
 
 from pytest_plugin_eval.agent import tools
 from pytest_plugin_eval.agent.fingerprint import GRANTED_FOLDERS, PROGRAMS
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.plugin_files import Listing, files_below, hash_file
+from pytest_plugin_eval.agent.run import Run
 
 MAX_GRANTED_FILES = 5000
 _LARGEST_READ_DATA_BYTES = 1 << 20
 _LARGEST_READ_PROGRAM_BYTES = 16 << 10  # scripts, which installers write anew with the same text
+_ABSOLUTE_PATH = re.compile(r"(?<![\w./~})-])/[\w.@+-][\w.@+/-]*")
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 
 
@@ -38,6 +42,34 @@ def surroundings(job: Job) -> dict[str, Listing]:
 def reads_unfollowed_folder(job: Job) -> bool:
     """Whether the run may read a folder whose changes no input shows."""
     return not all(_can_be_followed(root, job) for root in _readable_roots(job))
+
+
+def changed_since_named(run: Run) -> Path | None:
+    """A file of the machine that one of the run's commands named, and that has been written since."""
+    commands = [str(call.input.get("command")) for call in run.tool_calls if call.name in tools.SHELL_TOOLS]
+    if not commands or not run.started_at:
+        return None
+    started = datetime.fromisoformat(run.started_at).timestamp()
+    for name in sorted(set(_ABSOLUTE_PATH.findall("\n".join(commands)))):
+        # A file that has been removed shows in its folder's time.
+        path = Path(name) if os.path.exists(name) else Path(name).parent
+        with contextlib.suppress(OSError):
+            if _is_always_changing(path):
+                continue
+            files = itertools.islice(files_below(path), MAX_GRANTED_FILES) if os.path.exists(name) else ()
+            for each in itertools.chain([path], files):
+                if each.stat().st_mtime > started:
+                    return each
+    return None
+
+
+def _is_always_changing(path: Path) -> bool:
+    """The root, the kernel's folders, or a folder for everybody's temporary files."""
+    return (
+        len(path.parts) == 1
+        or path.parts[1] in ("dev", "proc", "sys")
+        or bool(path.stat().st_mode & stat.S_ISVTX)
+    )
 
 
 def _readable_roots(job: Job) -> list[Path]:
@@ -76,7 +108,15 @@ def _programs(search_path: str) -> Listing:
             for entry in entries:
                 if entry.name not in programs and os.access(entry, os.X_OK) and entry.is_file():
                     programs[entry.name] = _state(entry, largest_read)
+        for library in _libraries(Path(folder).parent):
+            programs[str(library)] = _state(library, largest_read) if library.is_file() else ""
     return programs
+
+
+def _libraries(prefix: Path) -> list[Path]:
+    """What names the version of each Python and Node package that is installed beside a `bin`."""
+    patterns = ("lib/python3*/*-packages/*.dist-info", "lib/node_modules/*/package.json")
+    return [path for pattern in patterns for path in prefix.glob(pattern)]
 
 
 def _state(file: Path | os.DirEntry[str], largest_read_bytes: int) -> str:

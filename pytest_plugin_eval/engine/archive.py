@@ -138,11 +138,17 @@ class Archive:
         if self._settings.regrade:
             message = f"no stored run to grade: {reason}" if reason else "no stored run to grade"
             raise NotMeasuredError(Ending.BROKEN, f"{message}; --eval-reuse all makes the missing runs")
+        if reason:
+            self.pass_over(slot, reason)
+        return None
+
+    def pass_over(self, slot: Slot, reason: str) -> None:
+        """The slot gets no stored run. Each reason is given once."""
         with self._lock:
-            if reason and reason not in self._announced:
+            self._folders.pop(slot, None)
+            if reason not in self._announced:
                 self._announced.add(reason)
                 self.announce(f"stored runs are passed over, first for {self._name(slot)}: {reason}")
-        return None
 
     def read_trace(self, slot: Slot, offset: int, size: int) -> bytes:
         with (self._folders[slot] / evidence.TRACE_FILE).open("rb") as file:

@@ -18,6 +18,7 @@ from pytest_plugin_eval.agent.plugin_files import Listing
 from pytest_plugin_eval.agent.redaction import Redactor, SecretUnknownError
 from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
+from pytest_plugin_eval.agent.surroundings import changed_since_named
 from pytest_plugin_eval.agent.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.engine.archive import Verdicts
 from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
@@ -176,9 +177,18 @@ class Evaluator:
         prepared = self._prepare(job, slot, extensions)
         if may_reuse(job, self._settings):
             obtained = self._stored(slot, Wanted(fingerprint=prepared.fingerprint))
-            if obtained:
+            if obtained and not self._is_outdated(slot, obtained.attempt.run):
                 return obtained
         return self._fresh(plan, slot, prepared, extensions)
+
+    def _is_outdated(self, slot: Slot, run: Run) -> bool:
+        """Bash reads much of the machine, so only a run itself shows which of those files matter to it."""
+        changed = changed_since_named(run) if self._settings.reuse == "baseline" else None
+        if changed:
+            self._ledger.archive.pass_over(
+                slot, f"{changed}, which a command named, changed since the last run"
+            )
+        return changed is not None
 
     def _prepare(self, job: Job, slot: Slot, extensions: Extensions) -> Prepared:
         observed = self._inputs.observed(job, slot)  # first, since it may use the run's folder

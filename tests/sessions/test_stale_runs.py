@@ -1,17 +1,18 @@
 """A stored run stands in only for the same experiment, and paid work is not voided by accident."""
 
 import json
+import os
 import shutil
 import sys
 
 from harness import CLAUDE, has_plugin, regex, streamed
 
-from pytest_plugin_eval import call
+from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.agent.fingerprint import PROGRAMS, REQUEST, hash_of
 from pytest_plugin_eval.agent.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import timestamp
-from pytest_plugin_eval.agent.surroundings import surroundings
+from pytest_plugin_eval.agent.surroundings import changed_since_named, surroundings
 from pytest_plugin_eval.results.index import IndexEntry, Slot
 from pytest_plugin_eval.results.reuse import StoredRuns, Wanted, may_reuse
 from pytest_plugin_eval.settings import Settings
@@ -88,6 +89,25 @@ def test_granted_folders_and_programs_are_inputs(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", str(tmp_path / version))
         programs.append(surroundings(job("Bash"))[PROGRAMS])
     assert programs[0] != programs[1]
+
+
+def test_a_file_that_a_command_named_is_followed(tmp_path):
+    (tmp_path / "data").mkdir()
+    prices = tmp_path / "data/prices.txt"
+    prices.write_text("20")
+
+    def changed(command):
+        block = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": command}}
+        trace = json.dumps({"type": "assistant", "message": {"id": "1", "content": [block]}})
+        return changed_since_named(Run(trace=trace, started_at="2020-01-01T00:00:00.000Z"))
+
+    for path in (prices, prices.parent):
+        os.utime(path, (0, 0))
+    assert changed(f"cat {prices} > /dev/null; cd /tmp; ls / /tmp/gone/run ./data") is None
+    prices.write_text("35")
+    assert changed(f"cat '{prices}'") == changed(f"grep -r 5 {prices.parent}") == prices
+    prices.unlink()
+    assert changed(f"cat {prices}") == prices.parent
 
 
 def test_what_only_the_first_request_shows_is_a_miss_and_is_observed_once(project, tmp_path):
