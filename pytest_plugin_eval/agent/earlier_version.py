@@ -2,74 +2,95 @@
 
 from __future__ import annotations
 
-import os
+import functools
+import tempfile
 from pathlib import Path
 
+from pytest_plugin_eval.agent import untracked_parts
+from pytest_plugin_eval.agent.export import Export
+from pytest_plugin_eval.agent.fingerprint import hash_of
+from pytest_plugin_eval.agent.links import is_within, real
 from pytest_plugin_eval.agent.plugin_files import git_output, repository_root
+from pytest_plugin_eval.agent.warden import remove_tree
 from pytest_plugin_eval.errors import LoadError, UserError
 from pytest_plugin_eval.suite.case import Plugin
 from pytest_plugin_eval.suite.plugins import read_plugin
 
-_PACKAGES = "node_modules"
-
 
 def check_against(plugin: Plugin, against: str) -> str | None:
-    """The commit that `against` names, or None if it names a folder."""
+    """The commit that `against` names, or None if it names a folder.
+
+    Raises `UserError` unless that version can be run as it really was.
+    """
+    today = real(plugin.path)
     commit = git_output(
-        plugin.path, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
+        today, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
     )
-    folder = Path(against).expanduser()
-    if commit and git_output(plugin.path, "cat-file", "-t", f"{commit}:./") != "tree":
-        raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
-    if commit and (built := _ignored_but_used(plugin, commit)):
-        raise UserError(
-            f"--eval-against: {plugin.name} uses {built}, which git ignores, so {against} lacks it; "
-            "build that version in a folder and pass the folder"
-        )
-    if commit is None and not folder.is_dir():
+    if commit:
+        if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
+            raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
+        fault = _fault_of_commit(today, commit)
+    elif Path(against).expanduser().is_dir():
+        fault = _fault_of_folder(today, real(Path(against).expanduser()))
+    else:
         raise UserError(
             f"--eval-against: {against!r} is neither a folder nor a ref of the plugin's repository; "
             "in a shallow clone, fetch it first"
         )
+    if fault:
+        raise UserError(f"--eval-against: {plugin.name} at {against} uses {fault}")
     return commit
-
-
-def _ignored_but_used(plugin: Plugin, commit: str) -> str | None:
-    """Without it the earlier version would fail for a reason that says nothing about the change."""
-    pattern = r'CLAUDE_PLUGIN_ROOT[}"\\]*/[[:alnum:]_./-]+'
-    mentions = git_output(plugin.path, "grep", "-hoIE", pattern, commit, "--", ".") or ""
-    for path in sorted({line.partition("/")[2] for line in mentions.splitlines()}):
-        is_stored = git_output(plugin.path, "cat-file", "-t", f"{commit}:./{path}")
-        if (
-            not is_stored
-            and (plugin.path / path).exists()
-            and git_output(plugin.path, "check-ignore", "--", path)
-        ):
-            return path
-    return None
 
 
 def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     commit = check_against(plugin, against)
-    repository = repository_root(plugin.path.resolve())
-    if commit is None or repository is None:
+    if commit is None:
         return _sound(read_plugin(Path(against).expanduser().resolve(), like=plugin))
-    # All of the tree, since a plugin may link to files beside it.
-    # Under the same name, which may be the plugin's.
-    copy = scratch / commit[:12] / repository.name
-    if not copy.exists():
-        copy.mkdir(parents=True)
-        env = {**os.environ, "GIT_INDEX_FILE": str(copy.parent / "index")}  # the user's index stays as it is
-        steps = (
-            ("read-tree", commit),
-            ("checkout-index", "--all", "--ignore-skip-worktree-bits", f"--prefix={copy}/"),
+    today = real(plugin.path)
+    folder = scratch / commit[:12] / hash_of(today)[:8]  # each plugin has its own packages in its copy
+    remove_tree(folder)
+    export, _ = _export(today, commit, folder, links_only=False)
+    return _sound(read_plugin(export.then(today), like=plugin))
+
+
+def _export(plugin: Path, commit: str, folder: Path, *, links_only: bool) -> tuple[Export, list[Path]]:
+    """All of the tree, since a plugin may link to files beside it, and the parts of it that it uses."""
+    repository = repository_root(plugin) or plugin
+    export = Export(repository, real(folder) / repository.name)  # its name may be the plugin's
+    export.write(commit)
+    parts = untracked_parts.add_packages(export, export.then(plugin), links_only=links_only)
+    untracked_parts.note_ignored_files(export, parts)
+    return export, parts
+
+
+@functools.cache
+def _fault_of_commit(plugin: Path, commit: str) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        export, parts = _export(plugin, commit, Path(folder), links_only=True)
+        for path, reason in export.gaps.items():
+            matters = is_within(path, parts) or any(is_within(part, [path]) for part in parts)
+            if matters and "evals" not in path.relative_to(export.copy).parts:
+                return f"{path.relative_to(export.copy)}, which {reason}"
+        return _installed_fault(export.repository, export.copy, export.then(plugin), parts)
+
+
+@functools.cache
+def _fault_of_folder(today: Path, folder: Path) -> str | None:
+    if folder == today:
+        return None
+    if links := untracked_parts.links_into(folder, today):
+        return f"{links[0]}, which leads to today's files; install that version's own packages there"
+    return _installed_fault(today, folder, folder, [folder])
+
+
+def _installed_fault(today: Path, then: Path, plugin: Path, parts: list[Path]) -> str | None:
+    for path in untracked_parts.installed_from_today(today, then, plugin, parts):
+        return (
+            f"{path}, which has changed since and is installed from the working tree (an editable install or "
+            "a link), so both arms would run today's code; run each version with its own install, and use "
+            "`plugin-eval compare`"
         )
-        if any(git_output(repository, *step, env=env) is None for step in steps):
-            raise UserError(f"--eval-against: git could not check {against} out")
-    path = copy / plugin.path.resolve().relative_to(repository)
-    if (plugin.path / _PACKAGES).is_dir() and not (path / _PACKAGES).exists():  # what its hooks import
-        (path / _PACKAGES).symlink_to(plugin.path / _PACKAGES)
-    return _sound(read_plugin(path, like=plugin))
+    return None
 
 
 def _sound(plugin: Plugin) -> Plugin:

@@ -24,7 +24,7 @@ for word; do
     esac
     previous=$word
 done
-case $subcommand in '' | clone | rev-parse) exec "$REAL_GIT" "$@" ;; esac
+case $subcommand in '' | clone) exec "$REAL_GIT" "$@" ;; esac
 repository=$("$REAL_GIT" -C "$place" rev-parse --absolute-git-dir 2>/dev/null) || exec "$REAL_GIT" "$@"
 
 # `git init` makes a new repository, unless it is run again in an existing one.

@@ -71,7 +71,8 @@ class _Search:
         if folder.name in _PROGRAM_FOLDERS:  # `bin` may be a link, with the libraries beside the link
             self._add_prefix(folder.parent)
         for entry in _matching(real(folder), "*"):
-            self._add_program(entry)
+            if os.access(entry, os.X_OK):
+                self._add_program(entry)
 
     def add_library(self, folder: Path) -> None:
         """A folder that a variable such as PYTHONPATH names. A project's root is not opened whole."""
@@ -87,7 +88,10 @@ class _Search:
         if not os.path.isfile(path) or not self._is_new("program", path):
             return
         program = self._add(path)
-        self._add_installation(program.parent)
+        # A virtual environment's Python is a link, and its packages are beside the link.
+        for step in (*links_on_the_way(path), program):
+            if os.path.isfile(step):
+                self._add_installation(step.parent)
         for launched in self._launched_by(program):
             self._add_program(launched)
         folder = program.parent

@@ -28,7 +28,7 @@ class Openings:
 
     paths: list[Path]
     closed: list[Path]
-    links: list[Path]
+    links: dict[Path, str]
 
 
 def search_path(job: Job, given: str) -> str:
@@ -54,11 +54,8 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
     loaded = [real(plugin.path) for plugin in job.plugins]
 
     wanted = {each for each in programs.paths if is_within(each, covered)}
-    for folder in [each for each in wanted if each in too_wide and str(each) in path.split(os.pathsep)]:
-        wanted |= {entry for entry in folder.iterdir() if _is_program(entry)}
-    # The earlier version was checked not to depend on anything that has changed since.
-    if job.arm != "against":
-        wanted = {each for each in wanted if not _absent_owner(job, each)}
+    absent = {each: owner for each in wanted if (owner := _absent_owner(job, each))}
+    wanted -= absent.keys()
     wanted |= {each for each in own.paths if is_within(each, covered)}
 
     opened: list[Path] = []
@@ -69,11 +66,14 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
         is_library = each.name in ("lib", "node_modules") and each not in too_wide
         if is_library or not any(is_within(folder, [each]) for folder in too_wide):
             opened.append(each)
-    links = [
-        link
-        for link in sorted(programs.links | own.links)
-        if is_within(link, covered) and not is_within(link, [*secret, *loaded, *opened])
-    ]
+    links: dict[Path, str] = {}
+    if job.arm == "against":  # what leads to today's plugin leads to the earlier one instead
+        for each, owner in sorted(absent.items()):
+            if not is_within(each, [*secret, *links]) and not any(is_within(one, [each]) for one in opened):
+                links[each] = str(job.plugins[0].path / each.relative_to(owner))
+    for link in sorted(programs.links | own.links):
+        if is_within(link, covered) and not is_within(link, [*secret, *loaded, *opened, *links]):
+            links[link] = os.readlink(link)
     closed = [each for each in secret if is_within(each, opened)]
     for folder in filter(os.path.isdir, opened):
         closed += [
@@ -82,35 +82,51 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
     return Openings(paths=opened, closed=closed, links=links)
 
 
-def _is_program(path: Path) -> bool:
-    return not path.is_symlink() and path.is_file() and os.access(path, os.X_OK)
-
-
 def _may_hold_keys(path: Path, programs: Needs) -> bool:
-    is_code = path.suffix in (".py", ".js", ".rb") or (path in programs.paths and _is_program(path))
+    is_code = path.suffix in (".py", ".js", ".rb") or path in programs.paths
     return not path.is_symlink() and not is_code
 
 
-def _reached_from_plugins(job: Job) -> Needs:
-    """The way to each plugin and `add_dirs` folder, what a plugin links to, and packages that it imports."""
-    needs = Needs()
-    for folder in job.case.add_dirs:
-        needs.links.update(links_on_the_way(folder))
-    ahead = [plugin.path for plugin in job.plugins]
+def linked_parts(job: Job) -> list[Path]:
+    """What this arm's plugins link to in their own repositories, and the packages that they import."""
+    parts: list[Path] = []
     for plugin in job.plugins:
         folder = real(plugin.path)
-        ahead += [above / "node_modules" for above in folder.parents if (above / "package.json").exists()]
-        ahead += [above / "package.json" for above in folder.parents]
-    while ahead:
-        path = ahead.pop()
-        if not os.path.exists(path):
-            continue
+        origin = _origin(folder)
+        above = [each for each in folder.parents if is_within(each, [origin])]
+        ahead = [each / name for each in above for name in ("node_modules", "package.json")]
+        ahead += links_out_of(plugin.path)
+        reached = [folder]
+        while ahead:
+            path = ahead.pop()
+            target = real(path)
+            if not target.exists() or is_within(path, job.hidden) or is_within(folder, [target]):
+                continue
+            is_package = "node_modules" in path.parts and (path.name == "node_modules" or path.is_dir())
+            if is_package or is_within(target, [origin]):
+                parts.append(path)
+                if not is_within(target, reached):
+                    reached.append(target)
+                    ahead += links_out_of(path)
+    return parts
+
+
+def _origin(plugin: Path) -> Path:
+    """The repository or marketplace that a plugin comes from. Installing it skips links that leave that."""
+    for folder in (plugin, *plugin.parents):
+        if is_within(real(Path.home()), [folder]):
+            break
+        if (folder / ".git").exists() or (folder / ".claude-plugin/marketplace.json").exists():
+            return folder
+    return plugin
+
+
+def _reached_from_plugins(job: Job) -> Needs:
+    needs = Needs()
+    parts = linked_parts(job)
+    needs.paths.update(map(real, parts))
+    for path in (*job.case.add_dirs, *(plugin.path for plugin in job.plugins), *parts):
         needs.links.update(links_on_the_way(path))
-        if real(path) in needs.paths or path in job.hidden:
-            continue
-        needs.paths.add(real(path))
-        if not any(is_within(real(plugin.path).parent, [real(path)]) for plugin in job.plugins):
-            ahead += [link for link in links_out_of(path) if not is_within(link, job.hidden)]
     for plugin in job.plugins:  # a plugin may bring an environment that is not on PATH
         for marker in plugin.path.glob("*/pyvenv.cfg"):
             found = needs_of((marker.parent / "bin",), (), real(Path.home()))

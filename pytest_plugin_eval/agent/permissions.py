@@ -14,14 +14,22 @@ from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.grants import Rule
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.links import real
-from pytest_plugin_eval.agent.openings import Openings, find_openings
+from pytest_plugin_eval.agent.openings import Openings, find_openings, linked_parts
 from pytest_plugin_eval.agent.plugin_files import git_output, main_checkout, repository_root
 from pytest_plugin_eval.agent.user_config import config_dir
 
 # With these a folder is a git repository, whose configuration can name commands to run.
 _REPOSITORY_PARTS = (".git", "HEAD", "objects", "refs", "commondir")
 _SHARED_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm", "/run/secrets", "/run/credentials", "/run/user")
-_READ_BY_PROGRAMS_OUTSIDE = (".gitconfig", ".git/config", ".git/hooks", ".config/git", ".aws", ".claude")
+_READ_BY_PROGRAMS_OUTSIDE = (
+    ".gitconfig",
+    ".git/config",
+    ".git/hooks",
+    ".config/git",
+    ".config/gcloud",
+    ".aws",
+    ".claude",
+)
 
 
 def allow_rules(job: Job, folder: RunFolder) -> list[str]:
@@ -169,6 +177,7 @@ def _plugin_entries(job: Job) -> Iterator[Path]:
     """A plugin's root itself stays closed, so that no search starts above its suite."""
     for plugin in job.plugins:
         yield from (entry for entry in sorted(plugin.path.iterdir()) if entry not in job.hidden)
+    yield from linked_parts(job)
 
 
 def _hidden(job: Job) -> list[Path]:

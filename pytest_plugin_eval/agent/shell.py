@@ -34,7 +34,7 @@ def set_up(
         path.mkdir(parents=True, exist_ok=True)
     # The shell runs this before each command, inside the sandbox.
     lines = [
-        *map(_restore_link, openings.links),
+        *(_restore_link(link, target) for link, target in openings.links.items()),
         *_set_up_git(folder, env["PATH"]),
         *_keep_tmp(folder),
         "true",
@@ -43,9 +43,9 @@ def set_up(
     return {**env, "CLAUDE_ENV_FILE": str(prelude)}
 
 
-def _restore_link(link: Path) -> str:
+def _restore_link(link: Path, target: str) -> str:
     """Claude Code opens only real paths. A hidden folder is an empty one of the command's own."""
-    place, parent, target = map(_quote, (link, link.parent, os.readlink(link)))
+    place, parent, target = map(_quote, (link, link.parent, target))
     return f"[ -L {place} ] || {{ mkdir -p {parent} && ln -s -- {target} {place}; }} 2>/dev/null"
 
 

@@ -17,12 +17,15 @@ _LIBRARY_VARIABLES = (
 )
 _CHOICES = (
     *("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN"),
-    *("PYENV_ROOT", "RBENV_ROOT", "NODENV_ROOT", "ASDF_DIR", "CONDA_PREFIX"),
+    *("ASDF_DIR", "CONDA_PREFIX"),
 )
 # Variable: its default below the home, and the parts that are opened without being on PATH.
 _MANAGERS = {
     "RUSTUP_HOME": (".rustup", ("toolchains", "settings.toml")),
     "VOLTA_HOME": (".volta", ("tools", "layout.v*")),
+    "PYENV_ROOT": (".pyenv", ()),
+    "RBENV_ROOT": (".rbenv", ()),
+    "NODENV_ROOT": (".nodenv", ()),
     "ASDF_DATA_DIR": (".asdf", ()),
     "MISE_DATA_DIR": (".local/share/mise", ()),
 }
