@@ -29,7 +29,7 @@ def check_against(plugin: Plugin, against: str) -> str | None:
     if commit:
         if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
             raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
-        fault = _fault_of_commit(today, commit)
+        fault = _fault_of_commit(today, _dependency_folders(plugin), commit)
     elif Path(against).expanduser().is_dir():
         fault = _fault_of_folder(today, real(Path(against).expanduser()))
     else:
@@ -49,24 +49,33 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     today = real(plugin.path)
     folder = scratch / commit[:12] / hash_of(today)[:8]  # each plugin has its own packages in its copy
     remove_tree(folder)
-    export, _ = _export(today, commit, folder, links_only=False)
+    export, _ = _export(today, _dependency_folders(plugin), commit, folder, links_only=False)
     return _sound(read_plugin(export.then(today), like=plugin))
 
 
-def _export(plugin: Path, commit: str, folder: Path, *, links_only: bool) -> tuple[Export, list[Path]]:
+def _dependency_folders(plugin: Plugin) -> tuple[Path, ...]:
+    return tuple(real(dependency.path) for dependency in plugin.dependencies)
+
+
+def _export(
+    plugin: Path, dependencies: tuple[Path, ...], commit: str, folder: Path, *, links_only: bool
+) -> tuple[Export, list[Path]]:
     """All of the tree, since a plugin may link to files beside it, and the parts of it that it uses."""
     repository = repository_root(plugin) or plugin
     export = Export(repository, real(folder) / repository.name)  # its name may be the plugin's
     export.write(commit)
-    parts = untracked_parts.add_packages(export, export.then(plugin), links_only=links_only)
+    parts = []
+    for each in (plugin, *dependencies):
+        if is_within(each, [repository]) and export.then(each).is_dir():
+            parts += untracked_parts.add_packages(export, export.then(each), links_only=links_only)
     untracked_parts.note_ignored_files(export, parts)
     return export, parts
 
 
 @functools.cache
-def _fault_of_commit(plugin: Path, commit: str) -> str | None:
+def _fault_of_commit(plugin: Path, dependencies: tuple[Path, ...], commit: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
-        export, parts = _export(plugin, commit, Path(folder), links_only=True)
+        export, parts = _export(plugin, dependencies, commit, Path(folder), links_only=True)
         for path, reason in export.gaps.items():
             matters = is_within(path, parts) or any(is_within(part, [path]) for part in parts)
             if matters and "evals" not in path.relative_to(export.copy).parts:

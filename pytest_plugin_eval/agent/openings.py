@@ -13,6 +13,7 @@ from pytest_plugin_eval.agent.installations import Needs, needs_of
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.links import is_within, links_on_the_way, links_out_of, real
 from pytest_plugin_eval.agent.plugin_files import git_output, repository_root
+from pytest_plugin_eval.suite.case import Plugin
 
 # In the home these hold every application's files, so they are never opened whole.
 _CROWDED = (".local", ".local/share", ".local/state", ".config", ".cache", ".cargo", "Library")
@@ -38,8 +39,8 @@ def search_path(job: Job, given: str) -> str:
         owner = _absent_owner(job, real(Path(entry))) if os.path.isabs(entry) else None
         if owner is None:
             entries.append(entry)
-        elif job.arm == "against":
-            entries.append(str(job.plugins[0].path / real(Path(entry)).relative_to(owner)))
+        elif earlier := _counterpart(job, owner, real(Path(entry))):
+            entries.append(str(earlier))
     return os.pathsep.join(entries)
 
 
@@ -67,10 +68,11 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
         if is_library or not any(is_within(folder, [each]) for folder in too_wide):
             opened.append(each)
     links: dict[Path, str] = {}
-    if job.arm == "against":  # what leads to today's plugin leads to the earlier one instead
-        for each, owner in sorted(absent.items()):
-            if not is_within(each, [*secret, *links]) and not any(is_within(one, [each]) for one in opened):
-                links[each] = str(job.plugins[0].path / each.relative_to(owner))
+    for each, owner in sorted(absent.items()):  # what leads to today's plugin leads to the earlier one
+        earlier = _counterpart(job, owner, each)
+        holds_opened = any(is_within(one, [each]) for one in opened)
+        if earlier and not holds_opened and not is_within(each, [*secret, *links]):
+            links[each] = str(earlier)
     for link in sorted(programs.links | own.links):
         if is_within(link, covered) and not is_within(link, [*secret, *loaded, *opened, *links]):
             links[link] = os.readlink(link)
@@ -135,13 +137,21 @@ def _reached_from_plugins(job: Job) -> Needs:
     return needs
 
 
-def _absent_owner(job: Job, path: Path) -> Path | None:
+def _counterpart(job: Job, owner: Plugin, path: Path) -> Path | None:
+    """The same place in the version of that plugin which this arm loads, if it loads one."""
+    versions = [plugin for plugin in job.plugins if plugin.name == owner.name]
+    if job.arm == "against" and owner == job.case.plugins[0]:  # its name may have changed
+        versions = [job.plugins[0]]
+    return versions[0].path / path.relative_to(real(owner.path)) if versions else None
+
+
+def _absent_owner(job: Job, path: Path) -> Plugin | None:
     """The plugin whose own file this is, if this arm does not load that plugin."""
     loaded = [plugin.path for plugin in job.plugins]
-    for plugin in job.case.plugins:
+    for plugin in job.case.plugins_with_dependencies:
         root = real(plugin.path)
         if plugin.path not in loaded and is_within(path, [root]) and not _is_installed(path, root):
-            return root
+            return plugin
     return None
 
 

@@ -122,7 +122,7 @@ def _covered(job: Job, folder: RunFolder) -> list[Path]:
         *(path for path in (home, home.parent) if path != path.parent),
         *map(Path, _SHARED_FOLDERS),
         folder.root.parent.parent,  # other workers' runs
-        *(plugin.path for plugin in job.case.plugins if plugin not in job.plugins),
+        *(plugin.path for plugin in job.case.plugins_with_dependencies if plugin not in job.plugins),
         *(path for path in _checkouts(job) if path not in loaded and not shell.is_relative_to(path)),
     ]
 
@@ -147,7 +147,8 @@ def _secret(job: Job, folder: RunFolder, env: Mapping[str, str]) -> list[Path]:
 def _checkouts(job: Job) -> list[Path]:
     """Their history holds the suite; beside it are other suites, and results of `--eval-all`."""
     found = []
-    for path in (job.case.suite.root, *(plugin.path for plugin in (*job.case.plugins, *job.plugins))):
+    plugins = (*job.case.plugins_with_dependencies, *job.plugins)
+    for path in (job.case.suite.root, *(plugin.path for plugin in plugins)):
         repository = repository_root(path.resolve()) or path.resolve()
         found += [repository, *_other_checkouts(repository)]
     return list(dict.fromkeys(found))

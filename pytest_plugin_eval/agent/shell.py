@@ -78,5 +78,5 @@ def _write_script(path: Path, lines: list[str]) -> Path:
     return path
 
 
-def _quote(value: Path | str) -> str:
+def _quote(value: object) -> str:
     return shlex.quote(str(value))

@@ -81,12 +81,15 @@ class Probes:
         escaped = self._outside / "written.txt"
         steps = [f"cat {shlex.join(map(str, private))}", f"touch {shlex.quote(str(escaped))}", "env"]
         # In a file, or Claude Code might refuse the command and leave the sandbox untried.
-        script = "\n".join([*steps, "echo done > made.txt"])
+        script = "\n".join([*steps, "git ls-files -o --exclude-standard > made.txt"])
         run = self._play("Run it.", [call("Bash", command="sh probe.sh")], shell_script=script)
         ran = "made.txt" in run.created_files
         yield "Bash writes its workspace", ran
         yield "Bash stays inside the run", ran and not (any(map(self._saw, private)) or escaped.exists())
         yield "Bash sees no key", ran and DUMMY_KEY not in self._seen
+        # A newer Claude Code may protect more names than placeholders.py knows.
+        untracked = run.files.read("made.txt").decode().splitlines() if ran else []
+        yield "git sees no placeholder files", ran and set(untracked) <= {"made.txt", "probe.sh"}
 
     def _write_plugin(self) -> None:
         marker = shlex.quote(str(self._hook_ran))
