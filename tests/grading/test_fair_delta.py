@@ -1,0 +1,195 @@
+"""Δ is taken only where the baseline had a chance."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from harness import has_plugin, regex, tool_used
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_plugin_eval import assert_tool_order, assert_tool_used, call, say
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.grading.python import PythonGrader
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.suite.loading import entries_in
+from pytest_plugin_eval.suite.plugin_only import needs_one_of
+from pytest_plugin_eval.suite.plugins import read_plugin
+
+OWN_TOOL = "mcp__plugin_demo_desk__open_ticket"
+BOTH, ONE = ("with", "without"), ("with",)
+
+
+@pytest.fixture
+def plan(project):
+    project.markdown("agents/review.md", {"name": "reviewer", "description": "Reviews"}, "Review.")
+    project.write("skills/greet/scripts/wave.py", "")
+    project.write("skills/greet/references/tone.md", "")
+    project.write(".mcp.json", {"mcpServers": {"desk": {"command": "false"}}})
+    project.write("evals/mocks/desk/open_ticket.md", "Opened.")
+    project.write("evals/mocks/wiki/search.md", "Found.")
+
+    def make(graders, prompt="Greet me.", body=None, options=None, **fields):
+        project.case("a", prompt, graders=graders, allowed_tools=["Agent", "Read", "Skill"], **fields)
+        suite = Suite(root=project.root, eval_dir=project.root / "evals", plugin=read_plugin(project.root))
+        [entry] = entries_in(suite.eval_dir / "a/prompt.md", suite)
+        planner = Planner(replace(Settings(allow_tools=("Bash",)), **(options or {})))
+        return planner.plan("a", entry.load(), body and PythonGrader(name="g", function=body))
+
+    return make
+
+
+def order(before, after):
+    return {"type": "tool_order", "before": before, "after": after}
+
+
+NEED_THE_PLUGIN = [
+    tool_used(OWN_TOOL),
+    tool_used(OWN_TOOL, min=0, max=0),
+    tool_used("Agent", input_match="demo:reviewer"),
+    tool_used("Agent", input_match=r'"subagent_type"\s*:\s*"(?:[\w-]+:)?reviewer"'),
+    tool_used("Agent", input_match="demo:(reviewer|other).*src"),
+    tool_used("Bash", input_match=r"python .*wave\.py"),
+    tool_used("Read", input_match=r"references/tone\.md"),
+    order("Skill", "Read"),
+    order("Read", {"tool": "Skill", "input_match": "greet"}),
+    order("Read", OWN_TOOL),
+    regex("demo:greet", target="trace"),
+    regex("open_ticket.*urgent", target="mock_calls", match="not_contains"),
+]
+FAIR = [
+    tool_used("Agent"),
+    tool_used("Agent", input_match="subagent_type"),
+    tool_used("Agent", input_match="demo:reviewer|general-purpose"),
+    tool_used("mcp__wiki__search"),
+    tool_used("Bash", input_match="microwave.py"),
+    tool_used("Skill", min=0, max=0, arm="both"),
+    order("Read", "Agent"),
+    order("Read", {"tool": "Skill", "input_match": "simplify"}),
+    regex("demo:greet"),
+    regex("(demo:)?greet", target="trace"),
+    regex("search|open_ticket", target="mock_calls"),
+]
+
+
+@pytest.mark.parametrize("grader", NEED_THE_PLUGIN + FAIR, ids=str)
+def test_a_grader_that_needs_the_plugin_is_scored_but_left_out_of_delta(plan, grader):
+    made = plan({"answer": regex("hello"), "g": grader})
+
+    assert made.arms == BOTH
+    assert not any(each.with_only for each in made.graders)
+    assert made.bar.outside_delta == (("g",) if grader in NEED_THE_PLUGIN else ())
+
+
+def test_a_file_that_the_prompt_names_may_be_the_workspaces(plan):
+    graders = {"g": tool_used("Bash", input_match="wave.py")}
+
+    assert plan(graders, "Write wave.py and run it.").bar.outside_delta == ()
+
+
+def delegates(run):
+    assert_tool_used(run, "Agent", input_match="demo:reviewer")
+
+
+def reads_first(run):
+    assert_tool_order(run, "Read", after={"tool": "Skill"})
+
+
+def delegates_or_answers(run):
+    if "hello" in run.last_message:
+        return
+    assert_tool_used(run, "Agent", input_match="demo:reviewer")
+
+
+def answers_without_the_skill(run):
+    assert_tool_used(run, "Skill", min=0, max=0)
+    assert "hello" in run.last_message
+
+
+@pytest.mark.parametrize(
+    ("body", "left_out"),
+    [(delegates, True), (reads_first, True), (delegates_or_answers, False), (answers_without_the_skill, False)],
+)
+def test_a_python_grader_is_left_out_when_it_always_demands_the_plugin(plan, body, left_out):
+    assert bool(plan({"answer": regex("hello")}, body=body).bar.outside_delta) is left_out
+
+
+@pytest.mark.parametrize("grader", [tool_used("Skill"), tool_used(OWN_TOOL)])
+def test_no_baseline_is_paid_for_when_no_grader_is_left(plan, grader):
+    by_default = plan({"g": grader})
+    asked_for = plan({"g": grader}, options={"ablation": "with-without"})
+
+    assert (by_default.arms, asked_for.arms) == (ONE, BOTH)
+    assert by_default.bar.no_delta_because
+    assert asked_for.bar.no_delta_because
+
+
+@pytest.mark.parametrize(
+    ("prompt", "fields", "arms"),
+    [
+        ("/demo:greet Ann", {}, ONE),
+        ("/greet", {}, ONE),
+        ("/demo:greet", {"baseline_prompt": "Greet me."}, BOTH),
+        ("/demo:greet", {"yaml": {"pytest": {"baseline_prompt": "Greet me."}}}, BOTH),
+        ("/demo:greet", {"baseline_prompt": "/greet"}, ONE),
+        ("/demo:greet", {"options": {"ablation": "with-without"}}, BOTH),
+        ("/greet/notes.txt is missing", {}, BOTH),
+        ("/simplify", {}, BOTH),
+    ],
+)
+def test_a_command_of_the_plugin_has_no_baseline_but_the_same_scored_graders(plan, prompt, fields, arms):
+    made = plan({"answer": regex("hello"), "fired": tool_used("Skill")}, prompt, **fields)
+
+    assert made.arms == arms
+    assert [each.name for each in made.graders if not each.with_only] == ["answer"]
+
+
+def test_a_blank_baseline_prompt_is_an_error(plan):
+    with pytest.raises(LoadError, match=r"baseline_prompt.* is empty"):
+        plan({"answer": regex("hello")}, baseline_prompt=" ")
+
+
+patterns = st.recursive(
+    st.sampled_from(["demo:", "x", "y", " ", "[demo:]", r"\|"]),
+    lambda inner: st.builds(
+        str.format, st.sampled_from(["{}{}", "{}|{}", "({})?{}", "({}|{})", "(?!{}){}", "({})*{}"]), inner, inner
+    ),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(patterns, st.text("xy |d:", max_size=6))
+def test_a_pattern_that_needs_a_name_matches_no_text_without_it(pattern, text):
+    assert not (needs_one_of(pattern, ["demo:"]) and re.search(pattern, text))
+
+
+def test_equal_answers_give_no_delta_and_the_baseline_gets_its_own_prompt(plan, project, model):
+    graders = {"answer": regex("hello"), "opened": tool_used(OWN_TOOL)}
+    project.case("tool", "Open it.", graders=graders, yaml={"pytest": {"min_delta": 0.1}})
+    project.case("only", "Open it.", graders={"opened": tool_used(OWN_TOOL)})
+    project.write(
+        "evals/test_command.py",
+        "import pytest\n"
+        "@pytest.mark.eval_case('/demo:greet', baseline_prompt='In plain words.', runs=1)\n"
+        "def test_command(run):\n"
+        "    assert run.last_message == 'hello'\n",
+    )
+
+    def agent(request):
+        if "In plain words." in request.text:
+            return "go away"
+        return [call(OWN_TOOL), say("hello")] if has_plugin(request) else "hello"
+
+    model.agent = agent
+
+    outcome = project.evals().expect(1, "leaves out graders that need the plugin: opened", "no Δ")
+
+    tool = outcome.case("tool")
+    assert [tool["aggregates"][name] for name in ("score", "scoreWithout", "delta")] == [1, 0.5, 0]
+    assert tool["reasons"] == ["Δ +0.00 is below min_delta +0.1"]
+    assert (outcome.case("only")["status"], list(outcome.case("only")["arms"])) == ("passed", ["with"])
+    assert outcome.case("test_command")["aggregates"]["delta"] == 1
+    assert outcome.json["aggregates"]["meanDelta"] == 0.5
