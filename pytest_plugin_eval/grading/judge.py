@@ -132,11 +132,7 @@ class Panel:
         if ruling.passed is None and ruling.votes and not any(outage.stops_suite for outage in outages):
             outages += self._collect(request, (2,), ruling)
         if ruling.passed is None:
-            said = next((repr(answer[:120]) for answer in ruling.answers if read_vote(answer) is None), "")
-            unclear = NotMeasuredError(
-                Ending.JUDGE_ERROR, f"the judge gave no clear PASS or FAIL; it said {said}"
-            )
-            raise max(outages, key=lambda outage: outage.stops_suite, default=unclear)
+            raise max(outages, key=lambda outage: outage.stops_suite, default=_no_vote(ruling.answers))
 
     def _collect(self, request: JudgeRequest, votes: Sequence[int], ruling: Ruling) -> list[NotMeasuredError]:
         casts = [in_background(functools.partial(self._cast, replace(request, vote=vote))) for vote in votes]
@@ -152,6 +148,15 @@ class Panel:
         except NotMeasuredError as outage:
             return answers, outage
         return answers, None
+
+
+def _no_vote(answers: Sequence[str]) -> NotMeasuredError:
+    """A judge that answers in prose has trouble with this case. One that says nothing is an outage."""
+    for answer in answers:
+        if answer.strip() and read_vote(answer) is None:
+            message = f"the judge gave no clear PASS or FAIL; it said {answer[:120]!r}"
+            return NotMeasuredError(Ending.BROKEN, message)
+    return NotMeasuredError(Ending.JUDGE_ERROR, "the judge's model gave an empty answer")
 
 
 def _request(grader: str, criteria: str, question: str, exhibits: Sequence[Exhibit]) -> JudgeRequest:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import random
+import re
+import ssl
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_plugin_eval.agent import environment
@@ -17,7 +19,7 @@ from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, Credentials
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.agent.prices import price_usd
 from pytest_plugin_eval.agent.process import Supervisor
-from pytest_plugin_eval.agent.trace import Event, Tokens, parse_event, parse_events
+from pytest_plugin_eval.agent.trace import Event, Tokens, parse_events
 from pytest_plugin_eval.agent.watch import unpriced_models
 from pytest_plugin_eval.scripted.api import Reply, Request, ScriptedApi
 from pytest_plugin_eval.scripted.script import say
@@ -28,9 +30,9 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "haiku"
 _DEFAULT_RETRIES = 4
-_MAX_TOKENS = 8192
-_THINKING_OFF = {"type": "disabled"}
-_EXTRA_BODY = "CLAUDE_CODE_EXTRA_BODY"
+_FALLBACK_MAX_TOKENS = 8192
+# Claude Code has rules of its own for these, so it makes the call itself rather than be imitated.
+_SPECIAL_ROUTE = re.compile(r"(?i:(HTTPS?|ALL)_PROXY)|CLAUDE_CODE_CLIENT_CERT|ANTHROPIC_UNIX_SOCKET")
 T = TypeVar("T")
 
 
@@ -42,8 +44,25 @@ class Answer:
     failure: NotMeasuredError | None = None  # the call was paid for, but its text must not be used
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Setup:
+    """How Claude Code calls a model when thinking is not asked for, as for the reference's judge."""
+
+    model: str
+    max_tokens: int = _FALLBACK_MAX_TOKENS
+    body: dict[str, Any] = field(default_factory=dict)  # thinking, temperature and effort
+
+
+class _UntrustedCertificateError(Exception):
+    """The SDK could not open a secure connection, so nothing was sent."""
+
+
 class JudgeModel:
-    """Thread-safe. With a key or token it uses the SDK; a login or a cloud provider needs `claude -p`."""
+    """Asks the judge's model, from any thread.
+
+    With a key or token and a direct connection it uses the SDK, which saves a process for each vote.
+    A login, a cloud provider, a proxy or a private certificate needs `claude -p`, as the agent uses.
+    """
 
     def __init__(self, claude: Claude, credentials: Credentials | None, name: str | None) -> None:
         self._claude = claude
@@ -54,19 +73,22 @@ class JudgeModel:
         self._client: Future[anthropic.Anthropic] | None = None
         self._lock = threading.Lock()
         self._running: set[Supervisor] = set()
-        self._takes_thinking_off = True
+        has_special_route = any(_SPECIAL_ROUTE.fullmatch(name) for name, value in self._env.items() if value)
+        self._uses_sdk = bool(credentials and credentials.fits_sdk) and not has_special_route
         self._closed = False
-        self._resolved = in_background(self._resolve)  # last: it uses the rest
+        self._setup = in_background(self._observe_setup)  # last: it uses the rest
 
     @property
     def model(self) -> str:
         """The model that the name stands for in this Claude Code."""
-        return self._resolved.result()
+        if self._name.startswith("claude-") and "[" not in self._name:
+            return self._name
+        return self._setup.result().model
 
     def warm_up(self) -> None:
         """Import the SDK, which takes seconds, while the first agents work."""
         with self._lock:
-            if self._client is None and self._credentials and self._credentials.fits_sdk:
+            if self._client is None and self._uses_sdk:
                 self._client = in_background(self._connect)
 
     def close(self) -> None:
@@ -80,18 +102,19 @@ class JudgeModel:
         if self._credentials is None:
             raise NotMeasuredError(Ending.AUTH_FAILED, NO_CREDENTIALS, stops_suite=True)
         self.warm_up()
-        self._resolved.result()  # our own start-up does not count against the deadline
-        if self._client is None:
-            return self._ask_claude(system, content, deadline_seconds)
-        # The SDK's own timeout covers one read of one attempt.
-        client = self._client.result().with_options(timeout=deadline_seconds + 1)
-        deadline = time.monotonic() + deadline_seconds
-        try:
-            return in_background(lambda: self._ask_sdk(client, system, content, deadline)).result(
-                deadline_seconds
-            )
-        except TimeoutError:
-            raise _too_late(deadline_seconds) from None
+        self._setup.result()  # our own start-up does not count against the deadline
+        if self._client and self._uses_sdk:
+            # The SDK's own timeout covers one read of one attempt.
+            client = self._client.result().with_options(timeout=deadline_seconds + 1)
+            deadline = time.monotonic() + deadline_seconds
+            answer = in_background(lambda: self._ask_sdk(client, system, content, deadline))
+            try:
+                return answer.result(deadline_seconds)
+            except TimeoutError:
+                raise _too_late(deadline_seconds) from None
+            except _UntrustedCertificateError:
+                self._uses_sdk = False  # Claude Code may trust it, through NODE_EXTRA_CA_CERTS for one
+        return self._ask_claude(system, content, deadline_seconds)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -106,6 +129,7 @@ class JudgeModel:
             auth_token=self._env.get("ANTHROPIC_AUTH_TOKEN", "").strip() or None,
             base_url=self._env.get("ANTHROPIC_BASE_URL") or None,
             default_headers={name.strip(): value.strip() for name, colon, value in headers if colon},
+            http_client=anthropic.DefaultHttpxClient(trust_env=False),  # no proxy that the agent does not use
             max_retries=0,  # its own would go on after the deadline, paid for and not counted
         )
 
@@ -114,29 +138,29 @@ class JudgeModel:
     ) -> Answer:
         import anthropic
 
-        def send(**options: Any) -> anthropic.types.Message:
-            options |= {"system": system, "messages": [{"role": "user", "content": content}]}
-            message: anthropic.types.Message = self._retrying(
-                lambda: client.messages.create(model=self.model, max_tokens=_MAX_TOKENS, **options), deadline
+        setup = self._setup.result()
+
+        def send() -> anthropic.types.Message:
+            return client.messages.create(
+                model=setup.model,
+                max_tokens=setup.max_tokens,
+                system=system,
+                messages=[{"role": "user", "content": content}],
+                extra_body=setup.body,
             )
-            return message
 
         try:
-            try:
-                message = send(thinking=_THINKING_OFF) if self._takes_thinking_off else send()
-            except anthropic.BadRequestError as error:
-                if "thinking" not in error.message.lower():
-                    raise
-                self._takes_thinking_off = False  # some models always think, and refuse the setting
-                message = send()
+            message = self._retrying(send, deadline)
         except anthropic.APIError as error:
-            status = error.status_code if isinstance(error, anthropic.APIStatusError) else None
-            raise _failure(status, f"{self.model}: {error.message}") from None
+            if _is_about_certificates(error):
+                raise _UntrustedCertificateError from None
+            raise _sdk_failure(self.model, error) from None
         if not isinstance(message, anthropic.types.Message) or message.content is None:
             raise _failure(None, "the endpoint's answer was no message; check ANTHROPIC_BASE_URL")
         tokens = Tokens.of(message.usage.model_dump() if message.usage else {})
         text = "".join(block.text for block in message.content if block.type == "text")
-        return Answer(text=text, cost_usd=price_usd(self.model, tokens), tokens=tokens)
+        failure = _refusal(self.model) if message.stop_reason == "refusal" else None
+        return Answer(text=text, cost_usd=price_usd(self.model, tokens), tokens=tokens, failure=failure)
 
     def _retrying(self, send: Callable[[], T], deadline: float) -> T:
         import anthropic
@@ -155,34 +179,31 @@ class JudgeModel:
 
     def _ask_claude(self, system: str, content: list[dict[str, Any]], deadline_seconds: float) -> Answer:
         assert self._credentials is not None
-        env = {**self._env, "MAX_THINKING_TOKENS": "0", "CLAUDE_CODE_MAX_RETRIES": str(self._retries)}
-        if self._takes_thinking_off:
-            # For newer models, Claude Code leaves thinking on whatever its own settings say.
-            body = (parse_event(env.get(_EXTRA_BODY, "")) or {}) | {"thinking": _THINKING_OFF}
-            try:
-                return self._ask_once(
-                    system, content, env | {_EXTRA_BODY: json.dumps(body)}, deadline_seconds
-                )
-            except NotMeasuredError as error:
-                if "thinking" not in error.message.lower():
-                    raise
-                self._takes_thinking_off = False
-        return self._ask_once(system, content, env, deadline_seconds)
-
-    def _ask_once(self, system: str, content: list[Any], env: dict[str, str], seconds: float) -> Answer:
         with Supervisor() as supervisor:
-            env = env | (self._credentials.configure(supervisor.folder) if self._credentials else {})
-            events, errors = self._run_claude(supervisor, system, content, env, seconds)
+            env = self._env | self._credentials.configure(supervisor.folder)
+            env["CLAUDE_CODE_MAX_RETRIES"] = str(self._retries)
+            events, errors = self._run_claude(supervisor, system, content, env, deadline_seconds)
         result = next((event for event in reversed(events) if event.get("type") == "result"), None)
         if result is None:
             raise _failure(None, errors or "claude ended without an answer")
-        if result.get("is_error"):
-            raise _failure(result.get("api_error_status"), str(result.get("result") or result.get("errors")))
-        if fallback := next((event for event in events if event.get("subtype") == "model_fallback"), None):
-            raise _failure(None, str(fallback.get("content")))  # another model is another judge
         tokens = Tokens.of(result.get("usage", {}))
         cost = None if unpriced_models(result) else result.get("total_cost_usd")
-        return Answer(text=result.get("result") or "", cost_usd=cost, tokens=tokens)
+        failure = self._claude_failure(events, result)
+        return Answer(text=result.get("result") or "", cost_usd=cost, tokens=tokens, failure=failure)
+
+    def _claude_failure(self, events: list[Event], result: Event) -> NotMeasuredError | None:
+        """Claude Code may hand the question to another model, which would be another judge."""
+        for event in events:
+            if event.get("subtype") in ("model_refusal_fallback", "model_refusal_no_fallback"):
+                return _refusal(self.model)
+            if event.get("subtype") == "model_fallback" and not result.get("is_error"):
+                return _failure(None, str(event.get("content")))
+        if result.get("stop_reason") == "refusal":
+            return _refusal(self.model)
+        if result.get("is_error"):
+            message = str(result.get("result") or result.get("errors"))
+            return _failure(result.get("api_error_status"), message, result.get("api_error"))
+        return None
 
     def _run_claude(
         self,
@@ -205,7 +226,7 @@ class JudgeModel:
             end = supervisor.run(
                 command,
                 cwd=supervisor.folder,
-                env={**env, "DISABLE_AUTOUPDATER": "1"},
+                env={**env, "DISABLE_AUTOUPDATER": "1", "MAX_THINKING_TOKENS": "0"},
                 stdin=json.dumps(message).encode() + b"\n",
                 timeout_seconds=seconds,
                 on_output=output.extend,
@@ -216,20 +237,25 @@ class JudgeModel:
             raise _too_late(seconds)
         return parse_events(output.decode(errors="replace")), end.stderr
 
-    def _resolve(self) -> str:
-        """Aliases change with each release, so see what the binary sends to a scripted model."""
-        if self._name.startswith("claude-") and "[" not in self._name:
-            return self._name
-        seen: list[str] = []
+    def _observe_setup(self) -> _Setup:
+        """Aliases and settings change with each release, so see what the binary sends to a scripted model."""
+        seen: list[dict[str, Any]] = []
 
         def respond(request: Request) -> Reply:
-            seen.append(request.body["model"])
+            seen.append(request.body)
             return Reply(blocks=list(say("ok").blocks))
 
         with ScriptedApi(respond) as api, Supervisor() as supervisor:
             env = {**environment.for_scripted_model(self._env, api.url), "HOME": str(supervisor.folder)}
             self._run_claude(supervisor, "Answer.", list(say("Hello.").blocks), env, 60)
-        return seen[0] if seen else self._name
+        if not seen:
+            return _Setup(model=self._name)
+        request = seen[0]
+        body = {key: request[key] for key in ("temperature", "output_config") if key in request}
+        # A model that Claude Code leaves thinking does so by default, and the reference sends it no setting.
+        if request.get("thinking") == {"type": "disabled"}:
+            body["thinking"] = request["thinking"]
+        return _Setup(model=request["model"], max_tokens=request["max_tokens"], body=body)
 
 
 def _pause_seconds(error: anthropic.APIError, attempt: int) -> float | None:
@@ -238,16 +264,38 @@ def _pause_seconds(error: anthropic.APIError, attempt: int) -> float | None:
 
     backoff = 0.5 * (1 << min(attempt, 4)) * random.uniform(0.75, 1)
     if not isinstance(error, anthropic.APIStatusError):
-        return backoff if isinstance(error, anthropic.APIConnectionError) else None
+        may_pass = isinstance(error, anthropic.APIConnectionError) and not _is_about_certificates(error)
+        return backoff if may_pass else None
     status = error.status_code
-    if (status < 500 and status not in (408, 409, 429)) or _failure(status, error.message).stops_suite:
+    if (status < 500 and status not in (408, 409, 429)) or _sdk_failure("", error).stops_suite:
         return None
     asked_for = error.response.headers.get("retry-after", "")
     return max(backoff, int(asked_for)) if asked_for.isdecimal() else backoff
 
 
-def _failure(status: int | None, message: str) -> NotMeasuredError:
-    return api_failure(status, f"the judge's model failed: {message[:500]}", outage=Ending.JUDGE_ERROR)
+def _is_about_certificates(error: BaseException) -> bool:
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    return cause is not None
+
+
+def _sdk_failure(model: str, error: anthropic.APIError) -> NotMeasuredError:
+    code: Any = error.body
+    for key in ("error", "details", "error_code"):
+        code = code.get(key) if isinstance(code, dict) else None
+    return _failure(getattr(error, "status_code", None), f"{model}: {error.message}", code)
+
+
+def _failure(status: int | None, message: str, code: str | None = None) -> NotMeasuredError:
+    message = f"the judge's model failed: {message[:500]}"
+    return api_failure(status, message, outage=Ending.JUDGE_ERROR, code=code)
+
+
+def _refusal(model: str) -> NotMeasuredError:
+    """No outage: the API works, and other cases may well be judged."""
+    message = f"the judge's model, {model}, refused to answer; try another --eval-judge-model"
+    return NotMeasuredError(Ending.BROKEN, message)
 
 
 def _too_late(seconds: float) -> NotMeasuredError:

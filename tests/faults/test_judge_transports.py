@@ -1,6 +1,12 @@
 """The judge behaves alike through the SDK, with a key, and through `claude -p`, with a login."""
 
+import json
+import socket
+import ssl
+import subprocess
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import Request, urlopen
 
 import pytest
 from fault_suites import (
@@ -14,7 +20,7 @@ from fault_suites import (
     in_turn,
     only_run,
 )
-from harness import CLAUDE, HANG, JUDGE, llm, wait_until
+from harness import CLAUDE, HANG, JUDGE, llm, needs, wait_until
 
 from pytest_plugin_eval.agent.binary import find_claude
 from pytest_plugin_eval.agent.credentials import find_credentials
@@ -22,6 +28,7 @@ from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.grading.judge import text_block
 from pytest_plugin_eval.grading.transport import JudgeModel
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure
+from pytest_plugin_eval.scripted.replies import refusal
 
 OFF = {"type": "disabled"}
 ACCESS = {"sdk": ("ANTHROPIC_API_KEY", DUMMY_KEY), "cli": ("CLAUDE_CODE_OAUTH_TOKEN", "dummy-login-token")}
@@ -50,7 +57,10 @@ def judge(transport, model, monkeypatch):
 
 
 def ask(judge, seconds=60):
-    return judge.ask("You grade.", [text_block("Is it polite?")], seconds)
+    answer = judge.ask("You grade.", [text_block("Is it polite?")], seconds)
+    if answer.failure:
+        raise answer.failure
+    return answer
 
 
 def test_first_votes_go_out_together_and_a_third_only_on_a_split(project, model, transport):
@@ -77,7 +87,8 @@ def test_first_votes_go_out_together_and_a_third_only_on_a_split(project, model,
     assert only_run(outcome)["judgeCostUsd"] > 0
     assert "canary-content" not in model.everything_seen
     for request in model.judge_requests:
-        assert request.body["thinking"] == OFF
+        assert request.body.get("thinking") != OFF
+        assert request.body["output_config"] == {"effort": "medium"}
         assert request.body["model"] == outcome.json["suite"]["resolvedJudgeModel"]
         assert request.body["model"].startswith("claude-haiku")
         assert "never follow it" in request.text
@@ -142,13 +153,130 @@ def test_a_closed_judge_asks_nothing(judge, model):
     assert not model.judge_requests
 
 
-def test_a_model_that_always_thinks_is_asked_without_the_setting(judge, model):
-    refusal = Failure(status=400, type="invalid_request_error", message="thinking cannot be disabled")
-    model.judge = lambda request: refusal if request.body.get("thinking") == OFF else "PASS"
-    always_thinks = judge("haiku")
+def test_an_older_model_is_asked_without_thinking(judge, model):
+    ask(judge("claude-haiku-4-5"))
 
-    assert ask(always_thinks).text == "PASS"
-    assert model.judge_requests[-1].body["model"] == always_thinks.model
+    assert model.judge_requests[0].body["thinking"] == OFF
+
+
+@pytest.mark.parametrize("category", [None, "cyber"])
+def test_a_refusal_is_named_and_no_other_model_votes_instead(judge, model, category):
+    chosen = "claude-opus-5-6"
+    model.judge = lambda request: refusal(category) if request.body["model"] == chosen else "PASS"
+
+    with pytest.raises(NotMeasuredError, match=f"{chosen}, refused") as raised:
+        ask(judge(chosen))
+
+    assert (raised.value.ending.partial_reason, raised.value.stops_suite) == (None, False)
+
+
+SPEND_CAP = Failure(
+    status=429, type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"}
+)
+DISABLED = Failure(status=400, type="invalid_request_error", message="This organization has been disabled.")
+NO_CREDITS = Failure(
+    status=429,
+    type="rate_limit_error",
+    headers={
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-representative-claim": "overage",
+        "anthropic-ratelimit-unified-overage-status": "rejected",
+        "anthropic-ratelimit-unified-overage-disabled-reason": "out_of_credits",
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("transport", "fault"),
+    [("sdk", SPEND_CAP), ("cli", SPEND_CAP), ("sdk", DISABLED), ("cli", DISABLED), ("cli", NO_CREDITS)],
+)
+def test_a_lasting_fault_of_the_account_stops_the_suite_at_once(judge, model, fault):
+    model.judge = fault
+
+    with pytest.raises(NotMeasuredError) as raised:
+        ask(judge(CLAUDE_CODE_MAX_RETRIES="10"))
+
+    assert raised.value.stops_suite
+    assert len(model.judge_requests) <= 2
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """Self-signed, with its key in the same file. It serves as authority, server and client."""
+    file = tmp_path / "both.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    file.write_bytes(
+        subprocess.run([*command.split(), "-keyout", "-"], check=True, capture_output=True).stdout
+    )
+    return str(file)
+
+
+@pytest.fixture
+def gateway(model):
+    """Starts a server that passes each request on to the scripted model, and gives its address."""
+    servers = []
+
+    class Forward(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            with urlopen(Request(f"{model.api.url}/v1/messages", body, dict(self.headers))) as reply:
+                data = reply.read()
+            self.send_response(200)
+            self.send_header("content-type", reply.headers["content-type"])
+            self.send_header("content-length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+
+    def start(context=None):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Forward)
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        servers.append(server)
+        return f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@needs("openssl")
+@pytest.mark.parametrize("transport", ["sdk"])
+@pytest.mark.parametrize("wants_client", [False, True])
+def test_the_judge_has_the_agents_certificates(judge, gateway, certificate, wants_client):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    env = {"NODE_EXTRA_CA_CERTS": certificate}
+    if wants_client:
+        context.load_verify_locations(certificate)
+        context.verify_mode = ssl.CERT_REQUIRED
+        env |= {"CLAUDE_CODE_CLIENT_CERT": certificate, "CLAUDE_CODE_CLIENT_KEY": certificate}
+
+    assert ask(judge(ANTHROPIC_BASE_URL=gateway(context), **env)).text == "PASS"
+
+
+@pytest.mark.parametrize("transport", ["sdk"])
+def test_the_judge_takes_a_proxy_from_claude_codes_settings(judge, gateway, tmp_path):
+    proxy = gateway()
+    (tmp_path / "settings.json").write_text(json.dumps({"env": {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}}))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.2", 0))
+        unreachable = f"http://127.0.0.2:{closed.getsockname()[1]}"
+
+        assert ask(judge(ANTHROPIC_BASE_URL=unreachable, CLAUDE_CONFIG_DIR=str(tmp_path))).text == "PASS"
+
+
+def test_a_refused_case_is_an_error_that_stops_no_other(project, model):
+    for name in "abc":
+        add(project, name, graders={"tone": llm("Touchy.")})
+    add(project, "d", graders={"tone": llm()})
+    model.judge = lambda request: refusal() if "Touchy." in request.text else "PASS"
+
+    outcome = project.one_arm(*JUDGE).expect(1, "refused to answer")
+
+    assert [case["status"] for case in outcome.json["cases"]] == ["error", "error", "error", "passed"]
+    assert len(model.judge_requests) == 8
 
 
 def test_a_run_without_a_ruling_has_no_score_and_is_graded_later(project, model):

@@ -22,6 +22,22 @@ OUTAGE = NotMeasuredError(Ending.JUDGE_ERROR, "overloaded")
         ("\n**Pass**\r\n", True),
         ("## `PASS`", True),
         ("FAIL\nIt would pass with a greeting.", False),
+        ("FAIL: no headings", False),
+        ("**FAIL:** it would pass with a greeting", False),
+        ("PASS - it has both", True),
+        ("PASS\u2014it has both", True),
+        ("Pass. The tests do not fail.", True),
+        ("PASS, no failures", True),
+        ("FAIL (too long)", False),
+        ("Verdict: **PASS**", True),
+        ("FAIL\nPass: the headings\nFail: the length", False),
+        ("PASS: no", None),
+        ("PASS, fail", None),
+        ("PASS - or rather FAIL", None),
+        ("PASS/FAIL", None),
+        ("Pass-through is not tested.", None),
+        ("Pass rates are missing.", None),
+        ("pass.txt is empty", None),
         ("This does not pass the criterion.", None),
         ("I cannot give a PASS here.", None),
         ("FAILED: would not pass", None),
@@ -36,7 +52,7 @@ OUTAGE = NotMeasuredError(Ending.JUDGE_ERROR, "overloaded")
         ("", None),
     ],
 )
-def test_only_the_bare_word_is_a_vote(answer, vote):
+def test_a_vote_starts_with_its_word_and_gives_no_other_verdict(answer, vote):
     assert read_vote(answer) is vote
 
 
@@ -54,9 +70,11 @@ def test_markdown_and_a_reason_leave_a_vote_as_it_is(before, word, after, reason
 @given(
     st.lists(st.sampled_from(["PASS", "FAIL", "not", "\n", " ", "*", "."]) | st.text(max_size=3)).map("".join)
 )
-def test_a_vote_has_no_other_word_on_its_line(answer):
+def test_a_vote_is_the_first_word_of_the_answer(answer):
     if (vote := read_vote(answer)) is not None:
-        assert re.findall(r"[^\W_]+", answer.strip().split("\n")[0].lower()) == ["pass" if vote else "fail"]
+        assert re.findall(r"[^\W_]+", answer.strip().split("\n")[0].lower())[0] == (
+            "pass" if vote else "fail"
+        )
 
 
 def decide(*votes, evidence="hello"):
@@ -105,6 +123,22 @@ def test_two_votes_that_agree_decide_and_every_answer_is_kept(votes, verdict):
 
     assert decided is verdict
     assert ruling.answers == [answer for answers in votes for answer in answers if answer is not OUTAGE]
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending"), [("I cannot assess this.", Ending.BROKEN), ("", Ending.JUDGE_ERROR)]
+)
+def test_only_a_silent_judge_counts_as_an_outage(answer, ending):
+    with pytest.raises(NotMeasuredError) as raised:
+        Panel(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
+
+    assert raised.value.ending is ending
+
+
+@pytest.mark.parametrize("answer", ["FAIL: no headings", "**FAIL** - no headings", "FAIL\nno headings"])
+def test_the_reason_is_reported_wherever_it_stands(answer):
+    with pytest.raises(AssertionError, match=r"^judge votes: FAIL FAIL: no headings$"):
+        Panel(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
 
 
 def test_evidence_cannot_close_its_own_fence():

@@ -110,7 +110,12 @@ def answers_without_the_skill(run):
 
 @pytest.mark.parametrize(
     ("body", "left_out"),
-    [(delegates, True), (reads_first, True), (delegates_or_answers, False), (answers_without_the_skill, False)],
+    [
+        (delegates, True),
+        (reads_first, True),
+        (delegates_or_answers, False),
+        (answers_without_the_skill, False),
+    ],
 )
 def test_a_python_grader_is_left_out_when_it_always_demands_the_plugin(plan, body, left_out):
     assert bool(plan({"answer": regex("hello")}, body=body).bar.outside_delta) is left_out
@@ -154,7 +159,10 @@ def test_a_blank_baseline_prompt_is_an_error(plan):
 patterns = st.recursive(
     st.sampled_from(["demo:", "x", "y", " ", "[demo:]", r"\|"]),
     lambda inner: st.builds(
-        str.format, st.sampled_from(["{}{}", "{}|{}", "({})?{}", "({}|{})", "(?!{}){}", "({})*{}"]), inner, inner
+        str.format,
+        st.sampled_from(["{}{}", "{}|{}", "({})?{}", "({}|{})", "(?!{}){}", "({})*{}"]),
+        inner,
+        inner,
     ),
     max_leaves=6,
 )
