@@ -19,7 +19,7 @@ Target = _Named | os.PathLike[str] | Mapping[str, str]
 MAX_FILE_BYTES = 10 << 20
 _PROGRESS_TYPES = ("stream_event", "tool_progress", "rate_limit_event", "keep_alive", "auth_status")
 _PROGRESS_SUBTYPES = (
-    *("thinking_tokens", "status", "api_retry", "session_state_changed", "hook_started", "hook_progress"),
+    *("thinking_tokens", "status", "api_retry", "session_state_changed", "hook_progress"),
     *("task_progress", "task_updated", "background_tasks_changed"),
 )
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")

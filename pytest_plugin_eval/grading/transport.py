@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pytest_plugin_eval.agent import environment
 from pytest_plugin_eval.agent.binary import Claude
 from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, Credentials
+from pytest_plugin_eval.agent.debug_log import DebugLog
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.agent.prices import price_usd
 from pytest_plugin_eval.agent.process import Supervisor
 from pytest_plugin_eval.agent.trace import Event, Tokens, parse_events
-from pytest_plugin_eval.agent.watch import unpriced_models
+from pytest_plugin_eval.agent.usage import unpriced_models
 from pytest_plugin_eval.scripted.api import Reply, Request, ScriptedApi
 from pytest_plugin_eval.scripted.script import say
 from pytest_plugin_eval.threads import in_background
@@ -202,7 +203,8 @@ class JudgeModel:
             return _refusal(self.model)
         if result.get("is_error"):
             message = str(result.get("result") or result.get("errors"))
-            return _failure(result.get("api_error_status"), message, result.get("api_error"))
+            code = result.get("api_error_code") or result.get("api_error")
+            return _failure(result.get("api_error_status"), message, code)
         return None
 
     def _run_claude(
@@ -217,9 +219,20 @@ class JudgeModel:
         command = [str(self._claude.path), "-p", "--safe-mode", "--tools", "", "--no-session-persistence"]
         command += [f"--system-prompt-file={system_file}", f"--model={self._name}", "--verbose"]
         command += ["--input-format", "stream-json", "--output-format", "stream-json"]
+        log_file = supervisor.folder / DebugLog.FILE_NAME
+        command += [f"--debug-file={log_file}", "--settings", json.dumps({"switchModelsOnFlag": False})]
         # Without `client_composed`, an `@path` in the evidence would attach a local file.
         message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": content}}
         output = bytearray()
+        log = DebugLog(log_file)
+
+        def take(chunk: bytes) -> None:
+            """Only the log tells a spend limit from a passing rate limit, and no retry would mend it."""
+            output.extend(chunk)
+            log.read()
+            if log.lasting_failure:
+                supervisor.cancel()
+
         self._running.add(supervisor)
         try:
             self._check_open()
@@ -229,10 +242,13 @@ class JudgeModel:
                 env={**env, "DISABLE_AUTOUPDATER": "1", "MAX_THINKING_TOKENS": "0"},
                 stdin=json.dumps(message).encode() + b"\n",
                 timeout_seconds=seconds,
-                on_output=output.extend,
+                on_output=take,
             )
         finally:
             self._running.discard(supervisor)
+        if log.lasting_failure:
+            message = f"the judge's model failed: {log.lasting_failure}"
+            raise NotMeasuredError(Ending.JUDGE_ERROR, message, stops_suite=True)
         if end.timed_out:
             raise _too_late(seconds)
         return parse_events(output.decode(errors="replace")), end.stderr

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from pytest_plugin_eval.agent import api_waits
 from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.run import MockCall
 from pytest_plugin_eval.errors import UserError, shown_path
@@ -74,8 +75,9 @@ class MockSession:
         with self._lock:
             now = time.monotonic()
             waited = now - min(self._asking_since.values(), default=now)
-            # A run that spent most of its time waiting for our model has not used up a time limit of its own.
-            if waited > (now - self._opened_at) / 2 and not (self._is_over or exception_type):
+            # A run that ended while it waited long for our model has not used up a time limit of its own.
+            waited_long = waited > min(api_waits.LONGEST_PAUSE_SECONDS, (now - self._opened_at) / 2)
+            if waited_long and not (self._is_over or exception_type):
                 message = f"an agent mock's model had not answered after {waited:.0f} s"
                 self.failure = NotMeasuredError(Ending.API_ERROR, message)
             self._closed.set()

@@ -71,6 +71,7 @@ def test_fixed_mocks(suite, project):
         ],
         without="hello",
         graders={
+            "greets": regex("hello"),  # gives the baseline a chance, so that it runs here too
             "line": calls(
                 f'^{{"tool":"{TRACKER}get","input":{{"id":7}},"output":"Ticket 7","verdict":"ok"}}\n'
             ),
@@ -99,7 +100,7 @@ def test_fixed_mocks(suite, project):
         without="hello",
         graders={"own": calls("Group"), "greets": regex("hello")},
     )
-    both = suite.compare().differs_only_in("two-votes", "warnings")
+    both = suite.compare().differs_only_in("two-votes", "warnings", "fair-delta")
     assert all(both.ours.verdicts("fixed").values())
     assert both.ours.run("violated")["aborted"]["tool"] == "create"
     assert both.ours.outcome.case("standalone")["aggregates"]["delta"] == 0.5
@@ -115,7 +116,7 @@ def test_graders_on_mock_calls(suite, project):
     suite.case("bad-key")
     suite.case("no-fixture")
     both = suite.compare().differs_only_in(
-        "warnings", only_mock_calls="only-calls", schema_hint="unloaded", checked_first="bad-key no-fixture"
+        "warnings", no_fair_grader="only-calls", schema_hint="unloaded", checked_first="bad-key no-fixture"
     )
     assert (both.theirs.run("bad-key")["score"], both.theirs.run("no-fixture")["score"]) == (0, 1)
     assert {error["case"] for error in both.ours.outcome.json["loadErrors"]} == {"bad-key", "no-fixture"}

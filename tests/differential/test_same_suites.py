@@ -107,6 +107,7 @@ def test_a_root_manifest_and_one_case_file(suite, project):
 
 def test_no_plugin(suite, project):
     shutil.rmtree(project.root / ".claude-plugin")
+    shutil.rmtree(project.root / "skills")
     suite.case("alone")
     assert list(suite.compare().differs_only_in().ours.outcome.expect(0).case()["arms"]) == ["with"]
 

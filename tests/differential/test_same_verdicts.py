@@ -166,6 +166,7 @@ def images_shown(side):
 
 
 def test_judged_graders(suite, project):
+    project.model.thinks = False  # so that both judges are shown the same lines of a trace
     hooks = [{"hooks": [{"type": "command", "command": "echo hooked"}]}]
     project.write(
         "hooks/hooks.json", {"hooks": dict.fromkeys(["SessionStart", "PostToolUse", "Stop"], hooks)}
@@ -283,7 +284,7 @@ def test_weights_arms_and_delta(suite):
         },
     )
     suite.case("group/deep/hurts", "bye", without="hello")
-    both = suite.compare("--threshold", "0.875").differs_only_in()
+    both = suite.compare("--threshold", "0.875").differs_only_in("fair-delta")
     theirs, ours = (
         [
             has_plugin(each)
@@ -295,8 +296,10 @@ def test_weights_arms_and_delta(suite):
     differs("arm-order", theirs=theirs == [True, True, False, False], ours=ours == [True, False, True, False])
     cases = both.ours.outcome.expect(1).json["cases"]
     assert {case["name"]: (case["aggregates"]["delta"], case["status"]) for case in cases} == {
-        "weights": (0.75, "passed"),
-        "indicators-alone": (0.5, "passed"),
+        "weights": (0.8, "passed"),
+        "indicators-alone": (0, "passed"),
         "never": (1, "passed"),
         "hurts": (-1, "failed"),
     }
+    their_deltas = {case["name"]: case["aggregates"]["delta"] for case in both.theirs.outcome.json["cases"]}
+    assert their_deltas == {"weights": 0.75, "indicators-alone": 0.5, "never": 1, "hurts": -1}

@@ -85,6 +85,18 @@ def test_a_write_grant_with_a_path_and_a_threshold_that_is_just_met(suite):
     assert [side.outcome.json["aggregates"]["casesPassed"] for side in (both.theirs, both.ours)] == [0, 2]
 
 
+def test_a_command_and_a_thinking_model(suite):
+    suite.case("command", prompt="/demo:greet")
+    steps = [call("Glob", pattern=f"step{number}*") for number in range(8)]
+    suite.case("thinks", [*steps, say("hello")], graders={"g": mentions("step0", focus="trace")})
+    both = suite.compare().differs_only_in("two-votes", "trace-evidence", command_baseline="command")
+    assert list(both.theirs.outcome.case("command")["arms"]) == ["with", "without"]
+    assert list(both.ours.outcome.case("command")["arms"]) == ["with"]
+    assert scores(both.theirs) == scores(both.ours)
+    evidence = both.ours.run("thinks")["graders"][0]["evidence"]
+    assert [number for number in range(8) if f"step{number}" not in evidence] == []
+
+
 def test_loading(suite, project):
     suite.case("sound")
     suite.case("inline-flag", graders={"g": regex("(?i)hello")})

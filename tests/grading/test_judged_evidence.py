@@ -46,6 +46,19 @@ def test_a_trace_keeps_twelve_lines_at_each_end(length):
     assert (request.evidence, cut) == ("\n".join(kept), length > 24)
 
 
+def test_progress_and_withheld_thinking_go_before_the_cut():
+    def said(block):
+        return json.dumps({"type": "assistant", "message": {"content": [block]}})
+
+    noise = [json.dumps({"type": "system", "subtype": "thinking_tokens"}), '{"type":"tool_progress"}'] * 20
+    noise.append(said({"type": "thinking", "thinking": "", "signature": "c2ln"}))
+    work = [said({"type": "thinking", "thinking": "Look first."}), said({"type": "tool_use", "name": "Glob"})]
+
+    request, cut = shown(assert_llm, Run(trace="\n".join([*noise, *work, *noise])), "c", focus="trace")
+
+    assert (request.evidence, cut) == ("\n".join(work), False)
+
+
 @pytest.mark.parametrize("extra", [0, 1, 5000])
 def test_long_text_loses_its_middle(extra):
     request, cut = shown(assert_llm, Run.sample("a" * 80_000 + "b" * extra + "c" * 20_000), "c")
