@@ -60,7 +60,7 @@ def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
     for (_, function), tests in folder.tests.items():
         names.update([function, *tests])
     # A file that this session did not collect is not imported, so any row of its functions is accepted.
-    uncollected = set()
+    uncollected: set[str] = set()
     for file in case.folder.glob("*.py"):
         with contextlib.suppress(LoadError):
             functions = _DEFINITION.findall(read_text(file))

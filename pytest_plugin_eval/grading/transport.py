@@ -247,8 +247,8 @@ class JudgeModel:
         finally:
             self._running.discard(supervisor)
         if log.lasting_failure:
-            message = f"the judge's model failed: {log.lasting_failure}"
-            raise NotMeasuredError(Ending.JUDGE_ERROR, message, stops_suite=True)
+            cause = f"the judge's model failed: {log.lasting_failure}"
+            raise NotMeasuredError(Ending.JUDGE_ERROR, cause, stops_suite=True)
         if end.timed_out:
             raise _too_late(seconds)
         return parse_events(output.decode(errors="replace")), end.stderr
@@ -267,7 +267,9 @@ class JudgeModel:
         if not seen:
             return _Setup(model=self._name)
         request = seen[0]
-        body = {key: request[key] for key in ("temperature", "output_config") if key in request}
+        body: dict[str, Any] = {
+            key: request[key] for key in ("temperature", "output_config") if key in request
+        }
         # A model that Claude Code leaves thinking does so by default, and the reference sends it no setting.
         if request.get("thinking") == {"type": "disabled"}:
             body["thinking"] = request["thinking"]

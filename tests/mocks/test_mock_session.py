@@ -163,6 +163,24 @@ def test_a_model_that_outlasts_the_run_is_an_outage_and_stops_no_later_run(tmp_p
     assert (session.failure.ending, session.aborted, stops) == (Ending.API_ERROR, None, [])
 
 
+def test_a_long_wait_is_an_outage_even_when_it_is_a_small_part_of_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("pytest_plugin_eval.agent.api_waits.LONGEST_PAUSE_SECONDS", 0)
+    asked, release = threading.Event(), threading.Event()
+
+    def ask(*question):
+        asked.set()
+        release.wait(10)
+        return "late", 0.0
+
+    with open_session(load(tmp_path, of_tracker({"t.md": agent("abort_when: x")})), ask) as session:
+        time.sleep(1)
+        pending = in_background(lambda: call(session, "t"))
+        assert asked.wait(10)
+    release.set()
+    pending.result(10)
+    assert session.failure.ending is Ending.API_ERROR
+
+
 def test_recordings_replay_until_the_call_or_the_mock_differs(tmp_path):
     files = {"c/mocks/tracker/t.md": agent(body="{{file:facts}}"), "c/mocks/tracker/facts": "old"}
 
