@@ -54,6 +54,10 @@ def grader_for(entry: object, name: str) -> GraderSpec:
         raise ValueError('must be a text, or a mapping such as {"text": "..."}')
     fields = plain_fields(entry)
     kind = plain_key(fields.get("type", fields.get("kind", "")))
+    if not kind:
+        kind = next((key for key in ("contains", "not_contains", "pattern", "regex") if key in fields), "")
+        if kind:  # as in {"not_contains": "soup"}
+            fields[kind.replace("not_", "").replace("contains", "substring")] = fields.pop(kind)
     if kind in _CODE_TYPES or any(key in fields for key in _CODE_KEYS):
         raise ValueError("runs code, which this file cannot do; write it as a sentence or as a Python grader")
     grader = _exact_grader(kind, fields, name) or _judged_grader(kind, fields, name)
@@ -74,7 +78,7 @@ def literal_pattern(text: str) -> str:
 
 def _exact_grader(kind: str, fields: dict[str, Any], name: str) -> GraderSpec | None:
     """None unless the type and every key are understood: an unknown key might turn the meaning round."""
-    base, negations = _NEGATION.subn("", kind)
+    base, negations = _NEGATION.subn("", "not_content" if kind == "must_not" else kind)
     wanted = negations == 0
     keys = fields.keys() - _LABEL_KEYS - set(_SENTENCE_KEYS)
     if base == "content" or _TEXT_TYPE.fullmatch(base):
@@ -84,13 +88,15 @@ def _exact_grader(kind: str, fields: dict[str, Any], name: str) -> GraderSpec | 
         tool, pattern = fields.get("tool"), fields.get("pattern", "")
         if keys <= {"tool", "pattern"} and isinstance(tool, str) and isinstance(pattern, str):
             pattern, flags = _in_javascript(pattern)
+            if pattern.startswith("^") or pattern.endswith("$"):
+                return None  # it would be anchored to the input's JSON, not to the command
             match = f"(?{flags}:{pattern})" if flags else pattern
             bound = None if wanted else 0
             return ToolUsedGrader(name=name, tool=tool, input_match=match or None, min=bound, max=bound)
-    elif base in ("file_exists", "file_created") and keys in ({"path"}, {"file"}, {"value"}):
+    elif kind in ("file_exists", "file_created") and keys in ({"path"}, {"file"}, {"value"}):
         path = fields[keys.pop()]
         if isinstance(path, str):
-            return FileExistsGrader(name=name, path=path, exists=wanted)
+            return FileExistsGrader(name=name, path=path)
     return None
 
 

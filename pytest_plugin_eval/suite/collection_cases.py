@@ -53,7 +53,7 @@ def routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name: 
         draft.problems.append(document.problem(message, written))
     if (comment := document.comment_after(*keys)) and not comment.startswith("# "):
         message = f"the prompt ends before {comment!r}, which YAML reads as a comment; put it in quotes"
-        draft.problems.append(document.problem(message, *keys, severity="warning"))
+        draft.problems.append(document.problem(message, *keys))
     with draft.gathering():
         prompt = document.validate(_Text, *keys)
     draft.finish()
@@ -88,6 +88,8 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
     draft = Draft(document.path)
     checks = _checks(document, row)
     draft.problems += [document.problem(message, *keys) for message, keys in checks.faults]
+    for key in document.repeated_keys(*row.keys):  # only the last would be read
+        draft.problems.append(document.problem(f"{key!r} is written twice; keep one", *row.keys, key))
     if row.prompt_key and not checks.graders and not checks.faults:
         message = "there is nothing to judge; add 'expectations', an 'expected_output' or 'should_trigger'"
         draft.problems.append(document.problem(message, *row.keys))
@@ -142,7 +144,8 @@ def _skill_key(document: Document, row: WrittenRow) -> str | None:
     if isinstance(row.fields.get("should_trigger"), str) and row.fires is None:
         is_answer = row.fields["should_trigger"].casefold() in ("yes", "no", "maybe")
         return None if is_answer else "should_trigger"
-    is_name = re.fullmatch(r"[\w:-]*", str(row.fields.get("expected", "")))
+    expected = row.fields.get("expected", "")
+    is_name = isinstance(expected, str) and re.fullmatch(r"[\w:-]*", expected)
     if "trigger" in document.path.name.lower() and row.has_key("expected") and is_name:
         return None if row.trigger_key == "expected" else "expected"
     return None

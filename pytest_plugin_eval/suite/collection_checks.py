@@ -14,6 +14,8 @@ from pytest_plugin_eval.suite.reading import Key
 
 # Lists of words to find, with the assertion type that each word stands for.
 _WORD_LISTS = {
+    "contains": "contains",
+    "not_contains": "not_contains",
     "must_contain": "contains",
     "should_contain": "contains",
     "expected_contains": "contains",
@@ -21,8 +23,8 @@ _WORD_LISTS = {
     "should_not_contain": "not_contains",
 }
 _SOUNDS_LIKE_A_CHECK = re.compile(
-    r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_)"
-    r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals)$"
+    r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_|includes$|excludes$)"
+    r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords)$"
 )
 _HOLDS_ASSERTIONS = re.compile(r"assert|\w+_assertions|graders?")
 _NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
@@ -54,9 +56,9 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
             checks.graders.append(grader_for(entry, f"expectation-{number}"))
         except ValueError as error:
             checks.faults.append((f"this expectation {error}", place))
-    # As in skill-creator, the answer only describes the eval once there are expectations.
-    if not has_expectations:
-        checks.graders += _answer_graders(fields)
+    if has_expectations:  # as in skill-creator, this then only describes the eval
+        fields.pop("expected_output", None)
+    checks.graders += _answer_graders(fields)
     return checks
 
 

@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.suite import collection_cases, layout
 from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.collection_rows import written_rows
 from pytest_plugin_eval.suite.collection_shapes import read_collection
-from pytest_plugin_eval.suite.collection_skills import declared_skill, holding_skill, path_labels
-from pytest_plugin_eval.suite.plugins import suite_for_skill
+from pytest_plugin_eval.suite.collection_skills import (
+    declared_skill,
+    holding_skill,
+    path_labels,
+    suite_with_skill,
+)
 from pytest_plugin_eval.suite.reading import Document, Key
 
 _SLUG_LENGTH = 48
@@ -103,12 +106,7 @@ def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
     def suite_for(declared: str | None) -> Suite:
         if is_in_a_skill:
             return suite
-        labels = [declared] if declared else path_labels(document.path)
-        if suite.plugin:
-            return suite_for_skill(suite, labels)
-        # As with tests/evals/, the skills are then somewhere else in the repository.
-        wider = dataclasses.replace(suite, root=repository_root(suite.root) or suite.root)
-        return dataclasses.replace(suite, plugin=suite_for_skill(wider, labels).plugin)
+        return suite_with_skill(suite, [declared] if declared else path_labels(document.path))
 
     for number, row in enumerate(written_rows(document.data), 1):
         fields = row.fields

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from pytest_plugin_eval.suite.reading import Key
@@ -35,7 +36,14 @@ EXPECTATION_KEYS = (
     "rubric",
     "checks",
 )
-ANSWER_KEYS = ("expected_output", "ground_truth", "expected_answer", "expected_result", "expected")
+ANSWER_KEYS = (
+    "expected_output",
+    "ground_truth",
+    "expected_answer",
+    "reference_answer",
+    "expected_result",
+    "expected",
+)
 SKILL_KEYS = ("skill_name", "skill")
 
 _FIRES = re.compile(r"(should_)?(trigger|activate|fire)s?|positives?")
@@ -74,15 +82,22 @@ class WrittenRow:
         for key in TRIGGER_KEYS:
             if key in fields:
                 return key
-        for key in ("trigger", "triggers", "expect", "expected"):
+        for key in ("should_not_trigger", "trigger", "triggers"):
             if _says_fires(fields.get(key)) is not None:
+                return key
+        for key in ("expect", "expected"):  # `true` or `positive` may be the answer to a question
+            word = str(fields.get(key))
+            if "trigger" in word.lower() and _says_fires(word) is not None:
                 return key
         return None
 
     @property
     def fires(self) -> bool | None:
         key = self.trigger_key
-        return self.group_fires if key is None else _says_fires(self.fields[key])
+        if key is None:
+            return self.group_fires
+        answer = _says_fires(self.fields[key])
+        return not answer if key == "should_not_trigger" else answer
 
     def has_key(self, key: str) -> bool:
         """Whether the key is written, even as null."""
@@ -136,6 +151,8 @@ def _rows_below(parent: WrittenRow) -> Iterator[WrittenRow]:
 def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[WrittenRow]:
     fields = parent.fields
     skill = next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), parent.skill)
+    if skill is None and isinstance(fields.get("skill_path"), str):
+        skill = PurePosixPath(fields["skill_path"].removesuffix("SKILL.md")).name
     shared = list(parent.shared_checks)
     for key, value in fields.items():
         if _SHARED_CHECKS.fullmatch(key) and isinstance(value, list):

@@ -47,6 +47,8 @@ def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
     if name in layout.NEVER_COLLECTIONS or name.endswith(".schema.json"):
         return Shape.OTHER
     is_named = layout.is_named_for_evals(name)
+    if not is_named and not in_plugin:  # another tool's data may be thousands of files
+        return Shape.OTHER
     has_cases_in_text = mentions_cases(path)
     if not is_named and not has_cases_in_text:
         return Shape.OTHER
@@ -101,6 +103,8 @@ def skill_worked_on(folder: Path) -> Path | None:
 
 def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> bool:
     if row.prompt_key is None:
+        return False
+    if not row.keys and row.has_key("eval_id"):  # skill-creator's record of a row that is in another file
         return False
     if row.skill or row.has_key("should_trigger") or row.has_key("expected_skill"):
         return True

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from pytest_plugin_eval.agent.plugin_files import repository_root
 from pytest_plugin_eval.suite.case import Plugin, Suite
 from pytest_plugin_eval.suite.collection_rows import SKILL_KEYS, WrittenRow
 from pytest_plugin_eval.suite.collection_shapes import skill_worked_on
-from pytest_plugin_eval.suite.plugins import skill_folders, skill_names
+from pytest_plugin_eval.suite.plugins import enclosing_plugin, skill_folders, skill_names, suite_for_skill
 from pytest_plugin_eval.suite.reading import text_or_nothing
 
 
@@ -47,6 +50,21 @@ def own_skill(file: Path, row: WrittenRow, suite: Suite) -> str | None:
         if f"{plugin.name}:{label}" in skills:
             return f"{plugin.name}:{label}"
     return next(iter(skills)) if len(skills) == 1 else None
+
+
+def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
+    """The suite, with a plugin that loads the skill that one of these labels names, if there is one."""
+    if suite.plugin:
+        return suite_for_skill(suite, labels)
+    # As with tests/evals/, the skills are then somewhere else in the repository.
+    repository = repository_root(suite.root) or suite.root
+    plugin = suite_for_skill(replace(suite, root=repository), labels).plugin
+    for label in labels:
+        folders = [each / "skills" / label for each in repository.glob("plugins/*")]
+        skills = [folder for folder in folders if os.path.isfile(folder / "SKILL.md")]
+        if plugin is None and len(skills) == 1 and skills[0].name == label:
+            plugin = enclosing_plugin(skills[0])
+    return replace(suite, plugin=plugin)
 
 
 def declared_skill(row: WrittenRow) -> str | None:

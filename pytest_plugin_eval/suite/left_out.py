@@ -66,7 +66,7 @@ def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
     if shape is Shape.OTHER or discovery.is_read_by_python_cases(file, suite.eval_dir):
         return None
     if shape is Shape.CASES:
-        return "nothing says which skill it tests; set 'skill_name', or pass --eval-plugin"
+        return "no plugin or skill encloses it; move it into a skill's evals/, or pass --eval-plugin"
     return _OTHER_FORM
 
 

@@ -63,9 +63,10 @@ class Document:
         comment = re.match(r"[ \t]*(#[^\r\n]*)", self.source[node.end_mark.index :])
         return comment[1] if comment else None
 
-    def repeated_keys(self) -> list[str]:
-        """The top-level keys that are written more than once."""
-        pairs = self._tree.value if self._tree and isinstance(self.data, dict) else []
+    def repeated_keys(self, *keys: Key) -> list[str]:
+        """The keys that are written more than once in the mapping under `keys`."""
+        _, node = self._find(keys)
+        pairs = node.value if node and node.tag.endswith(":map") else []
         return [key for key, count in Counter(label.value for label, _ in pairs).items() if count > 1]
 
     def problem(self, message: str, *keys: Key, severity: Severity = "error") -> Problem:

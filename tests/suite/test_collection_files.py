@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from suite_files import PLUGIN, brief, entries, failure, write
+from suite_files import PLUGIN, entries, failure, write
 
 TRIGGER = "skills/changelog/evals/trigger-eval.json"
 EVALS = "skills/changelog/evals/evals.json"
@@ -30,7 +30,7 @@ def test_a_wrong_row_fails_alone(tmp_path):
     typo, mapping, cut = rows(tmp_path, "evals/routing.yaml", "changlog: [Hi]\nnone:\n- Fix: it\n- See #12")
     assert failure(typo.load) == ["routing.yaml:1: unknown skill 'changlog'; did you mean 'changelog'?"]
     assert failure(mapping.load) == ["routing.yaml:3: this must be text, not a mapping; put it in quotes"]
-    assert brief(cut.load().warnings)[0].startswith("routing.yaml:4: the prompt ends before '#12'")
+    assert failure(cut.load)[0].startswith("routing.yaml:4: the prompt ends before '#12'")
 
 
 @pytest.mark.parametrize(
