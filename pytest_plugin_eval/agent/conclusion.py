@@ -29,6 +29,7 @@ def conclude(watch: Watch, end: Exit) -> tuple[Ending, str | None]:
     full_disk = watch.disk.check()
     if full_disk:
         raise full_disk
+    error: str | None
     if end.timed_out:
         ending, error = _at_the_time_limit(watch)
     else:

@@ -27,8 +27,6 @@ from pytest_plugin_eval.agent.trace import (
 )
 from pytest_plugin_eval.agent.usage import Usage, unpriced_models
 
-__all__ = ["MAX_TRACE_BYTES", "Watch", "unpriced_models"]
-
 MAX_TRACE_BYTES = 128 << 20
 _ONLY_WHEN_STREAMING = re.compile(r',"begun_message_ids":\[[^]]*]')
 

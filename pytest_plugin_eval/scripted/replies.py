@@ -87,7 +87,13 @@ def stream_events(reply: Reply, model: str, number: int) -> Iterator[dict[str, A
     """The events of a streamed answer. Those of a reply that is cut end before its last block does."""
     message = whole_message(reply, model, number)
     early_usage = {**message["usage"], "output_tokens": min(reply.output_tokens, _EARLY_OUTPUT_TOKENS)}
-    opening = {**message, "content": [], "stop_reason": None, "stop_details": None, "usage": early_usage}
+    opening: dict[str, Any] = {
+        **message,
+        "content": [],
+        "stop_reason": None,
+        "stop_details": None,
+        "usage": early_usage,
+    }
     yield {"type": "message_start", "message": opening}
     for index, block in enumerate(message["content"]):
         start, deltas = _in_pieces(block, reply.blocks[index].get("deltas", 1))

@@ -11,10 +11,12 @@ from harness import CLAUDE, HANG, Model, streamed
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent import api_waits
 from pytest_plugin_eval.agent.binary import find_claude
+from pytest_plugin_eval.agent.debug_log import DebugLog
 from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.agent.grants import Rule, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.commands.outage_probes import outage_signs
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.replies import refusal, thinking
 from pytest_plugin_eval.scripted.script import Script
@@ -233,3 +235,10 @@ def test_a_killed_run_costs_what_claude_code_would_have_reported(attempt):
     assert not any(json.loads(line)["type"] == "result" for line in killed.trace.split("\n"))
     assert killed.tokens == whole.tokens
     assert (killed.tokens.output, killed.cost_usd) == (8000, pytest.approx(whole.cost_usd))
+
+
+def test_doctor_notices_a_debug_log_that_tells_nothing(monkeypatch):
+    monkeypatch.setattr(DebugLog, "read", lambda log: None)
+
+    with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
+        assert next(outage_signs(runner)) == ("an API error in a prompt hook is noticed", False)
