@@ -115,12 +115,13 @@ def test_loading(suite, project):
     suite.case("one-tag", tags="smoke")
     both = suite.compare(*ONE_ARM)
     refused = "inline-flag max-alone lower-case-tool needs-write needs-scaffold no-frontmatter env-name"
+    refused += " misplaced-key"
     unloadable = "context-in-prompt unknown-type no-graders"
-    both.differs_only_in("warnings", checked_first=refused, load_errors=unloadable, lenient_forms="one-tag")
-    assert set(scores(both.theirs)) == {"sound", "misplaced-key", *refused.split()}
-    passed = dict.fromkeys(["sound", "misplaced-key", "one-tag"], "passed")
+    both.differs_only_in(checked_first=refused, load_errors=unloadable, lenient_forms="one-tag")
+    assert set(scores(both.theirs)) == {"sound", *refused.split()}
+    passed = dict.fromkeys(["sound", "one-tag"], "passed")
     assert statuses(both.ours) == passed | dict.fromkeys(f"{refused} {unloadable}".split(), "error")
-    assert len(both.ours.agent_requests) == 3
+    assert len(both.ours.agent_requests) == 2
     assert both.theirs.outcome.code == both.ours.outcome.code == 1
 
 
