@@ -154,10 +154,13 @@ def test_damaged_files_are_made_again_and_reused_ones_are_not_linked(project, mo
 def test_strays_and_our_own_log_void_nothing_and_a_change_is_named_before_spending(project, model):
     project.case("greet")
     project.write("skills/greet/rules.md", "One.")
+    project.write("evals/mocks/shop/get.md", "A thing.")
     command = f"{sys.executable} -m pytest evals --eval-trust-plugin --eval-reuse all"
     project.finish(project.start("sh", "-c", f"{command} -q > quiet.txt")).expect(0)
     for path in ("skills/greet/.SKILL.md.swp", ".idea/workspace.xml", "evals/greet/graders/.greets.md.swp"):
         project.write(path, "stray")
+    for lock in ("evals/greet/graders/.#greets.md", "evals/greet/.#prompt.md", "evals/mocks/shop/.#get.md"):
+        (project.root / lock).symlink_to("someone@host.123")
     project.evals("--eval-regrade").expect(0)
 
     project.write("skills/greet/rules.md", "Two.")
