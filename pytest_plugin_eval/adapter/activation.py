@@ -43,9 +43,21 @@ def _suites_in_arguments(config: pytest.Config, scope: Scope) -> dict[Path, Suit
     suites = {}
     for argument in config.args:
         path = Path(os.path.normpath(config.invocation_params.dir / str(argument).partition("::")[0]))
-        if suite := scope.discovery.suite_at(path):
+        suite = scope.discovery.suite_at(path)
+        if suite and not _is_ordinary_test_file(path, suite, scope):
             suites[path] = suite
     return suites
+
+
+def _is_ordinary_test_file(path: Path, suite: Suite, scope: Scope) -> bool:
+    """Asking for such a file alone is no session of cases, even if there are cases beside it."""
+    if path.suffix != ".py" or scope.discovery.enclosing_case(path, suite):
+        return False
+    source = _source_of(path)
+    if _USES_THIS_PACKAGE.search(source) or _TAKES_A_RUN.search(source):
+        return False
+    conftests = [folder / "conftest.py" for folder in path.parents if folder.is_relative_to(suite.root)]
+    return not any(_USES_THIS_PACKAGE.search(_source_of(file)) for file in conftests)
 
 
 def _any_is_ours(suites: dict[Path, Suite], scope: Scope) -> bool:
@@ -60,14 +72,20 @@ def _is_ours(suite: Suite, scope: Scope) -> bool:
     """Other tools keep their tests in a folder called `evals` too, even inside a plugin."""
     if scope.discovery.has_cases(suite.eval_dir) or scope.discovery.warnings:
         return True
+    if _USES_THIS_PACKAGE.search(_source_of(suite.root / "conftest.py")):
+        return True
     has_tests = False
     for file in suite.eval_dir.rglob("*.py"):
-        try:
-            source = file.read_bytes()
-        except OSError:  # pytest reports it, if it is a test
-            continue
+        source = _source_of(file)
         if _USES_THIS_PACKAGE.search(source) or (suite.plugin and _TAKES_A_RUN.search(source)):
             return True
         has_tests = has_tests or b"def test" in source or file.match("test_*.py")
     # A plugin's suite with nothing to run may hold files that were meant as cases.
     return suite.plugin is not None and not has_tests
+
+
+def _source_of(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:  # pytest reports it, if it is a test
+        return b""

@@ -39,6 +39,14 @@ def test_another_tools_evals_in_a_plugin_run_as_if_we_were_not_installed(project
     assert observe() == (code, state, columns)
 
 
+def test_an_ordinary_test_beside_cases_is_left_alone(project):
+    project.case("a")
+    project.write("evals/test_state.py", PRINT_STATE)
+    outcome = project.pytest("evals/test_state.py::test_state[with-1]", "-s", trust=False)
+    outcome.expect(0, "STATE ['default_int_handler', None] ", "1 passed")
+    assert "plugin-eval: Claude Code" not in outcome.output
+
+
 def test_help_works_in_a_plugins_root(project):
     project.case("a")
     outcome = project.pytest("--help", trust=False)

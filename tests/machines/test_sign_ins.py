@@ -17,6 +17,7 @@ from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 pytestmark = needs("openssl")
 STORED = "stored-CANARY-secret"
 HAIKU = "claude-haiku-4-5-20251001"
+GOOGLE_ACCOUNT = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": STORED}
 SSO_PROFILE = """[default]
 sso_session = work
 sso_account_id = 111111111111
@@ -109,8 +110,7 @@ def test_aws_sso_serves_agent_and_judge_with_the_users_model_names(project, serv
 @needs_sandbox
 def test_gcloud_default_credentials_are_found_after_the_users_refresh_command(project, services):
     name = ".config/gcloud/application_default_credentials.json"
-    account = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": STORED}
-    in_home(".config/gcloud/fresh.json", account)
+    in_home(".config/gcloud/fresh.json", GOOGLE_ACCOUNT)
     in_home(".claude/settings.json", {"gcpAuthRefresh": f"cp ~/.config/gcloud/fresh.json ~/{name}"})
     project.env |= {
         "CLAUDE_CODE_USE_VERTEX": "1",
@@ -171,6 +171,22 @@ def test_a_credential_process_runs_in_the_users_home(monkeypatch, project, servi
     in_home(".aws/config", "[default]\r\ncredential_process = sh -c 'cat $HOME/keys.json' ; a comment\r\n")
     project.env |= on_aws(services, switch)
     assert doctors_verdict(monkeypatch, project) == (label, None)
+    assert services.model_calls == []
+
+
+@pytest.mark.parametrize("switch", ["VERTEX", "ANTHROPIC_GOOGLE_CLOUD", "FOUNDRY"])
+def test_the_doctors_request_never_reaches_the_provider(monkeypatch, project, services, switch):
+    in_home(".config/gcloud/application_default_credentials.json", GOOGLE_ACCOUNT)
+    project.env |= {
+        f"CLAUDE_CODE_USE_{switch}": "1",
+        "ANTHROPIC_VERTEX_PROJECT_ID": "dummy",
+        "ANTHROPIC_GOOGLE_CLOUD_PROJECT": "dummy",
+        "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID": "wrkspc_dummy",
+        "CLOUD_ML_REGION": "us-east5",
+        "ANTHROPIC_FOUNDRY_RESOURCE": "dummy",
+        "ANTHROPIC_FOUNDRY_API_KEY": STORED,
+    }
+    assert doctors_verdict(monkeypatch, project)[1] is None
     assert services.model_calls == []
 
 
