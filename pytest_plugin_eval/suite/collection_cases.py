@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
 from typing import Annotated
 
@@ -126,6 +127,9 @@ def _row_case(
     inputs = inputs_of(document, row, [skill_folder, *roots] if skill_folder else roots)
     draft.problems += inputs.problems
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
+    if source == "evals_json" and skill_folder and os.path.isdir(skill_folder / "scripts"):
+        # Only the user can grant it. Asking for it warns them before they pay.
+        case = dataclasses.replace(case, allowed_tools=(*case.allowed_tools, "Bash"))
     return dataclasses.replace(case, skill=skill, workspace_files=inputs.copied, inline_files=inputs.inline)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pytest_plugin_eval.errors import did_you_mean
 from pytest_plugin_eval.suite.collection_assertions import grader_for, is_plain_word
 from pytest_plugin_eval.suite.collection_rows import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
 from pytest_plugin_eval.suite.graders import ExpectationGrader, GraderSpec
@@ -22,11 +24,12 @@ _WORD_LISTS = {
     "must_not_contain": "not_contains",
     "should_not_contain": "not_contains",
 }
+_OFTEN_WRITTEN = ("expectations", "assertions", "expected_behavior", "ground_truth", "should_trigger")
 _SOUNDS_LIKE_A_CHECK = re.compile(
     r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_|includes$|excludes$)"
     r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords)$"
 )
-_HOLDS_ASSERTIONS = re.compile(r"assert|\w+_assertions|graders?")
+_HOLDS_ASSERTIONS = re.compile(r"assert(s|ion)?|\w+_assertions|graders?")
 _NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
 
 
@@ -48,6 +51,10 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
         if _NEEDS_ANOTHER_RUNNER.fullmatch(key):
             message = f"{key!r} is a check for another tool; move what it asks for into 'expectations'"
             checks.faults.append((message, row.keys_to(key)))
+        if _is_misspelt(key):
+            checks.faults.append(
+                (f"unknown key {key!r}{did_you_mean(key, _OFTEN_WRITTEN)}", row.keys_to(key))
+            )
         has_expectations = has_expectations or key in EXPECTATION_KEYS
         for index, entry in enumerate(_entries(key, value)):
             entries.append((entry, (*row.keys_to(key), index)))
@@ -65,6 +72,14 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
 def can_be_graded(row: WrittenRow) -> bool:
     checks = checks_of(row)
     return bool(checks.graders) and not checks.faults
+
+
+def _is_misspelt(key: str) -> bool:
+    """Ignoring `asertions` as a key of the author's own would drop its checks."""
+    if key in EXPECTATION_KEYS or key in ANSWER_KEYS or _SOUNDS_LIKE_A_CHECK.search(key):
+        return False
+    is_close = difflib.get_close_matches(key, _OFTEN_WRITTEN, n=1, cutoff=0.85)
+    return bool(is_close) and not _HOLDS_ASSERTIONS.fullmatch(key)
 
 
 def _entries(key: str, value: object) -> Iterator[object]:

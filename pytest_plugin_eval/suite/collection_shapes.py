@@ -18,7 +18,7 @@ from pytest_plugin_eval.suite.collection_rows import (
 )
 from pytest_plugin_eval.suite.reading import Document, read_json, read_json_lines, read_yaml, text_or_nothing
 
-_READERS = {".json": read_json, ".jsonl": read_json_lines, ".yaml": read_yaml, ".yml": read_yaml}
+READERS = {".json": read_json, ".jsonl": read_json_lines, ".yaml": read_yaml, ".yml": read_yaml}
 _HAS_PROMPT = re.compile(rf"""\b({"|".join(PROMPT_KEYS)})["'”]?\s*:""", re.IGNORECASE)
 _HAS_CHECK = re.compile(r"""\b(should|expect|assert|ground_truth|checks|rubric)\w*["'”]?\s*:""")
 _HAS_RESULTS = re.compile(r'"(trigger_rate|pass_rate|passed)"\s*:\s*[\dtf]')
@@ -34,7 +34,7 @@ class Shape(enum.Enum):
 
 
 def read_collection(path: Path) -> Document:
-    return _READERS[path.suffix.lower()](path)
+    return READERS[path.suffix.lower()](path)
 
 
 def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
@@ -42,7 +42,7 @@ def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
     name = layout.canonical(path.name)
     if name in (*layout.ROUTING_FILES, layout.TRIGGER_FILE):
         return Shape.CASES
-    if path.suffix.lower() not in _READERS:
+    if path.suffix.lower() not in READERS:
         return Shape.LOOKALIKE if in_plugin and _PROSE_EVALS.fullmatch(name.lower()) else Shape.OTHER
     if name in layout.NEVER_COLLECTIONS or name.endswith(".schema.json"):
         return Shape.OTHER
@@ -77,7 +77,7 @@ def is_loose_eval_file(path: Path) -> bool:
 
 def loose_home(path: Path) -> Path | None:
     """The skill or plugin that a file named for evals belongs to, when it is in no eval directory."""
-    if not layout.may_be_loose(path) or path.suffix.lower() not in _READERS or not os.path.isfile(path):
+    if not layout.may_be_loose(path) or path.suffix.lower() not in READERS or not os.path.isfile(path):
         return None
     folders = [path.parent]
     if path.parent.name in layout.TEST_FOLDERS:

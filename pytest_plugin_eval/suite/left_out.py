@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case import Suite
-from pytest_plugin_eval.suite.collection_shapes import Shape, loose_home, mentions_cases, shape_of
+from pytest_plugin_eval.suite.collection_shapes import (
+    READERS,
+    Shape,
+    loose_home,
+    mentions_cases,
+    read_collection,
+    shape_of,
+)
 from pytest_plugin_eval.suite.discovery import Discovery
 
 _OTHER_FORM = (
@@ -24,7 +31,7 @@ def left_out_below(path: Path, discovery: Discovery) -> Iterator[Problem]:
             yield from _in_suite(found, suite, discovery)
         elif _looks_like_evals(found):
             elsewhere = "it is in no eval directory; move it into evals/ beside its SKILL.md"
-            yield _warning(found, _OTHER_FORM if loose_home(found) else elsewhere)
+            yield _warning(found, _why_unreadable(found) if loose_home(found) else elsewhere)
 
 
 def _looks_like_evals(file: Path) -> bool:
@@ -67,6 +74,15 @@ def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
         return None
     if shape is Shape.CASES:
         return "no plugin or skill encloses it; move it into a skill's evals/, or pass --eval-plugin"
+    return _why_unreadable(file)
+
+
+def _why_unreadable(file: Path) -> str:
+    try:
+        if file.suffix.lower() in READERS:
+            read_collection(file)
+    except LoadError as error:
+        return error.problems[0].message
     return _OTHER_FORM
 
 

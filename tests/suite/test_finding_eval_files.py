@@ -55,6 +55,7 @@ def test_of_dot_claude_only_the_skills_are_searched(tmp_path):
         ("evals/evals.json", '{"tests": [{"vars": {}, "assert": [{"type": "is-json"}]}]}', "not in a form"),
         ("evals/evals.json", '{"cases": [{"input": "a", "expected_output": "b"}]}', "not in a form"),
         ("evals/evals.json", '[{"prompt": "a", "assertions": [{"type": "is-json"}]}]', "not in a form"),
+        ("evals/more-evals.json", "", "the file is empty"),
         ("evals/trigger-tests.md", "- a", "not in a form"),
         ("evals/fixtures/demo/evals.json", EVALS, "taken for data"),
         ("evals/fixtures/bot/PROMPT.md", "You answer for a shop.", "rename it to prompt.md"),

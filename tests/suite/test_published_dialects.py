@@ -121,6 +121,7 @@ def test_typed_assertions(written, wanted):
         ({"assertions": [{"text": "Tests pass", "command": "make test"}]}, "runs code"),
         ({"assertions": [{"type": "not_regex", "pattern": r"\Aa"}]}, "JavaScript reads otherwise"),
         ({"assertions": [None]}, "must be a text"),
+        ({"asertions": ["a"]}, "did you mean 'assertions'?"),
         ({"verify": "make test"}, "for another tool"),
         ({"setup": ["git init"]}, "cannot be played"),
         ({"expected_skill": "absent"}, "expects the skill 'absent'"),
@@ -169,6 +170,12 @@ def test_input_files_follow_the_prompt(tmp_path, prompt, told):
 def test_a_prompt_that_names_its_files_is_left_as_it_is(tmp_path):
     row = ROW | {"prompt": "Sum a.csv.", "files": {"a.csv": "1"}}
     assert case_of(tmp_path, row).prompt == "Sum a.csv."
+
+
+def test_a_skill_with_scripts_asks_for_bash(tmp_path):
+    assert "Bash" not in case_of(tmp_path, ROW).allowed_tools
+    write(tmp_path, {f"{SKILL}/scripts/run.py": ""})
+    assert "Bash" in case_of(tmp_path, ROW).allowed_tools
 
 
 def test_queries_for_an_absent_skill_are_not_held_against_the_only_one(tmp_path):
