@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import html
+import os
 import queue
 import shlex
 import shutil
@@ -19,7 +20,7 @@ from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.link import Served
 from pytest_plugin_eval.adapter.machine import Machine, call_hook
 from pytest_plugin_eval.adapter.printing import for_terminal
-from pytest_plugin_eval.adapter.running import SCORES_PROPERTY
+from pytest_plugin_eval.adapter.running import RESULT_HOOKS, SCORES_PROPERTY
 from pytest_plugin_eval.adapter.scope import Scope
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.agent.ending import NotMeasuredError
@@ -54,6 +55,7 @@ class Control:
         self._closing_lines: list[str] = []
         self._items = 0
         self._reported = Reported()
+        self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
         self._session: pytest.Session | None = None
         budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
         archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
@@ -80,6 +82,10 @@ class Control:
     def pytest_configure_node(self, node: Any) -> None:
         channel, worker = protocol.open_channel(node)
         self._workers.append(Served(channel, self.ledger, worker))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._result_hooks.update(getattr(node, "workeroutput", {}).get(RESULT_HOOKS, ()))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -210,6 +216,11 @@ class Control:
         return not failures
 
     def _call_result_hook(self, result: Result) -> list[str]:
+        for file in sorted(self._result_hooks):
+            try:
+                protocol.load_conftest(self._config, Path(os.path.normpath(self._config.rootpath / file)))
+            except Exception as error:
+                return [f"{file} did not load for pytest_eval_result: {error}"]
         hook = self._config.hook.pytest_eval_result
         if result.cases and hook.get_hookimpls():
             try:  # with a copy, since a change to it would reach only some of the outputs

@@ -110,10 +110,10 @@ def call_hook(hook: pluggy.HookCaller, **arguments: object) -> object:
     try:
         return hook(**arguments)
     except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:
-        problems = [problem_in(path, error) for path in _files_of(hook)]
+        problems = [problem_in(path, error) for path in files_of_hook(hook)]
         cause = max(problems, key=lambda problem: problem.line is not None)
         raise NotMeasuredError(Ending.BROKEN, f"{hook.name} failed: {cause}") from None
 
 
-def _files_of(hook: pluggy.HookCaller) -> list[Path]:
+def files_of_hook(hook: pluggy.HookCaller) -> list[Path]:
     return [Path(inspect.getfile(each.function)) for each in hook.get_hookimpls()]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
@@ -271,3 +272,13 @@ def open_channel(node: Any) -> tuple[Channel, str]:
 def distribution_mode(config: pytest.Config) -> str:
     """A worker's own `option.dist` is always "no", so this reads the command line as first parsed."""
     return str(getattr(config.known_args_namespace, "dist", "no"))
+
+
+def load_conftest(config: pytest.Config, path: Path) -> None:
+    """The controller collects nothing, so it has only the conftests at or above the paths it was given."""
+    config.pluginmanager._loadconftestmodules(
+        path,
+        config.getoption("importmode"),
+        config.rootpath,
+        consider_namespace_packages=config.getini("consider_namespace_packages"),
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, protocol
 from pytest_plugin_eval.adapter.collection import CaseItem, no_body
-from pytest_plugin_eval.adapter.machine import Machine, extensions_for
+from pytest_plugin_eval.adapter.machine import Machine, extensions_for, files_of_hook
 from pytest_plugin_eval.adapter.outcomes import setup_failure, translated
 from pytest_plugin_eval.adapter.planning import Selected, describe_plugins, select
 from pytest_plugin_eval.adapter.printing import for_terminal
@@ -30,6 +31,7 @@ from pytest_plugin_eval.report.wording import run_label
 from pytest_plugin_eval.results.index import Slot
 
 SCORES_PROPERTY = "scores"
+RESULT_HOOKS = "plugin_eval_result_hooks"
 # A verdict that came right after its runs would keep a worker waiting; one at the end would defeat -x.
 _VERDICT_LAG_PER_WORKER = 3
 _MAX_OUTPUT_CHARACTERS = 20_000  # of each section of a run's output
@@ -207,6 +209,16 @@ class Running:
         if report and self._scheduled:
             subject = item.stash[_run].case if _run in item.stash else item
             protocol.log_teardown_failure(report, subject.nodeid, self._scheduled)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Tell the controller which conftests want the result, since it may not have loaded them."""
+        config = session.config
+        if hasattr(config, "workeroutput"):
+            files = [
+                file for file in files_of_hook(config.hook.pytest_eval_result) if file.name == "conftest.py"
+            ]
+            config.workeroutput[RESULT_HOOKS] = [os.path.relpath(file, config.rootpath) for file in files]
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         verdict = item.stash.get(_verdict, None)

@@ -185,18 +185,18 @@ def test_a_unit_tests_limit_and_warning_filter_reach_no_run(project, model):
 
 
 def test_every_output_agrees_with_a_failure_outside_the_cases(project, model):
-    project.case("greets")
+    project.case("group/greets")
     gate = """
         def pytest_eval_result(result, config):
             assert (config.rootpath.parent / "result.json").exists()
             pytest.fail("too few cases")
         """
-    conftest = write_python(project, "evals/conftest.py", gate)
+    conftest = write_python(project, "evals/group/conftest.py", gate)
     summary, document = project.root.parent / "summary.md", project.root.parent / "result.json"
     summary.write_text("An earlier step\n")
     arguments = ("evals", ONE_ARM, "--rootdir=.", f"--eval-summary={summary}", f"--eval-json={document}")
 
-    outcome = project.pytest(*arguments).expect(1, "FAILED · 1 of 1 case passed", "too few cases")
+    outcome = project.pytest(*arguments, "-n1").expect(1, "FAILED · 1 of 1 case passed", "too few cases")
 
     assert outcome.json["status"] == json.loads(document.read_text())["status"] == "failed"
     assert summary.read_text().startswith("An earlier step\n\n## ❌ Plugin evals failed")

@@ -1,0 +1,49 @@
+"""A grader's verdict is about the run, and not about the copy or the machine that it is given."""
+
+import os
+
+from harness import needs_sandbox
+from inner_tests import verdicts, write_python
+
+from pytest_plugin_eval import call
+
+GRADERS = """
+    @grader
+    def folders(run):
+        assert sorted(os.listdir(run.workspace)) == [".git", "logs"]
+
+    @grader
+    def repository(run):
+        assert run.exec(["git", "status"]).returncode == 0
+
+    @grader
+    def program_in_home(run):
+        assert run.exec(["my-linter"]).stdout == "clean\\n"
+
+    @grader
+    def missing_program(run):
+        assert run.exec(["no-such-program"]).returncode == 0
+    """
+
+
+@needs_sandbox
+def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model):
+    linter = project.write(f"{os.environ['HOME']}/.local/bin/my-linter", "#!/bin/sh\necho clean\n")
+    linter.chmod(0o755)
+    project.env["PATH"] = f"{linter.parent}:{project.environment()['PATH']}"
+    model.agent = [call("Bash", command="mkdir logs"), "Done."]
+    project.case("layout", graders={}, allowed_tools=["Bash"])
+    write_python(project, "evals/layout/graders/checks.py", GRADERS)
+    hook = "def pytest_eval_prepare_workspace(workspace):\n    os.system(f'git init -q {workspace}')"
+    write_python(project, "evals/conftest.py", hook)
+
+    for how in ((), ("--eval-regrade",)):
+        outcome = project.one_arm("--eval-allow-tools=Bash", *how).expect(1, "no program no-such-program")
+
+        found = {name: each.get("error", each["passed"]) for name, each in verdicts(outcome.case()).items()}
+        assert found == {
+            "folders": True,
+            "repository": True,
+            "program_in_home": True,
+            "missing_program": "broken",
+        }
