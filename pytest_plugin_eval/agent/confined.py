@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shlex
 import sys
@@ -43,6 +44,17 @@ with open(out + "/code", "w") as file:
 
 
 def execute(
+    runner: Runner, hidden: Sequence[Path], run: Run, command: Sequence[str], timeout_seconds: float
+) -> ExecResult:
+    """For graders. A program that this machine lacks is no fault of the run, so it is an error."""
+    result = _execute(runner, hidden, run, command, timeout_seconds)
+    is_missing = result.returncode == 127 and result.stderr.startswith(f"[Errno {errno.ENOENT}]")
+    if is_missing and os.sep not in command[0]:
+        raise UserError(f"run.exec found no program {command[0]}; install it, or put it on PATH")
+    return result
+
+
+def _execute(
     runner: Runner, hidden: Sequence[Path], run: Run, command: Sequence[str], timeout_seconds: float
 ) -> ExecResult:
     if not 0 < timeout_seconds <= MAX_EXEC_SECONDS:
@@ -87,7 +99,7 @@ def execute(
 def execute_alone(run: Run, command: Sequence[str], timeout_seconds: float) -> ExecResult:
     """For a run that no session stands behind: a sample, or one loaded by hand."""
     with contextlib.closing(Runner(find_claude(None))) as runner:
-        return execute(runner, (), run, command, timeout_seconds)
+        return _execute(runner, (), run, command, timeout_seconds)
 
 
 def check_sandbox(runner: Runner) -> None:

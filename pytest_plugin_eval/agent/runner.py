@@ -130,8 +130,10 @@ class Runner:
         duration = time.monotonic() - started
         failure = None
         after = prepared.files
+        empty_folders: tuple[str, ...] = ()
         try:
             after = self.recorder.record(self.folder.workspace, again=True)
+            empty_folders = workspace.empty_folders(self.folder.workspace)
             if job.grants.needs_sandbox:
                 after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
             if mocks and mocks.failure:
@@ -148,7 +150,12 @@ class Runner:
         cost, tokens = watch.usage.total()
         run = Run(
             trace=watch.trace,
-            files=Files(before=prepared.files, after=after, contents=self.recorder.contents),
+            files=Files(
+                before=prepared.files,
+                after=after,
+                contents=self.recorder.contents,
+                empty_folders=empty_folders,
+            ),
             prompt=job.case.prompt,
             arm=job.arm,
             ending=ending,

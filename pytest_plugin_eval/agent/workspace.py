@@ -130,6 +130,21 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
                 yield path, status
 
 
+def empty_folders(workspace: Path) -> tuple[str, ...]:
+    """No manifest implies these. Those that Claude Code and its sandbox make are left out."""
+    if workspace.is_symlink():
+        return ()
+    found = []
+    for parent, folders, files in os.walk(workspace):
+        path = Path(parent).relative_to(workspace)
+        if folders or files or not path.parts:
+            continue
+        is_hidden_at_top = len(path.parts) == 1 and path.name.startswith(".")
+        if not is_hidden_at_top and ".claude" not in path.parts:
+            found.append(str(path))
+    return tuple(sorted(found))
+
+
 def describe(folder: RunFolder, workspace: Manifest, recorder: Recorder, filled_since: float) -> list[object]:
     """All that the scaffold left for the agent, without what differs only by the clock or the worker."""
     return WorkspaceState(folder, filled_since).describe(workspace, recorder.contents)

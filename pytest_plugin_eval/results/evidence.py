@@ -70,6 +70,7 @@ class Packer:
             **{name: getattr(run, name) for name in _PLAIN_FIELDS},
             "ending": run.ending.value,
             "warnings": list(run.warnings),
+            "empty_folders": list(run.files.empty_folders),
             "tokens": asdict(run.tokens),
             "mock_calls": [asdict(call) for call in run.mock_calls],
             "files": {path: list(state) for path, state in after.items() if before.get(path) != state},
@@ -95,7 +96,12 @@ def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Ru
     return Run(
         **{name: record[name] for name in _PLAIN_FIELDS},
         trace=trace.decode(errors="replace").rstrip("\n"),
-        files=Files(before=before, after=after, contents=contents),
+        files=Files(
+            before=before,
+            after=after,
+            contents=contents,
+            empty_folders=tuple(record.get("empty_folders", ())),
+        ),
         ending=Ending(record["ending"]),
         warnings=tuple(record["warnings"]),
         tokens=Tokens(**record["tokens"]),
