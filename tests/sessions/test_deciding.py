@@ -161,5 +161,5 @@ def test_against_refuses_a_ref_that_lacks_the_plugins_built_files(project, model
     project.hook("SessionStart", 'sh "${CLAUDE_PLUGIN_ROOT}"/dist/hook.sh')
     for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
         project.git(*command)
-    project.evals("--eval-against", "HEAD").expect(4, "uses dist/hook.sh, which git ignores")
+    project.evals("--eval-against", "HEAD").expect(4, "uses dist, which git ignores")
     assert not model.agent_requests
