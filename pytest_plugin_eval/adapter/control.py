@@ -211,7 +211,7 @@ class Control:
             print(
                 result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
             )
-        self._closing_lines = self._closing(result, None if unwritten else outputs.report)
+        self._closing_lines = self._closing(result, outputs.report if has_runs and not unwritten else None)
         self._closing_lines += map(plain, failures)
         return not failures
 

@@ -41,6 +41,7 @@ class Files:
     before: Manifest = field(default_factory=dict)
     after: Manifest = field(default_factory=dict)
     contents: Callable[[str], bytes] = _no_contents
+    empty_folders: tuple[str, ...] = ()  # after the run; without them, git does not know a new repository
 
     @classmethod
     def of(cls, created: Mapping[str, str | bytes]) -> Files:
@@ -95,6 +96,9 @@ class Files:
             else:
                 target.write_bytes(self.contents(state.content))
                 target.chmod(0o755 if state.kind == "executable" else 0o644)
+        for path in self.empty_folders:
+            if self._resolve(path) == path and path not in self.after:
+                (folder / path).mkdir(parents=True, exist_ok=True)
 
     def _resolve(self, path: str) -> str | None:
         done: list[str] = []
