@@ -127,9 +127,11 @@ def _row_case(
     inputs = inputs_of(document, row, [skill_folder, *roots] if skill_folder else roots)
     draft.problems += inputs.problems
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
-    if source == "evals_json" and skill_folder and os.path.isdir(skill_folder / "scripts"):
-        # Only the user can grant it. Asking for it warns them before they pay.
-        case = dataclasses.replace(case, allowed_tools=(*case.allowed_tools, "Bash"))
+    if source == "evals_json":
+        # Only the user can grant these. Asking for them gives the file one warning before anything is paid.
+        has_scripts = skill_folder and os.path.isdir(skill_folder / "scripts")
+        wanted = ("Write", "Bash") if has_scripts else ("Write",)
+        case = dataclasses.replace(case, allowed_tools=(*case.allowed_tools, *wanted))
     return dataclasses.replace(case, skill=skill, workspace_files=inputs.copied, inline_files=inputs.inline)
 
 

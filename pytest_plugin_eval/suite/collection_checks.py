@@ -52,9 +52,8 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
             message = f"{key!r} is a check for another tool; move what it asks for into 'expectations'"
             checks.faults.append((message, row.keys_to(key)))
         if _is_misspelt(key):
-            checks.faults.append(
-                (f"unknown key {key!r}{did_you_mean(key, _OFTEN_WRITTEN)}", row.keys_to(key))
-            )
+            message = f"unknown key {key!r}{did_you_mean(key, _OFTEN_WRITTEN)}"
+            checks.faults.append((message, row.keys_to(key)))
         has_expectations = has_expectations or key in EXPECTATION_KEYS
         for index, entry in enumerate(_entries(key, value)):
             entries.append((entry, (*row.keys_to(key), index)))

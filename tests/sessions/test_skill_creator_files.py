@@ -56,6 +56,16 @@ def test_inputs_reach_both_arms_and_checks_see_the_files_made(project, model):
     assert not any("not_contains" in request.text for request in model.agent_requests)
 
 
+def test_without_a_grant_to_write_the_user_is_told_before_spending(project):
+    judged = {"prompt": "Plan it.", "expectations": ["It lists food"]}
+    needs_file = {"prompt": "Write it.", "assertions": [{"type": "file_exists", "path": "out.txt"}]}
+    project.write("skills/greet/evals/evals.json", {"evals": [judged, judged, needs_file]})
+    outcome = project.pytest("skills/greet/evals", "--collect-only", "-q").expect(
+        1, "--eval-allow-tools Write"
+    )
+    assert outcome.stdout.count("not granted: Write") == 1
+
+
 def test_a_search_reaches_project_skills_and_names_what_it_leaves_out(project):
     evals = {"evals": [{"prompt": "Plan it.", "expectations": ["It lists food"]}]}
     project.write("docs/evals.json", evals)
