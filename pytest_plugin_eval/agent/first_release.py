@@ -16,7 +16,10 @@ FIRST_SET_UP = hash_of(1)  # the `set-up` input of its runs
 def first_release_inputs(job: Job) -> dict[str, str]:
     plugins = [(plugin.name, _plugin_hash(plugin.path, job.hidden)) for plugin in job.plugins]
     folders = [(path.name, _folder_hash(path)) for path in job.case.add_dirs]
-    return hashes_of({"plugin": plugins, "add_dirs": folders})
+    inputs: dict[str, object] = {"plugin": plugins, "add_dirs": folders}
+    if job.case.source == "evals_json":
+        inputs["limits"] = (30, 300, False)  # the turns and seconds that it gave each of these
+    return hashes_of(inputs)
 
 
 class _FirstSurvey(Survey):
