@@ -110,9 +110,11 @@ def _peaks(process):
             main_process = psutil.Process(process.pid)
             controller = max(controller, main_process.memory_info().rss)
             for child in main_process.children():
-                wardens = [each for each in child.children() if "warden.py" in " ".join(each.cmdline())]
-                if wardens:  # other children are Claude Code, or about to become it
-                    worker = max(worker, sum(each.memory_info().rss for each in (child, *wardens)))
+                supervisors = [
+                    each for each in child.children() if "supervisor_process.py" in " ".join(each.cmdline())
+                ]
+                if supervisors:  # other children are Claude Code, or about to become it
+                    worker = max(worker, sum(each.memory_info().rss for each in (child, *supervisors)))
         time.sleep(0.02)
     return controller // 10**6, worker // 10**6
 

@@ -12,8 +12,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "report"))
 
 from sample_results import result, showcase
 
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.adapter.fixture import PluginEval
-    from pytest_plugin_eval.agent.ending import Ending
-    from pytest_plugin_eval.agent.run import ExecResult, MockCall, Run
-    from pytest_plugin_eval.agent.trace import ToolCall
     from pytest_plugin_eval.grading.checks import (
         assert_file_exists,
         assert_regex,
         assert_tool_order,
         assert_tool_used,
     )
-    from pytest_plugin_eval.grading.judge import JudgeRequest
-    from pytest_plugin_eval.grading.judged import assert_baseline, assert_llm
-    from pytest_plugin_eval.grading.python import grader
+    from pytest_plugin_eval.grading.judge.evidence import assert_baseline, assert_llm
+    from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+    from pytest_plugin_eval.grading.python.functions import grader
+    from pytest_plugin_eval.model.case import Case
+    from pytest_plugin_eval.model.ending import Ending
+    from pytest_plugin_eval.model.run import ExecResult, MockCall, Run
+    from pytest_plugin_eval.model.trace import ToolCall
     from pytest_plugin_eval.results.document import Result
     from pytest_plugin_eval.scripted.script import Turn, call, say
-    from pytest_plugin_eval.suite.case import Case
 
 __all__ = [
     "Case",
@@ -50,16 +50,16 @@ __all__ = [
 
 _MODULES = {
     "adapter.fixture": ("PluginEval",),
-    "agent.ending": ("Ending",),
-    "agent.run": ("ExecResult", "MockCall", "Run"),
-    "agent.trace": ("ToolCall",),
+    "model.ending": ("Ending",),
+    "model.run": ("ExecResult", "MockCall", "Run"),
+    "model.trace": ("ToolCall",),
     "grading.checks": ("assert_file_exists", "assert_regex", "assert_tool_order", "assert_tool_used"),
-    "grading.judge": ("JudgeRequest",),
-    "grading.judged": ("assert_baseline", "assert_llm"),
-    "grading.python": ("grader",),
+    "grading.judge.voting": ("JudgeRequest",),
+    "grading.judge.evidence": ("assert_baseline", "assert_llm"),
+    "grading.python.functions": ("grader",),
     "results.document": ("Result",),
     "scripted.script": ("Turn", "call", "say"),
-    "suite.case": ("Case",),
+    "model.case": ("Case",),
 }
 
 if not TYPE_CHECKING:  # so that a misspelt name is still a type error

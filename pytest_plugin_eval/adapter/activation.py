@@ -11,8 +11,8 @@ import pytest
 
 from pytest_plugin_eval.adapter.importing import without_assert_rewriting, without_collecting_garbage
 from pytest_plugin_eval.adapter.left_out_files import LeftOutFiles
-from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, scope_of
-from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, targets_of
+from pytest_plugin_eval.model.case import Suite
 
 _USES_THIS_PACKAGE = re.compile(rb"\beval_case\b|\bplugin_eval\b|\bpytest_plugin_eval\b|\bpytest_eval_")
 # The marker may come from a module elsewhere, under any name, but its test must take `run`.
@@ -21,7 +21,7 @@ _TAKES_A_RUN = re.compile(rb"def test\w*\([^)]*\brun\b")
 
 def activate(config: pytest.Config) -> None:
     """Register the rest of the plugin, if the session's paths lead to a suite of ours."""
-    scope = scope_of(config)
+    scope = targets_of(config)
     settings = scope.settings
     searches_for_suites = settings.all or settings.plugin
     if not searches_for_suites and not _any_is_ours(_suites_in_arguments(config, scope), scope):
@@ -39,7 +39,7 @@ def activate(config: pytest.Config) -> None:
         register_plugins(config, scope)
 
 
-def _suites_in_arguments(config: pytest.Config, scope: Scope) -> dict[Path, Suite]:
+def _suites_in_arguments(config: pytest.Config, scope: Targets) -> dict[Path, Suite]:
     suites = {}
     for argument in config.args:
         path = Path(os.path.normpath(config.invocation_params.dir / str(argument).partition("::")[0]))
@@ -49,7 +49,7 @@ def _suites_in_arguments(config: pytest.Config, scope: Scope) -> dict[Path, Suit
     return suites
 
 
-def _is_ordinary_test_file(path: Path, suite: Suite, scope: Scope) -> bool:
+def _is_ordinary_test_file(path: Path, suite: Suite, scope: Targets) -> bool:
     """Asking for such a file alone is no session of cases, even if there are cases beside it."""
     if path.suffix != ".py" or scope.discovery.enclosing_case(path, suite):
         return False
@@ -60,7 +60,7 @@ def _is_ordinary_test_file(path: Path, suite: Suite, scope: Scope) -> bool:
     return not any(_USES_THIS_PACKAGE.search(_source_of(file)) for file in conftests)
 
 
-def _any_is_ours(suites: dict[Path, Suite], scope: Scope) -> bool:
+def _any_is_ours(suites: dict[Path, Suite], scope: Targets) -> bool:
     if scope.settings.json == "-":  # its reader expects a result, even an empty one
         return True
     if any(scope.discovery.is_collection_file(path, suite) for path, suite in suites.items()):
@@ -68,7 +68,7 @@ def _any_is_ours(suites: dict[Path, Suite], scope: Scope) -> bool:
     return any(_is_ours(suite, scope) for suite in dict.fromkeys(suites.values()))
 
 
-def _is_ours(suite: Suite, scope: Scope) -> bool:
+def _is_ours(suite: Suite, scope: Targets) -> bool:
     """Other tools keep their tests in a folder called `evals` too, even inside a plugin."""
     if scope.discovery.has_cases(suite.eval_dir) or scope.discovery.warnings:
         return True

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.python_cases import tags_of
-from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.report.text import plain
-from pytest_plugin_eval.suite.case import Suite
 from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in
 
 entry_key = pytest.StashKey[CaseEntry]()
@@ -88,7 +88,7 @@ def add_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
 
 
 class Collection:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Targets) -> None:
         self._scope = scope
 
     @pytest.hookimpl(tryfirst=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_plugin_eval.agent import trust
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.host import trust
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Case
 
 _answers = pytest.StashKey[dict[Path, bool]]()
 

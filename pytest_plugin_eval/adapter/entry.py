@@ -41,7 +41,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if _may_involve_evals(early_config, given, given.file_or_dir):
         with without_assert_rewriting():
             from pytest_plugin_eval.adapter.rootdir import restore_rootdir
-            from pytest_plugin_eval.adapter.scope import avoid_fixture_conftests
+            from pytest_plugin_eval.adapter.targets import avoid_fixture_conftests
 
         restore_rootdir(early_config, args)
         avoid_fixture_conftests(early_config)
@@ -76,9 +76,9 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
     ):
         return None
     with without_assert_rewriting():
-        from pytest_plugin_eval.adapter.scope import scope_of
+        from pytest_plugin_eval.adapter.targets import targets_of
 
-    return scope_of(config).ignores(collection_path, config.stash[left_out])
+    return targets_of(config).ignores(collection_path, config.stash[left_out])
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

@@ -13,32 +13,33 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import pytest
 
-from pytest_plugin_eval.adapter.machine import extensions_for, machine_of, vote_by_hook
 from pytest_plugin_eval.adapter.planning import check_plugins
 from pytest_plugin_eval.adapter.python_cases import graders_for
-from pytest_plugin_eval.adapter.running import Running
-from pytest_plugin_eval.adapter.scope import scope_of
+from pytest_plugin_eval.adapter.resources import extensions_for, resources_of, vote_by_hook
+from pytest_plugin_eval.adapter.targets import targets_of
 from pytest_plugin_eval.adapter.wiring import RUNNING
-from pytest_plugin_eval.agent.confined import execute
-from pytest_plugin_eval.agent.ending import NotMeasuredError
-from pytest_plugin_eval.agent.files import Files
-from pytest_plugin_eval.agent.redaction import Redactor
-from pytest_plugin_eval.agent.run import Executor, Run
-from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
-from pytest_plugin_eval.engine.evaluator import Extensions
+from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
+from pytest_plugin_eval.agent.sandboxed_command import execute
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.votes import Votes
+from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import UserError, did_you_mean
-from pytest_plugin_eval.grading import python
 from pytest_plugin_eval.grading.grade import grade
-from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, read_vote, sitting
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, read_vote, sitting
+from pytest_plugin_eval.grading.python import functions
+from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.run import Executor, Run
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
+from pytest_plugin_eval.plugin.finding import enclosing_plugin, read_plugin
 from pytest_plugin_eval.results.document import GraderResult
-from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.scripted.api import Request
 from pytest_plugin_eval.scripted.script import Script, Turn
-from pytest_plugin_eval.suite.case import Case, Suite
 from pytest_plugin_eval.suite.loading import case_from_fields, entries_in
-from pytest_plugin_eval.suite.plugins import enclosing_plugin, read_plugin
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,8 +68,8 @@ class PluginEval:
     def __init__(self, item: pytest.Item, skip_reason: str) -> None:
         self._item = item
         self._skip_reason = skip_reason
-        self._scope = scope_of(item.config)
-        self._machine = machine_of(item.config)
+        self._scope = targets_of(item.config)
+        self._machine = resources_of(item.config)
         self._numbers = itertools.count(1)
         self._stack = contextlib.ExitStack()
         self._votes: Votes | None = None  # stored with the latest run that was paid for
@@ -146,7 +147,7 @@ class PluginEval:
         file = self._scope.discovery.case_file(folder) if folder.is_dir() else None
         if suite is None or file is None:
             raise UserError(f"{folder} is not the folder of an eval case; give its path from the test's file")
-        pytest.register_assert_rewrite(python.PACKAGE)
+        pytest.register_assert_rewrite(functions.PACKAGE)
         loaded = entries_in(file, suite)[0].load()
         graders = graders_for(self._item, loaded, self._machine.planner.graders(loaded))
         names = [grader.name for grader in graders]
@@ -179,17 +180,17 @@ class PluginEval:
             raise UserError(f"no plugin encloses {here}; pass plugin= or --eval-plugin")
         return replace(discovery.suite_at(here) or discovery.suite_of(plugin), plugin=plugin)
 
-    def _paying(self) -> Running:
+    def _paying(self) -> WorkerHooks:
         __tracebackhide__ = True
-        running: Running | None = self._item.config.pluginmanager.get_plugin(RUNNING)
+        running: WorkerHooks | None = self._item.config.pluginmanager.get_plugin(RUNNING)
         if running is None or not self._scope.asked_for(self._item.path):
             pytest.skip(self._skip_reason)
         if self._machine.settings.scripted:
             pytest.skip("this test needs a real model, which --eval-scripted leaves out")
         return running
 
-    def _paid_run(self, running: Running, plan: Plan, extensions: Extensions) -> Run:
-        slot = Slot(plan.id, "with", next(self._numbers))
+    def _paid_run(self, running: WorkerHooks, plan: Plan, extensions: Extensions) -> Run:
+        slot = Slot(plan.id, Arm.WITH, next(self._numbers))
         while not running.ledger.claim(slot, running.worker):  # the test is being run again
             slot = slot._replace(number=next(self._numbers))
         with running.signals_deferred():
@@ -208,7 +209,7 @@ class PluginEval:
         _check_tools(plan, script, real_servers=planner.settings.real_servers)
         runner = self._machine.runner
         script = replace(script, listener=lambda request: self._heard.update({request.opening: request}))
-        job = replace(planner.job(plan, "with", runner.supervisor.folder), script=script)
+        job = replace(planner.job(plan, Arm.WITH, runner.supervisor.folder), script=script)
         attempt = runner.play(lambda: runner.prepare(job, extensions.prepare_workspace))
         if planner.settings.keep_temp:
             print(f"kept {runner.keep()}")
@@ -221,7 +222,7 @@ class PluginEval:
             return answer
         if self._votes:
             return self._votes.ask(request)
-        return self._paying().evaluator.ask_judge(Slot(self._item.nodeid, "with", 0), request)
+        return self._paying().evaluator.ask_judge(Slot(self._item.nodeid, Arm.WITH, 0), request)
 
 
 def _script(

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 import pytest
 
 from pytest_plugin_eval.adapter import protocol
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.blame import leaves
+from pytest_plugin_eval.grading.python.blame import leaves
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.run import Run
 
 _SKIPS = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
 _ESCAPED_EXCEPTIONS = (pytest.PytestUnhandledThreadExceptionWarning, pytest.PytestUnraisableExceptionWarning)

@@ -11,21 +11,21 @@ import pytest
 from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.consent import untrusted_plugins
-from pytest_plugin_eval.adapter.machine import Machine
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
-from pytest_plugin_eval.adapter.scope import Scope, as_usage_error
+from pytest_plugin_eval.adapter.resources import Resources
 from pytest_plugin_eval.adapter.script_entries import check_entries
-from pytest_plugin_eval.agent.plugin_files import git_output
+from pytest_plugin_eval.adapter.targets import Targets, as_usage_error
 from pytest_plugin_eval.engine.archive import earlier_results
-from pytest_plugin_eval.engine.outline import Outline, outline_error, outline_plan, redacted
+from pytest_plugin_eval.engine.case_record import Outline, outline_error, outline_plan, redacted
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, shown_path
+from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
-from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.suite.case import Plugin, Suite
-from pytest_plugin_eval.suite.under_test import missing_parts, weigh
+from pytest_plugin_eval.suite.lint.under_test import missing_parts, weigh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Selected:
     problems: tuple[Problem, ...] = ()
     first_to_use: tuple[Plugin, ...] = ()  # a plugin's warnings are given once, with its first case
 
-    def all_problems(self, machine: Machine) -> list[Problem]:
+    def all_problems(self, machine: Resources) -> list[Problem]:
         """With those of its plugins, which take a call to Claude Code."""
         problems = list(self.problems)
         if self.plan is None:
@@ -49,7 +49,7 @@ class Selected:
                     problems.append(problem)
         return problems
 
-    def outline(self, machine: Machine) -> Outline:
+    def outline(self, machine: Resources) -> Outline:
         untrusted = untrusted_plugins(self.item.config, machine.settings, self.plan.case) if self.plan else []
         problems = untrusted or self.all_problems(machine)
         if self.plan and not has_error(problems):
@@ -61,7 +61,7 @@ class Selected:
         return redacted(outline)
 
 
-def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list[Selected]:
+def select(items: Sequence[pytest.Item], scope: Targets, machine: Resources) -> list[Selected]:
     selected = []
     used: set[Plugin] = set()
     by_id: dict[str, pytest.Item] = {}
@@ -109,7 +109,7 @@ def select(items: Sequence[pytest.Item], scope: Scope, machine: Machine) -> list
     return selected
 
 
-def check_plugins(config: pytest.Config, machine: Machine, plan: Plan, *, is_paid: bool) -> None:
+def check_plugins(config: pytest.Config, machine: Resources, plan: Plan, *, is_paid: bool) -> None:
     """For a run that a test starts itself: raises `LoadError` if it would lack what it tests."""
     case = plan.case
     problems = untrusted_plugins(config, machine.settings, case) if is_paid else []
@@ -122,7 +122,7 @@ def check_plugins(config: pytest.Config, machine: Machine, plan: Plan, *, is_pai
         raise LoadError(*errors)
 
 
-def describe_plugins(selected: Sequence[Selected], machine: Machine) -> list[PluginInfo]:
+def describe_plugins(selected: Sequence[Selected], machine: Resources) -> list[PluginInfo]:
     suites = {
         plugin: each.suite
         for each in selected
@@ -149,7 +149,7 @@ def _plugin_problem(problems: Sequence[Problem]) -> str | None:
 class DryRun:
     """For `--collect-only` and `--setup-plan`: every problem, then the plan."""
 
-    def __init__(self, scope: Scope, machine: Machine) -> None:
+    def __init__(self, scope: Targets, machine: Resources) -> None:
         self._scope = scope
         self._machine = machine
         self._problems: list[Problem] = []

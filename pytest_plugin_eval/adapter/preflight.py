@@ -9,24 +9,24 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.consent import is_agreed
-from pytest_plugin_eval.adapter.machine import Machine
-from pytest_plugin_eval.adapter.scope import Scope, as_usage_error, mentions_evals
-from pytest_plugin_eval.agent import environment, trust
-from pytest_plugin_eval.agent.confined import check_sandbox
-from pytest_plugin_eval.agent.earlier_version import check_against
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.adapter.resources import Resources
+from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, mentions_evals
+from pytest_plugin_eval.agent.sandboxed_command import check_sandbox
 from pytest_plugin_eval.engine.budget import Budget
 from pytest_plugin_eval.errors import LoadError, shown_path
-from pytest_plugin_eval.grading.transport import DEFAULT_MODEL
+from pytest_plugin_eval.grading.judge.transport import DEFAULT_MODEL
+from pytest_plugin_eval.host import environment, trust
+from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.plugin.earlier.version import check_against
 from pytest_plugin_eval.report.text import plain
-from pytest_plugin_eval.results.store import check_writable
-from pytest_plugin_eval.suite.case import Suite
+from pytest_plugin_eval.store.folder import check_writable
 from pytest_plugin_eval.suite.loading import entries_in
 
 _ONE_WORKER_A_CASE = ("loadfile", "loadscope")
 
 
-def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget) -> list[str]:
+def check(config: pytest.Config, scope: Targets, machine: Resources, budget: Budget) -> list[str]:
     """Returns the lines of pytest's header."""
     settings = scope.settings
     has_cases = any(map(scope.discovery.has_cases, scope.targets))
@@ -79,7 +79,7 @@ def check(config: pytest.Config, scope: Scope, machine: Machine, budget: Budget)
     return list(map(plain, lines))
 
 
-def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:
+def _first_untrusted(config: pytest.Config, scope: Targets) -> Path | None:
     settings, named = scope.settings, scope.discovery.named_plugin
     for folder in () if settings.trust_plugin else _folders_with_code(scope):
         # Installing a plugin was the decision to trust it.
@@ -89,7 +89,7 @@ def _first_untrusted(config: pytest.Config, scope: Scope) -> Path | None:
     return None
 
 
-def _folders_with_code(scope: Scope) -> Iterator[Path]:
+def _folders_with_code(scope: Targets) -> Iterator[Path]:
     """Lazily, so that no case is read before its suite is trusted."""
     yield from (suite.root for suite in scope.suites)
     if named := scope.discovery.named_plugin:

@@ -6,7 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from pytest_plugin_eval.agent.redaction import Redactor
+from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.report.text import without_log_commands
 
 

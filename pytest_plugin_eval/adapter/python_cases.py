@@ -15,13 +15,13 @@ import pytest
 
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.outcomes import as_a_test
-from pytest_plugin_eval.agent.files import Files
-from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.grade import Grader
-from pytest_plugin_eval.grading.idle_checks import idle_checks
-from pytest_plugin_eval.grading.python import PythonGrader
-from pytest_plugin_eval.suite.case import Case, Suite
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.python.idle_checks import idle_checks
+from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields
 

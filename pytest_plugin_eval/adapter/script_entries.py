@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
-from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.reading.documents import read_text
 from pytest_plugin_eval.suite.loading import entries_in
-from pytest_plugin_eval.suite.reading import read_text
 
 _DEFINITION = re.compile(r"^[ \t]*(?:async )?def (\w+)", re.MULTILINE)
 
@@ -51,7 +51,7 @@ def check_entries(config: pytest.Config, case: Case) -> None:
 
 
 def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
-    from pytest_plugin_eval.scripted.file import case_entries
+    from pytest_plugin_eval.suite.script_file import case_entries
 
     entries = case_entries(case.folder)
     if not entries:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_plugin_eval.adapter.collection import CaseItem
-from pytest_plugin_eval.agent.host import NEEDS_POSIX
+from pytest_plugin_eval.host.operating_system import NEEDS_POSIX
 
 
 class UnsupportedSystem:

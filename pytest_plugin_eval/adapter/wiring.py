@@ -9,35 +9,35 @@ import pytest
 
 from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
-from pytest_plugin_eval.adapter.link import Remote
-from pytest_plugin_eval.adapter.machine import machine_of
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
-from pytest_plugin_eval.adapter.running import Running
-from pytest_plugin_eval.adapter.scope import Scope
+from pytest_plugin_eval.adapter.resources import resources_of
+from pytest_plugin_eval.adapter.rpc import Remote
 from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.adapter.unsupported import UnsupportedSystem
-from pytest_plugin_eval.agent import host
-from pytest_plugin_eval.grading import python
+from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
+from pytest_plugin_eval.grading.python import functions
+from pytest_plugin_eval.host import operating_system
 
 RUNNING = "plugin-eval-running"
 
 
-def register_plugins(config: pytest.Config, scope: Scope) -> None:
+def register_plugins(config: pytest.Config, scope: Targets) -> None:
     register = config.pluginmanager.register
-    machine = machine_of(config)
+    machine = resources_of(config)
     register(Collection(scope), "plugin-eval-collection")
     register(printing, "plugin-eval-printing")
     if scope.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")
-    pytest.register_assert_rewrite(python.PACKAGE)
+    pytest.register_assert_rewrite(functions.PACKAGE)
     if any(
         config.getoption(name, False)
         for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
     ):
         register(DryRun(scope, machine), "plugin-eval-dry-run")
         return
-    if not host.can_run():
+    if not operating_system.can_run():
         register(UnsupportedSystem(), "plugin-eval-unsupported")
         return
     interruptions = Interruptions()
@@ -52,14 +52,14 @@ def register_plugins(config: pytest.Config, scope: Scope) -> None:
         ledger = Remote(worker[CHANNEL], machine.cancel).ledger
         interruptions.listeners.append(machine.cancel)
     else:
-        from pytest_plugin_eval.adapter.control import Control
+        from pytest_plugin_eval.adapter.controller_hooks import ControllerHooks
 
         _check_remote_workers(config)
-        control = Control(config, scope, machine, interruptions)
+        control = ControllerHooks(config, scope, machine, interruptions)
         register(control, "plugin-eval-control")
         ledger = control.ledger
     name, count = worker.get("workerid", "main"), worker.get("workercount", 1)
-    register(Running(scope, machine, ledger, interruptions, worker=name, workers=count), RUNNING)
+    register(WorkerHooks(scope, machine, ledger, interruptions, worker=name, workers=count), RUNNING)
 
 
 def _check_remote_workers(config: pytest.Config) -> None:

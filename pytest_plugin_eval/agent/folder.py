@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_plugin_eval.agent import toolchains
-from pytest_plugin_eval.agent.warden import remove_tree
+from pytest_plugin_eval.host.programs import toolchains
+from pytest_plugin_eval.host.supervisor_process import remove_tree
 
 # Git runs outside the sandbox too, and must not run what an agent wrote into a repository.
 _GIT_CONFIG = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent.ending import Arm
-from pytest_plugin_eval.agent.grants import Grants
-from pytest_plugin_eval.suite.case import Case, Plugin
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.grants import Grants
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.loading import MockSet
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Job:
     case: Case
     grants: Grants
-    arm: Arm = "with"
+    arm: Arm = Arm.WITH
     plugins: tuple[Plugin, ...] = ()  # those of this arm
     own_skills: tuple[str, ...] = ()
     plugin_hashes: tuple[str, ...] = ()

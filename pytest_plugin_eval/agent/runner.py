@@ -13,20 +13,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent import environment, permissions, placeholders, plugin_loading, shell, workspace
-from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.conclusion import conclude
-from pytest_plugin_eval.agent.credentials import Credentials
-from pytest_plugin_eval.agent.debug_log import DebugLog
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.files import Files, Manifest
-from pytest_plugin_eval.agent.fingerprint import fingerprint
+from pytest_plugin_eval.agent import workspace
+from pytest_plugin_eval.agent.confinement import permissions, placeholders, shell
 from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.process import Supervisor
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.watch import Watch
+from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.stream.debug_log import DebugLog
+from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.host.supervisor import Supervisor
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.files import Files, Manifest
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.plugin import plugin_loading
 from pytest_plugin_eval.scripted.api import ScriptedApi
 
 if TYPE_CHECKING:
@@ -98,7 +101,7 @@ class Runner:
         env = environment.inherited()
         retries = environment.max_retries(env, _CLAUDE_CODES_RETRIES)
         env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
-        watch = Watch(
+        watch = StreamMonitor(
             job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
         )
         started_at, started = timestamp(), time.monotonic()

@@ -8,13 +8,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.files import FileState, Manifest, digest
 from pytest_plugin_eval.agent.folder import RunFolder
-from pytest_plugin_eval.agent.process import Supervisor
-from pytest_plugin_eval.agent.stray_files import is_editors_file
-from pytest_plugin_eval.agent.workspace_state import WorkspaceState
-from pytest_plugin_eval.suite.case import Case
+from pytest_plugin_eval.agent.inputs.workspace_state import WorkspaceState
+from pytest_plugin_eval.host.supervisor import Supervisor
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.files import FileState, Manifest, digest
+from pytest_plugin_eval.plugin.stray_files import is_editors_file
 
 SCAFFOLD_LIMIT_SECONDS = 120
 MAX_FILES = 200_000

@@ -8,12 +8,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.comparison import comparison_lines
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.comparison import compare
 from pytest_plugin_eval.results.document import Result
-from pytest_plugin_eval.results.store import RESULT_FILE
+from pytest_plugin_eval.store.folder import RESULT_FILE
 
 _MAX_PROBLEMS = 5
 
@@ -76,6 +77,6 @@ def _impossible_scores(result: Result) -> list[str]:
     return [
         f"{case.name}: the score {run.score} is not between 0 and 1"
         for case in result.cases
-        for run in case.arms.get("with", ())
+        for run in case.arms.get(Arm.WITH, ())
         if run.score is not None and not 0 <= run.score <= 1
     ]

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_plugin_eval.agent.binary import Claude, find_claude
-from pytest_plugin_eval.agent.confined import check_sandbox
-from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, find_credentials
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.sandboxed_command import check_sandbox
 from pytest_plugin_eval.commands.outage_probes import MISSED_OUTAGES, outage_signs
 from pytest_plugin_eval.commands.probes import Probes
 from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host.binary import Claude, find_claude
+from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, find_credentials
 from pytest_plugin_eval.report.text import plain
 
 _LEAKS = (

@@ -10,16 +10,16 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from pytest_plugin_eval.agent.binary import find_claude
 from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.plugin.finding import enclosing_plugin
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Suite
 from pytest_plugin_eval.suite.case_files import PROMPT_PLACEHOLDER
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.grader_files import CRITERIA_PLACEHOLDER
 from pytest_plugin_eval.suite.layout import PROMPT_FILE, RESERVED_FOLDERS
-from pytest_plugin_eval.suite.plugins import enclosing_plugin
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _NEVER_COLLECTED = (*RESERVED_FOLDERS, "node_modules", "site-packages")

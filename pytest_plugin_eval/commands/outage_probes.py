@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_plugin_eval.agent.debug_log import DebugLog
-from pytest_plugin_eval.agent.grants import resolve_grants
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.stream.debug_log import DebugLog
+from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.grants import resolve_grants
+from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.scripted.api import Failure, Reply, Request, Responder
 from pytest_plugin_eval.scripted.replies import refusal
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
-from pytest_plugin_eval.suite.case import Case, Plugin, Suite
 
 MISSED_OUTAGES = (
     "With this Claude Code, an outage in a hook or a subagent could be scored. "

@@ -8,14 +8,14 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pytest_plugin_eval.agent import environment
-from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.credentials import Credentials
-from pytest_plugin_eval.agent.grants import Grants
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.suite.case import Case, Suite
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.grants import Grants
 
 _TIMEOUT_SECONDS = 60
 _ENDPOINTS = ("", "BEDROCK_", "BEDROCK_MANTLE_", "AWS_", "VERTEX_", "GOOGLE_CLOUD_", "FOUNDRY_")

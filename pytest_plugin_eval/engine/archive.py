@@ -10,19 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.plugin_files import Listing
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.user_config import read_object
 from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.errors import UserError, shown_path
-from pytest_plugin_eval.results import evidence, listings
+from pytest_plugin_eval.host.user_config import read_object
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.results.document import RunResult
-from pytest_plugin_eval.results.evidence import Record
-from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import StoredRuns, Wanted
-from pytest_plugin_eval.results.store import VERDICTS_FILE, Store, unwritable, write_whole
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store import evidence, listings
+from pytest_plugin_eval.store.evidence import Record
+from pytest_plugin_eval.store.folder import VERDICTS_FILE, Store, unwritable, write_whole
+from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.recordings import Recording

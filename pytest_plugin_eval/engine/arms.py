@@ -6,21 +6,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pytest_plugin_eval.agent.ending import Arm
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.python import PythonGrader
+from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.mocks.loading import MockSet
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.arms import with_only
-from pytest_plugin_eval.suite.case import Case
-from pytest_plugin_eval.suite.plugin_only import PluginOnly
+from pytest_plugin_eval.suite.lint.indicators import with_only
+from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ablation:
     """How a case is compared. Graders are given by name."""
 
-    arms: tuple[Arm, ...] = ("with",)
+    arms: tuple[Arm, ...] = (Arm.WITH,)
     indicators: tuple[str, ...] = ()  # they say that the plugin was used, not that the work was good
     # Indicators leave the score, as in any two-arm case. This also holds when only the baseline was dropped.
     drops_indicators: bool = False
@@ -49,7 +49,7 @@ def choose_ablation(
     names = [grader.name for grader in (*case.graders, *python)]
     drops_indicators = len(indicators) < len(names)
     if settings.against:
-        return replace(one_arm, arms=("with", "against"), drops_indicators=drops_indicators)
+        return replace(one_arm, arms=(Arm.WITH, Arm.AGAINST), drops_indicators=drops_indicators)
     if case.history_file and not is_asked_for:
         if case.baseline_prompt:
             unused = "baseline_prompt is not used: with a history_file, pass --eval-ablation with-without"
@@ -60,7 +60,7 @@ def choose_ablation(
     settled = _settled_in_baseline(case, mocks, python)
     ablation = replace(
         one_arm,
-        arms=("with", "without"),
+        arms=(Arm.WITH, Arm.WITHOUT),
         drops_indicators=drops_indicators,
         outside_delta=tuple(name for name in scored if name in settled),
     )
@@ -75,12 +75,12 @@ def choose_ablation(
         return ablation
     if is_asked_for:
         return replace(ablation, no_delta_because=reason)
-    return replace(ablation, arms=("with",), outside_delta=(), no_delta_because=reason)
+    return replace(ablation, arms=(Arm.WITH,), outside_delta=(), no_delta_because=reason)
 
 
 def case_for_arm(case: Case, arm: Arm) -> Case:
     """The case as this arm is asked it."""
-    if arm == "without" and case.baseline_prompt:
+    if arm == Arm.WITHOUT and case.baseline_prompt:
         return replace(case, prompt=case.baseline_prompt)
     return case
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
 _RUNS_IN_A_ROW = 3  # of one case
 _CASES_IN_A_ROW = 3

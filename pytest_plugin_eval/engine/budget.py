@@ -10,13 +10,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.credentials import NO_CREDENTIALS, Credentials
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.prices import cautious_usd
-from pytest_plugin_eval.agent.trace import Tokens
-from pytest_plugin_eval.grading.transport import Answer, JudgeModel
-from pytest_plugin_eval.results.index import Slot
+from pytest_plugin_eval.grading.judge.transport import Answer, JudgeModel
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
+from pytest_plugin_eval.host.prices import cautious_usd
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.threads import in_background
 

@@ -8,17 +8,19 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pytest_plugin_eval.agent import environment
-from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.credentials import find_credentials
-from pytest_plugin_eval.agent.fingerprint import DAY, RECIPE, REQUEST, fingerprint, hashes_of
-from pytest_plugin_eval.agent.first_release import first_release_inputs
-from pytest_plugin_eval.agent.surroundings import surroundings
+from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
+from pytest_plugin_eval.agent.inputs.surroundings import surroundings
 from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.credentials import find_credentials
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.fingerprint import DAY, RECIPE, REQUEST, hashes_of
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
 from pytest_plugin_eval.results.document import Result
-from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import StoredRuns, Wanted, may_reuse
-from pytest_plugin_eval.results.store import RESULT_FILE
+from pytest_plugin_eval.store.folder import RESULT_FILE
+from pytest_plugin_eval.store.reuse import StoredRuns, Wanted, may_reuse
 
 _RESULTS_READ = 20
 _KNOWN_ONLY_IN_A_SESSION = ("workspace", RECIPE, REQUEST, DAY)
@@ -34,7 +36,7 @@ def forecast(
 
     def judged(chosen: Iterable[Slot]) -> int:
         graders = ((grader, slot.arm) for slot in chosen for grader in slots[slot].graders)
-        return sum(grader.judged and not (grader.with_only and arm == "without") for grader, arm in graders)
+        return sum(grader.judged and not (grader.with_only and arm == Arm.WITHOUT) for grader, arm in graders)
 
     # A stored run is judged again only if a rubric or the judge has changed, which is found out later.
     least, most = 2 * judged(fresh), 3 * judged([*fresh, *reusable])

@@ -8,16 +8,17 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.trace import Tokens, chosen_skill
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.breaker import Breaker
 from pytest_plugin_eval.engine.budget import Budget, not_started
-from pytest_plugin_eval.engine.outline import Outline
+from pytest_plugin_eval.engine.case_record import Outline
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.trace import Tokens, chosen_skill
 from pytest_plugin_eval.report.terminal import failure_text, scores_line
 from pytest_plugin_eval.results.document import CaseResult, PluginInfo, RunResult, TokenCounts
-from pytest_plugin_eval.results.index import Slot
 from pytest_plugin_eval.results.scoring import conclude
 
 _STORING_SECONDS = 60
@@ -212,7 +213,7 @@ class Ledger:
     def _concluded(self, outline: Outline) -> CaseResult:
         case = outline.result
         if not outline.errors:
-            measured = [run for run in case.arms["with"] if run.score is not None]
+            measured = [run for run in case.arms[Arm.WITH] if run.score is not None]
             if case.route:
                 awaited = case.route.skill if case.source == "trigger_eval" else None
                 case.route.chosen = [

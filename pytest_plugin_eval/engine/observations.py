@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 
-from pytest_plugin_eval.results.index import Slot
+from pytest_plugin_eval.model.slot import Slot
 
 _PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.results.document import Result
-from pytest_plugin_eval.results.store import REPORT_FILE, RESULT_FILE, unwritable, write_whole
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.folder import REPORT_FILE, RESULT_FILE, unwritable, write_whole
 
 
 class Outputs:

@@ -8,28 +8,28 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_plugin_eval.agent.earlier_version import check_against, earlier_version
-from pytest_plugin_eval.agent.ending import Arm
-from pytest_plugin_eval.agent.fingerprint import hash_of
-from pytest_plugin_eval.agent.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.plugin_files import survey
-from pytest_plugin_eval.agent.secrets import remember_secret, remember_secrets_in
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
-from pytest_plugin_eval.grading.judged import read_baseline
-from pytest_plugin_eval.grading.python import PythonGrader, load_graders
+from pytest_plugin_eval.grading.judge.evidence import read_baseline
+from pytest_plugin_eval.grading.python.functions import PythonGrader, load_graders
+from pytest_plugin_eval.grading.settings import BaselineGrader, RouteGrader
+from pytest_plugin_eval.host.secrets import remember_secret, remember_secrets_in
 from pytest_plugin_eval.mocks.loading import MockSet, load_mocks
-from pytest_plugin_eval.results.index import Slot
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case, Plugin, with_dependencies
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.model.grants import Grants, parse_rules, resolve_grants
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
+from pytest_plugin_eval.plugin.finding import skill_names
+from pytest_plugin_eval.plugin.survey import survey
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Case, Plugin, with_dependencies
-from pytest_plugin_eval.suite.graders import BaselineGrader, RouteGrader
-from pytest_plugin_eval.suite.lint import lint
+from pytest_plugin_eval.suite.lint.problems import lint
 from pytest_plugin_eval.suite.plugin_options import secrets_in
-from pytest_plugin_eval.suite.plugins import skill_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class Plan:
     mocks: MockSet
     graders: tuple[Grader, ...] = ()
     bar: Bar = field(default_factory=Bar)
-    arms: tuple[Arm, ...] = ("with",)
+    arms: tuple[Arm, ...] = (Arm.WITH,)
     ablation: Ablation = field(default_factory=Ablation)
     slots: tuple[Slot, ...] = ()
     scripts: Mapping[Arm, Script] = field(default_factory=dict)
@@ -101,13 +101,13 @@ class Planner:
 
     def job(self, plan: Plan, arm: Arm, scratch: Path) -> Job:
         case = plan.case
-        plugins = () if arm == "without" else case.plugins
+        plugins = () if arm == Arm.WITHOUT else case.plugins
         private = [case.suite.eval_dir, *self._outputs]
-        if arm == "against" and self.settings.against:
+        if arm == Arm.AGAINST and self.settings.against:
             plugins = (self._earlier_version(plugins[0], self.settings.against, scratch), *plugins[1:])
             if case.suite.eval_dir.is_relative_to(case.plugins[0].path):
                 private.append(plugins[0].path / case.suite.eval_dir.relative_to(case.plugins[0].path))
-        elif "against" in plan.arms and not self._check_against(plugins[0], self.settings.against or ""):
+        elif Arm.AGAINST in plan.arms and not self._check_against(plugins[0], self.settings.against or ""):
             private.append(Path(self.settings.against or "").expanduser().resolve())  # it has a suite too
         plugins = with_dependencies(plugins)
         surveys = [self.survey(plugin.path, tuple(private)) for plugin in plugins]
@@ -135,7 +135,7 @@ class Planner:
         graders = _graders(plan, python)
         ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
         arms, indicators = ablation.arms, ablation.indicators
-        if "against" in arms and settings.against:
+        if Arm.AGAINST in arms and settings.against:
             self._check_against(case.plugins[0], settings.against)
         if ablation.drops_indicators:
             graders = [replace(grader, with_only=grader.name in indicators) for grader in graders]
@@ -218,7 +218,7 @@ def _doubts(plan: Plan) -> Iterator[str]:
 
 
 def _with_scripts(plan: Plan) -> Plan:
-    from pytest_plugin_eval.scripted.file import SCRIPT_FILE, load_scripts
+    from pytest_plugin_eval.suite.script_file import SCRIPT_FILE, load_scripts
 
     scripts = load_scripts(plan.case, plan.arms)
     missing = [
@@ -228,7 +228,7 @@ def _with_scripts(plan: Plan) -> Plan:
         )
         for arm, script in scripts.items()
         for grader in plan.graders
-        if grader.judged and grader.name not in script.votes and not (grader.with_only and arm == "without")
+        if grader.judged and grader.name not in script.votes and not (grader.with_only and arm == Arm.WITHOUT)
     ]
     if missing:
         raise LoadError(*missing)

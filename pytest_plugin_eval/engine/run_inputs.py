@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pytest_plugin_eval.agent import environment
-from pytest_plugin_eval.agent.fingerprint import RECIPE, REQUEST, fingerprint, hash_of, hashes_of
-from pytest_plugin_eval.agent.first_release import first_release_inputs
+from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
+from pytest_plugin_eval.agent.inputs.observation import observation_key, observe_first_request
+from pytest_plugin_eval.agent.inputs.surroundings import surroundings
+from pytest_plugin_eval.agent.inputs.workspace_state import GIT_STORAGE
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.observation import observation_key, observe_first_request
-from pytest_plugin_eval.agent.plugin_files import Listing, list_folder, survey
 from pytest_plugin_eval.agent.runner import Prepared, Runner
-from pytest_plugin_eval.agent.surroundings import surroundings
-from pytest_plugin_eval.agent.workspace_state import GIT_STORAGE
 from pytest_plugin_eval.engine.ledger import Ledger
-from pytest_plugin_eval.results.index import Slot
-from pytest_plugin_eval.results.reuse import Wanted
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.model.fingerprint import RECIPE, REQUEST, hash_of, hashes_of
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
+from pytest_plugin_eval.plugin.survey import Listing, list_folder, survey
+from pytest_plugin_eval.store.reuse import Wanted
 
 
 class RunInputs:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import threading
 
-from pytest_plugin_eval.agent.fingerprint import hash_of
-from pytest_plugin_eval.agent.redaction import Redactor
 from pytest_plugin_eval.engine.archive import Verdicts
 from pytest_plugin_eval.engine.ledger import Ledger
-from pytest_plugin_eval.grading.judge import JudgeRequest, read_vote
-from pytest_plugin_eval.results.index import Slot
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
+from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.model.slot import Slot
 
 
 class Votes:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping
 
 from pytest_plugin_eval import javascript
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import chosen_skill
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.targets import MAX_FILE_BYTES, Target, is_binary, label, text_of
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import chosen_skill
 
 # A tool's name, or `{"tool": ..., "input_match": ...}`.
 ToolSelector = str | Mapping[str, str | None]

@@ -14,20 +14,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.files import Files
-from pytest_plugin_eval.agent.run import Run
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading import checks, judged
-from pytest_plugin_eval.grading.blame import is_graders_fault, leaves, with_causes
-from pytest_plugin_eval.grading.idle_checks import COMPLAINT, may_return_none
-from pytest_plugin_eval.grading.judge import JudgeRequest, Panel, sitting
-from pytest_plugin_eval.grading.own_code import is_own_file
-from pytest_plugin_eval.grading.python import PythonGrader, problem_in
+from pytest_plugin_eval.grading import checks
+from pytest_plugin_eval.grading import settings as written
+from pytest_plugin_eval.grading.judge import evidence
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, sitting
+from pytest_plugin_eval.grading.python.blame import is_graders_fault, leaves, with_causes
+from pytest_plugin_eval.grading.python.functions import PythonGrader, problem_in
+from pytest_plugin_eval.grading.python.idle_checks import COMPLAINT, may_return_none
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.settings import GraderSpec
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.results.document import GraderResult
-from pytest_plugin_eval.suite import graders as written
-from pytest_plugin_eval.suite.case import Case
-from pytest_plugin_eval.suite.graders import GraderSpec
 from pytest_plugin_eval.threads import in_background
 
 _MAX_EXPLANATION_CHARACTERS = 4000
@@ -59,7 +61,7 @@ def from_spec(spec: GraderSpec, case: Case, own_skills: list[str]) -> Grader:
     options = spec.model_dump(exclude={"name", "type", "weight", "arm"}, exclude_none=True)
     match spec:
         case written.BaselineGrader():
-            check, options["baseline_file"] = judged.assert_baseline, case.folder / spec.baseline_file
+            check, options["baseline_file"] = evidence.assert_baseline, case.folder / spec.baseline_file
         case written.OutputGrader():
             check = checks.assert_output
         case written.RouteGrader():
@@ -79,8 +81,8 @@ _CHECKS: dict[str, Callable[..., str]] = {
     "tool_used": checks.assert_tool_used,
     "tool_order": checks.assert_tool_order,
     "file_exists": checks.assert_file_exists,
-    "llm": judged.assert_llm,
-    "expectation": judged.assert_expectation,
+    "llm": evidence.assert_llm,
+    "expectation": evidence.assert_expectation,
 }
 
 
@@ -90,7 +92,7 @@ def from_python(python: PythonGrader) -> Grader:
 
 def grade(run: Run, graders: Sequence[Grader], panel_for: Callable[[str], Panel]) -> list[Graded]:
     """The judged graders all go out at once, while the others are worked through on this thread."""
-    graders = [grader for grader in graders if not (grader.with_only and run.arm == "without")]
+    graders = [grader for grader in graders if not (grader.with_only and run.arm == Arm.WITHOUT)]
     asked = {
         grader.name: in_background(functools.partial(apply, grader, run, panel_for(grader.name)))
         for grader in graders
@@ -133,7 +135,7 @@ def apply(grader: Grader, run: Run, panel: Panel) -> Graded:
         result.judge_votes = [vote for ruling in panel.rulings for vote in ruling.votes]
         result.judge_answers = [answer for ruling in panel.rulings for answer in ruling.answers]
         result.evidence_cut = any(ruling.cut for ruling in panel.rulings) or None
-        shows_two_traces = getattr(grader.check, "func", None) is judged.assert_baseline
+        shows_two_traces = getattr(grader.check, "func", None) is evidence.assert_baseline
         if not shows_two_traces:
             result.evidence = "\n\n".join(ruling.evidence for ruling in panel.rulings)
     return graded

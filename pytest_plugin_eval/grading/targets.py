@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Literal, get_args
 
 from pytest_plugin_eval import javascript
-from pytest_plugin_eval.agent.run import MockCall, Run
-from pytest_plugin_eval.agent.trace import message_of, parse_event, trace_lines
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.run import MockCall, Run
+from pytest_plugin_eval.model.trace import message_of, parse_event, trace_lines
 
 _Named = Literal["last_message", "trace", "files", "mock_calls"]
 # A workspace file is `Path("out.json")` or, as in case files, `{"source": "file", "path": "out.json"}`.

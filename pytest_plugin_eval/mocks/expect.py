@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.mocks.values import as_text, compact, is_scalar, lookup, shown
-from pytest_plugin_eval.suite.reading import Document
+from pytest_plugin_eval.reading.documents import Document
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),

@@ -17,7 +17,7 @@ from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.mocks import template
 from pytest_plugin_eval.mocks.expect import Guard, read_guards
 from pytest_plugin_eval.mocks.values import well_formed
-from pytest_plugin_eval.suite.reading import Document, read_json, read_markdown
+from pytest_plugin_eval.reading.documents import Document, read_json, read_markdown
 
 SERVER_FILE = "_server"
 TOOLS_FILE = "_tools.json"

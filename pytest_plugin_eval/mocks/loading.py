@@ -18,9 +18,9 @@ from pytest_plugin_eval.mocks.files import (
 )
 from pytest_plugin_eval.mocks.mock_set import Declared, MockServer, MockSet
 from pytest_plugin_eval.mocks.recordings import replay_folder, unusable_recordings
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.plugin.finding import mcp_server_names
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Case
-from pytest_plugin_eval.suite.plugins import mcp_server_names
 
 __all__ = ["MockSet", "load_mocks"]
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_plugin_eval.agent.plugin_files import hash_file
-from pytest_plugin_eval.agent.stray_files import is_editors_file
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.mocks.recordings import replay_folder
-from pytest_plugin_eval.suite.tool_names import mcp_prefix
+from pytest_plugin_eval.plugin.stray_files import is_editors_file
+from pytest_plugin_eval.plugin.survey import hash_file
+from pytest_plugin_eval.suite.lint.tool_names import mcp_prefix
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.files import Mock, Signature

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.mocks.files import Mock, listing
 from pytest_plugin_eval.mocks.values import canonical, well_formed
-from pytest_plugin_eval.suite.reading import read_json
+from pytest_plugin_eval.reading.documents import read_json
 
 _VERDICTS = ("ok", "tool_error", "abort")
 _LIMIT_BYTES = 16 * 1024 * 1024

@@ -9,17 +9,17 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from pytest_plugin_eval.agent import api_waits
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.agent.run import MockCall
+from pytest_plugin_eval.agent.stream import api_waits
 from pytest_plugin_eval.errors import UserError, shown_path
-from pytest_plugin_eval.mocks import playing, recordings, serving
+from pytest_plugin_eval.mocks import agent_mocks, recordings, serving
 from pytest_plugin_eval.mocks.expect import violation
 from pytest_plugin_eval.mocks.files import Mock
 from pytest_plugin_eval.mocks.mock_set import MockServer, MockSet
 from pytest_plugin_eval.mocks.recordings import Answer, Exchange, Recording
 from pytest_plugin_eval.mocks.template import TemplateError, render
 from pytest_plugin_eval.mocks.values import well_formed
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.run import MockCall
 
 AGENT_CALLS_PER_TURN = 4
 _OVER = ("the run is over", True)
@@ -172,9 +172,9 @@ class MockSession:
         answer = recordings.replayed(path)
         self._count(hit=answer is not None)
         if answer is None:
-            system = playing.system_prompt(server.name, instructions, mock.abort_when)
-            reply = self._ask_model(server, tool, system, playing.call_prompt(tool, arguments, history))
-            answer = playing.read_reply(reply, may_abort=mock.abort_when is not None)
+            system = agent_mocks.system_prompt(server.name, instructions, mock.abort_when)
+            reply = self._ask_model(server, tool, system, agent_mocks.call_prompt(tool, arguments, history))
+            answer = agent_mocks.read_reply(reply, may_abort=mock.abort_when is not None)
             self._recordings.append(recordings.record(path, arguments, answer, self._model))
         return answer
 

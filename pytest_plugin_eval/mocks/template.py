@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import did_you_mean
 from pytest_plugin_eval.mocks.values import MISSING, as_text, lookup, shown
-from pytest_plugin_eval.suite.reading import Severity
+from pytest_plugin_eval.reading.documents import Severity
 
 FIXTURE_LIMIT_BYTES = 1024 * 1024
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.text import grid, one_line, wrap
 from pytest_plugin_eval.results.comparison import SIGNIFICANCE, Comparison, Pair, is_ours, measured_runs
@@ -106,7 +107,9 @@ def _caveats(comparison: Comparison, before: Result, after: Result) -> Iterator[
             yield f"The result {side} is partial ({result.partial_reason or 'runs are missing'})."
         if result.load_errors:
             yield f"The result {side} has {figures.count(len(result.load_errors), 'load error')}."
-        lost = sum(len(case.arms.get("with", ())) - len(measured_runs(result, case)) for case in result.cases)
+        lost = sum(
+            len(case.arms.get(Arm.WITH, ())) - len(measured_runs(result, case)) for case in result.cases
+        )
         if lost:
             yield f"Left out {side}: {figures.count(lost, 'run')} with no measurement."
     if shared := sum(map(_shared_runs, comparison.pairs)):

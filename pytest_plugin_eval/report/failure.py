@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.report import figures, wording
 from pytest_plugin_eval.report.notes import all_runs, run_list
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, GraderResult, RunResult
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.agent.run import Run
+    from pytest_plugin_eval.model.run import Run
 
 _MAX_ACCOUNTS = 6
 _MAX_CALLS = 8
@@ -44,7 +45,7 @@ def _is_to_blame(arm: Arm, run: RunResult) -> bool:
     if run.score is None:
         return run.ending != Ending.SKIPPED
     # An indicator that is not scored can still fail a gate.
-    return arm == "with" and (run.score < 1 or not all(grader.passed for grader in run.graders))
+    return arm == Arm.WITH and (run.score < 1 or not all(grader.passed for grader in run.graders))
 
 
 def _outcome(run: RunResult) -> str:

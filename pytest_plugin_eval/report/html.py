@@ -19,7 +19,7 @@ from pytest_plugin_eval.report.transcript import Transcript, transcript
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, RunResult
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.agent.run import Run
+    from pytest_plugin_eval.model.run import Run
 
 _PAGE = Path(__file__).with_name("page")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, wording
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, RunResult
@@ -34,14 +34,14 @@ class Note:
 
 def arms(case: CaseResult) -> list[Arm]:
     """Those that have runs, the with-arm first."""
-    return sorted((arm for arm, runs in case.arms.items() if runs), key=lambda arm: arm != "with")
+    return sorted((arm for arm, runs in case.arms.items() if runs), key=lambda arm: arm != Arm.WITH)
 
 
 def all_runs(case: CaseResult) -> Iterator[tuple[Arm, RunResult]]:
     return ((arm, run) for arm in arms(case) for run in case.arms[arm])
 
 
-def measured(case: CaseResult, arm: Arm = "with") -> list[RunResult]:
+def measured(case: CaseResult, arm: Arm = Arm.WITH) -> list[RunResult]:
     return [run for run in case.arms.get(arm, ()) if run.score is not None]
 
 

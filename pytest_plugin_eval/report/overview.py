@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.notes import Note, all_runs, case_notes, measured
 from pytest_plugin_eval.report.text import one_line
@@ -34,17 +34,17 @@ class Contrast:
 
 def case_contrast(case: CaseResult) -> Contrast | None:
     totals = case.aggregates
-    if case.arms.get("against"):
+    if case.arms.get(Arm.AGAINST):
         return Contrast(
-            arm="against",
+            arm=Arm.AGAINST,
             score=totals.score_against,
             delta=totals.delta_against,
             interval=totals.delta_against_interval,
             effect=totals.effect,
         )
-    if case.arms.get("without"):
+    if case.arms.get(Arm.WITHOUT):
         return Contrast(
-            arm="without",
+            arm=Arm.WITHOUT,
             score=totals.score_without,
             delta=totals.delta,
             interval=totals.delta_interval,
@@ -59,7 +59,7 @@ def suite_contrast(result: Result) -> Contrast | None:
         return None
     totals = result.aggregates
     scores = [each.score for each in contrasts if each.score is not None and each.delta is not None]
-    against = contrasts[0].arm == "against"
+    against = contrasts[0].arm == Arm.AGAINST
     return Contrast(
         arm=contrasts[0].arm,
         score=sum(scores) / len(scores) if scores else None,
@@ -149,7 +149,7 @@ def figure_columns(result: Result) -> list[Column]:
     suite = suite_contrast(result)
     columns = [Column("WITH" if suite else "SCORE", lambda row: figures.score(row.case.aggregates.score))]
     if suite:
-        second = "AGAINST" if suite.arm == "against" else "W/OUT"
+        second = "AGAINST" if suite.arm == Arm.AGAINST else "W/OUT"
         columns += [
             Column(second, of_contrast(lambda each: figures.score(each.score))),
             Column("Δ", of_contrast(lambda each: figures.delta(each.delta))),

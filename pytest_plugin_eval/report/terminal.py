@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_plugin_eval.agent.ending import Arm
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, findings, overview, wording
 from pytest_plugin_eval.report.failure import failure_text
 from pytest_plugin_eval.report.routing import Routing, routing

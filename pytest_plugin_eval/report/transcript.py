@@ -6,12 +6,12 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from pytest_plugin_eval.agent.trace import Message, ToolCall
+from pytest_plugin_eval.model.trace import Message, ToolCall
 from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.report.text import excerpt, one_line
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.agent.run import Run
+    from pytest_plugin_eval.model.run import Run
 
 _SHORTEST_EXCERPT = 120
 _CHARACTERS_A_STEP = 400  # decides how many steps and files a budget can hold

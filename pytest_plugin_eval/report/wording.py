@@ -6,8 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_plugin_eval.agent.ending import Arm, Ending
-from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.results.document import CaseStatus, GraderDefinition, GraderResult, RunResult
 
 STATUS_MARKS: dict[CaseStatus, str] = {

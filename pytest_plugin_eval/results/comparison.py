@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
 from pytest_plugin_eval.results.gaps import can_have_score, has_broken_run
 from pytest_plugin_eval.results.statistics import PValues, mean, permutation_test
@@ -96,7 +97,7 @@ def is_ours(result: Result) -> bool:
 def measured_runs(result: Result, case: CaseResult) -> list[RunResult]:
     if not can_have_score(case):
         return []
-    runs = [run for run in case.arms.get("with", ()) if run.score is not None]
+    runs = [run for run in case.arms.get(Arm.WITH, ()) if run.score is not None]
     return runs if is_ours(result) else list(filter(_reference_measured, runs))
 
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 from pydantic.alias_generators import to_camel
 
-from pytest_plugin_eval.agent.ending import Arm, Ending, PartialReason
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending, PartialReason
 
 CaseStatus = Literal["passed", "failed", "error", "skipped", "not_run"]
 SuiteStatus = Literal["passed", "failed", "partial", "skipped"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pytest_plugin_eval.agent.ending import Ending
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import CaseResult, GraderResult
 
 NOT_SELECTED = "no verdict, since these runs were not selected"
@@ -16,7 +17,7 @@ def can_have_score(case: CaseResult) -> bool:
     """Graders tend to break or skip on the wrong answers, so the mean of the rest would be too high."""
     if has_broken_run(case):
         return False
-    return not any(run.ending is Ending.SKIPPED and run.graders for run in case.arms.get("with", ()))
+    return not any(run.ending is Ending.SKIPPED and run.graders for run in case.arms.get(Arm.WITH, ()))
 
 
 def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
@@ -24,7 +25,7 @@ def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
     if any(run.error == NOT_SELECTED for runs in case.arms.values() for run in runs):
         return None
     runs = []
-    for run in case.arms["with"]:
+    for run in case.arms[Arm.WITH]:
         if run.score is not None:
             runs.append(run)
         elif any(not grader.error for grader in run.graders):
@@ -32,7 +33,7 @@ def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
             runs.append(run.model_copy(update={"graders": _excusing_skips(run.graders), "score": 0.0}))
     if not runs:
         return None
-    return case.model_copy(update={"arms": {"with": runs}})
+    return case.model_copy(update={"arms": {Arm.WITH: runs}})
 
 
 def _excusing_skips(graders: list[GraderResult]) -> list[GraderResult]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_plugin_eval.agent.ending import Arm, Ending
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
@@ -59,7 +60,7 @@ def conclude(case: CaseResult, bar: Bar) -> None:
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
-    scores = [_mean(scores) for case in filter(can_have_score, cases) if (scores := _scores(case, "with"))]
+    scores = [_mean(scores) for case in filter(can_have_score, cases) if (scores := _scores(case, Arm.WITH))]
     rates = [case.aggregates.pass_rate for case in cases if case.aggregates.pass_rate is not None]
     total = SuiteAggregates(
         cases_total=len(cases),
@@ -67,8 +68,8 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
         overall_score=float(_mean(scores)) if scores else None,
         overall_pass_rate=sum(rates) / len(rates) if rates else None,
     )
-    total.mean_delta, total.mean_delta_interval = _difference(cases, "without")
-    total.mean_delta_against, total.mean_delta_against_interval = _difference(cases, "against")
+    total.mean_delta, total.mean_delta_interval = _difference(cases, Arm.WITHOUT)
+    total.mean_delta_against, total.mean_delta_against_interval = _difference(cases, Arm.AGAINST)
     if interval := total.mean_delta_interval or total.mean_delta_against_interval:
         total.effect = effect(interval)
     return total
@@ -78,16 +79,16 @@ def _case_aggregates(case: CaseResult) -> CaseAggregates:
     total = CaseAggregates(fired_rate=case.aggregates.fired_rate)
     if not can_have_score(case):
         return total
-    if scores := _scores(case, "with"):
+    if scores := _scores(case, Arm.WITH):
         total.score, total.pass_rate = float(_mean(scores)), _pass_rate(scores)
-    if scores := _scores(case, "without"):
+    if scores := _scores(case, Arm.WITHOUT):
         total.pass_rate_without = _pass_rate(scores)
-    total.delta, total.delta_interval = _difference([case], "without")
-    total.delta_against, total.delta_against_interval = _difference([case], "against")
-    if _is_complete(case, "without"):
-        total.score_without = float(_mean(_scores(case, "without")))
+    total.delta, total.delta_interval = _difference([case], Arm.WITHOUT)
+    total.delta_against, total.delta_against_interval = _difference([case], Arm.AGAINST)
+    if _is_complete(case, Arm.WITHOUT):
+        total.score_without = float(_mean(_scores(case, Arm.WITHOUT)))
     if total.delta_against is not None:
-        total.score_against = float(_mean(_scores(case, "against")))
+        total.score_against = float(_mean(_scores(case, Arm.AGAINST)))
     if interval := total.delta_interval or total.delta_against_interval:
         total.effect = effect(interval)
     return total
@@ -96,7 +97,7 @@ def _case_aggregates(case: CaseResult) -> CaseAggregates:
 def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tuple[float, float] | None]:
     """The mean Δ against that arm and its interval, over the cases in which every run was measured."""
     pairs = [
-        (_compared_scores(case, "with"), _compared_scores(case, arm))
+        (_compared_scores(case, Arm.WITH), _compared_scores(case, arm))
         for case in cases
         if _is_complete(case, arm) and not case.no_delta_because
     ]
@@ -110,23 +111,23 @@ def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tu
 
 def _is_complete(case: CaseResult, second_arm: Arm) -> bool:
     """Whether the case has both arms, and every run was measured."""
-    if not (case.arms.get("with") and case.arms.get(second_arm)):
+    if not (case.arms.get(Arm.WITH) and case.arms.get(second_arm)):
         return False
     return all(run.score is not None for runs in case.arms.values() for run in runs)
 
 
 def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
     missed = []
-    score, threshold = _mean(_scores(case, "with")), _exact(bar.threshold)
+    score, threshold = _mean(_scores(case, Arm.WITH)), _exact(bar.threshold)
     if score < threshold or (bar.strictly and score == threshold):
         relation = "not above" if bar.strictly else "below"
         missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:.15g}")
-    second = _compared_scores(case, "without") or _compared_scores(case, "against")
+    second = _compared_scores(case, Arm.WITHOUT) or _compared_scores(case, Arm.AGAINST)
     if bar.min_delta is not None and second and not case.no_delta_because:
-        delta, wanted = _mean(_compared_scores(case, "with")) - _mean(second), _exact(bar.min_delta)
+        delta, wanted = _mean(_compared_scores(case, Arm.WITH)) - _mean(second), _exact(bar.min_delta)
         if delta < wanted:
             missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+.15g}")
-    runs = case.arms["with"]
+    runs = case.arms[Arm.WITH]
     for gate, names in (("required", bar.required), ("require-fired", bar.must_fire)):
         for name in names:
             if failures := sum(

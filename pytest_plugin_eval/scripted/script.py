@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pytest_plugin_eval.agent.trace import ToolCall
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.scripted.api import Reply, Request, Responder
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.grading.judge import JudgeRequest
+    from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 
 _OUT_OF_TURNS = "(The script has no more turns.)"
 

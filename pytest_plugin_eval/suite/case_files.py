@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.model.case import Case, Gates, Source, Suite
+from pytest_plugin_eval.plugin.components import text_of
+from pytest_plugin_eval.reading.documents import Document
+from pytest_plugin_eval.reading.folders import names_in
+from pytest_plugin_eval.reading.validation import unknown, validate
 from pytest_plugin_eval.suite import context, layout
-from pytest_plugin_eval.suite.case import Case, Gates, Source, Suite
-from pytest_plugin_eval.suite.components import text_of
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.fields import (
     CONTEXT,
@@ -24,8 +27,6 @@ from pytest_plugin_eval.suite.fields import (
     CaseFields,
 )
 from pytest_plugin_eval.suite.grader_files import Graders
-from pytest_plugin_eval.suite.reading import Document
-from pytest_plugin_eval.suite.validation import unknown, validate
 
 PROMPT_PLACEHOLDER = "TODO: describe what the agent should do"
 
@@ -154,7 +155,7 @@ def _check_header(draft: Draft, settings: Document, name: str) -> None:
 
 
 def _report_no_graders(draft: Draft) -> None:
-    others = (name for name in layout.names_in(draft.file.parent) if name != "graders")
+    others = (name for name in names_in(draft.file.parent) if name != "graders")
     slip = next((name for name in others if did_you_mean(name, ["graders"])), None)
     advice = "add graders/<name>.md, or list `graders:` in case.yaml"
     draft.report(f"the case has no graders; {advice}" + (f" ({slip} is not read)" if slip else ""))
@@ -162,7 +163,7 @@ def _report_no_graders(draft: Draft) -> None:
 
 def _check_for_ignored_files(draft: Draft) -> None:
     """A `case.yml` beside `prompt.md` may be a fixture, so this is an error only if it has a case's keys."""
-    names = layout.names_in(draft.file.parent)
+    names = names_in(draft.file.parent)
     for name in names:
         if (wanted := layout.meant_for(name)) and not layout.find(wanted, names):
             message = f"is not read; rename it to {wanted} if it is a part of the case"

@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import Problem, UserError
+from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin
+from pytest_plugin_eval.plugin.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
+from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.case import Plugin, Suite
-from pytest_plugin_eval.suite.collection_shapes import (
+from pytest_plugin_eval.suite.rows.shapes import (
     Shape,
     is_loose_eval_file,
     loose_home,
     shape_of,
     skill_worked_on,
 )
-from pytest_plugin_eval.suite.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
-from pytest_plugin_eval.suite.plugins import enclosing_plugin, find_plugin
-from pytest_plugin_eval.suite.reading import text_or_nothing
 
 MAX_DEPTH = 16
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
-from pytest_plugin_eval.suite.layout import names_in
-from pytest_plugin_eval.suite.reading import Document, Key, Severity
+from pytest_plugin_eval.reading.documents import Document, Key, Severity
+from pytest_plugin_eval.reading.folders import names_in
 
 
 class Draft:

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from pytest_plugin_eval.agent.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.errors import did_you_mean
-from pytest_plugin_eval.suite.graders import Strict
+from pytest_plugin_eval.grading.settings import Strict
+from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.suite.layout import as_list, as_words
 
 # Where `case.yaml` has each field. `prompt.md` takes those of the first two rows, less `prompt`.

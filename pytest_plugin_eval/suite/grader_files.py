@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.grading.settings import GraderSpec, WrittenGrader
+from pytest_plugin_eval.reading.documents import Document, Key, read_markdown, read_text
+from pytest_plugin_eval.reading.folders import names_in
+from pytest_plugin_eval.reading.validation import validate
 from pytest_plugin_eval.suite.context import TRANSCRIPT_LIMIT_BYTES
 from pytest_plugin_eval.suite.draft import Draft, path_in
-from pytest_plugin_eval.suite.graders import GraderSpec, WrittenGrader
-from pytest_plugin_eval.suite.layout import names_in
-from pytest_plugin_eval.suite.reading import Document, Key, read_markdown, read_text
-from pytest_plugin_eval.suite.validation import validate
 
 CRITERIA_PLACEHOLDER = "TODO: describe what a successful response looks like"
 

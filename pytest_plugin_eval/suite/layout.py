@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -62,14 +61,6 @@ def meant_for(name: str) -> str | None:
     right = wanted.partition(".")[0]
     slipped = abs(len(stem) - len(right)) <= 1 and difflib.SequenceMatcher(a=stem, b=right).ratio() > 0.8
     return wanted if slipped or sorted(stem) == sorted(right) else None
-
-
-def names_in(folder: Path) -> list[str]:
-    """Sorted; none if the folder cannot be listed."""
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
 
 
 def as_list(value: object) -> object:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.case import Suite
-from pytest_plugin_eval.suite.collection_shapes import (
+from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.rows.shapes import (
     READERS,
     Shape,
     loose_home,
@@ -16,7 +17,6 @@ from pytest_plugin_eval.suite.collection_shapes import (
     read_collection,
     shape_of,
 )
-from pytest_plugin_eval.suite.discovery import Discovery
 
 _OTHER_FORM = (
     'it is not in a form that can be read, such as {"evals": [{"prompt": "...", "expectations": ["..."]}]}'

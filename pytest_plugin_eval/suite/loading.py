@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.reading.documents import Document, read_markdown, read_yaml
+from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.case import Case, Suite
-from pytest_plugin_eval.suite.reading import Document, read_markdown, read_yaml
 
 
 @dataclass(kw_only=True, eq=False)
@@ -42,7 +43,7 @@ def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
     is_case_file = file.suffix.lower() == ".md" or layout.meant_for(file.name)
     if not is_case_file:
         return _collection_entries(file, suite)
-    names = layout.names_in(file.parent)
+    names = names_in(file.parent)
     if problem := _misplaced(file, suite):
         folder = file.parent.parent if file.parent.name == "graders" else file.parent
         return [broken_entry(folder.name, file, suite, problem)]
@@ -103,7 +104,7 @@ def _misplaced(file: Path, suite: Suite) -> Problem | None:
 
 
 def _collection_entries(file: Path, suite: Suite) -> list[CaseEntry]:
-    from pytest_plugin_eval.suite.collection_files import rows_in
+    from pytest_plugin_eval.suite.rows.files import rows_in
 
     try:
         rows = rows_in(file, suite)

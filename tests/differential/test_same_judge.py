@@ -3,10 +3,10 @@
 import pytest
 from harness import CLAUDE, llm
 
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.credentials import find_credentials
-from pytest_plugin_eval.grading.judge import text_block
-from pytest_plugin_eval.grading.transport import JudgeModel
+from pytest_plugin_eval.grading.judge.transport import JudgeModel
+from pytest_plugin_eval.grading.judge.voting import text_block
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.credentials import find_credentials
 
 SETTINGS = ("model", "thinking", "output_config", "temperature", "max_tokens")
 

@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.ending import Ending, api_failure
 from pytest_plugin_eval.engine.breaker import Breaker
+from pytest_plugin_eval.model.ending import Ending, api_failure
 
 OUTAGE = api_failure(529, "overloaded")
 REJECTED = api_failure(400, "filtered")

@@ -9,18 +9,18 @@ from fault_suites import BAD_KEY, OVERLOADED, RATE_LIMITED, RESET, UNKNOWN_MODEL
 from harness import CLAUDE, HANG, Model, streamed
 
 from pytest_plugin_eval import call, say
-from pytest_plugin_eval.agent import api_waits
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.debug_log import DebugLog
-from pytest_plugin_eval.agent.ending import Ending
-from pytest_plugin_eval.agent.grants import Rule, resolve_grants
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.stream import api_waits
+from pytest_plugin_eval.agent.stream.debug_log import DebugLog
 from pytest_plugin_eval.commands.outage_probes import outage_signs
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.grants import Rule, resolve_grants
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.replies import refusal, thinking
 from pytest_plugin_eval.scripted.script import Script
-from pytest_plugin_eval.suite.case import Case, Plugin, Suite
 
 OPUS = "claude-opus-5-6"
 LOOK = call("Glob", pattern="*")

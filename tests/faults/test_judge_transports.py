@@ -22,11 +22,11 @@ from fault_suites import (
 )
 from harness import CLAUDE, HANG, JUDGE, llm, needs, wait_until
 
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.credentials import find_credentials
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.grading.judge import text_block
-from pytest_plugin_eval.grading.transport import JudgeModel
+from pytest_plugin_eval.grading.judge.transport import JudgeModel
+from pytest_plugin_eval.grading.judge.voting import text_block
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.credentials import find_credentials
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure
 from pytest_plugin_eval.scripted.replies import refusal
 

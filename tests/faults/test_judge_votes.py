@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.grading.judge import Exhibit, Panel, read_vote
+from pytest_plugin_eval.grading.judge.voting import Exhibit, Panel, read_vote
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 OUTAGE = NotMeasuredError(Ending.JUDGE_ERROR, "overloaded")

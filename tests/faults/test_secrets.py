@@ -10,7 +10,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent.redaction import MARK, Redactor, Restorer
+from pytest_plugin_eval.host.redaction import MARK, Redactor, Restorer
 from pytest_plugin_eval.scripted.api import Failure
 
 KEY = "sk-ant-api03-Zq7Lw2Xv9Rk4Tn6Bm1Hc8Jd3Fg5Ps0Ya"

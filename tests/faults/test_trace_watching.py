@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
-from pytest_plugin_eval.agent.conclusion import conclude
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.agent.folder import RunFolder
-from pytest_plugin_eval.agent.process import Exit
-from pytest_plugin_eval.agent.watch import Watch
+from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.host.supervisor import Exit
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
@@ -77,7 +77,7 @@ def watched(*chunks):
         mocks=None,
         real_servers=False,
     )
-    watch = Watch(job, RunFolder(Path(__file__).parent), lambda: None, retries_are_set=False)
+    watch = StreamMonitor(job, RunFolder(Path(__file__).parent), lambda: None, retries_are_set=False)
     for chunk in chunks:
         watch.feed(chunk)
     watch.close()

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.ending import Ending
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
 from pytest_plugin_eval.results.scoring import Bar, conclude, run_score, suite_aggregates
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run, assert_file_exists, assert_regex, assert_tool_order, assert_tool_used
-from pytest_plugin_eval.agent.files import Files
-from pytest_plugin_eval.agent.trace import ToolCall
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.checks import assert_route, glob_matches
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.trace import ToolCall
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 

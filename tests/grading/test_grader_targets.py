@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
-from pytest_plugin_eval.agent.run import MockCall
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.targets import MAX_FILE_BYTES, text_of
+from pytest_plugin_eval.model.run import MockCall
 
 
 def event(role, text, **fields):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pytest_plugin_eval import Run, assert_baseline, assert_llm
-from pytest_plugin_eval.agent.trace import ToolCall
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.judge import Panel, sitting
-from pytest_plugin_eval.grading.judged import assert_expectation, read_baseline
+from pytest_plugin_eval.grading.judge.evidence import assert_expectation, read_baseline
+from pytest_plugin_eval.grading.judge.voting import Panel, sitting
+from pytest_plugin_eval.model.trace import ToolCall
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 

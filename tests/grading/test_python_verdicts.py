@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
-from pytest_plugin_eval.agent.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.grade import apply, from_python
-from pytest_plugin_eval.grading.judge import Panel
-from pytest_plugin_eval.grading.python import load_graders
+from pytest_plugin_eval.grading.judge.voting import Panel
+from pytest_plugin_eval.grading.python.functions import load_graders
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
 from pytest_plugin_eval.results.scoring import Bar, conclude
 

@@ -9,7 +9,7 @@ from harness import CLAUDE, needs_sandbox
 from probing import Terminal, path_without, plant, snapshot
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent import permissions
+from pytest_plugin_eval.agent.confinement import permissions
 from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.commands.main import main
 

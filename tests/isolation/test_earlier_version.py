@@ -9,9 +9,9 @@ from harness import Project, needs_sandbox
 from probing import plant, words
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent.earlier_version import check_against, earlier_version
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.suite.plugins import read_plugin
+from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
+from pytest_plugin_eval.plugin.finding import read_plugin
 
 
 @pytest.fixture

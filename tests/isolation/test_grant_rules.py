@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent import tools
-from pytest_plugin_eval.agent.grants import Rule, parse_rules, resolve_grants
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model import tools
+from pytest_plugin_eval.model.grants import Rule, parse_rules, resolve_grants
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 names = st.sampled_from(["Read", "Grep", "Skill", "Agent", "Bash", "Write", "Edit", "WebFetch"])

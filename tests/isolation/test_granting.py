@@ -9,8 +9,8 @@ from harness import CLAUDE, needs_sandbox
 from probing import path_without, plant, reads, together, words
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent import binary
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host import binary
 
 
 def writes(*paths):
@@ -80,7 +80,7 @@ def test_disallowed_tools_are_not_offered(project, model):
 def test_a_tool_that_claude_code_has_gained_is_denied(project, model):
     project.write(
         "conftest.py",
-        "from pytest_plugin_eval.agent import tools\n"
+        "from pytest_plugin_eval.model import tools\n"
         "tools.GUARDED_TOOLS -= {'Write'}\n"
         "tools.BUILT_IN_TOOLS -= {'Write'}\n",
     )

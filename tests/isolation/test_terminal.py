@@ -12,8 +12,8 @@ from harness import Project, has_plugin, needs_sandbox
 from probing import grep, plant, reads, words
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent import toolchains
-from pytest_plugin_eval.agent.links import links_on_the_way
+from pytest_plugin_eval.host.links import links_on_the_way
+from pytest_plugin_eval.host.programs import toolchains
 
 pytestmark = needs_sandbox
 BASH = ("--eval-allow-tools", "Bash")

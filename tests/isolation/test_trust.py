@@ -8,7 +8,7 @@ import pytest
 from harness import Project
 from probing import Terminal, plant
 
-from pytest_plugin_eval.agent.trust import is_trusted, remember_trust
+from pytest_plugin_eval.host.trust import is_trusted, remember_trust
 
 QUESTION = "Trust this plugin directory? [y/N]"
 REFUSAL = "is not a trusted plugin directory"

@@ -7,11 +7,11 @@ import pytest
 from harness import CLAUDE, JUDGE, llm, needs_sandbox, regex
 
 from pytest_plugin_eval import call, say
-from pytest_plugin_eval.agent import host
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.prices import price_usd
-from pytest_plugin_eval.agent.trace import Tokens
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host import operating_system
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.prices import price_usd
+from pytest_plugin_eval.model.trace import Tokens
 
 NESTED = "apply-seccomp: write /proc/self/setgroups (nested userns is capability-restricted)"
 SCRIPTED_TEST = """
@@ -73,12 +73,12 @@ def test_a_version_managers_shim_is_replaced_by_what_it_starts(monkeypatch):
 )
 def test_apparmor_is_named_when_it_is_the_cause(monkeypatch, tmp_path, setting, has_profile, cause, commands):
     monkeypatch.setattr("sys.platform", "linux")
-    monkeypatch.setattr(host, "_KERNEL_SETTINGS", tmp_path)
-    monkeypatch.setattr(host, "_APPARMOR_PROFILES", tmp_path)
+    monkeypatch.setattr(operating_system, "_KERNEL_SETTINGS", tmp_path)
+    monkeypatch.setattr(operating_system, "_APPARMOR_PROFILES", tmp_path)
     if setting:
         (tmp_path / "apparmor_restrict_unprivileged_userns").write_text(f"{setting}\n")
     if has_profile:
         (tmp_path / "bwrap-userns-restrict").touch()
-    first, *steps = host.sandbox_advice(cause).splitlines()
+    first, *steps = operating_system.sandbox_advice(cause).splitlines()
     assert ("AppArmor" in first) == bool(commands)
     assert [step.split()[1] for step in steps] == commands

@@ -9,10 +9,10 @@ import pytest
 from harness import JUDGE, llm, needs, needs_sandbox, regex
 from sign_in_services import ISSUED, Services
 
-from pytest_plugin_eval.agent import credentials, environment
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.sign_in_commands import aws_file_for_run
 from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
+from pytest_plugin_eval.host import credentials, environment
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.sign_in_commands import aws_file_for_run
 
 pytestmark = needs("openssl")
 STORED = "stored-CANARY-secret"
@@ -26,7 +26,7 @@ sso_role_name = Evals
 sso_region = us-east-1
 sso_start_url = https://example.invalid/start
 """
-AS_ON_MACOS = "from pytest_plugin_eval.agent import credentials\ncredentials.HAS_KEYCHAIN = True\n"
+AS_ON_MACOS = "from pytest_plugin_eval.host import credentials\ncredentials.HAS_KEYCHAIN = True\n"
 
 
 @pytest.fixture

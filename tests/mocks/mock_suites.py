@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pytest_plugin_eval.mocks.loading import load_mocks
 from pytest_plugin_eval.mocks.session import MockSession
+from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case import Case, Suite
-from pytest_plugin_eval.suite.plugins import read_plugin
 
 TRACKER = "mcp__plugin_demo_tracker__"
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval.mocks.expect import read_guards, violation
-from pytest_plugin_eval.suite import core_yaml
-from pytest_plugin_eval.suite.reading import Document
+from pytest_plugin_eval.reading import core_yaml
+from pytest_plugin_eval.reading.documents import Document
 
 TEXTS = st.text("/\\[]()|^$*+?.a0is{},", max_size=8) | st.sampled_from(["string", "number", "/a/", "a.0"])
 SCALARS = st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS | st.text()

@@ -5,8 +5,8 @@ from inner_tests import expect_tests, run_tests, verdicts, with_and_without_work
 from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.grade import from_python, grade
-from pytest_plugin_eval.grading.judge import Panel
-from pytest_plugin_eval.grading.python import load_graders
+from pytest_plugin_eval.grading.judge.voting import Panel
+from pytest_plugin_eval.grading.python.functions import load_graders
 
 
 def case_with(project, name, source, **settings):

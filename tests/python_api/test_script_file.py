@@ -6,7 +6,7 @@ from inner_tests import expect_tests, run_tests, verdicts, write_python
 
 from pytest_plugin_eval import Case, call, say
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.scripted.file import load_scripts
+from pytest_plugin_eval.suite.script_file import load_scripts
 
 
 def history():

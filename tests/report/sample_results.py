@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from pytest_plugin_eval.agent.ending import Ending
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.results.document import (
     Abort,
     CaseAggregates,

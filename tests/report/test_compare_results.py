@@ -3,9 +3,9 @@ import json
 import pytest
 from sample_results import TONE, case, result, run, saying, verdict
 
-from pytest_plugin_eval.agent.ending import Ending
 from pytest_plugin_eval.commands import compare
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import CaseResult, LoadProblem
 
 PASSES, FAILS = [1, 1, 1], [0, 0, 0]

@@ -3,9 +3,9 @@ import weakref
 
 from sample_results import case, result, run
 
-from pytest_plugin_eval.agent.files import Files, FileState
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.model.files import Files, FileState
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.report.html import write_report
 
 

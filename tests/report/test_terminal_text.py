@@ -4,9 +4,9 @@ import sys
 import pytest
 from sample_results import case, open_showcase_run, result, routed, run, saying, showcase, verdict
 
-from pytest_plugin_eval.agent.ending import Ending
-from pytest_plugin_eval.agent.run import Run
-from pytest_plugin_eval.agent.trace import ToolCall
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.report.terminal import failure_text, progress_line, scores_line, summary_lines
 from pytest_plugin_eval.report.text import width
 from pytest_plugin_eval.results.document import Abort, LoadProblem

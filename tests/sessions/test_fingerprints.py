@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from harness import CLAUDE, regex
 
-from pytest_plugin_eval.agent.binary import Claude
-from pytest_plugin_eval.agent.credentials import Credentials
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.loading import entries_in

@@ -7,9 +7,9 @@ import pytest
 from harness import CLAUDE, has_plugin, needs_sandbox, tool_used
 
 from pytest_plugin_eval import call
-from pytest_plugin_eval.agent.binary import find_claude
-from pytest_plugin_eval.agent.validation import validate_plugin
-from pytest_plugin_eval.suite.plugins import find_plugin
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.plugin.finding import find_plugin
+from pytest_plugin_eval.plugin.validation import validate_plugin
 
 MANIFEST = ".claude-plugin/plugin.json"
 BAD_FRONTMATTER = "---\ndescription: [unclosed\n  x: {\n---\nHello.\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.request_digest import date_told, request_digest
+from pytest_plugin_eval.agent.inputs.request_digest import date_told, request_digest
 from pytest_plugin_eval.scripted.api import Request
 
 

@@ -8,14 +8,15 @@ import sys
 from harness import CLAUDE, has_plugin, regex, streamed
 
 from pytest_plugin_eval import Run, call
-from pytest_plugin_eval.agent.fingerprint import PROGRAMS, REQUEST, hash_of
-from pytest_plugin_eval.agent.grants import parse_rules, resolve_grants
+from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named, surroundings
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import timestamp
-from pytest_plugin_eval.agent.surroundings import changed_since_named, surroundings
-from pytest_plugin_eval.results.index import IndexEntry, Slot
-from pytest_plugin_eval.results.reuse import StoredRuns, Wanted, may_reuse
+from pytest_plugin_eval.model.fingerprint import PROGRAMS, REQUEST, hash_of
+from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
+from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.index import IndexEntry
+from pytest_plugin_eval.store.reuse import StoredRuns, Wanted, may_reuse
 
 BASELINE = Slot("evals/test_a.py::test_a", "without", 1)
 OLD_HASH = "4f0fc2cd665f9a2059405fb176eea418c4d83d30f048632f576f52332c48b74e"

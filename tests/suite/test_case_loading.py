@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from suite_files import GRADER, HEADER, PLUGIN, brief, case_at, entries, failure, fenced, one_entry, write
 
-from pytest_plugin_eval.suite.case import Gates
+from pytest_plugin_eval.model.case import Gates
 from pytest_plugin_eval.suite.loading import case_from_fields
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from suite_files import PLUGIN, case_at, entries, failure, write
 
-from pytest_plugin_eval.agent.plugin_files import survey
+from pytest_plugin_eval.plugin.survey import survey
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.left_out import left_out_below

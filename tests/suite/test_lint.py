@@ -1,11 +1,11 @@
 import pytest
 from suite_files import HEADER, case_at, entries, fenced, one_entry, write
 
-from pytest_plugin_eval.agent.tools import HARMLESS_TOOLS
+from pytest_plugin_eval.grading.settings import LlmGrader, RegexGrader, ToolOrderGrader, ToolUsedGrader
+from pytest_plugin_eval.model.tools import HARMLESS_TOOLS
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.arms import with_only
-from pytest_plugin_eval.suite.graders import LlmGrader, RegexGrader, ToolOrderGrader, ToolUsedGrader
-from pytest_plugin_eval.suite.lint import lint
+from pytest_plugin_eval.suite.lint.indicators import with_only
+from pytest_plugin_eval.suite.lint.problems import lint
 
 MOCKED = "mcp__plugin_notes_tracker__get_issue"
 MAKES_A_FILE = "type: file_exists\npath: out.md"

@@ -7,7 +7,7 @@ import pytest
 from suite_files import MANIFEST, PLUGIN, fenced, write
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.suite.plugins import (
+from pytest_plugin_eval.plugin.finding import (
     enclosing_plugin,
     find_plugin,
     mcp_server_names,

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from suite_files import PLUGIN, entries, failure, write
 
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.suite import collection_rows
-from pytest_plugin_eval.suite.collection_assertions import grader_for, literal_pattern
+from pytest_plugin_eval.suite.rows import dialects
+from pytest_plugin_eval.suite.rows.assertions import grader_for, literal_pattern
 
 SKILL = "skills/changelog"
 ROW = {"prompt": "Plan it.", "expectations": ["It lists food"]}
@@ -186,7 +186,7 @@ def test_queries_for_an_absent_skill_are_not_held_against_the_only_one(tmp_path)
 
 KEYS = st.sampled_from(
     [
-        *collection_rows.PROMPT_KEYS[:2],
+        *dialects.PROMPT_KEYS[:2],
         *("evals", "skill", "files", "path", "content", "assertions", "type", "text", "value", "pattern"),
         *("should_trigger", "expected", "expected_skill", "weight", "flags", "tool", "max_turns", "contains"),
     ]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from suite_files import failure, fenced
 
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.suite import core_yaml
-from pytest_plugin_eval.suite.graders import WrittenGrader
-from pytest_plugin_eval.suite.reading import read_json, read_markdown, read_text, read_yaml
+from pytest_plugin_eval.grading.settings import WrittenGrader
+from pytest_plugin_eval.reading import core_yaml
+from pytest_plugin_eval.reading.documents import read_json, read_markdown, read_text, read_yaml
 
 seeded = settings(
     derandomize=True, database=None, max_examples=80, deadline=None, suppress_health_check=list(HealthCheck)

@@ -1,0 +1,309 @@
+"""The controller: checks before the first run, progress, and the result at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import os
+import queue
+import shlex
+import shutil
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_plugin_eval.adapter import options, preflight, protocol
+from pytest_plugin_eval.adapter.crashes import Crashes
+from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.adapter.resources import Resources, call_hook
+from pytest_plugin_eval.adapter.rpc import Served
+from pytest_plugin_eval.adapter.signals import Interruptions
+from pytest_plugin_eval.adapter.targets import Targets
+from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS, SCORES_PROPERTY
+from pytest_plugin_eval.agent.runner import timestamp
+from pytest_plugin_eval.engine.archive import Archive
+from pytest_plugin_eval.engine.budget import Budget
+from pytest_plugin_eval.engine.build_result import Reported, fail_outside_cases, gather
+from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.outputs import Outputs
+from pytest_plugin_eval.errors import shown_path
+from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.report.terminal import progress_line, summary_lines
+from pytest_plugin_eval.report.text import one_line, plain
+from pytest_plugin_eval.results.document import Result, RunResult, SuiteInfo
+
+_PARTIAL = 2
+
+
+class ControllerHooks:
+    def __init__(
+        self, config: pytest.Config, scope: Targets, machine: Resources, interruptions: Interruptions
+    ) -> None:
+        self._config = config
+        self._scope = scope
+        self._settings = scope.settings
+        self._machine = machine
+        self._interruptions = interruptions
+        self._started_at, self._started = timestamp(), time.monotonic()
+        self._workers: list[Served] = []
+        self._progress: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._header: list[str] = []
+        self._closing_lines: list[str] = []
+        self._items = 0
+        self._reported = Reported()
+        self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
+        self._session: pytest.Session | None = None
+        budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
+        archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
+        self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
+        archive.announce = self._say_now
+        config.add_cleanup(archive.close)
+        config.add_cleanup(budget.cancel)
+        interruptions.listeners.append(self._interrupt)
+        config.pluginmanager.register(Crashes(config, self.ledger), "plugin-eval-crashes")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
+        self._session = session
+        try:
+            self._header = preflight.check(self._config, self._scope, self._machine, self.ledger.budget)
+            yield
+        except KeyboardInterrupt:  # as while workers start; pytest would exit with 2, our "partial"
+            pytest.exit("interrupted", self._interruptions.exit_code)
+
+    def pytest_report_header(self) -> list[str]:
+        return self._header
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        channel, worker = protocol.open_channel(node)
+        self._workers.append(Served(channel, self.ledger, worker))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._result_hooks.update(getattr(node, "workeroutput", {}).get(RESULT_HOOKS, ()))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._announce(len(session.items))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        if not self._items:
+            self._announce(len(ids))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        assert self._session is not None
+        if self.ledger.outlines:  # the percentage counts tests, which runs are not
+            protocol.leave_out_of_progress(self._session, self._items, self.ledger.run_items)
+        self._note_report(report)
+        yield
+        if self._session.shouldfail or self._session.shouldstop:
+            self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            self._print_progress()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_header(self, cells: list[str]) -> None:
+        cells.insert(2, "<th>Scores</th>")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
+        scores = dict(getattr(report, "user_properties", ())).get(SCORES_PROPERTY, "")
+        cells.insert(2, f"<td>{html.escape(str(scores))}</td>")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._interruptions.finish_undisturbed()
+        ledger, settings = self.ledger, self._settings
+        stopped_by_pytest = ledger.halted
+        if self._interruptions.exit_code or session.exitstatus not in (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+        ):
+            self._interrupt()
+        result = gather(
+            ledger,
+            settings,
+            self._suite_info(),
+            self._reported,
+            started_at=self._started_at,
+            seconds=time.monotonic() - self._started,
+            signalled=self._interruptions.exit_code is not None,
+        )
+        if self._interruptions.exit_code:
+            session.exitstatus = self._interruptions.exit_code
+        elif session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            pass
+        elif result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
+            session.exitstatus = _PARTIAL
+        elif session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed:
+            # pytest's own 2, as after -x under xdist, would read as partial.
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if (
+            session.exitstatus != pytest.ExitCode.OK
+            and result.cases
+            and result.status in ("passed", "skipped")
+        ):
+            fail_outside_cases(result, [f"pytest's exit code is {int(session.exitstatus)}; see its output"])
+        if not self._publish(result) and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        self._print_progress()
+        if self._closing_lines:
+            terminalreporter.write_sep("=", "plugin evals")
+        for line in self._closing_lines:
+            terminalreporter.write_line(for_terminal(line))
+
+    def _note_report(self, report: pytest.TestReport) -> None:
+        subject = protocol.subject_of(report)
+        outline = self.ledger.outlines.get(subject)
+        if outline is None:
+            if report.failed:
+                self._reported.failed_tests.append(subject)
+        elif report.failed and report.when == "teardown":
+            self._reported.failed_teardowns[subject] = _cause_in(report)
+        elif report.failed:
+            self._reported.failed_cases[subject] = _cause_in(report)
+        elif hasattr(report, "wasxfail"):
+            outline.result.expected_to_fail = True
+        elif report.skipped:
+            self._reported.skipped_cases.add(subject)
+
+    def _announce(self, items: int) -> None:
+        """Warnings come before the first run, while there is still time to stop."""
+        self._items = items
+        outlines = self.ledger.outlines.values()
+        warnings = [
+            *self._scope.discovery.warnings,
+            *(text for each in outlines for text in each.result.advisories or ()),
+        ]
+        lines = [f"warning: {warning}" for warning in warnings]
+        if self._config.get_verbosity() >= 0:
+            lines += [f"{each.result.name}: mocked: {each.mocked}" for each in outlines if each.mocked]
+        for line in dict.fromkeys(lines):
+            self._progress.put(plain(line))
+        self._print_progress()
+
+    def _publish(self, result: Result) -> bool:
+        """Write the result and give it to the hook. False if either failed, which the result then says."""
+        outputs = Outputs(self.ledger, self._settings)
+        has_runs = bool(result.cases or self.ledger.extra_runs)
+        unwritten = outputs.write_files(result) if has_runs else []
+        failures = [*unwritten, *self._call_result_hook(result)]
+        if failures:
+            fail_outside_cases(result, failures)
+            outputs.write_files(result)
+        if has_runs:
+            failures += outputs.write_streams(result)
+        if self._settings.json == "-":
+            print(
+                result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
+            )
+        self._closing_lines = self._closing(result, outputs.report if has_runs and not unwritten else None)
+        self._closing_lines += map(plain, failures)
+        return not failures
+
+    def _call_result_hook(self, result: Result) -> list[str]:
+        for file in sorted(self._result_hooks):
+            try:
+                protocol.load_conftest(self._config, Path(os.path.normpath(self._config.rootpath / file)))
+            except Exception as error:
+                return [f"{file} did not load for pytest_eval_result: {error}"]
+        hook = self._config.hook.pytest_eval_result
+        if result.cases and hook.get_hookimpls():
+            try:  # with a copy, since a change to it would reach only some of the outputs
+                call_hook(hook, result=result.model_copy(deep=True), config=self._config)
+            except NotMeasuredError as error:
+                return [error.message]
+        return []
+
+    def _closing(self, result: Result, report: Path | None) -> list[str]:
+        ledger = self.ledger
+        lines = []
+        if result.cases:
+            lines += summary_lines(result, shutil.get_terminal_size().columns)
+            if report:
+                lines.append(f"Report: {shown_path(report)}")
+        elif ledger.extra_runs:
+            where = shown_path(ledger.archive.store.folder)
+            lines.append(f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}")
+        for slot, folder in sorted(ledger.kept.items()):
+            lines.append(plain(f"Kept {ledger.name_of(slot)}[{slot.label}]: {folder}"))
+        if result.partial and lines:
+            lines.append(f"To run only what is missing: {self._resume_command()}")
+        return lines
+
+    def _suite_info(self) -> SuiteInfo:
+        settings, option = self._settings, self._config.option
+        return SuiteInfo(
+            root=str(self._scope.root),
+            ablation="none",
+            model_override=settings.model,
+            judge_model=settings.judge_model,
+            case_filter=option.keyword or None,
+            tag_filters=[option.markexpr] if option.markexpr else None,
+            plugin_id=named.id if (named := self._scope.discovery.named_plugin) else None,
+            threshold=settings.threshold,
+            concurrency=len(getattr(option, "tx", None) or "1"),
+            against=settings.against,
+            max_cost_usd=settings.max_cost_usd,
+        )
+
+    def _resume_command(self) -> str:
+        arguments = []
+        given = iter(map(str, self._config.invocation_params.args))
+        for argument in given:
+            if argument == "--eval-reuse":
+                next(given, None)
+            elif not argument.startswith("--eval-reuse="):
+                arguments.append(argument)
+        return plain(shlex.join(["pytest", *arguments, "--eval-reuse", "all"]))
+
+    def _note_run(self, name: str, slot: Slot, result: RunResult, worker: str) -> None:
+        if self._config.get_verbosity() >= 0:
+            prefix = f"[{worker}] " if self._workers and self._config.get_verbosity() > 0 else ""
+            self._progress.put(prefix + progress_line(name, slot.arm, result))
+        if self._workers:  # otherwise a test is running here, and its output is being captured
+            self._print_progress()
+
+    def _say_now(self, line: str) -> None:
+        """Before the run that is about to start, though its output is being captured."""
+        self._progress.put(plain(line))
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            self._print_progress()
+
+    def _print_progress(self) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        with contextlib.suppress(queue.Empty, OSError):
+            while terminal:
+                terminal.write_line(for_terminal(self._progress.get_nowait()))
+                terminal.flush()
+
+    def _interrupt(self) -> None:
+        self.ledger.halt("interrupted")
+        self.ledger.cancel()
+
+    def _cancel_runs(self) -> None:
+        self._machine.cancel()
+        for worker in self._workers:
+            worker.cancel()
+
+
+def _cause_in(report: pytest.TestReport) -> str:
+    """The lines that pytest marks as the error, or all its text where it marks none."""
+    lines = report.longreprtext.splitlines()
+    errors = [line.removeprefix("E ").strip() for line in lines if line.startswith("E ")]
+    return one_line(" ".join(errors or lines), 500)

@@ -1,0 +1,119 @@
+"""What one pytest process needs to run Claude Code, each part made when it is first used."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from concurrent.futures import Future
+from pathlib import Path
+
+import pluggy
+import pytest
+
+from pytest_plugin_eval.adapter.configuration import outputs_of
+from pytest_plugin_eval.adapter.python_cases import files_of
+from pytest_plugin_eval.adapter.targets import targets_of
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.engine.worker import Extensions
+from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
+from pytest_plugin_eval.grading.python.functions import problem_in
+from pytest_plugin_eval.host.binary import Claude, find_claude
+from pytest_plugin_eval.host.credentials import Credentials, find_credentials
+from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.plugin.validation import validate_plugin
+from pytest_plugin_eval.threads import in_background
+
+_machine = pytest.StashKey["Resources"]()
+
+
+class Resources:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self.settings = targets_of(config).settings
+        self.outputs = outputs_of(config, self.settings)
+        self.planner = Planner(self.settings, self.outputs)
+        self._validations: dict[Plugin, Future[list[Problem]]] = {}
+        self._cancelled = False
+
+    @functools.cached_property
+    def claude(self) -> Claude:
+        return find_claude(self.settings.claude)
+
+    @functools.cached_property
+    def credentials(self) -> Credentials | None:
+        return None if self.settings.scripted else find_credentials(self.claude)
+
+    @functools.cached_property
+    def runner(self) -> Runner:
+        runner = Runner(self.claude, lambda: self.credentials)
+        self._config.add_cleanup(runner.close)
+        if self._cancelled:
+            runner.supervisor.cancel()
+        return runner
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if "runner" in vars(self):
+            self.runner.supervisor.cancel()
+
+    def validation(self, plugin: Plugin) -> Future[list[Problem]]:
+        if self.settings.regrade:  # it loaded when its runs were made, or there are none to grade
+            return in_background(list)
+        if plugin not in self._validations:
+            validate = functools.partial(validate_plugin, real_servers=self.settings.real_servers)
+            self._validations[plugin] = in_background(functools.partial(validate, self.claude, plugin))
+        return self._validations[plugin]
+
+
+def resources_of(config: pytest.Config) -> Resources:
+    if _machine not in config.stash:
+        config.stash[_machine] = Resources(config)
+    return config.stash[_machine]
+
+
+def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) -> Extensions:
+    """The hooks as this item sees them, so that one suite's `conftest.py` does not reach another's.
+
+    `files` go into the workspace after them; the default is those of the item's `eval_case`.
+    """
+    prepare = item.ihook.pytest_eval_prepare_workspace
+
+    def workspace_files() -> Files:
+        return files_of(item) if files is None else files
+
+    def prepare_workspace(workspace: Path) -> None:
+        call_hook(prepare, workspace=workspace, case=case)
+        workspace_files().write_to(workspace)
+
+    return Extensions(
+        prepare_workspace=prepare_workspace,
+        workspace_hooks=[each.function for each in prepare.get_hookimpls()],
+        workspace_files=workspace_files,
+        judge=functools.partial(vote_by_hook, item),
+    )
+
+
+def vote_by_hook(item: pytest.Item, request: JudgeRequest) -> str | None:
+    answer = call_hook(item.ihook.pytest_eval_judge, request=request)
+    if answer is None or (isinstance(answer, str) and read_vote(answer) is not None):
+        return answer
+    message = f'pytest_eval_judge returned {answer!r}; return "PASS", "FAIL" or None'
+    raise NotMeasuredError(Ending.BROKEN, message)
+
+
+def call_hook(hook: pluggy.HookCaller, **arguments: object) -> object:
+    """An exception in the user's code becomes a message with its file and line."""
+    try:
+        return hook(**arguments)
+    except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:
+        problems = [problem_in(path, error) for path in files_of_hook(hook)]
+        cause = max(problems, key=lambda problem: problem.line is not None)
+        raise NotMeasuredError(Ending.BROKEN, f"{hook.name} failed: {cause}") from None
+
+
+def files_of_hook(hook: pluggy.HookCaller) -> list[Path]:
+    return [Path(inspect.getfile(each.function)) for each in hook.get_hookimpls()]

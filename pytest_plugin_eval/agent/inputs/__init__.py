@@ -1,0 +1,1 @@
+"""All that could change a run, as a fingerprint."""

@@ -1,0 +1,74 @@
+"""Hashes of all that a run could see or that could change it, one for each kind of input."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from pytest_plugin_eval.agent.inputs.request_digest import is_credential_header
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.model.fingerprint import (
+    hashes_of,
+)
+from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
+
+# Raise it with any change to how runs are set up that a model could notice.
+_SET_UP_VERSION = 2
+_NAMES_THE_ENDPOINT = re.compile(
+    r"(ANTHROPIC|CLAUDE_CODE_USE|VERTEX_REGION)_\w*(?<!_FILE)(?<!_DIR)|\w*_REGION"
+)
+
+
+def fingerprint(
+    job: Job,
+    *,
+    workspace: object,
+    env: Mapping[str, str],
+    claude_version: str,
+    credentials: Credentials | None,
+) -> dict[str, str]:
+    case = job.case
+    behaviour = environment.affecting_answers(env)
+    models = {name: behaviour.pop(name) for name in list(behaviour) if name.endswith("_MODEL")}
+    own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
+    inputs = {
+        "prompt": (case.prompt, case.append_system_prompt),
+        "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
+        "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
+        "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
+        "endpoint": None if job.script else _endpoint(env, credentials),
+        "Claude Code version": claude_version,
+        "environment": behaviour,
+        "EVAL_* values": {**own_values, **case.env},
+        "mocks": (job.mocks.digest, job.mocks.starts_real_servers) if job.mocks else None,
+        "agent mocks' model": job.mock_model if job.mocks and job.mocks.has_agent else None,
+        "history": case.history_file and hash_file(case.history_file),
+        "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
+        "workspace": workspace,
+        "plugin": [
+            (plugin.name, content) for plugin, content in zip(job.plugins, job.plugin_hashes, strict=True)
+        ],
+        "script": job.script.performance if job.script else None,
+        "set-up": _SET_UP_VERSION,
+    }
+    if case.plugin_options and job.plugins:  # left out otherwise, so that results stored without it match
+        inputs["plugin options"] = dict(case.plugin_options)
+    return hashes_of(inputs)
+
+
+def _endpoint(env: Mapping[str, str], credentials: Credentials | None) -> dict[str, object]:
+    """Where requests go and what is sent along, but no key: changing that voids nothing."""
+    found: dict[str, object] = {}
+    if credentials:
+        found["credentials"] = credentials.label
+        found["modelOverrides"] = credentials.settings.get("modelOverrides")
+    for name, value in env.items():
+        is_plain_access = environment.is_access(name) and not environment.is_secret(name)
+        if name == "ANTHROPIC_CUSTOM_HEADERS":
+            lines = value.splitlines()
+            found[name] = [line for line in lines if not is_credential_header(line.partition(":")[0])]
+        elif is_plain_access and _NAMES_THE_ENDPOINT.fullmatch(name):
+            found[name] = value
+    return found

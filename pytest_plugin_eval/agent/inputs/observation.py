@@ -1,0 +1,66 @@
+"""What can be seen of an experiment besides its listed inputs: the first request, and who answered."""
+
+from __future__ import annotations
+
+import time
+from datetime import date
+
+from pytest_plugin_eval.agent.inputs.request_digest import date_told, request_digest
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.fingerprint import DAY, REQUEST, hash_of
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import is_model_turn, message_of, parse_event
+from pytest_plugin_eval.scripted.api import Request
+from pytest_plugin_eval.scripted.script import Script, say
+
+_LIMIT_SECONDS = 60
+_QUARTER_HOUR = 900  # midnight falls on one in every time zone
+
+
+def observation_key(job: Job) -> str:
+    """Jobs with the same key can share one observation."""
+    grants = sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)
+    return hash_of([job.model, grants, date.today(), time.time() // _QUARTER_HOUR])
+
+
+def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run]:
+    """Inputs that are read off a free run with the job's model and tools, and that run.
+
+    They show what Claude Code adds of its own accord, as from managed settings or the clock. The run has no
+    plugin and an empty workspace, so no hook or scaffold runs for it. It uses the runner's folder.
+    """
+    heard: list[Request] = []
+    case = Case(
+        name=job.case.name,
+        suite=job.case.suite,
+        file=job.case.file,
+        source="prose",
+        prompt="Say OK.",
+        max_turns=1,
+        timeout_seconds=_LIMIT_SECONDS,
+    )
+    script = Script(turns=[say("OK")], listener=heard.append)
+    bare = Job(case=case, grants=job.grants, arm=Arm.WITHOUT, model=job.model, script=script)
+    attempt = runner.play(lambda: runner.prepare(bare))
+    if attempt.failure and attempt.failure.ending is Ending.INTERRUPTED:
+        raise attempt.failure
+    if not heard:
+        return {REQUEST: "", DAY: ""}, attempt.run
+    request = heard[-1]  # an earlier one is of an attempt that was made again
+    day = date_told(request) or date.today().isoformat()
+    return {REQUEST: request_digest(request, runner.folder.root), DAY: day}, attempt.run
+
+
+def answering_model(run: Run) -> str:
+    """The model that the API named in its first reply to the main agent. Empty if that tells nothing."""
+    if run.arm != Arm.WITHOUT and run.prompt.lstrip().startswith("/"):
+        return ""  # a plugin's command may choose its own model, which is then part of what is tested
+    for line in run.trace.split("\n"):
+        event = parse_event(line)
+        if event and is_model_turn(event) and not event.get("parent_tool_use_id"):
+            return str(message_of(event).get("model") or "")
+    return ""

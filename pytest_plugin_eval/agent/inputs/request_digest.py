@@ -1,0 +1,93 @@
+"""Reduces a request to what the model is shown, so that two requests can be compared.
+
+Claude Code's requests differ from run to run in ways that say nothing of the experiment: the run's folder,
+the date, ids and timings. Those are masked. Whatever else differs makes the digests differ.
+"""
+
+from __future__ import annotations
+
+import calendar
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.model.files import digest
+from pytest_plugin_eval.scripted.api import Request
+
+_DATE_TOLD = re.compile(r"(?<=[Tt]oday's date is )\d{4}-\d\d-\d\d")
+_MASKS = (
+    (_DATE_TOLD, "<date>"),
+    (re.compile(rf"(?<=current month is )({'|'.join(calendar.month_name[1:])}) \d{{4}}"), "<month>"),
+    (re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"), "<uuid>"),
+    (re.compile(r"(?<=agentId: )\w+"), "<agent>"),
+    (re.compile(r"(?<=duration_ms: )\d+"), "<duration>"),
+    # The sandbox's list of paths names this machine's folders, and each output file of the session.
+    (re.compile(r'^Filesystem: \{"read":.*$', re.MULTILINE), "Filesystem: <paths>"),
+)
+_BILLING_BLOCK = "x-anthropic-billing-header:"
+_TRANSPORT_HEADER = re.compile(
+    r"accept.*|connection|content-.*|host|user-agent|traceparent|x-stainless-.*|.*-id", re.IGNORECASE
+)
+_CREDENTIAL_HEADER = re.compile(r".*(authorization|api-?key|token|secret|cookie)", re.IGNORECASE)
+
+
+def masked_request(request: Request, run_folder: Path) -> dict[str, Any]:
+    """The body and the headers that could change an answer, without what differs for no reason."""
+    body = {name: value for name, value in request.body.items() if name != "metadata"}
+    headers = {}
+    for name, value in request.headers.items():
+        if not _TRANSPORT_HEADER.fullmatch(name) and not is_credential_header(name):
+            headers[name] = value
+    return {"body": _masked(body, _names_of(run_folder)), "headers": headers}
+
+
+def request_digest(request: Request, run_folder: Path) -> str:
+    """Equal for two requests that show the model the same, the date aside."""
+    return digest(json.dumps(masked_request(request, run_folder), sort_keys=True).encode())[:24]
+
+
+def date_told(request: Request) -> str | None:
+    """The date that Claude Code gave the model as today's."""
+    found = _DATE_TOLD.search(request.text)
+    return found[0] if found else None
+
+
+def is_credential_header(name: str) -> bool:
+    return bool(_CREDENTIAL_HEADER.fullmatch(name.strip()))
+
+
+def _names_of(folder: Path) -> list[str]:
+    """Claude Code also names a folder with dashes in place of its punctuation. The longest comes first."""
+    paths = {str(folder), str(folder.resolve())}
+    dashed = {re.sub(r"[^A-Za-z0-9]", "-", path) for path in paths}
+    return sorted(paths | dashed, key=len, reverse=True)
+
+
+def _masked(value: Any, folder_names: list[str]) -> Any:
+    if isinstance(value, str):
+        for name in folder_names:
+            value = value.replace(name, "<run>")
+        for pattern, mask in _MASKS:
+            value = pattern.sub(mask, value)
+        return value
+    if isinstance(value, list):
+        kept = [_masked(part, folder_names) for part in value if not _is_billing_block(part)]
+        return _with_results_in_order(kept)
+    if isinstance(value, Mapping):
+        return {key: _masked(part, folder_names) for key, part in value.items() if key != "cache_control"}
+    return value
+
+
+def _is_billing_block(part: object) -> bool:
+    return isinstance(part, Mapping) and str(part.get("text", "")).startswith(_BILLING_BLOCK)
+
+
+def _with_results_in_order(parts: list[Any]) -> list[Any]:
+    """The results of parallel calls come in the order in which the calls ended."""
+    places = [n for n, part in enumerate(parts) if isinstance(part, dict) and "tool_use_id" in part]
+    results = sorted((parts[n] for n in places), key=lambda result: str(result["tool_use_id"]))
+    for place, result in zip(places, results, strict=True):
+        parts[place] = result
+    return parts

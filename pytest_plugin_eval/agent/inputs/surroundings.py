@@ -1,0 +1,129 @@
+"""The inputs of a run that lie outside its case and plugin: granted folders, and the programs on PATH."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+import stat
+from datetime import datetime
+from pathlib import Path
+
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.model import tools
+from pytest_plugin_eval.model.fingerprint import GRANTED_FOLDERS, PROGRAMS
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
+
+MAX_GRANTED_FILES = 5000
+_LARGEST_READ_DATA_BYTES = 1 << 20
+_LARGEST_READ_PROGRAM_BYTES = 16 << 10  # scripts, which installers write anew with the same text
+_ABSOLUTE_PATH = re.compile(r"(?<![\w./~})-])/[\w.@+-][\w.@+/-]*")
+_SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
+
+
+def surroundings(job: Job) -> dict[str, Listing]:
+    """By the name of the input. One that the job does not have is left out."""
+    found: dict[str, Listing] = {}
+    granted = {}
+    for root in _readable_roots(job):
+        if _can_be_followed(root, job):
+            for file in files_below(root, set(job.hidden)):
+                granted[str(file)] = _state(file, _LARGEST_READ_DATA_BYTES)
+    if granted:
+        found[GRANTED_FOLDERS] = granted
+    if job.grants.needs_sandbox or any((plugin.path / "hooks").is_dir() for plugin in job.plugins):
+        found[PROGRAMS] = _programs(os.environ.get("PATH", os.defpath))
+    return found
+
+
+def reads_unfollowed_folder(job: Job) -> bool:
+    """Whether the run may read a folder whose changes no input shows."""
+    return not all(_can_be_followed(root, job) for root in _readable_roots(job))
+
+
+def changed_since_named(run: Run) -> Path | None:
+    """A file of the machine that one of the run's commands named, and that has been written since."""
+    commands = [str(call.input.get("command")) for call in run.tool_calls if call.name in tools.SHELL_TOOLS]
+    if not commands or not run.started_at:
+        return None
+    started = datetime.fromisoformat(run.started_at).timestamp()
+    for name in sorted(set(_ABSOLUTE_PATH.findall("\n".join(commands)))):
+        # A file that has been removed shows in its folder's time.
+        path = Path(name) if os.path.exists(name) else Path(name).parent
+        with contextlib.suppress(OSError):
+            if _is_always_changing(path):
+                continue
+            files = itertools.islice(files_below(path), MAX_GRANTED_FILES) if os.path.exists(name) else ()
+            for each in itertools.chain([path], files):
+                if each.stat().st_mtime > started:
+                    return each
+    return None
+
+
+def _is_always_changing(path: Path) -> bool:
+    """The root, the kernel's folders, or a folder for everybody's temporary files."""
+    return (
+        len(path.parts) == 1
+        or path.parts[1] in ("dev", "proc", "sys")
+        or bool(path.stat().st_mode & stat.S_ISVTX)
+    )
+
+
+def _readable_roots(job: Job) -> list[Path]:
+    return _roots(job, {*tools.READ_TOOLS, *tools.WRITE_TOOLS})
+
+
+def _roots(job: Job, of_tools: set[str]) -> list[Path]:
+    """For each rule with an absolute path, such as `Read(//data/*.csv)`, the part before any wildcard."""
+    roots = set()
+    for rule in job.grants.allowed:
+        if rule.tool in of_tools and rule.scope and rule.scope.startswith("//"):
+            roots.add(Path("/", re.sub(r"[^/]*[*?\[{].*", "", rule.scope).lstrip("/")))
+    return sorted(roots)
+
+
+def _can_be_followed(root: Path, job: Job) -> bool:
+    """Not a folder that runs write to themselves, or one that is too large to look through for each run."""
+    for written in _roots(job, set(tools.WRITE_TOOLS)):
+        if written.is_relative_to(root) or root.is_relative_to(written):
+            return False
+    return _is_small(root)
+
+
+@functools.cache
+def _is_small(root: Path) -> bool:
+    return next(itertools.islice(files_below(root), MAX_GRANTED_FILES, None), None) is None
+
+
+@functools.cache
+def _programs(search_path: str) -> Listing:
+    programs: dict[str, str] = {}
+    for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
+        # The system's packages keep their files' times, and are too many to read.
+        largest_read = 0 if folder in _SYSTEM_FOLDERS else _LARGEST_READ_PROGRAM_BYTES
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name not in programs and os.access(entry, os.X_OK) and entry.is_file():
+                    programs[entry.name] = _state(entry, largest_read)
+        for library in _libraries(Path(folder).parent):
+            programs[str(library)] = _state(library, largest_read) if library.is_file() else ""
+    return programs
+
+
+def _libraries(prefix: Path) -> list[Path]:
+    """What names the version of each Python and Node package that is installed beside a `bin`."""
+    patterns = ("lib/python3*/*-packages/*.dist-info", "lib/node_modules/*/package.json")
+    return [path for pattern in patterns for path in prefix.glob(pattern)]
+
+
+def _state(file: Path | os.DirEntry[str], largest_read_bytes: int) -> str:
+    try:
+        status = file.stat()
+        if status.st_size > largest_read_bytes:
+            return f"{status.st_size} {status.st_mtime_ns}"
+        return hash_file(Path(file))
+    except OSError:
+        return "unreadable"

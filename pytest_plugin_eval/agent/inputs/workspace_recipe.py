@@ -1,0 +1,86 @@
+"""Lists what a workspace is made from, without making it. A regrade compares this, and runs no scaffold."""
+
+from __future__ import annotations
+
+import fnmatch
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.plugin.stray_files import is_editors_file
+from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
+
+_FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
+_COMMENT_LINE = re.compile(r"^[ \t]*#.*\n?", re.MULTILINE)
+# These describe or grade a case, and may be edited before a regrade.
+_OF_THE_SUITE = re.compile(r"prompt\.md|(case|script|examples|defaults)\.yaml|graders|results|conftest\.py")
+
+
+def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: Files) -> Listing:
+    """The scaffold, the hooks' code, the suite's files that those name, and the files that are copied in."""
+    recipe = {f"files: {path}": state.content for path, state in files.after.items()}
+    recipe |= {f"files: {path}": hash_of(text) for path, text in case.inline_files.items()}
+    sources = list(case.workspace_files.values())
+    if case.scaffold_script:
+        script = _COMMENT_LINE.sub("", os.fsdecode(case.scaffold_script.read_bytes()))
+        recipe[case.scaffold_script.name] = hash_of(script)
+        sources += _files_named(script, case.scaffold_script, case)
+    for number, hook in enumerate(hooks, 1):
+        code = "\n".join(_code_of(hook, set()))
+        recipe[f"pytest_eval_prepare_workspace #{number}"] = hash_of(code)
+        sources += _files_named(code, Path(inspect.getfile(hook)), case)
+    for source in sources:
+        for file in files_below(source):
+            recipe[str(file.relative_to(source.parent))] = hash_file(file)
+    return recipe
+
+
+def _files_named(text: str, holder: Path, case: Case) -> Iterator[Path]:
+    """The entries whose name is in the text, of the case's folder and of those above it in the suite."""
+    words = set(_FILE_NAME.findall(text))
+    patterns = [word for word in words if "*" in word]
+    folders = {holder.parent, *holder.parents, case.folder, *case.folder.parents}
+    for folder in sorted(each for each in folders if each.is_relative_to(case.suite.eval_dir)):
+        for name in sorted(os.listdir(folder)):
+            is_named = name in words or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+            if is_named and folder / name not in (holder, case.file) and _is_data(folder / name):
+                yield folder / name
+
+
+def _is_data(path: Path) -> bool:
+    if _OF_THE_SUITE.fullmatch(path.name) or is_editors_file(path):
+        return False
+    return not any(any(path.glob(f"**/{name}")) for name in ("prompt.md", "case.yaml"))
+
+
+def _code_of(function: Callable[..., object], seen: set[object]) -> Iterator[str]:
+    """A function's source, with the constants and functions of its own module that it names."""
+    seen.add(function)
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        return
+    yield _COMMENT_LINE.sub("", source)
+    module = getattr(function, "__globals__", {})
+    for name in sorted(set(re.findall(r"\w+", source)) & module.keys() - {"__file__"}):
+        value = module[name]
+        if inspect.isfunction(value) and value.__globals__ is module and value not in seen:
+            yield from _code_of(value, seen)
+        elif isinstance(value, Path):
+            yield value.name  # the rest depends on where the checkout is
+        elif name.isupper() and _is_plain(value):
+            yield repr(value)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it prints the same in every process."""
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | bytes | int | float)

@@ -1,0 +1,97 @@
+"""Describes a filled run folder so that two fillings are equal when the agent could not tell them apart."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.model.files import Manifest, digest
+
+# Rewritten with the clock or the inode by every scaffold, so git is asked for their meaning instead.
+GIT_STORAGE = re.compile(
+    r"(.*\.git)/(?:worktrees/[^/]+/)?(objects/|refs/|logs/|index$|packed-refs$|\w*HEAD$)"
+)
+_COMMIT_FORMAT = "%H %P%n%at %ct %T %an %ae %cn %ce %B %N"
+_REF_FORMAT = (
+    "%(refname) %(symref) %(if)%(*objectname)%(then)%(*objectname) %(taggerdate:unix) %(taggername) "
+    "%(taggeremail) %(contents)%(else)%(objectname)%(end)"
+)
+_OBJECT_NAME = re.compile(r"\b[0-9a-f]{7,64}\b")
+_TIMESTAMP = re.compile(r"\b\d{10}\b")
+
+
+class WorkspaceState:
+    """The folder as it is now. A time since `filled_since` counts as "now", and so equals any other such."""
+
+    def __init__(self, folder: RunFolder, filled_since: float) -> None:
+        self._folder = folder
+        self._since = filled_since
+
+    def describe(self, workspace: Manifest, contents: Callable[[str], bytes]) -> list[object]:
+        parts: list[object] = []
+        repositories = {self._folder.home / ".git"}
+        for path, state in sorted(workspace.items()):
+            storage = GIT_STORAGE.match(path)
+            if storage:
+                repositories.add(self._folder.workspace / storage[1])
+            elif state.kind == "link":
+                parts.append((path, state.kind, self._digest(os.fsencode(state.content))))
+            else:
+                parts.append((path, state.kind, self._digest(contents(state.content))))
+        parts += self._layout()
+        parts += [self._history(git) for git in sorted(repositories)]
+        return parts
+
+    def _layout(self) -> Iterator[object]:
+        """Each folder and file with its mode and time, and what the files beside the workspace hold."""
+        for parent, folders, files in os.walk(self._folder.root):
+            folders[:] = sorted(name for name in folders if name != ".git")
+            is_beside = not Path(parent).is_relative_to(self._folder.workspace)
+            yield os.path.relpath(parent, self._folder.root)
+            for name in (".", *sorted(files)):
+                path = os.path.join(parent, name)
+                status = os.lstat(path)
+                yield name, stat.S_IMODE(status.st_mode), self._time(int(status.st_mtime))
+                if is_beside and os.path.isfile(path):
+                    yield self._digest(Path(path).read_bytes())
+
+    def _history(self, git: Path) -> object:
+        if not any((git / "objects").glob("*/*")):
+            return (git / "HEAD").read_text() if (git / "HEAD").is_file() else None
+        env = {**self._folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
+        questions = (
+            ("log", "--all", "--reflog", "--topo-order", "--reverse", "-z", f"--format={_COMMIT_FORMAT}"),
+            ("for-each-ref", f"--format={_REF_FORMAT}"),
+            ("ls-files", "--stage"),
+        )
+        commits, refs, staged = (git_output(git, "--git-dir=.", *each, env=env) for each in questions)
+        if commits is None or refs is None or staged is None:
+            return time.time()  # unknown, so like no other
+        # A commit's hash depends on the clock, so each gets a name from its meaning and that of its parents.
+        names: dict[str, str] = {}
+        for commit in filter(None, commits.split("\0")):
+            own_hash, _, meaning = commit.partition(" ")
+            names[own_hash[:7]] = digest(os.fsencode(self._timeless(meaning, names)))
+        pointers = [refs]
+        for file in (*sorted(git.glob("*HEAD")), git / "logs/refs/stash"):
+            if file.is_file():
+                pointers.append(f"{file.name} {os.fsdecode(file.read_bytes())}")
+        return sorted(names.values()), self._timeless("\n".join(pointers), names), staged
+
+    def _timeless(self, text: str, commit_names: dict[str, str]) -> str:
+        text = _TIMESTAMP.sub(lambda stamp: self._time(int(stamp[0])), text)
+        text = _OBJECT_NAME.sub(lambda name: commit_names.get(name[0][:7], name[0]), text)
+        return text.replace(str(self._folder.root), "")
+
+    def _time(self, seconds: int) -> str:
+        # File systems and git round down.
+        return "now" if self._since - 2 <= seconds <= time.time() else str(seconds)
+
+    def _digest(self, data: bytes) -> str:
+        return digest(data.replace(os.fsencode(self._folder.root), b""))

@@ -1,0 +1,54 @@
+"""Whether the model answered at all, and whether its answers arrived whole."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.trace import Event, message_of
+
+
+class Answers:
+    """Follows the messages of the main agent, which are the only ones that are streamed to us.
+
+    When a stream breaks, Claude Code keeps the blocks that it has and asks the model to go on. That
+    does no harm, unless it splits the closing reply: graders would see only the second part.
+    """
+
+    def __init__(self) -> None:
+        self._streaming: str | None = None  # the id of the message that has not ended yet
+        self._kept_blocks: set[str] = set()  # the types of those that it has so far
+        self.turns: set[str] = set()  # the ids of messages with a whole block, subagents' too
+        self.has_begun = False  # a block has started, so the model is at work
+        self.was_asked = False
+        self.cuts = 0
+        self.reply_is_split = False
+
+    @property
+    def is_streaming(self) -> bool:
+        return self._streaming is not None
+
+    def see_stream(self, part: dict[str, Any]) -> None:
+        kind = part.get("type")
+        if kind == "message_start":
+            self.was_asked = True
+            self._streaming = str(message_of(part).get("id"))
+            self._kept_blocks = set()
+        elif kind == "content_block_start":
+            self.has_begun = True
+        elif kind == "message_delta":
+            self._streaming = None
+        elif kind == "message_stop" and self._streaming:
+            self._streaming = None
+            self.cuts += bool(self._kept_blocks)
+            self.reply_is_split |= "text" in self._kept_blocks and "tool_use" not in self._kept_blocks
+
+    def see_turn(self, event: Event) -> None:
+        message = message_of(event)
+        self.turns.add(str(message.get("id")))
+        if event.get("parent_tool_use_id"):
+            return
+        kinds = {field_of(block, "type", str) for block in field_of(message, "content", list)}
+        self._kept_blocks |= kinds
+        if "tool_use" in kinds:  # so what was split was not the closing reply
+            self.reply_is_split = False

@@ -1,0 +1,78 @@
+"""The time that a run spent waiting for the API: silences and retries."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure
+from pytest_plugin_eval.model.event_fields import field_of, figure_of
+from pytest_plugin_eval.model.trace import Event
+
+LONGEST_PAUSE_SECONDS = 10  # of a model that is answering
+_CONNECTION_RETRIES = 4  # about eight seconds; Claude Code's own ten take three minutes
+_AUTH_RETRIES = 1  # a login may only need refreshing
+
+
+class ApiWaits:
+    """Times the main agent's requests, and counts the retries of every agent."""
+
+    def __init__(self, limit_seconds: float, *, retries_are_set: bool) -> None:
+        self._limit_seconds = limit_seconds
+        self._retries_are_set = retries_are_set
+        self._silent_since: float | None = None  # None while no answer is awaited
+        self._retry_seconds = 0.0
+        self._long_pauses_seconds = 0.0
+        self.pending_retry: Event | None = None  # of the main agent, until it is answered
+        self.retries = 0
+        self.unreachable = False
+
+    @property
+    def lost_seconds(self) -> float:
+        """Spent between retries, and in silences that were too long but have ended."""
+        return self._retry_seconds + self._long_pauses_seconds
+
+    def silence_seconds(self) -> float:
+        if self._silent_since is None:
+            return 0
+        return time.monotonic() - self._silent_since
+
+    def see_request(self) -> None:
+        self._end_silence()
+        self._silent_since = time.monotonic()
+
+    def see_stream(self, part: dict[str, Any]) -> None:
+        if part.get("type") == "message_stop":  # also sent for a stream that broke
+            return
+        self.see_answer()
+        if not field_of(part, "delta", dict).get("stop_reason"):
+            self._silent_since = time.monotonic()
+
+    def see_answer(self) -> None:
+        self._end_silence()
+        self.pending_retry = None
+
+    def see_retry(self, retry: Event, *, of_main_agent: bool) -> NotMeasuredError | None:
+        """A reason to give up now, if waiting for more retries is pointless."""
+        if of_main_agent:
+            self._end_silence()
+            self.pending_retry = retry
+        self.retries += 1
+        self._retry_seconds += figure_of(retry, "retry_delay_ms") / 1000
+        status = field_of(retry, "error_status", int)
+        attempt = figure_of(retry, "attempt")
+        if status in (401, 403) and attempt > _AUTH_RETRIES:
+            return api_failure(status, f"the API refused the credentials ({status})")
+        if not status and attempt > _CONNECTION_RETRIES and not self._retries_are_set:
+            self.unreachable = of_main_agent and retry.get("error") != "overloaded"
+            return NotMeasuredError(Ending.API_ERROR, f"the API could not be reached in {attempt} attempts")
+        if status and self._retry_seconds >= self._limit_seconds:
+            message = f"retrying the API (status {status}) would take over {self._limit_seconds}s"
+            return NotMeasuredError(Ending.API_ERROR, message)
+        return None
+
+    def _end_silence(self) -> None:
+        seconds = self.silence_seconds()
+        if seconds >= LONGEST_PAUSE_SECONDS:
+            self._long_pauses_seconds += seconds
+        self._silent_since = None

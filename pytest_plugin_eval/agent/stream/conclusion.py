@@ -1,0 +1,135 @@
+"""Decides how a run ended.
+
+What the model did is measured. What the API or the machine did to it is missing, and so is a run of
+which Claude Code leaves us unable to tell. Nothing here reads a word that the model wrote.
+"""
+
+from __future__ import annotations
+
+from pytest_plugin_eval.agent.stream import api_waits
+from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.host.supervisor import Exit
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered, api_failure
+from pytest_plugin_eval.model.event_fields import field_of
+
+_CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
+_CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
+_SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST = 0.25
+
+
+def conclude(watch: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
+    """A measured ending and its error text. Any other ending raises `NotMeasuredError`."""
+    if watch.stopped_for:
+        raise watch.stopped_for
+    if not (watch.skill_was_chosen or end.timed_out):
+        _check_not_interrupted(end)
+    _check_requests_beside_the_agents(watch)
+    if watch.skill_was_chosen:
+        return Ending.SKILL_CHOSEN, None
+    full_disk = watch.disk.check()
+    if full_disk:
+        raise full_disk
+    error: str | None
+    if end.timed_out:
+        ending, error = _at_the_time_limit(watch)
+    else:
+        ending, error = _at_its_own_end(watch, end)
+    if watch.answers.reply_is_split:
+        raise api_failure(None, "the API broke off in the middle of the closing reply")
+    return ending, error
+
+
+def _check_not_interrupted(end: Exit) -> None:
+    if end.returncode is None:
+        raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
+    if end.returncode < 0 or end.returncode in (130, 143):
+        number = abs(end.returncode) % 128
+        raise NotMeasuredError(Ending.INTERRUPTED, f"Claude Code was ended by signal {number}")
+
+
+def _check_requests_beside_the_agents(watch: StreamMonitor) -> None:
+    """The agent carries on without a subagent, a hook or a summary, and would be scored for that."""
+    failure = watch.log.side_failure(run_has_ended=True) or watch.subagents.outage()
+    if failure:
+        raise failure
+    if watch.subagents.switched_to:
+        raise another_model_answered(f"a subagent was switched to {watch.subagents.switched_to}")
+    if watch.log.cut_answers > watch.answers.cuts and not (
+        watch.skill_was_chosen or watch.answers.is_streaming
+    ):
+        raise api_failure(None, "the API broke off an answer to a subagent, a hook or a tool")
+
+
+def _at_its_own_end(watch: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
+    survivors = [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
+    if survivors:
+        watch.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
+    result = watch.result
+    said = "; ".join(map(str, field_of(result, "errors", list))) or str(result.get("result") or end.stderr)
+    error = f"exit {end.returncode}: {said[:1000]}"
+    if result.get("subtype") == "error_max_turns":
+        return Ending.TURN_LIMIT, error
+    if result.get("is_error") and result.get("subtype") == "success":
+        return _reported_as_api_error(watch, error), error
+    if end.returncode or not result or result.get("is_error"):
+        raise NotMeasuredError(Ending.BROKEN, error)
+    if watch.answers.turns or watch.subagents.messages:
+        return Ending.FINISHED, None
+    if watch.answers.was_asked:
+        raise api_failure(None, "the API's answer was empty")
+    return Ending.NO_MODEL_TURN, None
+
+
+def _reported_as_api_error(watch: StreamMonitor, error: str) -> Ending:
+    """Claude Code reports some of the model's own doing in the same way as an outage."""
+    result = watch.result
+    if result.get("api_error") == "max_output_tokens":
+        return Ending.OUTPUT_LIMIT
+    if result.get("stop_reason") == "refusal":
+        return Ending.REFUSED
+    if result.get("terminal_reason") in _CONTEXT_IS_FULL:
+        if watch.answers.turns:
+            return Ending.CONTEXT_LIMIT
+        raise NotMeasuredError(Ending.BROKEN, error)  # the case's own input is too long
+    watch.waits.unreachable = result.get("api_error") == "connection_failed"
+    case_model = watch.job.case.model
+    raise api_failure(
+        field_of(result, "api_error_status", int) or None,
+        error,
+        code=field_of(result, "api_error_code", str) or field_of(result, "api_error", str),
+        model_is_shared=case_model is None or case_model != watch.job.model,
+    )
+
+
+def _at_the_time_limit(watch: StreamMonitor) -> tuple[Ending, str]:
+    limit = watch.job.case.timeout_seconds
+    error = f"timed out after {limit}s"
+    cause = _how_the_api_took_the_time(watch)
+    if cause:
+        raise NotMeasuredError(Ending.API_ERROR, f"{error} {cause}")
+    if watch.answers.turns or watch.answers.has_begun or watch.log.subagent_was_answered:
+        return Ending.TIME_LIMIT, error
+    if watch.hooks.running:
+        running = ", ".join(watch.hooks.running.values())
+        raise NotMeasuredError(
+            Ending.BROKEN, f"{error} with a hook still running ({running}) and no model turn"
+        )
+    raise NotMeasuredError(Ending.API_ERROR, f"{error} with no answer from the model")
+
+
+def _how_the_api_took_the_time(watch: StreamMonitor) -> str | None:
+    waits, log = watch.waits, watch.log
+    if waits.pending_retry is not None:
+        status = field_of(waits.pending_retry, "error_status", int)
+        return f"while retrying the API (status {status})" if status else "while retrying the API"
+    if log.retrying():
+        return f"while {log.retrying()} was retrying the API"
+    who, seconds = watch.silence
+    if seconds >= api_waits.LONGEST_PAUSE_SECONDS:
+        return f"with no answer from the model for {seconds:.0f}s, which {who} was waiting for"
+    if log.stalled_in_this_turn or (log.ever_stalled and watch.subagents.running):
+        return "after the API stalled in the middle of an answer"
+    lost = waits.lost_seconds + log.lost_seconds
+    if lost > watch.job.case.timeout_seconds * _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST:
+        return f"of which {lost:.0f}s went on retrying the API or waiting for it"
+    return None

@@ -1,0 +1,189 @@
+"""Follows a run's events as they come, and stops the run when going on would waste money."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+
+from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.stream.answers import Answers
+from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
+from pytest_plugin_eval.agent.stream.debug_log import DebugLog
+from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
+from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
+from pytest_plugin_eval.agent.stream.subagents import Subagents
+from pytest_plugin_eval.agent.stream.usage import Usage, unpriced_models
+from pytest_plugin_eval.host.disk import Disk
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
+from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
+from pytest_plugin_eval.model.trace import (
+    Event,
+    chosen_skill,
+    conversation,
+    is_model_turn,
+    parse_event,
+    skills_called,
+)
+
+MAX_TRACE_BYTES = 128 << 20
+_ONLY_WHEN_STREAMING = re.compile(r',"begun_message_ids":\[[^]]*]')
+
+
+class StreamMonitor:
+    """What is known about one run.
+
+    `feed` takes Claude Code's output and hands each event to the parts that want it. `close` follows
+    as soon as the process has ended. `conclusion.conclude` then decides the ending from those parts.
+    """
+
+    def __init__(
+        self, job: Job, folder: RunFolder, stop: Callable[[], None], *, retries_are_set: bool
+    ) -> None:
+        self.job = job
+        self._stop = stop
+        self._unfinished = bytearray()
+        self._size = 0
+        self._lines: list[str] = []
+        self.log = DebugLog(folder.config / DebugLog.FILE_NAME)
+        self.answers = Answers()
+        self.disk = Disk(folder.root)
+        self.hooks = HookOutcomes()
+        self.subagents = Subagents(folder.config)
+        self.usage = Usage()
+        self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
+        self.result: Event = {}  # the last one
+        self.stopped_for: NotMeasuredError | None = None
+        self.skill_was_chosen = False
+        self.silence: tuple[str, float] = ("", 0)  # who was waiting for the API at the end, and how long
+        self.model: str | None = None
+        self.gained_tools: set[str] = set()
+        self.warnings: list[str] = []
+        self._fallback: str | None = None
+
+    @property
+    def trace(self) -> str:
+        return "\n".join(self._lines)
+
+    @property
+    def turns(self) -> int:
+        if self.result:
+            return int(figure_of(self.result, "num_turns"))
+        return len(self.answers.turns)
+
+    def feed(self, chunk: bytes) -> None:
+        self._unfinished += chunk
+        if b"\n" in chunk:
+            *lines, self._unfinished = self._unfinished.split(b"\n")
+            for line in lines:
+                self._see_line(line)
+        if self._size + len(self._unfinished) > MAX_TRACE_BYTES:
+            self._unfinished.clear()
+            message = f"the trace is past its limit of {MAX_TRACE_BYTES >> 20} MiB"
+            self._halt(NotMeasuredError(Ending.BROKEN, message))
+
+    def close(self) -> None:
+        """Read what Claude Code left in its files."""
+        self.log.read()
+        self.silence = self.log.longest_wait(time.time())
+        if self.waits.silence_seconds() > self.silence[1]:
+            self.silence = ("the agent", self.waits.silence_seconds())
+        self.subagents.read_transcripts()
+        self.usage.add_subagents(self.subagents.messages.items())
+
+    def _halt(self, reason: NotMeasuredError | None) -> None:
+        """The first reason stands. What follows a routing run's choice does not matter."""
+        if reason and self.stopped_for is None and not self.skill_was_chosen:
+            self.stopped_for = reason
+            self._stop()
+
+    def _see_line(self, raw: bytearray) -> None:
+        line = raw.decode(errors="replace")
+        event = parse_event(line)
+        if event is None:
+            return
+        if _is_of_a_plain_session(event):
+            if event.get("type") == "result":
+                line = _ONLY_WHEN_STREAMING.sub("", line)
+            self._lines.append(line)
+            self._size += len(raw)
+        self._see(event)
+        # The message's true usage comes last, so a routing run is stopped only after that.
+        if self.skill_was_chosen and not self.answers.is_streaming:
+            self._stop()
+
+    def _see(self, event: Event) -> None:
+        kind = kind_of(event)
+        warning = self.hooks.see(event)
+        if warning:
+            self.warnings.append(warning)
+        if kind == "stream_event":
+            part = field_of(event, "event", dict)
+            self.answers.see_stream(part)
+            self.usage.see_stream(part)
+            self.waits.see_stream(part)
+        elif kind == "assistant":
+            self._see_assistant(event)
+        elif kind == "user":
+            self._halt(self.disk.see_results(event))
+        elif kind == "status" and event.get("status") == "requesting":
+            self.waits.see_request()
+            self._check_log()
+        elif kind == "api_retry":
+            self._check_log()
+            self._halt(self.waits.see_retry(event, of_main_agent=True))
+        elif kind == "tool_progress" and "subagent_retry" in event:
+            self._check_log()
+            self._halt(self.waits.see_retry(field_of(event, "subagent_retry", dict), of_main_agent=False))
+        elif kind == "task_started":
+            self.subagents.see_start(event)
+        elif kind == "task_notification":
+            self._halt(self.subagents.see_end(event))
+        elif kind in ("model_fallback", "model_refusal_fallback"):
+            self._fallback = field_of(event, "content", str)[:300] or "Claude Code switched models"
+        elif kind == "init":
+            self._see_start(event)
+        elif kind == "result":
+            self._see_result(event)
+
+    def _check_log(self) -> None:
+        self.log.read()
+        self._halt(self.log.lasting_failure or self.log.side_failure(run_has_ended=False))
+
+    def _see_start(self, event: Event) -> None:
+        self.model = field_of(event, "model", str) or None
+        self.gained_tools = gained_tools(self.job, event)
+        self.warnings += start_warnings(event)
+        problem = start_problem(self.job, event)
+        if problem:
+            self._halt(NotMeasuredError(Ending.BROKEN, problem))
+
+    def _see_assistant(self, event: Event) -> None:
+        if not event.get("parent_tool_use_id") and not self.answers.is_streaming:
+            self.waits.see_answer()
+        if not is_model_turn(event):
+            return
+        self.answers.see_turn(event)
+        self.usage.see_turn(event)
+        self.disk.see_turn(event)
+        if self._fallback:
+            self._halt(another_model_answered(self._fallback))
+        if self.job.case.is_routing and self.stopped_for is None:
+            called = skills_called(conversation([event]))
+            awaited = self.job.case.awaited_skill
+            if chosen_skill(called, [awaited] if awaited else self.job.own_skills):
+                self.skill_was_chosen = True
+
+    def _see_result(self, event: Event) -> None:
+        self.result = event
+        self.usage.see_result(event)
+        for model in unpriced_models(event):
+            self.warnings.append(f"{model} has no known price, so its cost is Claude Code's guess")
+
+
+def _is_of_a_plain_session(event: Event) -> bool:
+    """We ask for more events, to see failures. Graders get only those of a plain `claude -p`."""
+    if event.get("subtype") in HOOK_EVENTS:
+        return event.get("hook_event") in STARTING_HOOKS
+    return event.get("type") != "stream_event" and event.get("status") != "requesting"

@@ -1,0 +1,46 @@
+"""Checks a session's first event: did Claude Code load what the run is meant to test?"""
+
+from __future__ import annotations
+
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.trace import Event
+from pytest_plugin_eval.plugin.plugin_loading import load_failures
+
+
+def start_problem(job: Job, init: Event) -> str | None:
+    """Why the run would measure something else than it is meant to."""
+    problems = load_failures(init, job.plugins, real_servers=job.real_servers)
+    if problems:
+        return f"the plugin did not load: {'; '.join(problems)}"
+    failed = _servers(init, "failed")
+    if failed:
+        return f"MCP server {', '.join(failed)} did not start"
+    if job.mocks:
+        dropped = sorted(job.mocks.tool_names - _offered(init))
+        if dropped:
+            return f"Claude Code did not take the mocked tool {', '.join(dropped)}; check its _tools.json"
+    gained = gained_tools(job, init)
+    if gained:
+        return f"Claude Code offered {', '.join(sorted(gained))}, which was not granted"
+    return None
+
+
+def start_warnings(init: Event) -> list[str]:
+    late = _servers(init, "pending") + _servers(init, "needs-auth")
+    return [f"MCP server {name} was not ready when the run began" for name in late]
+
+
+def gained_tools(job: Job, init: Event) -> set[str]:
+    """Tools that are new to us, and so were not denied."""
+    expected = job.grants.available
+    return {tool for tool in _offered(init) if tool not in expected and not tool.startswith("mcp__")}
+
+
+def _offered(init: Event) -> set[str]:
+    return set(map(str, field_of(init, "tools", list)))
+
+
+def _servers(init: Event, status: str) -> list[str]:
+    servers = field_of(init, "mcp_servers", list)
+    return [field_of(each, "name", str) for each in servers if field_of(each, "status", str) == status]

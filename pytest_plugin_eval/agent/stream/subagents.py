@@ -1,0 +1,122 @@
+"""How a run's subagents ended, and what they used.
+
+The stream says that a subagent failed, but not always why, and it leaves out its last message. The
+transcript that Claude Code keeps of each subagent has both.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from pytest_plugin_eval.agent.stream.usage import MessageUsage
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure, is_too_long
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of, parse_event
+
+_STATUS = re.compile(r"HTTP (\d{3})")
+_OUTAGE = re.compile(r"error type (server_error|rate_limit|authentication_failed|billing_error)\b")
+
+
+class Subagents:
+    """Hears the stream's task events during a run. `read_transcripts` follows when the run has ended."""
+
+    def __init__(self, config: Path) -> None:
+        self._config = config
+        self._started: set[str] = set()
+        self._failed: dict[str, Event] = {}  # the notification, by task
+        self._last_errors: dict[str, Event] = {}  # by task
+        self.running: set[str] = set()
+        self.messages: dict[str, MessageUsage] = {}  # by id
+        self.switched_to: str | None = None  # a model that took over after a refusal
+
+    def see_start(self, event: Event) -> None:
+        if event.get("task_type") == "local_agent":  # a command in the background is a task too
+            self._started.add(str(event.get("task_id")))
+            self.running.add(str(event.get("task_id")))
+
+    def see_end(self, event: Event) -> NotMeasuredError | None:
+        """The outage that ended the subagent, if the event alone shows one."""
+        task = str(event.get("task_id"))
+        self.running.discard(task)
+        if task not in self._started or event.get("status") != "failed":
+            return None
+        self._failed[task] = event
+        # Claude Code writes `failure`. The `summary` beside it may be the model's own words.
+        if _OUTAGE.match(field_of(event.get("failure"), "details", str)):
+            return _outage(event, {})
+        return None
+
+    def read_transcripts(self) -> None:
+        if not self._started:
+            return
+        for path in self._config.glob("projects/*/*/subagents/**/agent-*.jsonl"):
+            self._read(path, path.stem.removeprefix("agent-"))
+
+    def outage(self) -> NotMeasuredError | None:
+        """A subagent that failed, unless its transcript shows that the model itself was the cause."""
+        for task, notification in self._failed.items():
+            error = self._last_errors.get(task, {})
+            if not _is_the_models_doing(error):
+                return _outage(notification, error)
+        return None
+
+    def _read(self, path: Path, task: str) -> None:
+        model_before = None
+        was_refused = False
+        for entry in _entries(path):
+            was_refused |= bool(entry.get("refusalRetry"))
+            message = message_of(entry)
+            if entry.get("type") == "assistant" and entry.get("error"):
+                self._last_errors[task] = entry
+            elif is_model_turn(entry):
+                used = MessageUsage.of(message)
+                used.written_at = _time_of(entry) or used.written_at
+                self.messages[str(message.get("id"))] = used
+                if was_refused and model_before not in (None, used.model):
+                    self.switched_to = used.model
+                model_before = used.model
+
+
+def _entries(path: Path) -> Iterator[Event]:
+    with path.open("rb") as file:
+        for line in file:
+            entry = parse_event(line)
+            if entry is not None:
+                yield entry
+
+
+def _time_of(entry: Event) -> float | None:
+    try:
+        return datetime.fromisoformat(field_of(entry, "timestamp", str)).timestamp()
+    except ValueError:
+        return None
+
+
+def _is_the_models_doing(error: Event) -> bool:
+    """It wrote too much, read too much, or refused."""
+    return (
+        error.get("error") == "max_output_tokens"
+        or message_of(error).get("stop_reason") == "refusal"
+        or is_too_long(field_of(error, "errorDetails", str))
+        or "context_full" in field_of(error, "apiErrorParams", dict)
+    )
+
+
+def _outage(notification: Event, error: Event) -> NotMeasuredError:
+    failure = field_of(notification, "failure", dict)
+    status = field_of(error, "apiErrorStatus", int) or None
+    named = _STATUS.search(field_of(failure, "details", str))
+    if named:
+        status = int(named[1])
+    said = field_of(failure, "message", str) or _text_of(error)
+    if not said:
+        return NotMeasuredError(Ending.API_ERROR, "a subagent failed, and Claude Code does not say why")
+    code = field_of(error, "apiErrorCode", str) or field_of(error, "apiError", str)
+    return api_failure(status, f"a subagent failed: {said[:1000]}", code=code, model_is_shared=False)
+
+
+def _text_of(error: Event) -> str:
+    return " ".join(field_of(block, "text", str) for block in field_of(message_of(error), "content", list))

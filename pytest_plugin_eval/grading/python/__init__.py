@@ -1,0 +1,1 @@
+"""Graders written in Python."""

@@ -1,0 +1,196 @@
+"""Hashes what a Python grader's verdict rests on, so that `compare` can tell an edit from a regression.
+
+It follows names from the grader to the helpers, constants and data files that it uses. A hash of whole
+files would be simpler, but then one new row or test would keep every other case from being compared.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath
+from types import FunctionType, ModuleType
+
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.python.own_code import (
+    is_own_class,
+    is_own_file,
+    nested_code,
+    node_of,
+    own_layers,
+)
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.plugin.survey import hash_file
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+| id='\d+'")
+_RELATIVE_NAME = re.compile(r"[^/\0\n][^\0\n]{0,199}")
+_NOT_DATA = frozenset({"__pycache__", "results"})
+
+
+def hash_python_inputs(grader: PythonGrader, eval_dir: Path) -> str:
+    layers = own_layers(grader.function)
+    folder = Path(layers[-1].__code__.co_filename).parent if layers else eval_dir
+    functions = [_hash_function(each, folder, eval_dir) for each in (*layers, *grader.fixtures)]
+    return hash_of([functions, _Description(folder, eval_dir).hash(grader.data)])
+
+
+@functools.cache
+def _hash_function(function: object, folder: Path, eval_dir: Path) -> str:
+    """Cached, since all the rows of a test share its function."""
+    return _Description(folder, eval_dir).hash(function)
+
+
+class _Description:
+    """Describes one value in terms that are the same in every process and checkout."""
+
+    def __init__(self, folder: Path, eval_dir: Path) -> None:
+        self._folder = folder
+        self._eval_dir = eval_dir
+        self._seen: dict[int, object] = {}
+        self._names: set[str] = set()  # text that may name a data file
+        self._folders = {folder, eval_dir, eval_dir.parent}  # where such a name may start
+        if folder.name == "graders":
+            self._folders.add(folder.parent)
+
+    def hash(self, value: object) -> str:
+        description = self._describe(value)
+        files = {
+            file for name in self._names for folder in self._folders for file in self._data(folder, name)
+        }
+        return hash_of([description, sorted(map(hash_file, files))])
+
+    def _describe(self, value: object) -> object:
+        if isinstance(value, str | PurePath):
+            text = str(value).replace(f"{self._eval_dir.parent}{os.sep}", "")
+            self._names.add(text)
+            return ["text", text.replace(str(self._eval_dir.parent), "")]
+        if value is None or isinstance(value, int | float | bytes):
+            return repr(value)
+        if isinstance(value, set | frozenset):
+            return sorted(repr(self._describe(each)) for each in value)
+        if isinstance(value, tuple):
+            return [self._describe(each) for each in value]
+        if id(value) in self._seen:
+            return "described above"
+        self._seen[id(value)] = value  # held, so that its id is not used again
+        if isinstance(value, list):
+            return [self._describe(each) for each in value]
+        if isinstance(value, Mapping) and value is not os.environ:
+            return [self._describe(value[key]) for key in sorted(value, key=repr)], self._describe(set(value))
+        return self._describe_object(value)
+
+    def _describe_object(self, value: object) -> object:
+        if isinstance(value, functools.partial):
+            return self._describe((value.func, value.args, value.keywords))
+        if isinstance(value, property):
+            return self._describe(value.fget)
+        if isinstance(value, re.Pattern):  # its repr is cut short
+            return repr((value.pattern, value.flags))
+        if isinstance(value, type) and is_own_class(value):
+            return self._describe((_members_of(value), value.__bases__))
+        if layers := own_layers(value):
+            return [self._describe_function(layer) for layer in layers]
+        if isinstance(value, type | ModuleType) or inspect.isroutine(value):
+            return getattr(value, "__name__", "").rpartition(".")[2]
+        if is_own_class(type(value)) or dataclasses.is_dataclass(value):
+            if hasattr(value, "__dict__"):
+                return self._describe((type(value), vars(value)))
+        elif value is os.environ or type(value).__module__ in ("logging", "_io", "_pytest.capture"):
+            return type(value).__name__  # these differ from one session to the next
+        return self._describe(_ADDRESS.sub("", repr(value)))
+
+    def _describe_function(self, function: FunctionType) -> object:
+        node = node_of(function)
+        if node is None:
+            return function.__name__
+        self._folders.add(Path(function.__code__.co_filename).parent)
+        body = [node.body] if isinstance(node, ast.Lambda) else node.body[bool(ast.get_docstring(node)) :]
+        for part in (each for statement in body for each in ast.walk(statement)):
+            if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                self._names.add(part.value)
+            elif isinstance(part, ast.Import | ast.ImportFrom):  # inside the function, so not yet loaded
+                modules = [getattr(part, "module", None), *(alias.name for alias in part.names)]
+                self._names.update(f"{name.replace('.', '/')}.py" for name in modules if name)
+        # pytest's rewritten asserts add names that begin with @.
+        names = {name for code in nested_code(function.__code__) for name in code.co_names if name[0] != "@"}
+        if "with_suffix" in names:
+            self._names.add(Path(function.__code__.co_filename).stem)
+        held = (function.__defaults__, function.__kwdefaults__, _closure_of(function))
+        used = self._describe_names(names, function.__globals__, ())
+        return [list(map(ast.unparse, body)), self._describe(held), used]
+
+    def _describe_names(
+        self, names: set[str], namespace: Mapping[str, object], inside: tuple[ModuleType, ...]
+    ) -> dict[str, object]:
+        described: dict[str, object] = {}
+        for name in sorted(names & namespace.keys()):
+            value = namespace[name]
+            if name.startswith("__") or any(value is module for module in inside):
+                continue
+            if isinstance(value, ModuleType) and is_own_file(getattr(value, "__file__", None)):
+                described[name] = self._describe_names(names, vars(value), (*inside, value))
+            else:
+                described[name] = self._describe(value)
+        return described
+
+    def _data(self, folder: Path, name: str) -> Iterable[Path]:
+        """The suite's files that `name` may mean: a path, a pattern, or a file's name without its suffix."""
+        if not _RELATIVE_NAME.fullmatch(name):
+            return ()
+        path = Path(os.path.normpath(folder / name))
+        if not path.is_relative_to(self._eval_dir) or self._folder.is_relative_to(path):
+            return ()
+        if _NOT_DATA.intersection(path.relative_to(self._eval_dir).parts[:1]):
+            return ()
+        return _files_named(path)
+
+
+def _members_of(kind: type) -> dict[str, object]:
+    members: dict[str, object] = {}
+    for name, value in vars(kind).items():
+        if name == "__annotations__":
+            members[name] = repr(value)
+        elif name.startswith("_"):
+            if own_layers(value):  # the rest is Python's own bookkeeping
+                members[name] = value
+        elif not name.startswith(("test", "pytestmark")):
+            members[name] = value
+    return members
+
+
+def _closure_of(function: FunctionType) -> tuple[object, ...]:
+    try:
+        return tuple(cell.cell_contents for cell in function.__closure__ or ())
+    except ValueError:  # a variable that was never assigned
+        return ()
+
+
+@functools.cache
+def _files_named(path: Path) -> list[Path]:
+    if os.path.isfile(path):
+        return [path]
+    if os.path.isdir(path):
+        return [file for file in path.rglob("*") if _is_data(file)]
+    by_stem = _files_by_stem(path.parent)
+    if path.name.startswith("*."):
+        return [file for files in by_stem.values() for file in files if file.match(path.name)]
+    return by_stem.get(path.name, [])
+
+
+@functools.cache
+def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for file in folder.iterdir() if os.path.isdir(folder) else ():
+        if _is_data(file) and file.suffix != ".py":
+            found.setdefault(file.stem, []).append(file)
+    return found
+
+
+def _is_data(file: Path) -> bool:
+    is_stray = file.name.startswith(".") or file.name.endswith("~") or file.parent.name == "__pycache__"
+    return not is_stray and file.is_file()

@@ -1,0 +1,1 @@
+"""This machine: the Claude Code binary, credentials, environment, secrets, trust and processes."""

@@ -1,0 +1,36 @@
+"""Asks git about a folder, and finds the repository around it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+
+
+def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str | None:
+    """None when git is missing or fails."""
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL, env=env
+        )
+    except FileNotFoundError:
+        return None
+    return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
+
+
+def repository_root(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+
+
+def main_checkout(repository: Path) -> Path | None:
+    """The checkout that has this one among its linked worktrees."""
+    try:
+        record = repository / (repository / ".git").read_text().removeprefix("gitdir:").strip()
+        linked = record / (record / "gitdir").read_text().strip()
+    except (OSError, ValueError):
+        return None
+    # Any folder can claim to be a worktree, so the other side must agree.
+    if linked.resolve() != repository.resolve() / ".git":
+        return None
+    common = record.resolve().parent.parent
+    return common.parent if common.name == ".git" else common

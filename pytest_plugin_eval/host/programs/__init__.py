@@ -1,0 +1,1 @@
+"""The programs on PATH, and what they need in order to run."""

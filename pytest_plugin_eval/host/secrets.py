@@ -1,0 +1,76 @@
+"""Which values are secrets. A variable's name decides, never the look of its value."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from pytest_plugin_eval.host import environment
+
+SHORTEST_SECRET = 8  # a shorter value is a placeholder, and would match ordinary words
+_SECRET_WORD = re.compile(
+    r"(^|_)(KEY|APIKEY|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH|CREDENTIALS?|COOKIE|WEBHOOK)(_|$)"
+)
+# These keys name a thing and open nothing, and these endings describe a secret without being one.
+_NO_SECRET = re.compile(
+    r"(PROJECT|ISSUE|TICKET|SPACE|TEAM|BOARD|PARTITION|SORT|PRIMARY|FOREIGN|CACHE|OBJECT|PUBLIC)_KEY$"
+    r"|_(FILE|PATH|DIR|NAME|TYPE|MODE|METHOD|LIMIT|BUDGET|COUNT|RATE)$"
+)
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"[\w+.-]+://[^/:@]*:([^/]+)@")
+
+# What cases have brought, as names by value. It only grows, so each thread may read it.
+_remembered: dict[str, str] = {}
+
+
+def known_secrets() -> dict[str, str]:
+    """Every secret that a run of this process could come across, as names by value."""
+    return {**_remembered, **secrets_in(environment.inherited())}
+
+
+def remember_secret(name: str, value: str) -> None:
+    """From now on, keep this value out of all output."""
+    if len(value) >= SHORTEST_SECRET:
+        _remembered.setdefault(value, name)
+
+
+def remember_secrets_in(env: Mapping[str, str]) -> None:
+    """For a case's `env`. A value is also a secret if the shell has it under a secret's name."""
+    if not env:
+        return
+    for value, name in secrets_in(env).items():
+        remember_secret(name, value)
+    for value, name in secrets_in(os.environ).items():
+        if any(value in given for given in env.values()):
+            remember_secret(name, value)
+
+
+def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
+    """Names by value."""
+    found = {}
+    for name, value in env.items():
+        for secret in _secret_parts(name, value):
+            if len(secret) >= SHORTEST_SECRET:
+                found[secret] = name
+    return found
+
+
+def _secret_parts(name: str, value: str) -> Iterator[str]:
+    password = _PASSWORD_IN_URL.match(value)
+    if name.endswith("HEADERS"):
+        for line in value.splitlines():
+            header, _, content = line.partition(":")
+            if _SECRET_HEADER.search(header):
+                yield from content.split()[-1:]
+    elif password:
+        yield password[1]
+    elif _names_a_secret(name):
+        yield value.strip()
+
+
+def _names_a_secret(name: str) -> bool:
+    if _NO_SECRET.search(name):
+        return False
+    # People name their own variables more freely than providers do.
+    return environment.is_secret(name) or (name.startswith("EVAL_") and bool(_SECRET_WORD.search(name)))

@@ -1,0 +1,144 @@
+"""Commands with a time limit, whose whole process tree ends with them or with us."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host import operating_system, supervisor_process
+from pytest_plugin_eval.host.git import repository_root
+
+# The sandbox's socket paths, which start with the folder's, must fit in about 100 bytes.
+_LONGEST_TEMP_PATH = 20
+_STDERR_KEPT_BYTES = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exit:
+    returncode: int | None  # None when it was stopped
+    timed_out: bool
+    stderr: str
+    survivors: list[str]  # names of the processes that it had started and that had to be killed
+
+
+class Supervisor:
+    """Runs one command at a time. It owns `folder`, a short private path that goes when it closes."""
+
+    def __init__(self) -> None:
+        if not operating_system.can_run():
+            raise UserError(operating_system.NEEDS_POSIX)
+        temp = tempfile.gettempdir()
+        self.folder = Path(
+            tempfile.mkdtemp(prefix="pe-", dir=temp if _is_suitable(temp) else "/tmp")
+        ).resolve()
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._warden = subprocess.Popen(
+                [sys.executable, "-P", str(supervisor_process.__file__), str(self.folder)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,  # out of reach of a signal to our process group
+            )
+        self._sending = threading.RLock()
+        self._cancelled = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold a copy
+        self._socket.close()
+        self._warden.wait()
+
+    def stop(self) -> None:
+        """Kill the command that is running, if any. Any thread may call this."""
+        with self._sending, contextlib.suppress(OSError):
+            self._socket.sendall(supervisor_process.STOP)
+
+    def cancel(self) -> None:
+        """Kill the command that is running, and every later one."""
+        self._cancelled = True
+        self.stop()
+
+    def run(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout_seconds: float,
+        stdin: bytes = b"",
+        on_output: Callable[[bytes], object] = lambda chunk: None,
+    ) -> Exit:
+        command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
+        reading, writing = os.pipe()
+        with (
+            open(reading, "rb", buffering=0) as output,
+            tempfile.TemporaryFile(dir=self.folder) as given,
+            tempfile.TemporaryFile(dir=self.folder) as errors,
+        ):
+            given.write(stdin)
+            given.seek(0)
+            with self._sending, open(writing, "wb"):
+                socket.send_fds(
+                    self._socket, [supervisor_process.RUN], [given.fileno(), writing, errors.fileno()]
+                )
+                self._socket.sendall(len(command).to_bytes(supervisor_process.LENGTH_BYTES) + command)
+            try:
+                timed_out = not self._cancelled and not self._follow(output, on_output, timeout_seconds)
+            finally:
+                self.stop()
+                with self._socket.makefile("rb") as replies:
+                    reply = json.loads(
+                        replies.readline() or '{"error": "the supervising process was killed"}'
+                    )
+            if "error" in reply:
+                raise UserError(reply["error"])
+            os.set_blocking(reading, False)
+            while chunk := output.read(1 << 20):
+                on_output(chunk)
+            return Exit(timed_out=timed_out, stderr=_tail(errors), **reply)
+
+    def _follow(self, output: IO[bytes], on_output: Callable[[bytes], object], seconds: float) -> bool:
+        """Pass output on until the command has ended. False if time ran out first."""
+        deadline = time.monotonic() + seconds
+        with selectors.DefaultSelector() as selector:
+            selector.register(output, selectors.EVENT_READ)
+            selector.register(self._socket, selectors.EVENT_READ)
+            while (left := deadline - time.monotonic()) > 0:
+                for key, _ in selector.select(left):
+                    if key.fileobj is self._socket:
+                        return True
+                    if chunk := output.read(1 << 20):
+                        on_output(chunk)
+                    else:
+                        selector.unregister(output)
+        return False
+
+
+def _is_suitable(temp: str) -> bool:
+    real = Path(temp).resolve()
+
+    return len(str(real)) <= _LONGEST_TEMP_PATH and repository_root(real) is None
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _STDERR_KEPT_BYTES))
+    return file.read().decode(errors="replace").strip()

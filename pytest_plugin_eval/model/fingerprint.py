@@ -1,0 +1,41 @@
+"""A fingerprint is a hash for each kind of input to a run. These are the kinds that reuse treats apart."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from pytest_plugin_eval.model.files import digest
+
+# Inputs that `fingerprint` does not make. Stored fingerprints are compared whole, so an input that is added
+# later must be left out while it has its default, or older runs could no longer be graded.
+REQUEST = "first request"
+
+
+DAY = "date"
+
+
+PROGRAMS = "programs on PATH"
+
+
+GRANTED_FOLDERS = "granted folders"
+
+
+RECIPE = "workspace's set-up"
+
+
+# Grading again needs the same case and plugin, but not the same machine, account or judge.
+OF_THE_MACHINE = frozenset(
+    {"endpoint", "Claude Code version", "environment", "set-up", REQUEST, GRANTED_FOLDERS}
+)
+
+
+OF_THE_JUDGE = frozenset({"agent mocks' model"})
+
+
+def hash_of(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True, default=str).encode())[:24]
+
+
+def hashes_of(inputs: Mapping[str, object]) -> dict[str, str]:
+    return {name: hash_of(value) for name, value in inputs.items()}

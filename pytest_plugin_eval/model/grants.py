@@ -1,0 +1,133 @@
+"""Which tools a run gets: what its case lists, as far as it is read-only or the user granted it."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pytest_plugin_eval.errors import UserError, did_you_mean
+from pytest_plugin_eval.model import tools
+
+# No parentheses in a scope: Claude Code would end the rule there, and read the rest as more rules.
+_RULE = re.compile(r"([A-Za-z][\w-]*\*?)(?:\(([^()]+)\))?")
+
+
+class Rule(NamedTuple):
+    """`Bash`, or `Bash(npm test *)`."""
+
+    tool: str
+    scope: str | None = None
+
+    def __str__(self) -> str:
+        return self.tool if self.scope is None else f"{self.tool}({self.scope})"
+
+
+def split_rules(text: str) -> list[str]:
+    """Split on commas and spaces that are outside parentheses."""
+    entries = [""]
+    depth = 0
+    for character in text:
+        depth += (character == "(") - (character == ")")
+        if depth == 0 and (character == "," or character.isspace()):
+            entries.append("")
+        else:
+            entries[-1] += character
+    return [entry for entry in entries if entry]
+
+
+def parse_rule(entry: str) -> Rule | None:
+    match = _RULE.fullmatch(entry.strip())
+    return Rule(match[1], match[2]) if match else None
+
+
+def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tuple[Rule, ...]:
+    """The rules that the user gave. One that would grant or deny nothing is an error."""
+    rules = []
+    for entry in (entry for value in values for entry in split_rules(value)):
+        rule = parse_rule(entry)
+        if rule is None and entry.count("(") > 1 and not bare:
+            raise UserError(f"{option}: {entry!r} has parentheses inside its own; write * in their place")
+        if rule is None or (bare and rule.scope):
+            example = "WebSearch" if bare else 'Write, "Bash(npm test *)" or "mcp__plugin_jira_tracker__*"'
+            raise UserError(f"{option}: cannot read {entry!r}; name a tool, such as {example}")
+        if rule.tool not in tools.BUILT_IN_TOOLS and (bare or not rule.tool.startswith("mcp__")):
+            raise UserError(
+                f"{option}: unknown tool {rule.tool!r}{did_you_mean(rule.tool, tools.BUILT_IN_TOOLS)}"
+            )
+        if rule.tool in tools.NEVER_GRANTED and not bare:
+            raise UserError(f"{option}: {rule.tool} is never available in a run; leave it out")
+        rules.append(rule)
+    return tuple(rules)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grants:
+    allowed: tuple[Rule, ...] = ()
+    disallowed: frozenset[str] = frozenset()
+    not_granted: tuple[str, ...] = ()  # what the case asked for in vain
+
+    def has(self, *names: str) -> bool:
+        """Whether any of these tools is granted, in any scope."""
+        return any(rule.tool in names for rule in self.allowed)
+
+    def covers_mcp_tool(self, name: str) -> bool:
+        return any(
+            fnmatch.fnmatchcase(name, rule.tool) or name.startswith(f"{rule.tool}__") for rule in self.allowed
+        )
+
+    @property
+    def available(self) -> frozenset[str]:
+        """The built-in tools that the model may be offered."""
+        granted = {rule.tool for rule in self.allowed}
+        if self.has(*tools.WRITE_TOOLS):
+            granted.update(tools.WRITE_TOOLS)
+        return frozenset((tools.HARMLESS_TOOLS | granted) & tools.BUILT_IN_TOOLS) - self.disallowed
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return self.has(*tools.SHELL_TOOLS)
+
+    @property
+    def reaches_network(self) -> bool:
+        return self.has("WebFetch", "WebSearch")
+
+
+def resolve_grants(
+    wanted: Iterable[str], granted: Iterable[Rule], disallowed: Iterable[str], mocked: Iterable[str] = ()
+) -> Grants:
+    denied = frozenset(disallowed)
+    given = Grants(allowed=tuple(rule for rule in granted if rule.tool not in denied), disallowed=denied)
+    mocked = list(mocked)
+    allowed = []
+    not_granted = []
+    for entry in (entry for value in wanted for entry in split_rules(value)):
+        rule = parse_rule(entry)
+        if rule and rule.tool in tools.READ_ONLY_TOOLS and _stays_in_workspace(rule):
+            allowed.append(rule)
+        elif rule is None or not _is_covered(rule, given, mocked):
+            not_granted.append(entry)
+    return Grants(
+        allowed=tuple(
+            dict.fromkeys([*(rule for rule in allowed if rule.tool not in denied), *given.allowed])
+        ),
+        disallowed=denied,
+        not_granted=tuple(not_granted),
+    )
+
+
+def _stays_in_workspace(rule: Rule) -> bool:
+    """Only the user may open a path outside it."""
+    if rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or rule.scope is None:
+        return True
+    return not re.search(r"^\s*[/~]|\.\.", rule.scope)
+
+
+def _is_covered(rule: Rule, given: Grants, mocked: list[str]) -> bool:
+    if rule.tool.startswith("mcp__"):
+        return given.covers_mcp_tool(rule.tool) or any(map(Grants(allowed=(rule,)).covers_mcp_tool, mocked))
+    if rule.tool in tools.READ_TOOLS:
+        return rule in given.allowed
+    return rule.tool in given.available

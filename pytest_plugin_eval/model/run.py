@@ -1,0 +1,230 @@
+"""The evidence of one run. Graders see only this, whether it is live or stored."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.trace import (
+    Event,
+    Message,
+    Tokens,
+    ToolCall,
+    conversation,
+    is_model_turn,
+    parse_events,
+    skills_called,
+)
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.scripted.script import Turn
+
+
+@dataclass(frozen=True, kw_only=True)
+class MockCall:
+    """A call to a mocked MCP tool, with the answer that the model saw."""
+
+    tool: str  # the full name, `mcp__plugin_<plugin>_<server>__<tool>`
+    input: dict[str, Any] = field(default_factory=dict)
+    output: str = ""
+    is_error: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecResult:
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+Executor = Callable[["Run", Sequence[str], float], ExecResult]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Run:
+    """What one session of Claude Code said, called and left behind."""
+
+    trace: str  # Claude Code's events, one JSON object a line
+    files: Files = field(default_factory=Files)
+    prompt: str = ""
+    arm: Arm = Arm.WITH
+    ending: Ending = Ending.FINISHED
+    error: str | None = None  # why it did not simply finish
+    aborted: dict[str, str] | None = None  # `server`, `tool` and `reason`, when a mock stopped it
+    mock_calls: tuple[MockCall, ...] = ()
+    mocks: dict[str, Any] | None = None  # the servers and call counts, as in the JSON result
+    turns: int = 0
+    cost_usd: float | None = 0.0  # None when the model has no known price
+    tokens: Tokens = field(default_factory=Tokens)
+    duration_seconds: float = 0.0
+    started_at: str = ""
+    model: str | None = None
+    scripted: bool = False
+    redacted: bool = False
+    warnings: tuple[str, ...] = ()
+    fingerprint: Mapping[str, str] = field(default_factory=dict)  # a hash for each kind of input
+    executor: Executor | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.arm}: {self.ending}, {len(self.tool_calls)} tool calls>"
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        return parse_events(self.trace)
+
+    @functools.cached_property
+    def conversation(self) -> list[Message | ToolCall]:
+        return conversation(self.events)
+
+    @functools.cached_property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every call, in order: subagents', failed and denied ones too."""
+        return [step for step in self.conversation if isinstance(step, ToolCall)]
+
+    @functools.cached_property
+    def last_message(self) -> str:
+        """Claude's last block of text that is not blank."""
+        messages = (step for step in reversed(self.conversation) if isinstance(step, Message))
+        said = (each.text for each in messages if each.role == "assistant" and not each.by_subagent)
+        return next((text for text in said if text.strip()), "")
+
+    @property
+    def skills(self) -> list[str]:
+        """The skills that were invoked, in order and as they were named: by a `/prompt`, then by Claude."""
+        return [*re.findall(r"\A/([\w:-]+)(?!\S)", self.prompt), *skills_called(self.conversation)]
+
+    @property
+    def had_model_turn(self) -> bool:
+        return any(map(is_model_turn, self.events))
+
+    @property
+    def has_mocks(self) -> bool:
+        """Whether any mock was there to be called."""
+        servers = self.mocks["servers"] if self.mocks else ()
+        return bool(self.mock_calls) or any(server["tools"] for server in servers)
+
+    @property
+    def created_files(self) -> list[str]:
+        return self.files.created
+
+    @property
+    def changed_files(self) -> list[str]:
+        """Files that were there before the run and differ after it."""
+        return self.files.changed
+
+    @property
+    def deleted_files(self) -> list[str]:
+        return self.files.deleted
+
+    def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
+        """A workspace file as the run left it. In a grader, a missing file is a failed verdict."""
+        __tracebackhide__ = True
+        return self.files.read(os.fspath(path))
+
+    def read_text(self, path: str | os.PathLike[str]) -> str:
+        __tracebackhide__ = True
+        return self.read_bytes(path).decode("utf-8-sig", errors="replace")
+
+    @functools.cached_property
+    def workspace(self) -> Path:
+        """A temporary copy of the workspace as the run left it. It lasts as long as this object."""
+        folder = Path(tempfile.mkdtemp(prefix="plugin-eval-workspace-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.files.write_to(folder)
+        return folder
+
+    def exec(self, command: Sequence[str | os.PathLike[str]], *, timeout_seconds: float = 60) -> ExecResult:
+        """Run a command on a throwaway copy of the workspace, in Claude Code's sandbox, with no network.
+
+        A command that outlasts the limit is killed and has the return code 124.
+        """
+        from pytest_plugin_eval.agent.sandboxed_command import execute_alone
+
+        if isinstance(command, str) or not command:
+            raise UserError('run.exec takes a list of arguments, such as ["python3", "-m", "unittest"]')
+        return (self.executor or execute_alone)(self, [os.fspath(part) for part in command], timeout_seconds)
+
+    @classmethod
+    def sample(
+        cls,
+        reply: str = "",
+        *,
+        tool_calls: Iterable[ToolCall | Turn] = (),
+        files: Mapping[str, str | bytes] | None = None,
+        mock_calls: Iterable[MockCall] | None = None,
+        arm: str = Arm.WITH,
+    ) -> Run:
+        """A made-up run, to test graders for free. `files` count as created.
+
+        A tool call is `call(...)`, or a `ToolCall` where its result matters.
+        """
+        calls = (call for given in tool_calls for call in _calls_in(given))
+        events = [event for number, call in enumerate(calls) for event in _call_events(call, number)]
+        events.append(_event("assistant", {"type": "text", "text": reply}))
+        return cls(
+            trace="\n".join(json.dumps(event, separators=(",", ":"), ensure_ascii=False) for event in events),
+            files=Files.of(files or {}),
+            mock_calls=tuple(mock_calls or ()),
+            mocks=None if mock_calls is None else {"servers": [{"tools": ["any"]}]},
+            turns=1,
+            arm=Arm(arm),
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Run:
+        """A stored run, from its folder or its `trace.jsonl`. Any other trace loads too, with no files."""
+        from pytest_plugin_eval.store.evidence import load_run
+
+        run = load_run(Path(path))
+        if run.started_at:
+            return run
+        # A trace alone: its closing event has the figures. Without one the cost is unknown, not zero.
+        end = next((event for event in reversed(run.events) if event.get("type") == "result"), {})
+        return replace(
+            run,
+            turns=end.get("num_turns") or 0,
+            cost_usd=end.get("total_cost_usd"),
+            tokens=Tokens.of(end.get("usage") or {}),
+            duration_seconds=(end.get("duration_ms") or 0) / 1000,
+            ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
+        )
+
+
+def _event(role: str, block: dict[str, Any]) -> Event:
+    return {"type": role, "message": {"role": role, "content": [block]}}
+
+
+def _calls_in(given: ToolCall | Turn) -> list[ToolCall]:
+    if isinstance(given, ToolCall):
+        return [given]
+    if not hasattr(given, "calls"):
+        raise UserError(f'tool_calls takes call("Read", ...) or ToolCall(name="Read"), not {given!r}')
+    return given.calls
+
+
+def _call_events(call: ToolCall, number: int) -> list[Event]:
+    call_id = f"toolu_{number}"
+    result = {"type": "tool_result", "tool_use_id": call_id, "content": call.result or ""}
+    events = [
+        _event("assistant", {"id": call_id, "type": "tool_use", "name": call.name, "input": call.input}),
+        {
+            **_event("user", {**result, "is_error": call.is_error or call.denied}),
+            "tool_result_meta": [{"id": call_id, "refused_by": "hook"}] if call.denied else [],
+        },
+    ]
+    return (
+        [{**event, "parent_tool_use_id": "toolu_agent"} for event in events] if call.by_subagent else events
+    )

@@ -1,0 +1,190 @@
+"""What a plugin offers, by the rules with which Claude Code loads it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.plugin.manifest import has_own_manifest, read_manifest
+from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS
+from pytest_plugin_eval.reading.documents import read_text
+from pytest_plugin_eval.reading.folders import names_in
+from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
+
+_FRONTMATTER = re.compile(r"\s*---(.*?)^---", re.DOTALL | re.MULTILINE)
+_OTHER_KEYS = ("outputStyles", "themes", "workflows", "settings", "channels", "modules", "dependencies")
+_OTHER_FILES = ("output-styles", "themes", "workflows", "settings.json", "bin", ".mcp.json")
+
+
+def declared(plugin: Plugin, key: str) -> list[Any]:
+    """What the manifest and the marketplace entry list under this key."""
+    return [*_in_manifest(plugin, key), *_in_entry(plugin, key)]
+
+
+def skill_names(plugin: Plugin) -> list[str]:
+    """`plugin:name` for all that the Skill tool can call: skills and commands."""
+    return sorted({*skill_folders(plugin), *command_files(plugin)})
+
+
+def skill_folders(plugin: Plugin) -> dict[str, Path]:
+    """By `plugin:name`. In a folder of skills, the folder's name counts and the frontmatter's does not."""
+    places = [plugin.path / "skills", *_paths(plugin, declared(plugin, "skills"))]
+    chosen = _paths(plugin, _in_entry(plugin, "skills"))
+    # Entries that share a marketplace's root each get only the skills that they list.
+    if plugin.entry and plugin.entry.folder == plugin.entry.root and any(map(os.path.isdir, chosen)):
+        places = places[1:]
+    if not any(map(os.path.isdir, places)):
+        places = [plugin.path] if is_skill(plugin.path) else []
+    names: dict[Path, str] = {}
+    for place in places:
+        if is_skill(place):
+            names.setdefault(place, declared_name(place / "SKILL.md") or place.name)
+            continue
+        for name in names_in(place):
+            if is_skill(place / name):
+                names.setdefault(place / name, name)
+    return {f"{plugin.name}:{re.sub(r'[^A-Za-z0-9_-]', '-', name)}": path for path, name in names.items()}
+
+
+def skill_files(plugin: Plugin) -> dict[str, Path]:
+    return {name: folder / "SKILL.md" for name, folder in skill_folders(plugin).items()}
+
+
+def command_files(plugin: Plugin) -> dict[str, Path]:
+    """By `plugin:name`. The manifest's `commands` take the place of the folder, and an entry's add to it."""
+    found = {}
+    for entry in [*(_in_manifest(plugin, "commands") or ["commands"]), *_in_entry(plugin, "commands")]:
+        if isinstance(entry, str):
+            place = plugin.path / entry
+            for file in _markdown_files(place):
+                parts = file.relative_to(place).with_suffix("").parts if file != place else [file.stem]
+                found[":".join(parts[:-1] if file.name == "SKILL.md" else parts)] = file
+        for name, command in as_object(entry).items():
+            found[name] = plugin.path / str(as_object(command).get("source", name))
+    return {f"{plugin.name}:{name}": file for name, file in found.items()}
+
+
+def agent_files(plugin: Plugin) -> dict[str, Path]:
+    """By `plugin:name`."""
+    found = {}
+    for place in _paths(plugin, ["agents", *declared(plugin, "agents")]):
+        for file in _markdown_files(place):
+            found[f"{plugin.name}:{declared_name(file) or file.stem}"] = file
+    return found
+
+
+def component_files(plugin: Plugin) -> list[tuple[str, Path]]:
+    """The name and file of each skill, command and agent."""
+    return [*skill_files(plugin).items(), *command_files(plugin).items(), *agent_files(plugin).items()]
+
+
+def mcp_server_names(plugin: Plugin) -> list[str]:
+    """As the plugin names them, in `.mcp.json` and in its manifest."""
+    names: dict[str, object] = {}
+    for entry in [".mcp.json", *declared(plugin, "mcpServers")]:
+        servers = json_object(plugin.path / entry) if isinstance(entry, str) else as_object(entry)
+        names |= as_object(servers.get("mcpServers", servers))
+    return [name for name, server in names.items() if isinstance(server, dict)]
+
+
+def dependencies_of(plugin: Plugin) -> list[tuple[str, str]]:
+    """The name of each dependency, and its marketplace if it says which."""
+    needs = []
+    for each in declared(plugin, "dependencies"):
+        if isinstance(each, str):
+            name, marketplace = [*each.split("@"), ""][:2]
+            needs.append((name, "" if marketplace.startswith("^") else marketplace))
+        elif "name" in as_object(each):
+            needs.append((str(each["name"]), str(each.get("marketplace", ""))))
+    return needs
+
+
+def runs_own_code(plugin: Plugin) -> bool:
+    """Whether it may start processes that need no grant: hooks, monitors or language servers."""
+    if any(declared(plugin, key) for key in ("hooks", "monitors", "lspServers")):
+        return True
+    if any(os.path.exists(plugin.path / name) for name in ("hooks", "monitors", ".lsp.json")):
+        return True
+    return any(re.search(r"^hooks\s*:", text_of(file), re.MULTILINE) for _, file in component_files(plugin))
+
+
+def is_empty(plugin: Plugin) -> bool:
+    """Whether loading it adds nothing to a session."""
+    if component_files(plugin) or runs_own_code(plugin):
+        return False
+    if any(declared(plugin, key) for key in (*_OTHER_KEYS, "mcpServers")):
+        return False
+    if any(as_object(each).keys() - {"evals"} for each in declared(plugin, "experimental")):
+        return False
+    return not any(os.path.exists(plugin.path / name) for name in _OTHER_FILES)
+
+
+def skills_left_out(plugin: Plugin) -> dict[str, Path]:
+    """By bare name, the skills that lie in the plugin's folder or that it lists, and that do not load."""
+    loaded = set(skill_folders(plugin).values())
+    folders = [*skills_near(plugin.path).items()]
+    for path in _paths(plugin, declared(plugin, "skills")):
+        if not os.path.exists(path):
+            folders.append((path.name, path))
+    return {name: folder for name, folder in folders if folder not in loaded}
+
+
+def skills_near(root: Path) -> dict[str, Path]:
+    """By bare name, the skills in the usual places of a repository, whether or not anything loads them."""
+    found = {}
+    for place in (root / ".claude" / "skills", root / "skills"):
+        for name in names_in(place):
+            if is_skill(place / name):
+                found[name] = place / name
+    if is_skill(root):
+        found[declared_name(root / "SKILL.md") or root.name] = root
+    return found
+
+
+def is_skill(folder: Path) -> bool:
+    return os.path.isfile(folder / "SKILL.md")
+
+
+def declared_name(file: Path) -> str | None:
+    """By pattern, since Claude Code accepts frontmatter that is not valid YAML."""
+    header = _FRONTMATTER.match(text_of(file))
+    name = header and re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", header[1], re.MULTILINE)
+    return name[1].strip() if name else None
+
+
+def body_of(file: Path) -> str:
+    """What follows the frontmatter."""
+    text = text_of(file)
+    header = _FRONTMATTER.match(text)
+    return text[header.end() :] if header else text
+
+
+def text_of(file: Path) -> str:
+    with contextlib.suppress(LoadError):
+        return read_text(file)
+    return ""
+
+
+def _in_manifest(plugin: Plugin, key: str) -> list[Any]:
+    return listed(read_manifest(plugin.path).components.get(key))
+
+
+def _in_entry(plugin: Plugin, key: str) -> list[Any]:
+    if plugin.entry is None:
+        return []
+    if has_own_manifest(plugin.path) and key not in (*ADDED_COMPONENTS, "dependencies"):
+        return []
+    return listed(plugin.entry.fields.get(key))
+
+
+def _paths(plugin: Plugin, entries: list[Any]) -> list[Path]:
+    return [plugin.path / entry for entry in entries if isinstance(entry, str)]
+
+
+def _markdown_files(place: Path) -> list[Path]:
+    return [place] if os.path.isfile(place) else sorted(place.rglob("*.md"))

@@ -1,0 +1,1 @@
+"""The plugin's earlier version, for `--eval-against`."""

@@ -1,0 +1,234 @@
+"""What an earlier version needs and git does not keep: packages, built files and editable installs.
+
+Today's can stand in only where they are the same as they were then. Anything else is a reason to refuse.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import filecmp
+import fnmatch
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.host.links import is_within, links_out_of, real
+from pytest_plugin_eval.host.programs import toolchains
+from pytest_plugin_eval.host.programs.installations import needs_of
+from pytest_plugin_eval.plugin.earlier.export import Export
+
+PACKAGES = "node_modules"
+_OTHER_LOCKS = ("yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb")
+_LEFTOVERS = (
+    *("__pycache__", "*.pyc", "*.egg-info", ".*_cache", ".DS_Store", "*.log", ".coverage", "coverage*"),
+    *("htmlcov", ".tox", ".nox", ".hypothesis", ".idea", ".vscode", ".claude", ".git", "evals", "*.swp"),
+)
+# These describe or develop a plugin. That they name a file does not show that a run uses it.
+_NOT_RUN = (
+    *("README*", "CHANGELOG*", "CONTRIBUTING*", "CLAUDE.md", "AGENTS.md", "LICENSE*", "Makefile", "tests"),
+    *(".*ignore", ".git*", "*.lock", "*-lock.*", "*.toml", "*.ini", "*.cfg", "tsconfig*", "conftest.py"),
+    *(PACKAGES, *_LEFTOVERS),
+)
+_MAX_TEXT_BYTES = 1 << 20
+_BUILD_IT = "build that version in a folder and pass the folder"
+_IGNORED = f"git ignores, so that version lacks it; {_BUILD_IT}"
+
+
+def add_packages(export: Export, plugin: Path, *, links_only: bool) -> list[Path]:
+    """Give the copy today's `node_modules`, and return the parts of the copy that the plugin uses.
+
+    They are copied, so that a workspace's links lead to the packages as they were then.
+    """
+    above = [folder for folder in plugin.parents if is_within(folder, [export.copy])]
+    roots = [plugin]
+    done: set[Path] = set()
+    while True:
+        parts = list(dict.fromkeys(part for root in roots for part in export.parts_used_by(root)))
+        folders = {*above, *(file.parent for part in parts for file in _files(part, "package.json")), plugin}
+        if folders <= done:
+            return parts
+        for folder in sorted(folders - done):
+            source, target = export.today(folder) / PACKAGES, folder / PACKAGES
+            if source.is_dir() and not os.path.lexists(target):
+                _copy_packages(export, source, target, links_only)
+            if any((export.today(each) / PACKAGES).is_dir() for each in (folder, *above)):
+                _note_other_versions(export, folder, plugin)
+            roots += _workspaces_used(export, target, parts)
+        done |= folders
+
+
+def _copy_packages(export: Export, source: Path, target: Path, links_only: bool) -> None:
+    if not links_only:
+        shutil.copytree(source, target, symlinks=True)
+    for link in links_out_of(source):
+        copied = target / link.relative_to(source)
+        if links_only:
+            copied.parent.mkdir(parents=True, exist_ok=True)
+            copied.symlink_to(os.readlink(link))
+        export.retarget(copied)
+
+
+def _workspaces_used(export: Export, packages: Path, parts: list[Path]) -> list[Path]:
+    """Of a repository's linked packages, those that these parts name, and those that they name in turn."""
+    unused = {link for link in links_out_of(packages) if is_within(real(link), [export.copy])}
+    used: list[Path] = []
+    text = " ".join(map(running_text, parts)) if unused else ""
+    while named := {link for link in unused if _names(text, link.name)}:
+        unused -= named
+        used += map(real, named)
+        text = " ".join(running_text(real(link)) for link in named)
+    return used
+
+
+def _note_other_versions(export: Export, folder: Path, plugin: Path) -> None:
+    today = export.today(folder)
+    changed = [
+        name for name in _OTHER_LOCKS if (folder / name).exists() and differs(folder / name, today / name)
+    ]
+    for name, key in (("package.json", "dependencies"), ("package-lock.json", "packages")):
+        now = _versions(today / name, key)
+        changed += [each for each, then in _versions(folder / name, key).items() if now.get(each) != then]
+    if changed:
+        export.gaps[plugin / PACKAGES] = f"held other versions then ({changed[0]}); {_BUILD_IT}"
+
+
+def _versions(file: Path, key: str) -> dict[str, Any]:
+    versions = {}
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        for name, entry in json.loads(file.read_bytes()).get(key, {}).items():
+            if isinstance(entry, str):
+                versions[name] = entry
+            elif PACKAGES in name and not entry.get("dev"):
+                versions[name] = entry.get("version")
+    return versions
+
+
+def note_ignored_files(export: Export, parts: list[Path]) -> None:
+    """Copy local settings such as `.env`. Any other ignored file that the plugin uses is a gap."""
+    text = " ".join(map(running_text, parts))
+    for part in parts:
+        today = export.today(part)
+        if not part.exists() and today.exists():
+            if git_output(export.repository, "check-ignore", "--", str(today)):
+                export.gaps[part] = _IGNORED
+            continue
+        listing = git_output(today, "ls-files", "-zoi", "--exclude-standard", "--directory") or ""
+        for name in filter(None, listing.split("\0")):
+            source, target = today / name, part / name
+            steps = Path(name).parts
+            if os.path.lexists(target) or any(_is_any(step, (PACKAGES, *_LEFTOVERS)) for step in steps):
+                continue
+            if source.is_file() and (source.name.startswith(".") or ".local." in source.name):
+                if target.parent.is_dir():
+                    shutil.copy(source, target)
+            elif target.parent.is_dir() and _is_used(source, name, text):
+                export.gaps[target] = _IGNORED
+
+
+def _is_used(source: Path, name: str, text: str) -> bool:
+    if name.startswith("bin/") or (source / "SKILL.md").exists():  # found without being named
+        return True
+    word = re.escape(source.name)
+    if (source / "pyvenv.cfg").exists():  # `.venv` alone means the one of the user's project
+        return bool(re.search(rf"(ROOT|\.\.|\))[}}\"'\\]*/{word}/", text))
+    if source.is_dir():
+        return bool(re.search(rf"(?<![\w.-]){word}/[\w$*{{]|[\"'/]{word}[\"']", text))
+    return _names(text, source.name) or (source.suffix in (".py", ".js") and _names(text, source.stem))
+
+
+def installed_from_today(today: Path, then: Path, plugin: Path, parts: list[Path]) -> Iterator[Path]:
+    """Changed files below `today` that the earlier `plugin` would reach through an installed program.
+
+    An editable install, `npm link` and a link on PATH all lead to the working tree, in both arms.
+    """
+    folders = toolchains.absolute_folders(os.environ.get("PATH", os.defpath))
+    own = today / plugin.relative_to(then)
+    # In the earlier arm, PATH names that version's folders in place of the plugin's own.
+    swapped = [real(each) for each in folders if is_within(real(each), [own])]
+    swapped = [each for each in swapped if (then / each.relative_to(today)).exists()]
+    folders += [marker.parent / "bin" for marker in plugin.glob("*/pyvenv.cfg")]
+    needs = needs_of(tuple(folders), tuple(toolchains.libraries()), real(Path.home()))
+    text = " ".join(map(running_text, parts))
+    for path in sorted(needs.paths):
+        if not is_within(path, [today]) or is_within(own, [path]) or _is_installed(path, today):
+            continue
+        names = [link.name for link in needs.links if real(link) == path]
+        if is_within(path, swapped) and not names:
+            continue
+        if (path / "__init__.py").exists() or path.suffix == ".py":
+            names += [path.stem, path.stem.replace("_", "-"), *_commands_of(path.stem, folders)]
+        elif path.is_file() and os.access(path, os.X_OK):
+            names.append(path.name)
+        elif (path.parent / "package.json").exists():
+            names += [link.name for link in needs.links if is_within(real(link), [path.parent])]
+        if any(_names(text, name) for name in names) and _has_changed(path, today, then):
+            yield path
+
+
+def _has_changed(path: Path, today: Path, then: Path) -> bool:
+    earlier = then / path.relative_to(today)
+    if earlier.exists() or not git_output(today, "check-ignore", "--", str(path)):
+        return differs(path, earlier)
+    # It was built, from sources that we cannot name: any but prose and suites may be among them.
+    tracked = (git_output(today, "ls-files", "-z") or "").split("\0")
+    sources = [
+        name for name in tracked if name and not name.endswith(".md") and "evals" not in name.split("/")
+    ]
+    return any(differs(today / name, then / name) for name in sources)
+
+
+def links_into(folder: Path, today: Path) -> list[Path]:
+    """The links in another version's folder that lead back to today's plugin."""
+    links = [link for link in links_out_of(folder) if is_within(real(link), [today])]
+    return [link for link in links if PACKAGES not in real(link).parts or links_out_of(real(link))]
+
+
+def _commands_of(module: str, folders: list[Path]) -> Iterator[str]:
+    for folder in folders:
+        for file in folder.parent.glob("lib/python*/site-packages/*.dist-info/entry_points.txt"):
+            yield from re.findall(rf"^(\S+) *= *{re.escape(module)}\b", file.read_text("utf-8"), re.MULTILINE)
+
+
+def _is_installed(path: Path, root: Path) -> bool:
+    places = [folder for folder in (path, *path.parents) if is_within(folder, [root])]
+    marks = ("pyvenv.cfg", "conda-meta")
+    return any(each.name == PACKAGES or any((each / mark).exists() for mark in marks) for each in places)
+
+
+def differs(one: Path, other: Path) -> bool:
+    if one.is_dir() and other.is_dir():
+        names = {entry.name for folder in (one, other) for entry in folder.iterdir()}
+        kept = [name for name in names if not _is_any(name, (PACKAGES, *_LEFTOVERS))]
+        return any(differs(one / name, other / name) for name in kept)
+    return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))
+
+
+def running_text(part: Path) -> str:
+    """The text of the files that a run may read or execute."""
+    small = [file for file in _files(part, "*") if file.stat().st_size < _MAX_TEXT_BYTES]
+    return " ".join(file.read_text("utf-8", "replace") for file in small)
+
+
+def _files(part: Path, pattern: str) -> Iterator[Path]:
+    if part.is_file() and part.match(pattern):
+        yield part
+    for parent, folders, files in os.walk(part):
+        if "pyvenv.cfg" in files:
+            folders.clear()
+        folders[:] = [name for name in folders if not _is_any(name, _NOT_RUN)]
+        for name in fnmatch.filter(files, pattern):
+            if not _is_any(name, _NOT_RUN) and os.path.isfile(os.path.join(parent, name)):
+                yield Path(parent, name)
+
+
+def _names(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
+
+
+def _is_any(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

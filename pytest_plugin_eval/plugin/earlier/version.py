@@ -1,0 +1,108 @@
+"""The plugin as it is at a git ref or in another folder, for `--eval-against`."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from pathlib import Path
+
+from pytest_plugin_eval.errors import LoadError, UserError
+from pytest_plugin_eval.host.git import git_output, repository_root
+from pytest_plugin_eval.host.links import is_within, real
+from pytest_plugin_eval.host.supervisor_process import remove_tree
+from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.plugin.earlier import untracked_parts
+from pytest_plugin_eval.plugin.earlier.export import Export
+from pytest_plugin_eval.plugin.finding import read_plugin
+
+
+def check_against(plugin: Plugin, against: str) -> str | None:
+    """The commit that `against` names, or None if it names a folder.
+
+    Raises `UserError` unless that version can be run as it really was.
+    """
+    today = real(plugin.path)
+    commit = git_output(
+        today, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
+    )
+    if commit:
+        if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
+            raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
+        fault = _fault_of_commit(today, _dependency_folders(plugin), commit)
+    elif Path(against).expanduser().is_dir():
+        fault = _fault_of_folder(today, real(Path(against).expanduser()))
+    else:
+        raise UserError(
+            f"--eval-against: {against!r} is neither a folder nor a ref of the plugin's repository; "
+            "in a shallow clone, fetch it first"
+        )
+    if fault:
+        raise UserError(f"--eval-against: {plugin.name} at {against} uses {fault}")
+    return commit
+
+
+def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
+    commit = check_against(plugin, against)
+    if commit is None:
+        return _sound(read_plugin(Path(against).expanduser().resolve(), like=plugin))
+    today = real(plugin.path)
+    folder = scratch / commit[:12] / hash_of(today)[:8]  # each plugin has its own packages in its copy
+    remove_tree(folder)
+    export, _ = _export(today, _dependency_folders(plugin), commit, folder, links_only=False)
+    return _sound(read_plugin(export.then(today), like=plugin))
+
+
+def _dependency_folders(plugin: Plugin) -> tuple[Path, ...]:
+    return tuple(real(dependency.path) for dependency in plugin.dependencies)
+
+
+def _export(
+    plugin: Path, dependencies: tuple[Path, ...], commit: str, folder: Path, *, links_only: bool
+) -> tuple[Export, list[Path]]:
+    """All of the tree, since a plugin may link to files beside it, and the parts of it that it uses."""
+    repository = repository_root(plugin) or plugin
+    export = Export(repository, real(folder) / repository.name)  # its name may be the plugin's
+    export.write(commit)
+    parts = []
+    for each in (plugin, *dependencies):
+        if is_within(each, [repository]) and export.then(each).is_dir():
+            parts += untracked_parts.add_packages(export, export.then(each), links_only=links_only)
+    untracked_parts.note_ignored_files(export, parts)
+    return export, parts
+
+
+@functools.cache
+def _fault_of_commit(plugin: Path, dependencies: tuple[Path, ...], commit: str) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        export, parts = _export(plugin, dependencies, commit, Path(folder), links_only=True)
+        for path, reason in export.gaps.items():
+            matters = is_within(path, parts) or any(is_within(part, [path]) for part in parts)
+            if matters and "evals" not in path.relative_to(export.copy).parts:
+                return f"{path.relative_to(export.copy)}, which {reason}"
+        return _installed_fault(export.repository, export.copy, export.then(plugin), parts)
+
+
+@functools.cache
+def _fault_of_folder(today: Path, folder: Path) -> str | None:
+    if folder == today:
+        return None
+    if links := untracked_parts.links_into(folder, today):
+        return f"{links[0]}, which leads to today's files; install that version's own packages there"
+    return _installed_fault(today, folder, folder, [folder])
+
+
+def _installed_fault(today: Path, then: Path, plugin: Path, parts: list[Path]) -> str | None:
+    for path in untracked_parts.installed_from_today(today, then, plugin, parts):
+        return (
+            f"{path}, which has changed since and is installed from the working tree (an editable install or "
+            "a link), so both arms would run today's code; run each version with its own install, and use "
+            "`plugin-eval compare`"
+        )
+    return None
+
+
+def _sound(plugin: Plugin) -> Plugin:
+    if errors := [problem for problem in plugin.problems if problem.severity == "error"]:
+        raise LoadError(*errors)
+    return plugin

@@ -1,0 +1,102 @@
+"""A plugin's `plugin.json`, as far as evals need it. Claude Code checks the rest when it loads one."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.reading.documents import Document, read_json
+
+EVAL_DIR_RULE = "give a relative path of folder names, such as quality/evals"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    name: str | None = None
+    version: str | None = None
+    eval_dir: PurePosixPath | None = None
+    components: dict[str, Any] = field(default_factory=dict)  # its keys, if Claude Code reads them
+    problems: tuple[Problem, ...] = ()
+    eval_dir_warning: Problem | None = None
+
+
+def manifest_file(folder: Path) -> Path | None:
+    files = (folder / ".claude-plugin" / "plugin.json", folder / "plugin.json")
+    return next((file for file in files if os.path.lexists(file)), None)
+
+
+def has_own_manifest(folder: Path) -> bool:
+    """Whether it has one where Claude Code looks."""
+    return os.path.lexists(folder / ".claude-plugin" / "plugin.json")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Empty when there is none. What is wrong with it is in `problems`."""
+    file = manifest_file(folder)
+    if file is None:
+        return Manifest()
+    try:
+        document = read_json(file)
+    except LoadError as error:
+        return Manifest(problems=error.problems)
+    data = document.data
+    if not isinstance(data, dict):
+        return Manifest(problems=(document.problem('must be an object such as {"name": "my-plugin"}'),))
+
+    problems = []
+    name, version = data.get("name"), data.get("version")
+    if file.parent == folder:
+        if name not in (None, folder.name):
+            message = (
+                f"Claude Code ignores this name and calls the plugin {folder.name!r}, after its folder; "
+                "move the file into .claude-plugin/"
+            )
+            problems.append(document.problem(message, "name", severity="warning"))
+        name, data = None, {}
+    elif not isinstance(name, str) or not name or " " in name:
+        problems.append(document.problem("'name' must be text with no spaces, such as my-plugin", "name"))
+        name = None
+    eval_dir, fault = _declared_eval_dir(document, folder)
+    if fault and fault.severity == "error":
+        problems.append(fault)
+    return Manifest(
+        name=name,
+        version=version if isinstance(version, str) else None,
+        eval_dir=eval_dir,
+        components=data,
+        problems=tuple(problems),
+        eval_dir_warning=fault if fault and fault.severity == "warning" else None,
+    )
+
+
+def relative_folder(text: str) -> PurePosixPath | None:
+    """The path, if it stays below the folder that it starts from."""
+    path = PurePosixPath(text.strip())
+    return None if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in text else path
+
+
+def _declared_eval_dir(document: Document, root: Path) -> tuple[PurePosixPath | None, Problem | None]:
+    keys = ("experimental", "evals")
+    experimental = document.data.get("experimental")
+    if not isinstance(experimental, dict) or "evals" not in experimental:
+        if "evals" not in document.data:
+            return None, None
+        message = '\'evals\' has no effect here; write "experimental": {"evals": ...}'
+        return None, document.problem(message, "evals", severity="warning")
+    value = experimental["evals"]
+    entries = value if isinstance(value, list) else [value]
+    if not all(isinstance(entry, str) for entry in entries):
+        return None, document.problem(f"'experimental.evals' must be text; {EVAL_DIR_RULE}", *keys)
+    folder = relative_folder(entries[0]) if entries else None
+    if folder is None:
+        message = f"'experimental.evals' cannot be {value!r}, so evals/ is used; {EVAL_DIR_RULE}"
+    elif not os.path.isdir(root / folder):
+        message = f"'experimental.evals' names {folder}, which is not a folder; create it or mend the path"
+    elif len(entries) > 1:
+        message = f"only the first entry of 'experimental.evals' is used; move the other cases into {folder}"
+    else:
+        return folder, None
+    return folder, document.problem(message, *keys, severity="warning")

@@ -1,0 +1,213 @@
+"""Divides a plugin's files into those that make the plugin, strays, and those that no agent may read."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import hashlib
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_plugin_eval.plugin import stray_files
+from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
+
+RESULTS_MARKER = "stored-runs.jsonl"
+NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
+    f".{tool}_cache" for tool in ("pytest", "mypy", "ruff")
+}
+_IN_A_SUITE = ("evals.json", "trigger-eval.json", "routing.yaml", "mocks", "results")
+_BESIDE_A_SUITE = ("SKILL.md", ".claude-plugin", "plugin.json")
+_COMPONENTS = {
+    "SKILL.md",
+    ".mcp.json",
+    ".claude-plugin",
+    "skills",
+    "commands",
+    "agents",
+    "hooks",
+    "scripts",
+    "bin",
+}
+_NO_COMPONENTS = {"node_modules", "site-packages", "evals"}
+_LARGEST_COMPONENT_BYTES = 1 << 20
+
+Listing = Mapping[str, str]  # what each file holds, by its path
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginFiles:
+    """A plugin's own files, with one hash of them all, and the paths that runs must not read."""
+
+    content_hash: str
+    hidden: tuple[Path, ...]
+    listing: Listing
+
+
+class Kind(enum.Enum):
+    """What a file or folder is to the plugin around it."""
+
+    PART = enum.auto()
+    STRAY = enum.auto()  # readable, but no input
+    HIDDEN = enum.auto()
+
+
+def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
+    """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
+    return Survey(root, private).take()
+
+
+class Survey:
+    """One walk through a plugin."""
+
+    def __init__(self, root: Path, private: Collection[Path]) -> None:
+        self._root = root
+        self._private = frozenset(private)
+        self._hidden: list[Path] = []
+
+    def take(self) -> PluginFiles:
+        listing = {}
+        for path, description in self._describe(self._root, frozenset()):
+            listing[str(path.relative_to(self._root))] = description
+        return PluginFiles(content_hash=hash_listing(listing), hidden=tuple(self._hidden), listing=listing)
+
+    def kind_of(self, path: Path) -> Kind:
+        if stray_files.is_editors_file(path):
+            return Kind.STRAY
+        if is_loose_eval_file(path):  # it holds the expectations
+            return Kind.HIDDEN
+        kind = _apparent_kind(path, path.relative_to(self._root), _version(path))
+        if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):
+            return Kind.PART
+        return kind
+
+    def linked_packages(self, node_modules: Path) -> list[Path]:
+        """Those that are edited in place, as with `npm link`, so that their version says nothing."""
+        packages = [*node_modules.glob("*"), *node_modules.glob("@*/*")]
+        linked = [package for package in packages if package.is_symlink() and package.is_dir()]
+        return sorted(each for each in linked if "node_modules" not in each.resolve().parts)
+
+    def _is_surely_hidden(self, path: Path) -> bool:
+        return path.is_file() and stray_files.is_our_output(path, path.relative_to(self._root))
+
+    def _describe(self, folder: Path, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
+        above |= {folder.resolve()}
+        for path in sorted(folder.iterdir()):
+            try:
+                yield from self._describe_entry(path, above)
+            except OSError:
+                yield path, "unreadable"
+
+    def _describe_entry(self, path: Path, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
+        names = set(os.listdir(path)) if path.is_dir() else set()
+        if path in self._private or path.name in NEVER_PART or _holds_evals(path, names):
+            kind = Kind.HIDDEN
+        else:
+            kind = self.kind_of(path)
+        if kind is Kind.HIDDEN:
+            self._hidden.append(path)
+        if kind is not Kind.PART:
+            return
+        mode = path.stat().st_mode
+        if "pyvenv.cfg" in names:  # too large to read; its packages' folders name their versions
+            yield path, " ".join(sorted(entry.name for entry in path.glob("lib/*/site-packages/*.dist-info")))
+        elif path.name == "node_modules" and names:  # likewise, by its packages' manifests
+            manifests = sorted([*path.glob("*/package.json"), *path.glob("@*/*/package.json")])
+            yield path, " ".join([*sorted(names), *map(hash_file, manifests)])
+            for package in self.linked_packages(path):
+                yield from self._describe_entry(package, above)
+        elif stat.S_ISDIR(mode) and path.resolve() not in above:
+            yield from self._describe(path, above)
+        elif stat.S_ISREG(mode):
+            yield path, hash_file(path) + ("x" if mode & stat.S_IXUSR else "")
+
+
+@functools.cache
+def _apparent_kind(path: Path, relative: Path, version: tuple[int, ...]) -> Kind:
+    if path.is_file() and (
+        stray_files.is_our_output(path, relative) or stray_files.may_be_receiving_output(path, relative)
+    ):
+        return Kind.HIDDEN
+    if stray_files.is_where_output_goes(relative) and stray_files.looks_like_by_product(path):
+        return Kind.STRAY
+    return Kind.PART
+
+
+@functools.cache
+def _is_named(root: Path, path: Path) -> bool:
+    """Whether a skill, hook or script of the plugin gives the path, and so may read it."""
+    wanted = os.fsencode(f"/{path.relative_to(root)}")
+    for name in _COMPONENTS:
+        for file in files_below(root / name):
+            if file != path and _NO_COMPONENTS.isdisjoint(file.relative_to(root).parts):
+                with file.open("rb") as opened:
+                    if wanted in opened.read(_LARGEST_COMPONENT_BYTES):
+                        return True
+    return False
+
+
+def files_below(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
+    """The readable files at or below `root`, through links too, without editors' files and caches."""
+    if root.is_file():
+        yield root
+    visited = set()
+    for parent, folders, files in os.walk(root, followlinks=True):
+        if os.path.realpath(parent) in visited or RESULTS_MARKER in files:
+            folders.clear()
+            continue
+        visited.add(os.path.realpath(parent))
+        folders[:] = [name for name in sorted(folders) if _counts(Path(parent, name), skipped)]
+        for name in sorted(files):
+            path = Path(parent, name)
+            if _counts(path, skipped) and os.path.isfile(path) and os.access(path, os.R_OK):
+                yield path
+
+
+def _counts(path: Path, skipped: Collection[Path]) -> bool:
+    is_cache = path.name in NEVER_PART and path.name != ".git"
+    return not (is_cache or path in skipped or stray_files.is_editors_file(path))
+
+
+def list_folder(root: Path) -> Listing:
+    """For a folder that the agent may read whole."""
+    return {str(path.relative_to(root)): hash_file(path) for path in sorted(files_below(root))}
+
+
+def hash_folder(root: Path) -> str:
+    return hash_listing(list_folder(root))
+
+
+def hash_listing(listing: Listing) -> str:
+    lines = "".join(f"{path}\0{description}\0" for path, description in listing.items())
+    return hashlib.sha256(os.fsencode(lines)).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    return _hash_version(path, _version(path))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@functools.cache
+def _hash_version(path: Path, version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _holds_evals(folder: Path, children: set[str]) -> bool:
+    is_suite = (
+        folder.name == "evals"
+        and "SKILL.md" not in children
+        and (
+            not children.isdisjoint(_IN_A_SUITE)
+            or any((folder.parent / mark).exists() for mark in _BESIDE_A_SUITE)
+        )
+    )
+    is_case = "graders" in children and not children.isdisjoint(("prompt.md", "case.yaml"))
+    return is_suite or is_case or not children.isdisjoint((RESULTS_MARKER, "aggregate-result.json"))

@@ -1,0 +1,127 @@
+"""Asks Claude Code whether a plugin loads, since a run skips a broken skill without a word."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.errors import Problem, has_error
+from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.plugin import components
+from pytest_plugin_eval.plugin.manifest import has_own_manifest, manifest_file
+from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE
+from pytest_plugin_eval.plugin.plugin_loading import install_in_place, is_harmless, plugin_arguments
+from pytest_plugin_eval.reading.loose_json import as_object, listed
+
+
+def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = False) -> list[Problem]:
+    """Errors keep the plugin or its hooks from loading. Any other fault is a warning."""
+    problems: list[Problem] = []
+    for each in (plugin, *plugin.dependencies):
+        with tempfile.TemporaryDirectory(prefix="plugin-eval-") as home:
+            found = _loading_problems(claude, each, Path(home), real_servers)
+            if each is plugin:
+                found += _file_problems(claude, each, Path(home), skip_manifest=bool(found))
+        problems += found
+    if not has_error(problems) and not plugin.is_ambiguous and components.is_empty(plugin):
+        message = (
+            f"nothing would be loaded: {plugin.name} has no skill, command, agent, hook or server; "
+            "put skills in skills/<name>/SKILL.md, or name another plugin with --eval-plugin"
+        )
+        problems.append(Problem(path=_definition(plugin), message=message))
+    return problems
+
+
+def _loading_problems(claude: Claude, plugin: Plugin, home: Path, real_servers: bool) -> list[Problem]:
+    if plugin.entry:
+        if plugin.entry.folder != plugin.path:  # a downloaded copy, which the listing would download again
+            return []
+        install_in_place(plugin, plugin.entry, home / ".claude")
+    problems = []
+    for row in map(as_object, listed(_ask(claude, home, *plugin_arguments([plugin]), "plugin", "list"))):
+        for message, detail in zip(listed(row.get("errors")), listed(row.get("errorDetails")), strict=False):
+            error = {**as_object(detail), "message": message}
+            if error.get("type") == "dependency-unsatisfied":  # it is loaded alone here
+                continue
+            path = Path(str(error.get("path", "")))
+            problem = Problem(
+                path=path if path.is_file() else _definition(plugin),
+                message=str(message),
+                severity="warning" if is_harmless(error, real_servers=real_servers) else "error",
+            )
+            problems.append(problem)
+    return problems
+
+
+def _file_problems(claude: Claude, plugin: Plugin, home: Path, *, skip_manifest: bool) -> list[Problem]:
+    """The errors of `claude plugin validate`. Its warnings are advice on publishing."""
+    originals: dict[Path, Path] = {}
+    folder = plugin.path
+    if plugin.entry or not has_own_manifest(folder):
+        folder, skip_manifest = home / "copy", True
+        originals = _copy_components(plugin, folder)
+    report = _ask(claude, home, "plugin", "validate", folder / ".claude-plugin" / "plugin.json")
+    if not isinstance(report, dict):
+        message = "`claude plugin validate --json` gave no report, so the plugin's files were not checked"
+        return [Problem(path=plugin.path, message=message, severity="warning")]
+    parts = listed(report.get("contents"))
+    if not skip_manifest:
+        parts = [report.get("manifest"), *parts]
+    problems = []
+    for part in map(as_object, parts):
+        file = Path(str(part.get("file")))
+        for error in listed(part.get("errors")):
+            problem = Problem(
+                path=originals.get(file, file),
+                message=f"{error['path']}: {error['message']}",
+                severity="error" if part.get("type") == "hooks" else "warning",
+            )
+            problems.append(problem)
+    return problems
+
+
+def _copy_components(plugin: Plugin, folder: Path) -> dict[Path, Path]:
+    """Make a plugin of the usual shape, as the command checks no other. Returns each copy's origin."""
+    (folder / ".claude-plugin").mkdir(parents=True)
+    (folder / ".claude-plugin" / "plugin.json").write_text('{"name": "copy"}')
+    kinds = {
+        "skills/s{}/SKILL.md": components.skill_files(plugin),
+        "commands/c{}.md": components.command_files(plugin),
+        "agents/a{}.md": components.agent_files(plugin),
+    }
+    originals = {}
+    for pattern, files in kinds.items():
+        for number, file in enumerate(files.values()):
+            copy = folder / pattern.format(number)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(components.text_of(file), "utf-8")
+            originals[copy] = originals[copy.resolve()] = file
+    return originals
+
+
+def _definition(plugin: Plugin) -> Path:
+    if plugin.entry and plugin.entry.folder:
+        return plugin.entry.root / MARKETPLACE_FILE
+    return manifest_file(plugin.path) or plugin.path
+
+
+def _ask(claude: Claude, home: Path, *arguments: str | Path) -> Any:
+    """The command's JSON report, or None."""
+    env = {
+        "HOME": str(home),
+        "PATH": os.environ.get("PATH", ""),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+    command = [claude.path, *arguments, "--json"]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, stdin=subprocess.DEVNULL, cwd=home, env=env, timeout=60
+        )
+        return json.loads(done.stdout)
+    except (subprocess.TimeoutExpired, ValueError):
+        return None

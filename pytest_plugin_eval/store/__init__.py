@@ -1,0 +1,1 @@
+"""Runs on disk: writing their evidence, and finding those that may be used again."""

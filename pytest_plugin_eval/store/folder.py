@@ -1,0 +1,185 @@
+"""The folder that one invocation writes its evidence and its result to."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.survey import RESULTS_MARKER, hash_file
+from pytest_plugin_eval.store import evidence
+from pytest_plugin_eval.store.evidence import Record
+from pytest_plugin_eval.store.index import IndexEntry, session_line
+
+RESULT_FILE = "aggregate-result.json"
+REPORT_FILE = "report.html"
+VERDICTS_FILE = "verdicts.json"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        """Fails now, before any spending, if the folder cannot be written or is in use."""
+        import fcntl  # here, since cases are also collected where there is none, as on Windows
+
+        self.folder = folder
+        try:
+            (folder / evidence.CONTENTS_FOLDER).mkdir(parents=True, exist_ok=True)
+            write_whole(probe := folder / ".probe", b"room")  # a full disk still takes empty files
+            probe.unlink(missing_ok=True)
+            self._index = (folder / RESULTS_MARKER).open("a", buffering=1)
+        except OSError as error:
+            raise unwritable(folder, error) from None
+        try:
+            fcntl.flock(self._index, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._index.close()
+            raise UserError(
+                f"another pytest is writing to {folder}; wait, or choose another --eval-output-dir"
+            ) from None
+        self._lock = threading.Lock()
+        self._case_folders: dict[str, str] = {}
+
+    @classmethod
+    def create_in(cls, results: Path, started_at: str) -> Store:
+        try:
+            results.mkdir(parents=True, exist_ok=True)
+            if not (ignore := results / ".gitignore").exists():
+                ignore.write_text("*\n")
+            return cls(_new_folder(results / re.sub("[:.]", "-", started_at)))
+        except OSError as error:
+            raise unwritable(results, error) from None
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a line that found no room was reported then
+            self._index.close()
+
+    def add_session(self, started_at: str, not_before: Mapping[Slot, str]) -> None:
+        try:
+            # On a line of its own, even if the last session here was killed in the middle of one.
+            self._index.write("\n" * bool(self._index.tell()) + session_line(started_at, not_before))
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
+
+    def missing(self, hashes: Iterable[str]) -> list[str]:
+        """Those whose content is not here, or is no longer as it was stored."""
+        return [each for each in hashes if not _is_intact(evidence.content_path(self.folder, each), each)]
+
+    def add_content(self, content_hash: str, data: bytes) -> None:
+        write_whole(evidence.content_path(self.folder, content_hash), data)
+
+    def new_run_folder(self, slot: Slot, case_name: str) -> Path:
+        """Runs that an earlier invocation left in the same folder stay."""
+        with self._lock:
+            if slot.case not in self._case_folders:
+                name = re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case"
+                taken = {folder.casefold() for folder in self._case_folders.values()}
+                self._case_folders[slot.case] = next(
+                    each for each in _numbered(name) if each.casefold() not in taken
+                )
+        return _new_folder(self.folder / "runs" / self._case_folders[slot.case] / slot.label)
+
+    def add_record(self, slot: Slot, run_folder: Path, record: Record) -> None:
+        """The last step of storing a run: only now can it be found."""
+        write_whole(run_folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
+        if Ending(record["ending"]).measured:
+            entry = IndexEntry(
+                id=record["id"],
+                path=run_folder.relative_to(self.folder).as_posix(),
+                **slot._asdict(),
+                started_at=record["started_at"],
+                fingerprint=record["fingerprint"],
+                ending=record["ending"],
+                answered_by=record.get("answered_by", ""),
+            )
+            with self._lock:
+                self._index.write(entry.line())
+
+    def adopt(self, slot: Slot, case_name: str, source: Path) -> Path:
+        """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""
+        record = evidence.read_record(source)
+        _check(source / evidence.TRACE_FILE, record["trace_hash"])
+        if record["files_before"]:  # it names the other contents
+            _check(evidence.content_path(source.parents[2], record["files_before"]), record["files_before"])
+        for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
+            content = evidence.content_path(source.parents[2], content_hash)
+            _check(content, content_hash)
+            _copy_whole(content, evidence.content_path(self.folder, content_hash))
+        if source.parents[2] == self.folder:
+            return source
+        run_folder = self.new_run_folder(slot, case_name)
+        for name in (evidence.TRACE_FILE, VERDICTS_FILE):
+            if name == evidence.TRACE_FILE or (source / name).exists():
+                _copy_whole(source / name, run_folder / name)
+        self.add_record(slot, run_folder, record)
+        return run_folder
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with _replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    """Never a hard link: `claude plugin eval` refuses a suite that holds one."""
+    with _replacing(target) as partial:
+        shutil.copyfile(source, partial)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write in place of `path`. A reader sees the old file or the new one, never a part."""
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """For a file that is written after the money is spent."""
+    existed = path.exists()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+    except OSError as error:
+        raise unwritable(path, error) from None
+    if not existed:
+        path.unlink()
+
+
+def unwritable(path: Path, error: OSError) -> UserError:
+    return UserError(f"cannot write to {path}: {error.strerror}; make room or choose another place")
+
+
+def _is_intact(path: Path, content_hash: str) -> bool:
+    return path.is_file() and hash_file(path) == content_hash
+
+
+def _check(path: Path, content_hash: str) -> None:
+    if not _is_intact(path, content_hash):
+        raise ValueError(f"{path} is not as it was stored")
+
+
+def _numbered(name: str) -> Iterable[str]:
+    return itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
+
+
+def _new_folder(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    names = iter(_numbered(path.name))
+    while True:
+        try:
+            (folder := path.with_name(next(names))).mkdir()
+        except FileExistsError:
+            continue
+        return folder

@@ -1,0 +1,78 @@
+"""`stored-runs.jsonl`: a line for each session that wrote to a result's folder, and for each reusable run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.fingerprint import OF_THE_MACHINE
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.survey import RESULTS_MARKER
+from pytest_plugin_eval.store.evidence import FORMAT_VERSION
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexEntry:
+    """A run that may stand in for another."""
+
+    format: int = FORMAT_VERSION
+    id: str  # stays the same when the run is reused
+    path: str
+    case: str
+    arm: Arm
+    number: int
+    started_at: str
+    fingerprint: dict[str, str]
+    # 0.1.0 stored neither of these.
+    ending: str = ""
+    answered_by: str = ""
+
+    @functools.cached_property
+    def machine(self) -> frozenset[tuple[str, str]]:
+        return frozenset([(name, self.fingerprint.get(name, "")) for name in OF_THE_MACHINE])
+
+    @functools.cached_property
+    def slot(self) -> Slot:
+        return Slot(self.case, self.arm, self.number)
+
+    def line(self) -> str:
+        return json.dumps(asdict(self)) + "\n"
+
+
+@dataclass(kw_only=True)
+class Index:
+    folder: Path
+    last_session: str = ""
+    entries: list[IndexEntry] = field(default_factory=list)
+    # For each slot that was planned: the oldest run that its session would take, or None once it was filled.
+    not_before: dict[Slot, str | None] = field(default_factory=dict)
+
+
+def session_line(started_at: str, not_before: Mapping[Slot, str]) -> str:
+    slots = [[*slot, oldest] for slot, oldest in not_before.items()]
+    return json.dumps({"format": FORMAT_VERSION, "session": started_at, "slots": slots}) + "\n"
+
+
+def read_index(folder: Path) -> Index:
+    index = Index(folder=folder)
+    try:
+        lines = (folder / RESULTS_MARKER).read_bytes().splitlines()
+    except OSError:
+        return index
+    for line in lines:
+        with contextlib.suppress(ValueError, TypeError, KeyError):  # cut short by a kill
+            fields = json.loads(line)
+            if fields["format"] > FORMAT_VERSION:
+                continue
+            if "session" in fields:
+                index.last_session = fields["session"]
+                index.not_before |= {Slot(*slot): oldest for *slot, oldest in fields["slots"]}
+            elif ".." not in fields["path"] and not fields["path"].startswith("/"):
+                index.entries.append(entry := IndexEntry(**fields | {"arm": Arm(fields["arm"])}))
+                index.not_before[entry.slot] = None
+    return index

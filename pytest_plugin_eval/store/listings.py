@@ -1,0 +1,47 @@
+"""`inputs/<hash>.json`: the files behind an input's hash, so that a later session can name what changed."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.plugin.survey import Listing
+from pytest_plugin_eval.store.folder import write_whole
+
+_FOLDER = "inputs"
+_NAMES_SHOWN = 8
+
+
+def write_listing(result_folder: Path, input_hash: str, listing: Listing) -> None:
+    path = result_folder / _FOLDER / f"{input_hash}.json"
+    path.parent.mkdir(exist_ok=True)
+    short = {name: hash_of(description)[:12] for name, description in listing.items()}
+    write_whole(path, json.dumps(short).encode())
+
+
+def read_listing(result_folder: Path, input_hash: str) -> Listing | None:
+    """None if there is none, as for an input that is not made of files."""
+    if not re.fullmatch(r"[0-9a-f]+", input_hash):  # a result may have come from elsewhere
+        return None
+    try:
+        listing = json.loads((result_folder / _FOLDER / f"{input_hash}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    return listing if isinstance(listing, dict) else None
+
+
+def changed_files(old: Listing, new: Listing) -> str:
+    """As in `rules.md, notes.md added`."""
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        if name not in old:
+            changes.append(f"{name} added")
+        elif name not in new:
+            changes.append(f"{name} removed")
+        elif old[name] != new[name]:
+            changes.append(name)
+    if len(changes) > _NAMES_SHOWN:
+        changes[_NAMES_SHOWN:] = [f"and {len(changes) - _NAMES_SHOWN} more"]
+    return ", ".join(changes)

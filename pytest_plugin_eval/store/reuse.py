@@ -1,0 +1,258 @@
+"""Finds earlier runs that may stand in for new ones."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHINE, PROGRAMS, RECIPE, REQUEST
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.index import IndexEntry, read_index
+from pytest_plugin_eval.store.listings import changed_files, read_listing
+
+Inputs = frozenset[tuple[str, str]]
+# Any other ending, such as a time limit, may owe something to the hour at which the run was made.
+_BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
+# For these, `_differences` allows more than equality.
+_LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", RECIPE, REQUEST})
+
+
+def may_reuse(job: Job, settings: Settings) -> bool:
+    if settings.regrade or settings.reuse == "all":
+        return True
+    if settings.reuse != "baseline" or job.arm == Arm.WITH:
+        return False
+    return not job.reaches_outside and not reads_unfollowed_folder(job)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """The inputs that a stored run must have had."""
+
+    fingerprint: Mapping[str, str]
+    as_first_release: Mapping[str, str] = field(default_factory=dict)  # those that 0.1.0 hashed another way
+
+
+class _Stored(NamedTuple):
+    entry: IndexEntry
+    folder: Path
+
+
+class StoredRuns:
+    """The runs of earlier sessions, read once. Thread-safe. Each run is handed out once."""
+
+    def __init__(
+        self,
+        result_folders: Iterable[Path],
+        settings: Settings,
+        planned: Collection[Slot],
+        root: Path,
+        ignore: Iterable[str] = (),
+    ) -> None:
+        """Node ids start from `root`."""
+        self._settings = settings
+        self._baselines_only = settings.reuse == "baseline" and not settings.regrade
+        self._planned = planned
+        self._root = root
+        self._ignored = {*ignore, *_ignored_inputs(settings)}
+        self._lock = threading.Lock()
+        self._taken: dict[str, set[str]] = defaultdict(set)  # the cases that have each run
+        self._by_inputs: dict[Inputs, list[_Stored]] = defaultdict(list)
+        self._by_case: dict[str, list[_Stored]] = defaultdict(list)
+        self._left_missing: dict[Slot, str | None] = {}
+        self._case_models: dict[tuple[str, Inputs], str] = {}  # who answered last, by case and choice
+        self._session_models: dict[Inputs, set[str]] = defaultdict(set)
+        folders = set(result_folders) if settings.regrade or settings.reuse != "none" else ()
+        indexes = sorted(map(read_index, folders), key=lambda index: index.last_session)
+        for index in indexes:
+            self._left_missing |= index.not_before
+        # Of a run's copies, the one from the latest session has the latest verdicts.
+        found = [_Stored(entry, index.folder) for index in reversed(indexes) for entry in index.entries]
+        for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
+            entry = stored.entry
+            self._by_inputs[self._key(entry.fingerprint)].append(stored)
+            self._by_case[entry.case].append(stored)
+            if entry.answered_by:
+                self._case_models.setdefault(
+                    (entry.case, _model_choice(entry.fingerprint)), entry.answered_by
+                )
+        self._machines = self._choose_machines() if settings.regrade else {}
+
+    def not_before(self, slot: Slot, now: str) -> str:
+        """The time of the oldest run that may fill this slot."""
+        if self._settings.regrade:
+            return ""
+        if self._settings.reuse == "all":  # resuming takes no run that the stopped session had passed over
+            return self._left_missing.get(slot) or ""
+        if self._settings.reuse == "none" or slot.arm == Arm.WITH:
+            return now
+        latest = self._latest(slot)
+        if latest and latest.entry.slot == slot and latest.entry.ending not in _BASELINE_ENDINGS:
+            return now
+        return datetime.combine(date.today(), time()).astimezone(UTC).isoformat(timespec="seconds")
+
+    def note_answer(self, slot: Slot, fingerprint: Mapping[str, str], model: str) -> None:
+        """A new run shows who answers now. Stored runs of another model are passed over from here on."""
+        if model:
+            with self._lock:
+                self._case_models[slot.case, _model_choice(fingerprint)] = model
+                self._session_models[_model_choice(fingerprint)].add(model)
+
+    def take(self, slot: Slot, wanted: Wanted) -> Path | None:
+        """The newest run of this very slot, else the newest that no other slot has a claim to."""
+        oldest = self.not_before(slot, datetime.now(UTC).isoformat())
+        with self._lock:
+            free = []
+            for stored in self._by_inputs.get(self._key(wanted.fingerprint), ()):
+                if stored.entry.started_at >= oldest and self._fits(stored.entry, slot, wanted):
+                    free.append(stored)
+            chosen = self._choose(free, slot)
+            if chosen is None:
+                return None
+            self._taken[chosen.entry.id].add(slot.case)
+            if self._settings.regrade:
+                self._machines[slot.case] = chosen.entry.machine
+            return chosen.folder / chosen.entry.path
+
+    def why_none(self, slot: Slot, wanted: Wanted, result_folder: Path) -> str | None:
+        """Why the slot's latest run does not fit. `result_folder` has the listings of today's inputs."""
+        with self._lock:
+            latest = self._latest(slot)
+            if latest is None:
+                return None
+            entry = latest.entry
+            differing = self._differences(entry, wanted)
+            if differing:
+                return _changes(differing, latest, wanted, result_folder)
+            if self._settings.regrade and self._machines[slot.case] != entry.machine:
+                names = " and ".join(sorted(name for name, _ in self._machines[slot.case] - entry.machine))
+                return f"none has the same {names} as the case's other runs"
+            if not self._is_of_todays_model(entry, slot):
+                return f"they were answered by {entry.answered_by}, and another model answers now"
+            return None
+
+    def _latest(self, slot: Slot) -> _Stored | None:
+        """Of this slot or, if it has none, of its arm."""
+        of_arm = [stored for stored in self._by_case[slot.case] if stored.entry.arm == slot.arm]
+        own = [stored for stored in of_arm if stored.entry.number == slot.number]
+        return next(iter(own or of_arm), None)
+
+    def _fits(self, entry: IndexEntry, slot: Slot, wanted: Wanted) -> bool:
+        takers = self._taken.get(entry.id, ())
+        # Two cases with the same inputs may each have been given this run, in sessions of their own.
+        is_shared = self._settings.regrade and entry.case == slot.case and slot.case not in takers
+        if takers and not is_shared:
+            return False
+        if self._baselines_only and entry.ending not in _BASELINE_ENDINGS:
+            return False
+        if self._machines.get(slot.case, entry.machine) != entry.machine:
+            return False
+        return self._is_of_todays_model(entry, slot) and not self._differences(entry, wanted)
+
+    def _differences(self, entry: IndexEntry, wanted: Wanted) -> list[str]:
+        """The names of the inputs in which the stored run is another experiment."""
+        old, new = entry.fingerprint, wanted.fingerprint
+        is_first_release = old.get("set-up") == FIRST_SET_UP
+        differing = []
+        for name in (old.keys() | new.keys()) - self._ignored:
+            if name == REQUEST and not (old.get(name) and new.get(name)):
+                is_same = not self._baselines_only  # it could not be observed, which must not stop a resume
+            elif is_first_release and name == RECIPE:
+                is_same = True  # it recorded none
+            elif is_first_release and name in wanted.as_first_release:
+                is_same = old.get(name) in (new.get(name), wanted.as_first_release[name])
+            else:
+                is_same = old.get(name) == new.get(name)
+            if not is_same:
+                differing.append(name)
+        return sorted(differing)
+
+    def _is_of_todays_model(self, entry: IndexEntry, slot: Slot) -> bool:
+        if self._settings.regrade or not entry.answered_by:
+            return True
+        choice = _model_choice(entry.fingerprint)
+        seen = self._session_models.get(choice)
+        if self._baselines_only and seen and entry.answered_by not in seen:
+            return False
+        return self._case_models.get((slot.case, choice), entry.answered_by) == entry.answered_by
+
+    def _choose(self, free: list[_Stored], slot: Slot) -> _Stored | None:
+        claims: dict[Slot, str] = {}
+        for stored in free:
+            entry = stored.entry
+            if entry.slot == slot:
+                return stored
+            if entry.slot in self._planned and entry.arm == slot.arm:
+                claims.setdefault(entry.slot, entry.id)
+        claimed = set(claims.values())
+        for stored in free:
+            if stored.entry.id not in claimed and self._may_lend(stored.entry, slot):
+                return stored
+        return None
+
+    def _choose_machines(self) -> dict[str, Inputs]:
+        """A case's runs must come from one endpoint and version: the latest that made all of them."""
+        wanted: dict[str, set[Slot]] = defaultdict(set)
+        for slot in self._planned:
+            wanted[slot.case].add(slot)
+        machines = {}
+        for case, slots in wanted.items():
+            made: dict[Inputs, set[Slot]] = defaultdict(set)
+            for entry, _ in self._by_case[case]:
+                made[entry.machine].add(entry.slot)
+            if made:
+                machines[case] = next((each for each in made if slots <= made[each]), next(iter(made)))
+        return machines
+
+    def _may_lend(self, entry: IndexEntry, slot: Slot) -> bool:
+        """A case that was moved or renamed keeps its runs, but none is taken from one that is still there."""
+        file, _, name = entry.case.partition("::")
+        if entry.case == slot.case or not (self._root / file).exists():
+            return True
+        if file != slot.case.partition("::")[0]:
+            return False
+        if self._settings.regrade or not file.endswith(".py"):
+            return True
+        function = name.partition("[")[0].rpartition("::")[2]
+        return os.fsencode(f"def {function}(") not in (self._root / file).read_bytes()
+
+    def _key(self, fingerprint: Mapping[str, str]) -> Inputs:
+        left_out = self._ignored | _LOOSELY_COMPARED
+        return frozenset([item for item in fingerprint.items() if item[0] not in left_out])
+
+
+def _ignored_inputs(settings: Settings) -> set[str]:
+    if settings.regrade:  # it fills no workspace, and goes by what that is made from
+        return {*OF_THE_MACHINE, *OF_THE_JUDGE, DAY, PROGRAMS, "workspace"}
+    if settings.reuse == "all":  # a session may be resumed the next morning, or in another job of CI
+        return {RECIPE, DAY, PROGRAMS}
+    return {RECIPE}
+
+
+def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
+    """The inputs that decide which model is asked."""
+    return frozenset([(name, fingerprint.get(name, "")) for name in ("model", "endpoint", REQUEST)])
+
+
+def _changes(names: list[str], stored: _Stored, wanted: Wanted, result_folder: Path) -> str:
+    """As in `the plugin changed since the last run (rules.md)`."""
+    files = []
+    for name in names:
+        old = read_listing(stored.folder, stored.entry.fingerprint.get(name, ""))
+        new = read_listing(result_folder, wanted.fingerprint.get(name, ""))
+        if old is not None and new is not None:
+            files.append(changed_files(old, new))
+    sentence = f"the {' and '.join(names)} changed since the last run"
+    return f"{sentence} ({'; '.join(filter(None, files))})" if any(files) else sentence

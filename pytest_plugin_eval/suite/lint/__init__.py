@@ -1,0 +1,1 @@
+"""Mistakes in a case that loads, found before they cost a run."""

@@ -1,0 +1,138 @@
+"""Reads `script.yaml`, which says what the model does under `--eval-scripted`."""
+
+from __future__ import annotations
+
+import functools
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.grading.judge.voting import read_vote
+from pytest_plugin_eval.grading.settings import Strict
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
+from pytest_plugin_eval.reading.documents import Document, read_yaml
+from pytest_plugin_eval.scripted.script import Script, Turn, call, say
+from pytest_plugin_eval.suite.layout import as_list
+
+SCRIPT_FILE = "script.yaml"
+_SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
+
+
+def _tool(name: str) -> str:
+    """A name that is like no built-in tool's may be of a tool that is newer than this package."""
+    is_known = name in BUILT_IN_TOOLS or name.startswith("mcp__")
+    if not is_known and (advice := did_you_mean(name, BUILT_IN_TOOLS)):
+        raise ValueError(f"{name!r} is not a tool{advice}")
+    return name
+
+
+def _sendable(arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(arguments, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("has a value that JSON cannot hold; quote it") from None
+    return arguments
+
+
+class _Turn(Strict):
+    say: str | None = None
+    call: Annotated[str, AfterValidator(_tool)] | None = None
+    input: Annotated[dict[str, Any], AfterValidator(_sendable)] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_turn(cls, written: Any) -> Any:
+        given = {key for key in written if written[key] is not None} if isinstance(written, dict) else set()
+        loose = given - cls.model_fields.keys()
+        if loose and "call" in given and "input" not in given:
+            raise ValueError(f"has the key {min(map(str, loose))!r}; a call's arguments go under `input`")
+        if not loose and "call" not in given and given != {"say"}:
+            raise ValueError("needs `say: TEXT`, or `call: TOOL` with its `input`")
+        return written
+
+
+def _vote(text: str) -> str:
+    if read_vote(text) is None:
+        raise ValueError('must be PASS or FAIL; a reason may follow, as in "FAIL: too long"')
+    return text
+
+
+def _as_text(answer: object) -> object:
+    return json.dumps(answer) if isinstance(answer, dict | list) else answer
+
+
+_Votes = Annotated[list[Annotated[str, AfterValidator(_vote)]], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class _Part(Strict):
+    turns: list[_Turn] = Field(min_length=1)
+    subagent: list[_Turn] = Field(default_factory=list)
+    judge: dict[str, _Votes] = Field(default_factory=dict)
+    mocks: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
+
+
+class _Parts(Strict):
+    with_: _Part | None = Field(default=None, alias="with")
+    without: _Part | None = None
+    against: _Part | None = None
+
+
+class _File(_Parts):
+    cases: dict[str, _Parts] = Field(default_factory=dict)  # for cases that share a folder, by name
+
+
+def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
+    """Each arm's part comes from the case's entry, else its function's, else the top level.
+
+    The earlier version of a plugin plays the `with` part unless it has its own.
+    """
+    path = case.folder / SCRIPT_FILE
+    if not path.exists():
+        slip = next((each for each in path.parent.iterdir() if each.name.lower() in _SLIPS), None)
+        advice = f"rename {slip.name}" if slip else "write it, or leave the case out"
+        message = f"not found, and --eval-scripted plays the model from it; {advice}"
+        raise LoadError(Problem(path=path, message=message))
+    document, file = _read(path, path.stat().st_mtime_ns)
+    names = [name for name in (case.name, case.name.partition("[")[0]) if name in file.cases]
+    levels = [*(file.cases[name] for name in names), file]
+    scripts = {}
+    for arm in arms:
+        fields = {Arm.WITH: ["with_"], Arm.WITHOUT: ["without"], Arm.AGAINST: ["against", "with_"]}[arm]
+        parts = (getattr(level, field) for level in levels for field in fields)
+        part: _Part | None = next(filter(None, parts), None)
+        if part is None:
+            where = f"under `cases: {case.name}:`" if file.cases else "at the top level"
+            hint = "" if names else did_you_mean(case.name, file.cases)
+            message = f"no `{arm}:` part for {case.name}; add one with its `turns` {where}{hint}"
+            raise LoadError(document.problem(message, *(["cases", names[0]] if names else [])))
+        scripts[arm] = Script(
+            turns=[_turn(turn) for turn in part.turns],
+            subagent_turns=[_turn(turn) for turn in part.subagent],
+            votes=part.judge,
+            mock_answers=part.mocks,
+        )
+    return scripts
+
+
+def case_entries(folder: Path) -> dict[str, Document]:
+    """The names under `cases:` in the folder's script, each with the document that can point to it."""
+    path = folder / SCRIPT_FILE
+    document, file = _read(path, path.stat().st_mtime_ns)
+    return dict.fromkeys(file.cases, document)
+
+
+@functools.lru_cache(maxsize=8)
+def _read(path: Path, version: int) -> tuple[Document, _File]:
+    """Cached, since every row of a data-driven suite asks for the same file."""
+    document = read_yaml(path)
+    return document, _File() if document.data is None else document.validate(_File)
+
+
+def _turn(written: _Turn) -> Turn:
+    turn = Turn(()) if written.say is None else say(written.say)
+    return turn if written.call is None else turn + call(written.call, **written.input)
