@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 
 class UserError(Exception):
-    """The message names the cause and the way out."""
+    """A mistake of the user's. The message names the cause and the way out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +24,9 @@ class Problem:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        place = shown_path(self.path) + (f":{self.line}" if self.line else "")
-        return f"{place}: {self.message}"
+        if self.line:
+            return f"{shown_path(self.path)}:{self.line}: {self.message}"
+        return f"{shown_path(self.path)}: {self.message}"
 
 
 class LoadError(UserError):
@@ -35,18 +37,39 @@ class LoadError(UserError):
         self.problems = problems
 
 
+@contextlib.contextmanager
+def gathering(problems: list[Problem], path: Path | None = None) -> Iterator[None]:
+    """Catch a `LoadError` and add its problems to the list, so that one pass finds every problem.
+
+    With `path`, any other `UserError` is caught too, and becomes a problem of that file.
+    """
+    try:
+        yield
+    except LoadError as error:
+        problems.extend(error.problems)
+    except UserError as error:
+        if path is None:
+            raise
+        problems.append(Problem(path=path, message=str(error)))
+
+
 def has_error(problems: Iterable[Problem]) -> bool:
+    """Whether any of the problems is more than a warning."""
     return any(problem.severity == "error" for problem in problems)
 
 
 def shown_path(path: Path) -> str:
-    """Relative to the current folder when it is inside it, so that terminals can link it."""
+    """The path for a message: relative to the current folder if it is inside, so that terminals link it."""
     here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+    if path.is_relative_to(here):
+        return str(path.relative_to(here))
+    return str(path)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """`; did you mean 'x'?`, or nothing when no choice is close."""
+    """The end of a message, `; did you mean 'x'?`. It is empty when no choice is close."""
     by_folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
-    return f"; did you mean {by_folded[close[0]]!r}?" if close else ""
+    if not close:
+        return ""
+    return f"; did you mean {by_folded[close[0]]!r}?"
