@@ -19,12 +19,12 @@ from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.conclusion import conclude
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
+from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.grants import resolve_grants
 from pytest_plugin_eval.model.run import Run

@@ -13,7 +13,7 @@ from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.model.grants import Grants
 
@@ -67,7 +67,7 @@ def sign_in_problem(claude: Claude, credentials: Credentials) -> str | None:
         return None
     if listener.was_asked or error is None:
         return "its request carried no key or token"
-    return str(Redactor().quoting(error))
+    return str(redact_message(error))
 
 
 def _start_run(claude: Claude, credentials: Credentials) -> str | None:

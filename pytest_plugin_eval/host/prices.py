@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_plugin_eval.model.event_fields import figure_of
-from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.model.event_fields import field_of, figure_of
+from pytest_plugin_eval.model.trace import Event, Tokens
 
 # Above any list price: what a call of unknown price counts against the cost ceiling.
 _CAUTIOUS_USD_PER_INPUT_TOKEN = 30e-6
@@ -37,6 +37,18 @@ def price_usd(model: str, tokens: Tokens, one_hour_writes: int = 0) -> float | N
         return None
 
 
+def usage_by_model(result: Event) -> dict[str, dict[str, Any]]:
+    """What each model used, according to Claude Code's `result` event."""
+    by_model = field_of(result, "modelUsage", dict)
+    return {model: usage for model, usage in by_model.items() if isinstance(usage, dict)}
+
+
+def unpriced_models(result: Event) -> list[str]:
+    """The models whose price Claude Code does not know. It charges them at some other model's."""
+    return [model for model, usage in usage_by_model(result).items() if usage.get("costBasis") == "unknown"]
+
+
 def cautious_usd(tokens: Tokens) -> float:
+    """A cost that is sure to be too high, for a model with no known price."""
     read = tokens.input + tokens.cache_read + tokens.cache_write
     return read * _CAUTIOUS_USD_PER_INPUT_TOKEN + tokens.output * _CAUTIOUS_USD_PER_OUTPUT_TOKEN

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host.secrets import known_secrets, remember_secret, secrets_in
 
-__all__ = ["Redactor", "Restorer", "SecretUnknownError", "remember_secret"]
+__all__ = ["Redactor", "Restorer", "SecretUnknownError", "redact", "redact_message", "remember_secret"]
+
+Value = TypeVar("Value")
 
 MARK = "[REDACTED]"  # for a piece of a secret; a whole one is marked with its name
 _SHORTEST_PIECE = 12
@@ -26,43 +30,64 @@ class SecretUnknownError(UserError):
     """A stored run held a secret whose value is not known now."""
 
 
+def redact(value: Value) -> Value:
+    """Replace each known secret in a text, or in any JSON-like value, with `[REDACTED:NAME]`."""
+    return cast(Value, Redactor().value(value))
+
+
+def redact_message(value: Value) -> Value:
+    """As `redact`, and replace pieces of a secret too, since a message may cut what it quotes."""
+    return cast(Value, Redactor().message(value))
+
+
 class Redactor:
-    """Replaces each secret with `[REDACTED:NAME]`, and notes in `taken_out` which ones it met."""
+    """Replaces secrets, and notes in `taken_out` which ones it met.
+
+    Build one for each stored run, and store `taken_out` with the run: a `Restorer` needs it. All other
+    output goes through `redact` or `redact_message`.
+    """
 
     def __init__(self, env: Mapping[str, str] | None = None) -> None:
-        secrets = known_secrets() if env is None else secrets_in(env)
-        self._names = _with_escaped_forms(secrets)
-        pattern = "|".join([*map(re.escape, sorted(self._names, key=len, reverse=True)), _LOGIN_TOKEN])
-        self._in_text = re.compile(pattern, re.ASCII)
-        self._in_bytes = re.compile(_encoded(pattern))
-        self._private_parts = [_PUBLIC_PREFIX.sub("", secret) for secret in secrets]
+        """It looks for every known secret or, given `env`, only for those in it."""
+        if env is None:
+            secrets = known_secrets()
+        else:
+            secrets = secrets_in(env)
+        self._patterns = _patterns_for(tuple(secrets.items()))
         self.taken_out: set[tuple[str, str]] = set()  # each name, with a check of its value
 
     def text(self, text: str) -> str:
-        return self._in_text.sub(lambda found: self._mark(found[0]), text)
+        def mark(found: re.Match[str]) -> str:
+            return self._mark(found[0])
+
+        return self._patterns.in_text.sub(mark, text)
 
     def data(self, data: bytes) -> bytes:
         def mark(found: re.Match[bytes]) -> bytes:
             return _encoded(self._mark(found[0].decode(errors="surrogateescape")))
 
-        return self._in_bytes.sub(mark, data)
+        return self._patterns.in_bytes.sub(mark, data)
 
     def value(self, value: Any) -> Any:
-        """Any JSON-like value."""
+        """Redact every text in a JSON-like value."""
         return _throughout(value, self.text)
 
-    def quoting(self, value: Any) -> Any:
-        """As `value`, for messages. They cut what they quote, so pieces of a secret go too."""
+    def message(self, value: Any) -> Any:
+        """As `value`, and replace pieces of a secret too."""
         return _throughout(value, self._without_pieces)
 
+    quoting = message
+
     def _mark(self, secret: str) -> str:
-        name = self._names.get(secret, _LOGIN_NAME)
+        name = self._patterns.names.get(secret, _LOGIN_NAME)
         self.taken_out.add((name, _check(secret)))
         return _mark_of(name)
 
     def _without_pieces(self, text: str) -> str:
         text = self.text(text)
-        spans = {span for secret in self._private_parts for span in _pieces(secret, text)}
+        spans: set[tuple[int, int]] = set()
+        for secret in self._patterns.private_parts:
+            spans.update(_pieces(secret, text))
         kept = []
         done = 0
         for start, end in sorted(spans):
@@ -77,7 +102,9 @@ class Restorer:
 
     def __init__(self, taken_out: Sequence[Sequence[str]]) -> None:
         """Raises `SecretUnknownError` unless each secret is known here, with the value that it had then."""
-        known = {(name, _check(value)): value for value, name in _with_escaped_forms(known_secrets()).items()}
+        known = {}
+        for value, name in _with_escaped_forms(known_secrets()).items():
+            known[name, _check(value)] = value
         self._values: dict[str, str] = {}
         for name, check in taken_out:
             if (name, check) not in known or _mark_of(name) in self._values:
@@ -98,12 +125,36 @@ class Restorer:
         return data
 
     def value(self, value: Any) -> Any:
-        """Any JSON-like value."""
+        """Restore every text in a JSON-like value."""
         return _throughout(value, self.text)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Patterns:
+    """What to search for, given one set of secrets."""
+
+    names: Mapping[str, str]  # by each form of each value
+    in_text: re.Pattern[str]
+    in_bytes: re.Pattern[bytes]
+    private_parts: Sequence[str]  # each value without the prefix that all keys share
+
+
+@functools.lru_cache(maxsize=1)
+def _patterns_for(secrets: tuple[tuple[str, str], ...]) -> _Patterns:
+    """Compile the search for these pairs of a value and its name. It is kept until they change."""
+    names = _with_escaped_forms(dict(secrets))
+    longest_first = sorted(names, key=len, reverse=True)
+    pattern = "|".join([*map(re.escape, longest_first), _LOGIN_TOKEN])
+    return _Patterns(
+        names=names,
+        in_text=re.compile(pattern, re.ASCII),
+        in_bytes=re.compile(_encoded(pattern)),
+        private_parts=[_PUBLIC_PREFIX.sub("", value) for value, _ in secrets],
+    )
+
+
 def _with_escaped_forms(secrets: Mapping[str, str]) -> dict[str, str]:
-    """A trace holds a secret as JSON writes it, and twice over if a tool printed JSON."""
+    """Add each secret as JSON writes it in a trace, and escaped twice, as when a tool printed JSON."""
     names = dict(secrets)
     for value, name in secrets.items():
         for number, ascii_only in enumerate((False, True)):
@@ -137,17 +188,21 @@ def _encoded(text: str) -> bytes:
 
 
 def _pieces(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the text has a long enough stretch of the secret."""
+    """Find the start and end of each long enough stretch of the secret in the text."""
     for offset in range(0, len(secret) - _STRIDE + 1, _STRIDE):
-        at = -1
-        while (at := text.find(secret[offset : offset + _STRIDE], at + 1)) >= 0:
-            before = _alike(secret[:offset][::-1], text[max(0, at - offset) : at][::-1])
-            after = _alike(secret[offset:], text[at : at + len(secret)])
+        stride = secret[offset : offset + _STRIDE]
+        at = text.find(stride)
+        while at >= 0:
+            before = _common_start_length(secret[:offset][::-1], text[max(0, at - offset) : at][::-1])
+            after = _common_start_length(secret[offset:], text[at : at + len(secret)])
             if before + after >= _SHORTEST_PIECE:
                 yield at - before, at + after
+            at = text.find(stride, at + 1)
 
 
-def _alike(one: str, other: str) -> int:
-    """The length of their common start."""
+def _common_start_length(one: str, other: str) -> int:
     shortest = min(len(one), len(other))
-    return next((index for index in range(shortest) if one[index] != other[index]), shortest)
+    for index in range(shortest):
+        if one[index] != other[index]:
+            return index
+    return shortest

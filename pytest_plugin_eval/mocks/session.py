@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from pytest_plugin_eval.agent.stream import api_waits
 from pytest_plugin_eval.errors import UserError, shown_path
 from pytest_plugin_eval.mocks import agent_mocks, recordings, serving
 from pytest_plugin_eval.mocks.expect import violation
@@ -18,6 +17,7 @@ from pytest_plugin_eval.mocks.mock_set import MockServer, MockSet
 from pytest_plugin_eval.mocks.recordings import Answer, Exchange, Recording
 from pytest_plugin_eval.mocks.template import TemplateError, render
 from pytest_plugin_eval.mocks.values import well_formed
+from pytest_plugin_eval.model import pauses
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.run import MockCall
 
@@ -76,7 +76,7 @@ class MockSession:
             now = time.monotonic()
             waited = now - min(self._asking_since.values(), default=now)
             # A run that ended while it waited long for our model has not used up a time limit of its own.
-            waited_long = waited > min(api_waits.LONGEST_PAUSE_SECONDS, (now - self._opened_at) / 2)
+            waited_long = waited > min(pauses.LONGEST_PAUSE_SECONDS, (now - self._opened_at) / 2)
             if waited_long and not (self._is_over or exception_type):
                 message = f"an agent mock's model had not answered after {waited:.0f} s"
                 self.failure = NotMeasuredError(Ending.API_ERROR, message)

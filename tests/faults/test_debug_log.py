@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
+from pytest_plugin_eval.host.debug_log import DebugLog
 
 START = 1_800_000_000
 OVERLOADED = '529 {"type":"error","error":{"type":"overloaded_error"}}'

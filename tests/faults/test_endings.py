@@ -11,10 +11,10 @@ from harness import CLAUDE, HANG, Model, streamed
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.agent.stream import api_waits
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
 from pytest_plugin_eval.commands.outage_probes import outage_signs
 from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.debug_log import DebugLog
+from pytest_plugin_eval.model import pauses
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.grants import Rule, resolve_grants
@@ -209,7 +209,7 @@ def test_what_no_retry_can_mend_stops_the_suite_before_the_retries_end(attempt, 
 
 
 def test_a_subagent_that_is_never_answered_is_missing_at_the_time_limit(attempt, monkeypatch):
-    monkeypatch.setattr(api_waits, "LONGEST_PAUSE_SECONDS", 1)
+    monkeypatch.setattr(pauses, "LONGEST_PAUSE_SECONDS", 1)
 
     made = attempt([delegate(), "hello"], sub=HANG, timeout_seconds=8)
 

@@ -211,7 +211,7 @@ def test_an_outage_in_a_subagent_or_a_prompt_hook_is_no_score(project, model):
 def test_a_model_that_falls_silent_after_its_first_turn_is_an_outage(project, model):
     project.write(
         "evals/conftest.py",
-        "from pytest_plugin_eval.agent.stream import api_waits\napi_waits.LONGEST_PAUSE_SECONDS = 1\n",
+        "from pytest_plugin_eval.model import pauses\npauses.LONGEST_PAUSE_SECONDS = 1\n",
     )
     project.case("hangs", timeout_seconds=10)
     model.agent = [call("Glob", pattern="*"), HANG]

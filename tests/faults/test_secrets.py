@@ -164,8 +164,8 @@ def test_a_quotation_that_was_cut_short_gives_no_part_away():
     redactor = Redactor({"ANTHROPIC_API_KEY": KEY})
 
     for start in range(13, len(KEY) - 11):
-        assert redactor.quoting([f"<{KEY[start : start + 12]}>"]) == [f"<{MARK}>"]
-    assert redactor.quoting({"said": f"{KEY[:30]}... {KEY}"}) == {
+        assert redactor.message([f"<{KEY[start : start + 12]}>"]) == [f"<{MARK}>"]
+    assert redactor.message({"said": f"{KEY[:30]}... {KEY}"}) == {
         "said": f"sk-ant-api03-{MARK}... [REDACTED:ANTHROPIC_API_KEY]"
     }
-    assert redactor.quoting("keys start with sk-ant-api03-") == "keys start with sk-ant-api03-"
+    assert redactor.message("keys start with sk-ant-api03-") == "keys start with sk-ant-api03-"

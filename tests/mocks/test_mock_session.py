@@ -164,7 +164,7 @@ def test_a_model_that_outlasts_the_run_is_an_outage_and_stops_no_later_run(tmp_p
 
 
 def test_a_long_wait_is_an_outage_even_when_it_is_a_small_part_of_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr("pytest_plugin_eval.agent.stream.api_waits.LONGEST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("pytest_plugin_eval.model.pauses.LONGEST_PAUSE_SECONDS", 0)
     asked, release = threading.Event(), threading.Event()
 
     def ask(*question):

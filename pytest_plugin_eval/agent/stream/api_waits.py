@@ -7,9 +7,9 @@ from typing import Any
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
+from pytest_plugin_eval.model.pauses import is_stall
 from pytest_plugin_eval.model.trace import Event
 
-LONGEST_PAUSE_SECONDS = 10  # of a model that is answering
 _CONNECTION_RETRIES = 4  # about eight seconds; Claude Code's own ten take three minutes
 _AUTH_RETRIES = 1  # a login may only need refreshing
 
@@ -73,6 +73,6 @@ class ApiWaits:
 
     def _end_silence(self) -> None:
         seconds = self.silence_seconds()
-        if seconds >= LONGEST_PAUSE_SECONDS:
+        if is_stall(seconds):
             self._long_pauses_seconds += seconds
         self._silent_since = None

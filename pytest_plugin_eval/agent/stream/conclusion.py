@@ -6,11 +6,11 @@ which Claude Code leaves us unable to tell. Nothing here reads a word that the m
 
 from __future__ import annotations
 
-from pytest_plugin_eval.agent.stream import api_waits
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered, api_failure
 from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.pauses import is_stall
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
@@ -125,7 +125,7 @@ def _how_the_api_took_the_time(watch: StreamMonitor) -> str | None:
     if log.retrying():
         return f"while {log.retrying()} was retrying the API"
     who, seconds = watch.silence
-    if seconds >= api_waits.LONGEST_PAUSE_SECONDS:
+    if is_stall(seconds):
         return f"with no answer from the model for {seconds:.0f}s, which {who} was waiting for"
     if log.stalled_in_this_turn or (log.ever_stalled and watch.subagents.running):
         return "after the API stalled in the middle of an answer"

@@ -10,12 +10,13 @@ from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
 from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
 from pytest_plugin_eval.agent.stream.subagents import Subagents
-from pytest_plugin_eval.agent.stream.usage import Usage, unpriced_models
+from pytest_plugin_eval.agent.stream.usage import Usage
+from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
+from pytest_plugin_eval.host.prices import unpriced_models
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.trace import (

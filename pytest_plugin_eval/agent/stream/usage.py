@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_plugin_eval.host.prices import one_hour_cache_writes, price_usd
+from pytest_plugin_eval.host.prices import one_hour_cache_writes, price_usd, usage_by_model
+from pytest_plugin_eval.host.prices import unpriced_models as unpriced_models
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
 from pytest_plugin_eval.model.trace import Event, Tokens, message_of
 
@@ -77,7 +78,7 @@ class Usage:
 
     def total(self) -> tuple[float | None, Tokens]:
         """Cost and tokens. The cost is None if a model has no known price."""
-        tokens = sum(map(Tokens.of, _usage_by_model(self._result).values()), Tokens())
+        tokens = sum(map(Tokens.of, usage_by_model(self._result).values()), Tokens())
         cost: float | None = figure_of(self._result, "total_cost_usd")
         for message in self._since_result.values():
             used = message.tokens()
@@ -88,16 +89,6 @@ class Usage:
             else:
                 cost += price
         return cost, tokens
-
-
-def unpriced_models(result: Event) -> list[str]:
-    """Claude Code reports a cost for these too, at the price of some other model."""
-    return [model for model, usage in _usage_by_model(result).items() if usage.get("costBasis") == "unknown"]
-
-
-def _usage_by_model(result: Event) -> dict[str, dict[str, Any]]:
-    by_model = field_of(result, "modelUsage", dict)
-    return {model: usage for model, usage in by_model.items() if isinstance(usage, dict)}
 
 
 def _estimated_tokens(delta: dict[str, Any]) -> float:

@@ -1,0 +1,224 @@
+"""Reads Claude Code's debug log, for the requests that its stream of events does not show.
+
+Those are the requests of subagents, and its own: hooks that ask a model, compaction, WebFetch and
+WebSearch. The log is no documented format, so `plugin-eval doctor` checks the lines that are read here.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from pytest_plugin_eval.model.ending import NotMeasuredError, api_failure, is_too_long
+from pytest_plugin_eval.model.pauses import is_stall
+
+# Claude Code writes a message of several lines as one JSON string, so text in it cannot start a line.
+_LINE = re.compile(r'(\d{4}-\d\d-\d\dT[\d:.]+Z) \[[A-Z]+\] "?(.*)')
+_REQUEST = re.compile(r"\[API REQUEST\] (\S+) (?:\S+ )*?source=(\S+)")
+_FOR_A_MESSAGE = re.compile(r"(/messages|/invoke[\w-]*|(?<!count-tokens):\w*[rR]awPredict)$")
+_FIRST_BYTE = re.compile(r"\[API:timing\] first byte after (\d+)ms")
+_FAILED_ATTEMPT = re.compile(r"API error \(attempt \d+/\d+\): (?:\d+|undefined) (.*)")
+_GIVEN_UP = re.compile(r"Error in API request: (.*)")
+_ABORTED = "Request was aborted"
+_CUT = re.compile(r"(Mid-stream|Stream) .* finalizing partial response")
+_STALL = "[Stall] stream_idle_partial"
+_NOT_STREAMING = "Error streaming, falling back to non-streaming mode"
+_HOOK_ASKS_AGAIN = re.compile(r"Hooks: \S+ failed, (asking for|running the agent hook on) ")
+_HOOK_UNANSWERED = re.compile(
+    r"Hooks: (prompt hook \(\w+\) got no verdict in time|Prompt hook error: No assistant message)"
+)
+_AGENT_HOOK_GAVE_NOTHING = "Hooks: Agent hook did not return structured output"
+_ERROR_CODE = re.compile(r'"error_code":\s*"(\w+)"')
+_STATUS = re.compile(r"\d{3}\b")
+_SECONDS_TO_ASK_AGAIN = 2  # a hook whose model failed turns to another at once
+
+_MAIN = "sdk"
+_ASKERS = {
+    "hook_prompt": "a hook that asks a model",
+    "hook_agent": "a hook that runs an agent",
+    "compact": "compaction",
+    "web_fetch_apply": "WebFetch",
+    "web_search_tool": "WebSearch",
+}
+
+
+@dataclass(frozen=True)
+class _Request:
+    source: str
+    sent_at: float
+    streams: bool
+
+    @property
+    def is_main(self) -> bool:
+        return self.source == _MAIN or self.source.startswith("repl_main_thread")
+
+    @property
+    def is_of_subagent(self) -> bool:
+        return self.source.startswith("agent:")
+
+    @property
+    def asker(self) -> str:
+        if self.is_of_subagent:
+            return "a subagent"
+        return _ASKERS.get(self.source, f"Claude Code's own request ({self.source})")
+
+
+@dataclass(frozen=True)
+class _SideFailure:
+    """One of Claude Code's own requests got no answer, and the run went on without it."""
+
+    failure: NotMeasuredError
+    at: float
+    of_a_hook: bool
+
+
+class DebugLog:
+    """Call `read` whenever the latest news is needed. Each line is read once."""
+
+    FILE_NAME = "debug.log"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._now = 0.0  # the time of the last line
+        self._unanswered: list[_Request] = []
+        self._retrying: dict[str, _Request] = {}  # by source, those that wait for another attempt
+        self._suspects: list[_Request] = []  # those that the last error may belong to
+        self._next_streams = True
+        self._side_failures: list[_SideFailure] = []
+        self.lost_seconds = 0.0  # in long waits that have ended, the main agent's aside
+        self.subagent_was_answered = False
+        self.cut_answers = 0  # that ended in mid-stream, and of which a part was kept
+        self.ever_stalled = False
+        self.stalled_in_this_turn = False
+        self.lasting_failure: NotMeasuredError | None = None  # no retry can mend it
+
+    def read(self) -> None:
+        try:
+            file = self._path.open("rb")
+        except OSError:  # not written yet
+            return
+        with file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                match = _LINE.match(line.decode(errors="replace"))
+                if match:
+                    self._now = datetime.fromisoformat(match[1]).timestamp()
+                    self._see(match[2])
+
+    def side_failure(self, *, run_has_ended: bool) -> NotMeasuredError | None:
+        """The first of Claude Code's own requests that failed for good."""
+        for each in self._side_failures:
+            may_ask_again = each.of_a_hook and self._now - each.at < _SECONDS_TO_ASK_AGAIN
+            if run_has_ended or not may_ask_again:
+                return each.failure
+        return None
+
+    def longest_wait(self, now: float) -> tuple[str, float]:
+        """Who, the main agent aside, has waited longest for a first byte, and for how many seconds."""
+        for request in self._unanswered:
+            if not request.is_main:
+                return request.asker, now - request.sent_at
+        return "", 0
+
+    def retrying(self) -> str | None:
+        """Who, the main agent aside, is between two attempts."""
+        for request in self._retrying.values():
+            if not request.is_main:
+                return request.asker
+        return None
+
+    def _see(self, message: str) -> None:
+        if match := _REQUEST.match(message):
+            if _FOR_A_MESSAGE.search(match[1].partition("?")[0]):
+                self._see_request(match[2])
+        elif match := _FIRST_BYTE.match(message):
+            self._see_first_byte(self._now - int(match[1]) / 1000)
+        elif match := _FAILED_ATTEMPT.match(message):
+            self._see_failed_attempt(match[1])
+        elif match := _GIVEN_UP.match(message):
+            self._see_given_up(match[1])
+        elif _CUT.match(message):
+            self.cut_answers += 1
+        elif message.startswith(_STALL):
+            self.ever_stalled = self.stalled_in_this_turn = True
+        elif message.startswith(_NOT_STREAMING):
+            self._next_streams = False
+        elif message.startswith("Hooks: "):
+            self._see_hook(message)
+
+    def _see_request(self, source: str) -> None:
+        # The answer to a request that does not stream is not logged. Asking again shows that it came.
+        self._unanswered = [each for each in self._unanswered if each.streams or each.source != source]
+        request = _Request(source, self._now, self._next_streams)
+        self._unanswered.append(request)
+        self._retrying.pop(source, None)
+        self._next_streams = True
+        if request.is_main:
+            self.stalled_in_this_turn = False
+
+    def _see_first_byte(self, sent_at: float) -> None:
+        """The line names no request, but says how long ago that was sent."""
+        if self._unanswered:
+            request = min(self._unanswered, key=lambda each: abs(each.sent_at - sent_at))
+            self._unanswered.remove(request)
+            self.subagent_was_answered |= request.is_of_subagent
+            if not request.is_main and is_stall(self._now - sent_at):
+                self.lost_seconds += self._now - sent_at
+
+    def _see_failed_attempt(self, error: str) -> None:
+        """An error names no request either. It is taken for the latest one's."""
+        self._suspects = list(self._unanswered)
+        if self._unanswered:
+            request = self._unanswered.pop()
+            self._retrying[request.source] = request
+        failure = _failure("the API refused a request", error)
+        if failure.stops_suite and error.startswith("429"):  # Claude Code would retry it for minutes
+            self.lasting_failure = failure
+
+    def _see_given_up(self, error: str) -> None:
+        if error.startswith(_ABORTED):
+            self._suspects = list(self._unanswered)
+            del self._unanswered[-1:]
+        suspects, self._suspects = self._suspects, []
+        if suspects:
+            self._retrying.pop(suspects[-1].source, None)
+        if is_too_long(error):  # what the model gathered, and no outage
+            return
+        # A failure of the main agent or a subagent is in the stream. In doubt, it was neither's.
+        for request in reversed(suspects):
+            if not (request.is_main or request.is_of_subagent):
+                failure = _failure(f"{request.asker} got no answer from the API", error)
+                self._side_failures.append(
+                    _SideFailure(failure, self._now, request.source.startswith("hook_"))
+                )
+                return
+
+    def _see_hook(self, message: str) -> None:
+        if _HOOK_ASKS_AGAIN.match(message):
+            for each in reversed(self._side_failures):
+                if each.of_a_hook and self._now - each.at < _SECONDS_TO_ASK_AGAIN:
+                    self._side_failures.remove(each)
+                    break
+            return
+        gave_nothing = message.startswith(_AGENT_HOOK_GAVE_NOTHING) and self.stalled_in_this_turn
+        if gave_nothing or _HOOK_UNANSWERED.match(message):
+            failure = api_failure(None, "a hook that asks a model got no answer from the API in time")
+            self._side_failures.append(_SideFailure(failure, self._now, of_a_hook=False))
+
+
+def _failure(what: str, error: str) -> NotMeasuredError:
+    """`error` is the API's status and body, or a connection error."""
+    status = _STATUS.match(error)
+    code = _ERROR_CODE.search(error)
+    return api_failure(
+        int(status[0]) if status else None,
+        f"{what}: {error[:500]}",
+        code=code[1] if code else None,
+        model_is_shared=False,
+    )
