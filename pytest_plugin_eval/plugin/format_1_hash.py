@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
+from typing import Protocol
 
-from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.fingerprint import hash_of, hashes_of
 from pytest_plugin_eval.plugin import stray_files
 from pytest_plugin_eval.plugin.survey import Kind, Survey, hash_file, hash_listing
 
 FIRST_SET_UP = hash_of(1)  # the `set-up` input of its runs
+_OUTPUT_SUFFIXES = (".json", ".html", ".xml", ".md", ".txt", ".log", ".out")
 
 
-def first_release_inputs(job: Job) -> dict[str, str]:
+class PlannedRun(Protocol):
+    """The parts of a `Job` that are hashed here."""
+
+    @property
+    def case(self) -> Case: ...
+    @property
+    def plugins(self) -> tuple[Plugin, ...]: ...
+    @property
+    def hidden(self) -> tuple[Path, ...]: ...
+
+
+def first_release_inputs(job: PlannedRun) -> dict[str, str]:
+    """The hashes that 0.1.0 would have stored for this run, of the inputs that are hashed differently now."""
     plugins = [(plugin.name, _plugin_hash(plugin.path, job.hidden)) for plugin in job.plugins]
     folders = [(path.name, _folder_hash(path)) for path in job.case.add_dirs]
     inputs: dict[str, object] = {"plugin": plugins, "add_dirs": folders}
@@ -23,22 +37,27 @@ def first_release_inputs(job: Job) -> dict[str, str]:
 
 
 class _FirstSurvey(Survey):
-    """It knew no strays, and hid whatever looked like pytest's output."""
+    """The survey of 0.1.0. It knew no strays or loose cases, and hid whatever looked like pytest's output."""
+
+    def __init__(self, root: Path, private: list[Path]) -> None:
+        super().__init__(root, private, holds_cases=lambda path: False)
 
     def kind_of(self, path: Path) -> Kind:
-        if path.suffix not in (".json", ".html", ".xml", ".md", ".txt", ".log", ".out") or not path.is_file():
-            return Kind.PART
-        head = stray_files.head_of(path)
-        if path.suffix == ".md":
-            is_hidden = bool(stray_files.OUR_DOCUMENT.match(head))
-        elif not head or stray_files.PYTESTS_OUTPUT.search(head):
-            is_hidden = not any((folder / "SKILL.md").exists() for folder in path.parents)
-        else:
-            is_hidden = bool(stray_files.OUR_DOCUMENT.search(head))
-        return Kind.HIDDEN if is_hidden else Kind.PART
+        if path.suffix in _OUTPUT_SUFFIXES and path.is_file() and _looked_like_output(path):
+            return Kind.HIDDEN
+        return Kind.PART
 
     def linked_packages(self, node_modules: Path) -> list[Path]:
         return []
+
+
+def _looked_like_output(file: Path) -> bool:
+    head = stray_files.head_of(file)
+    if file.suffix == ".md":
+        return bool(stray_files.OUR_DOCUMENT.match(head))
+    if not head or stray_files.PYTESTS_OUTPUT.search(head):
+        return not any((folder / "SKILL.md").exists() for folder in file.parents)
+    return bool(stray_files.OUR_DOCUMENT.search(head))
 
 
 @functools.cache
@@ -50,5 +69,8 @@ def _plugin_hash(root: Path, hidden: tuple[Path, ...]) -> str:
 
 @functools.cache
 def _folder_hash(root: Path) -> str:
-    files = sorted(path for path in root.rglob("*") if path.is_file())
-    return hash_listing({str(path.relative_to(root)): hash_file(path) for path in files})
+    listing = {}
+    for path in sorted(root.rglob("*")):
+        if path.is_file():
+            listing[str(path.relative_to(root))] = hash_file(path)
+    return hash_listing(listing)

@@ -18,8 +18,8 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.trace import is_model_turn, parse_event
 from pytest_plugin_eval.plugin.components import dependencies_of
 from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE
+from pytest_plugin_eval.plugin.options import values_for
 from pytest_plugin_eval.reading.loose_json import as_object, listed
-from pytest_plugin_eval.suite.plugin_options import values_for
 
 _INLINE_REFUSAL = "Shell command permission check failed for pattern"
 _LONG_AGO = "2020-01-01T00:00:00.000Z"

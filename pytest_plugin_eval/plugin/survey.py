@@ -7,12 +7,11 @@ import functools
 import hashlib
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.plugin import stray_files
-from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
 
 RESULTS_MARKER = "stored-runs.jsonl"
 NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
@@ -54,15 +53,14 @@ class Kind(enum.Enum):
     HIDDEN = enum.auto()
 
 
-def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
-    """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
-    return Survey(root, private).take()
-
-
 class Survey:
-    """One walk through a plugin."""
+    """One walk through a plugin. Make it, then call `take` once.
 
-    def __init__(self, root: Path, private: Collection[Path]) -> None:
+    `private` paths are hidden, and so is each file for which `holds_cases` is true.
+    """
+
+    def __init__(self, root: Path, private: Collection[Path], holds_cases: Callable[[Path], bool]) -> None:
+        self._holds_cases = holds_cases
         self._root = root
         self._private = frozenset(private)
         self._hidden: list[Path] = []
@@ -76,7 +74,7 @@ class Survey:
     def kind_of(self, path: Path) -> Kind:
         if stray_files.is_editors_file(path):
             return Kind.STRAY
-        if is_loose_eval_file(path):  # it holds the expectations
+        if self._holds_cases(path):  # it would give the expectations away
             return Kind.HIDDEN
         kind = _apparent_kind(path, path.relative_to(self._root), _version(path))
         if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):

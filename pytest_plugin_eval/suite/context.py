@@ -11,10 +11,10 @@ from typing import Any
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.case import Plugin, Suite, with_dependencies
 from pytest_plugin_eval.plugin.finding import marketplace_plugin, read_plugin
+from pytest_plugin_eval.plugin.options import wrong_values
 from pytest_plugin_eval.reading.documents import read_text
 from pytest_plugin_eval.suite.draft import Draft, path_in
 from pytest_plugin_eval.suite.lint.history import outdated_skills
-from pytest_plugin_eval.suite.plugin_options import wrong_values
 
 TRANSCRIPT_LIMIT_BYTES = 64 * 1024 * 1024
 
