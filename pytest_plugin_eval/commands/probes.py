@@ -15,9 +15,9 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.grants import Rule, resolve_grants
 from pytest_plugin_eval.model.run import Run
-from pytest_plugin_eval.plugin.survey import survey
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, Request, Responder
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
+from pytest_plugin_eval.suite.plugin_files import survey
 
 _TIMEOUT_SECONDS = 120
 _HOOKED = "by-hook.txt"

@@ -24,12 +24,12 @@ from pytest_plugin_eval.model.grants import Grants, parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
 from pytest_plugin_eval.plugin.finding import skill_names
-from pytest_plugin_eval.plugin.survey import survey
+from pytest_plugin_eval.plugin.options import secrets_in
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.problems import lint
-from pytest_plugin_eval.suite.plugin_options import secrets_in
+from pytest_plugin_eval.suite.plugin_files import survey
 
 
 @dataclass(frozen=True, kw_only=True)

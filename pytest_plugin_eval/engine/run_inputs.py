@@ -16,8 +16,9 @@ from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.model.fingerprint import RECIPE, REQUEST, hash_of, hashes_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
-from pytest_plugin_eval.plugin.survey import Listing, list_folder, survey
+from pytest_plugin_eval.plugin.survey import Listing, list_folder
 from pytest_plugin_eval.store.reuse import Wanted
+from pytest_plugin_eval.suite.plugin_files import survey
 
 
 class RunInputs:

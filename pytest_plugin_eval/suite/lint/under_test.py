@@ -12,7 +12,7 @@ from pytest_plugin_eval.errors import Problem, did_you_mean, shown_path
 from pytest_plugin_eval.grading.settings import RouteGrader, ToolMatch, ToolUsedGrader
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.plugin import components
-from pytest_plugin_eval.suite.plugin_options import unset_options
+from pytest_plugin_eval.plugin.options import unset_options
 
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s|$)")
 _INLINE_SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`|```!\s*([^\n`]+)")
