@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+import warm_pytest
 
 from pytest_plugin_eval import say
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedApi
@@ -221,11 +222,15 @@ class Project:
                 stdout, stderr = process.communicate(timeout=timeout)
             finally:
                 process.kill()
-        new = max(self._results() - self._known_results, default=None)
-        return Outcome(process.returncode, stdout, stderr, new and new.parent)
+        return self._outcome(process.returncode, stdout, stderr)
 
     def pytest(self, *arguments, trust=True, cwd=None):
-        return self.finish(self.start_pytest(*arguments, trust=trust, cwd=cwd))
+        if any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in self.env):  # read at start-up
+            return self.finish(self.start_pytest(*arguments, trust=trust, cwd=cwd))
+        self._known_results = self._results()
+        words = [*["--eval-trust-plugin"] * trust, *map(str, arguments)]
+        env = {name: str(value) for name, value in self.environment().items()}
+        return self._outcome(*warm_pytest.run(words, cwd=cwd or self.root, env=env, timeout=120))
 
     def evals(self, *arguments):
         return self.pytest("evals", *arguments)
@@ -248,6 +253,10 @@ class Project:
             ["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True, text=True
         )
         return done.stdout
+
+    def _outcome(self, code, stdout, stderr):
+        new = max(self._results() - self._known_results, default=None)
+        return Outcome(code, stdout, stderr, new and new.parent)
 
     def _results(self):
         return set(self.root.rglob("aggregate-result.json"))

@@ -5,13 +5,13 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pytest_plugin_eval.suite.plugin_options import values_for
 from suite_files import HEADER, MANIFEST, PLUGIN, brief, case_at, entries, failure, fenced, one_entry, write
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin, read_plugin, skill_names
 from pytest_plugin_eval.suite.lint.history import outdated_skills
 from pytest_plugin_eval.suite.lint.under_test import missing_parts, skill_that_does_not_load, weigh
-from pytest_plugin_eval.suite.plugin_options import values_for
 
 MARKETPLACE = ".claude-plugin/marketplace.json"
 
