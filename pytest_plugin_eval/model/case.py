@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.model import case_rules as rules
+from pytest_plugin_eval.model.case_fields import Block, Hashed, fields_of, written
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.grading.settings import GraderSpec
@@ -52,6 +54,7 @@ class Plugin:
     was_named: bool = field(default=False, compare=False)  # by `--eval-plugin`
 
     def is_called(self, name: str) -> bool:
+        """Whether this is its own name, or that of its marketplace entry."""
         return name == self.name or (self.entry is not None and name == self.entry.name)
 
 
@@ -75,45 +78,110 @@ class Suite:
     scope: Path | None = None  # a folder above `root` that `plugins:` may also reach into
 
 
+# Options that several declarations share.
+_NOT_HASHED = {"fingerprint": Hashed.NEVER, "content_hash": Hashed.NEVER}
+_HASHED_BY_NAME = {"fingerprint": Hashed.BY_NAME, "content_hash": Hashed.BY_NAME}
+_NOTE = {**_NOT_HASHED, "is_note": True}
+_IGNORED = {**_NOT_HASHED, "is_ignored": True}
+_GATE = {**_NOT_HASHED, "in_frontmatter": False}
+_CONTEXT = {**_HASHED_BY_NAME, "in_frontmatter": False}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Gates:
-    """The `pytest:` block of `case.yaml`."""
+    """What a case must reach to pass. Where it sets no number, the command line's holds."""
 
-    threshold: float | None = None
-    min_delta: float | None = None
-    required: tuple[str, ...] = ()
+    threshold: float | None = field(
+        default=None, metadata=written(rules.optional_number(0, 1), Block.PYTEST, **_GATE)
+    )
+    min_delta: float | None = field(
+        default=None, metadata=written(rules.optional_number(-1, 1), Block.PYTEST, **_GATE)
+    )
+    required: tuple[str, ...] = field(default=(), metadata=written(rules.TEXTS, Block.PYTEST, **_GATE))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """Loaded and valid: its paths are absolute and exist."""
+    """One prompt, with how it is run and graded. It is valid: its paths are absolute and exist.
 
-    name: str
+    An attribute with `written` is a field that users write, and this is its only declaration.
+    `case_fields.py` says how to add one. The loader works out the other attributes.
+    """
+
+    schema_version: object = field(
+        default=None, metadata=written(rules.SCHEMA_VERSION, Block.TOP_LEVEL, **_NOTE)
+    )
+    name: str = field(metadata=written(rules.NAME, Block.TOP_LEVEL, **_NOTE))
+    description: str = field(default="", metadata=written(rules.TEXT, Block.TOP_LEVEL, **_NOTE))
+    tags: tuple[str, ...] = field(default=(), metadata=written(rules.WORDS, Block.TOP_LEVEL, **_NOTE))
+    plugins: tuple[Plugin, ...] = field(
+        default=(),
+        metadata=written(rules.PATHS, Block.TOP_LEVEL, fingerprint=Hashed.BY_NAME, content_hash=Hashed.NEVER),
+    )
+    runs: int = field(default=3, metadata=written(rules.whole_number(1, 50), Block.TOP_LEVEL, **_NOT_HASHED))
+    expected_outcome: str = field(default="", metadata=written(rules.TEXT, Block.TOP_LEVEL, **_NOTE))
+
+    # In `prompt.md`, this is the text below the frontmatter.
+    prompt: str = field(
+        metadata=written(rules.TEXT, Block.EXECUTION, in_frontmatter=False, **_HASHED_BY_NAME)
+    )
+    model: str | None = field(
+        default=None,
+        metadata=written(
+            rules.ARGUMENT, Block.EXECUTION, fingerprint=Hashed.BY_NAME, content_hash=Hashed.NEVER
+        ),
+    )
+    max_turns: int = field(
+        default=10, metadata=written(rules.whole_number(1, 200), Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    timeout_seconds: int = field(
+        default=300, metadata=written(rules.whole_number(1, 3600), Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    allowed_tools: tuple[str, ...] = field(
+        default=(), metadata=written(rules.WORDS, Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    disallowed_tools: tuple[str, ...] = field(
+        default=(), metadata=written(rules.BUILT_IN_TOOL_NAMES, Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    append_system_prompt: str | None = field(
+        default=None, metadata=written(rules.ARGUMENT, Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    env: Mapping[str, str] = field(
+        default_factory=dict, metadata=written(rules.VARIABLES, Block.EXECUTION, **_HASHED_BY_NAME)
+    )
+    artifact_publish: bool = field(default=False, metadata=written(rules.FLAG, Block.EXECUTION, **_IGNORED))
+    growthbook_overrides: Mapping[str, Any] = field(
+        default_factory=dict, metadata=written(rules.MAPPING, Block.EXECUTION, **_IGNORED)
+    )
+
+    scaffold_script: Path | None = field(
+        default=None, metadata=written(rules.ARGUMENT, Block.CONTEXT, **_CONTEXT)
+    )
+    history_file: Path | None = field(
+        default=None, metadata=written(rules.ARGUMENT, Block.CONTEXT, **_CONTEXT)
+    )
+    add_dirs: tuple[Path, ...] = field(default=(), metadata=written(rules.PATHS, Block.CONTEXT, **_CONTEXT))
+
+    gates: Gates = Gates()
+    # What the arm without the plugin is asked. It is hashed as that arm's prompt.
+    baseline_prompt: str | None = field(
+        default=None,
+        metadata=written(
+            rules.BASELINE_PROMPT, Block.PYTEST, fingerprint=Hashed.BY_NAME, content_hash=Hashed.NEVER
+        ),
+    )
+    # Only the options that the case sets, without the plugin's defaults.
+    plugin_options: Mapping[str, Any] = field(
+        default_factory=dict,
+        metadata=written(rules.MAPPING, Block.PYTEST, needs_plugin=True, content_hash=Hashed.NEVER),
+    )
+
     suite: Suite
     file: Path
     source: Source
-    prompt: str
-    baseline_prompt: str | None = None  # what the arm without the plugin is asked instead
     graders: tuple[GraderSpec, ...] = ()
     python_grader_files: tuple[Path, ...] = ()
-    gates: Gates = Gates()
-    tags: tuple[str, ...] = ()
-    plugins: tuple[Plugin, ...] = ()
-    plugin_options: Mapping[str, Any] = field(default_factory=dict)  # only those that the case sets
     skill: str | None = None  # `plugin:name`, if its file is about one skill
-
-    runs: int = 3
-    model: str | None = None
-    max_turns: int = 10
-    timeout_seconds: int = 300
-    allowed_tools: tuple[str, ...] = ()
-    disallowed_tools: tuple[str, ...] = ()
-    append_system_prompt: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-
-    scaffold_script: Path | None = None
-    history_file: Path | None = None
-    add_dirs: tuple[Path, ...] = ()
     workspace_files: Mapping[str, Path] = field(default_factory=dict)  # copied in, by workspace path
     inline_files: Mapping[str, str] = field(default_factory=dict)  # written there, by workspace path
     mock_dirs: tuple[Path, ...] = ()  # the `mocks/` folders that exist; a later one overrides
@@ -134,7 +202,7 @@ class Case:
 
     @property
     def is_routing(self) -> bool:
-        """It runs one arm, and each run ends as soon as a skill is chosen."""
+        """Whether it only asks which skill fires. It then runs one arm, and a run ends at that choice."""
         return self.source in ("routing", "trigger_eval")
 
     def problem_at(self, key: str, message: str) -> Problem:
@@ -149,3 +217,7 @@ class Case:
             if spec.type == "route" and self.source == "trigger_eval":
                 return spec.skill
         return None
+
+
+FIELDS = fields_of(Case)  # every field that users write, by name
+NUMBER_FIELDS = tuple(name for name, each in FIELDS.items() if each.declaration.rule.is_number)

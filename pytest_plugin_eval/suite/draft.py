@@ -15,6 +15,12 @@ from pytest_plugin_eval.reading.folders import names_in
 
 
 class Draft:
+    """A case while it is being read.
+
+    Readers `take` values into it, a later one in place of an earlier, and `report` what is wrong.
+    At the end, `finish` raises all the problems together.
+    """
+
     def __init__(self, file: Path, line: int | None = None) -> None:
         self.file = file
         self.values: dict[str, Any] = {}
@@ -28,11 +34,19 @@ class Draft:
         self._origins[keys[-1]] = (document, keys)
 
     def take_body(self, document: Document, field: str) -> None:
+        """Set a field to the text below a Markdown file's frontmatter."""
         self.values[field] = document.body
         self._origins[field] = (document, ())
 
+    def folder_of(self, field: str) -> Path:
+        """The folder that the field's paths start from: that of the file in which it is written."""
+        if field not in self._origins:
+            return self.file.parent
+        document, _ = self._origins[field]
+        return document.path.parent
+
     def locate(self, message: str, /, *keys: Key) -> Problem:
-        """The first key is a field's name."""
+        """An error at the line of the value under these keys, the first of which is a field's name."""
         if not keys or keys[0] not in self._origins:
             return Problem(path=self.file, line=self._line, message=message)
         document, written = self._origins[keys[0]]
@@ -41,6 +55,7 @@ class Draft:
         return document.problem(message, *written, *keys[1:])
 
     def report(self, message: str, *keys: Key, severity: Severity = "error") -> None:
+        """Add a problem, at the place that `locate` gives."""
         self.problems.append(dataclasses.replace(self.locate(message, *keys), severity=severity))
 
     @contextlib.contextmanager
@@ -52,7 +67,7 @@ class Draft:
             self.problems += error.problems
 
     def finish(self) -> tuple[Problem, ...]:
-        """The warnings. With an error among the problems it raises them all: one may explain another."""
+        """Return the warnings. If there is an error, raise it with the warnings, which may explain it."""
         problems = sorted(dict.fromkeys(self.problems), key=lambda each: (each.path, each.line or 0))
         if has_error(problems):
             raise LoadError(*problems)
@@ -69,7 +84,8 @@ def path_in(folder: Path, written: str, *, want_folder: bool = False) -> Path:
             raise ValueError(f"{written!r} links to {os.readlink(path)}, which does not exist; mend the link")
         advice = did_you_mean(path.name, names_in(path.parent)) or f"; paths start from {folder.name}/"
         raise ValueError(f"{written!r} does not exist{advice}")
-    if not (os.path.isdir(path) if want_folder else os.path.isfile(path)):
-        kind = "folder" if want_folder else "file"
-        raise ValueError(f"{written!r} is not a {kind}; name a {kind} in {folder.name}/")
+    if want_folder and not os.path.isdir(path):
+        raise ValueError(f"{written!r} is not a folder; name a folder in {folder.name}/")
+    if not want_folder and not os.path.isfile(path):
+        raise ValueError(f"{written!r} is not a file; name a file in {folder.name}/")
     return path

@@ -1,4 +1,8 @@
-"""Cases by name first, and in full on demand: picking one out of thousands should not load the others."""
+"""Lists the cases of a file by name and tags, and loads each in full on demand.
+
+Picking one case out of thousands must not load the others. So the modules that check a case, and with
+them pydantic, are imported only when one is loaded.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.errors import LoadError, Problem, gathering
 from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.reading.documents import Document, read_markdown, read_yaml
 from pytest_plugin_eval.reading.folders import names_in
@@ -17,6 +21,8 @@ from pytest_plugin_eval.suite import layout
 
 @dataclass(kw_only=True, eq=False)
 class CaseEntry:
+    """A case as selection sees it. It is checked and built only when `load` is first called."""
+
     name: str
     file: Path
     suite: Suite
@@ -25,7 +31,7 @@ class CaseEntry:
     line: int | None = None  # in a file of many cases
 
     def load(self) -> Case:
-        """Raises `LoadError` with every error. A case that loads has its warnings in `Case.warnings`."""
+        """The case, with its warnings in `Case.warnings`. Raises `LoadError` if it has an error."""
         if isinstance(self._outcome, Case):
             return self._outcome
         raise LoadError(*self._outcome)
@@ -43,27 +49,43 @@ def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
     is_case_file = file.suffix.lower() == ".md" or layout.meant_for(file.name)
     if not is_case_file:
         return _collection_entries(file, suite)
-    names = names_in(file.parent)
-    if problem := _misplaced(file, suite):
-        folder = file.parent.parent if file.parent.name == "graders" else file.parent
-        return [broken_entry(folder.name, file, suite, problem)]
+    problem = _misplaced(file, suite)
+    if problem is None:
+        return [_folder_entry(file, suite)]
+    folder = file.parent
+    if folder.name == "graders":
+        folder = folder.parent
+    return [broken_entry(folder.name, file, suite, problem)]
 
+
+def case_from_fields(fields: Mapping[str, Any], *, name: str, file: Path, line: int, suite: Suite) -> Case:
+    """A case written in Python, with no graders. Its paths are relative to the folder of `file`."""
+    from pytest_plugin_eval.suite.case_builder import python_case
+
+    return python_case(fields, name=name, file=file, line=line, suite=suite)
+
+
+def _folder_entry(file: Path, suite: Suite) -> CaseEntry:
+    """The case of a folder that has a `prompt.md`, a `case.yaml` or both."""
+    names = names_in(file.parent)
+    prompt_name, settings_name = layout.find(layout.PROMPT_FILE, names), layout.find(layout.CASE_FILE, names)
     problems: list[Problem] = []
-    documents: list[Document | None] = []
-    for wanted, read in ((layout.PROMPT_FILE, read_markdown), (layout.CASE_FILE, read_yaml)):
-        try:
-            name = layout.find(wanted, names)
-            documents.append(read(file.parent / name) if name else None)
-        except LoadError as error:
-            problems += error.problems
-            documents.append(None)
-    prompt, settings = documents
-    if settings and not isinstance(settings.data, dict | None):
-        problems.append(settings.problem("must be `key: value` lines, with a space after each colon"))
-        settings = None
-    merged: dict[str, Any] = {**((settings and settings.data) or {}), **(prompt.data if prompt else {})}
-    name = merged.get("name")
-    name = name if name and isinstance(name, str) else file.parent.name
+    prompt: Document | None = None
+    settings: Document | None = None
+    if prompt_name:
+        with gathering(problems):
+            prompt = read_markdown(file.parent / prompt_name)
+    if settings_name:
+        with gathering(problems):
+            settings = _read_settings(file.parent / settings_name)
+
+    merged: dict[str, Any] = {}
+    for document in (settings, prompt):
+        if document and document.data:
+            merged.update(document.data)
+    name = file.parent.name
+    if merged.get("name") and isinstance(merged["name"], str):
+        name = merged["name"]
 
     def build() -> Case:
         from pytest_plugin_eval.suite.case_files import load_case
@@ -71,35 +93,38 @@ def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
         return load_case(file, suite, name=name, prompt=prompt, settings=settings, unreadable=problems)
 
     tags = None if problems else _tags(merged.get("tags", []))
-    return [CaseEntry(name=name, file=file, suite=suite, tags=tags, build=build)]
+    return CaseEntry(name=name, file=file, suite=suite, tags=tags, build=build)
 
 
-def case_from_fields(fields: Mapping[str, Any], *, name: str, file: Path, line: int, suite: Suite) -> Case:
-    """A case written in Python, with no graders. Its paths are relative to the folder of `file`."""
-    from pytest_plugin_eval.suite.case_files import python_case
-
-    return python_case(fields, name=name, file=file, line=line, suite=suite)
+def _read_settings(file: Path) -> Document:
+    settings = read_yaml(file)
+    if not isinstance(settings.data, dict | None):
+        raise LoadError(settings.problem("must be `key: value` lines, with a space after each colon"))
+    return settings
 
 
 def _tags(value: object) -> tuple[str, ...] | None:
     tags = layout.as_words(value)
-    return tuple(tags) if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags) else None
+    if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags):
+        return tuple(tags)
+    return None
 
 
 def _misplaced(file: Path, suite: Suite) -> Problem | None:
-    groups = file.parent.parts[len(suite.eval_dir.parts) :]
-    if reserved := next((name for name in groups if name in layout.RESERVED_FOLDERS), None):
-        message = f"a folder named {reserved!r} is kept for {reserved} and cannot hold cases; rename it"
-    elif layout.canonical(file.name) in (layout.PROMPT_FILE, layout.CASE_FILE):
+    """The problem of a file that looks like part of a case, if no case can be read from it where it is."""
+    for name in file.parent.parts[len(suite.eval_dir.parts) :]:
+        if name in layout.RESERVED_FOLDERS:
+            message = f"a folder named {name!r} is kept for {name} and cannot hold cases; rename it"
+            return Problem(path=file, message=message)
+    if layout.canonical(file.name) in (layout.PROMPT_FILE, layout.CASE_FILE):
         return None
-    elif file.parent.name == "graders":
+    if file.parent.name == "graders":
         message = (
             "has graders but no prompt.md or case.yaml; add one, "
             "or start the folder's name with _ if it is not a case"
         )
         return Problem(path=file.parent.parent, message=message)
-    else:
-        message = f"is not a name that a case is read from; rename it to {layout.meant_for(file.name)}"
+    message = f"is not a name that a case is read from; rename it to {layout.meant_for(file.name)}"
     return Problem(path=file, message=message)
 
 
@@ -117,6 +142,8 @@ def _collection_entries(file: Path, suite: Suite) -> list[CaseEntry]:
 
 
 def broken_entry(name: str, file: Path, suite: Suite, *problems: Problem) -> CaseEntry:
+    """An entry that fails to load, with these problems."""
+
     def build() -> Case:
         raise LoadError(*problems)
 

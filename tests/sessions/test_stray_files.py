@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_plugin_eval.plugin.survey import survey
+from pytest_plugin_eval.suite.plugin_files import survey
 
 PYTEST_LOG = "===== test session starts =====\nplatform linux\n"
 JUNIT = '<testsuites name="pytest tests"><testcase>{}</testcase></testsuites>'

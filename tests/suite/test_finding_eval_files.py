@@ -5,10 +5,10 @@ import json
 import pytest
 from suite_files import PLUGIN, case_at, entries, failure, write
 
-from pytest_plugin_eval.plugin.survey import survey
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.left_out import left_out_below
+from pytest_plugin_eval.suite.plugin_files import survey
 
 EVALS = json.dumps({"evals": [{"prompt": "Plan it.", "expectations": ["It lists food"]}]})
 QUERY = json.dumps({"query": "Plan it.", "should_trigger": True})

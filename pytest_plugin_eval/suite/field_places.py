@@ -1,0 +1,102 @@
+"""Takes fields from `case.yaml` and from frontmatter, and says where a misplaced one belongs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_plugin_eval.errors import Problem, did_you_mean
+from pytest_plugin_eval.model.case import FIELDS
+from pytest_plugin_eval.model.case_fields import Block
+from pytest_plugin_eval.reading.documents import Document
+from pytest_plugin_eval.reading.validation import unknown
+from pytest_plugin_eval.suite.draft import Draft
+
+
+def _fields_in(block: Block) -> list[str]:
+    return [name for name, field in FIELDS.items() if field.declaration.block is block]
+
+
+_FRONTMATTER = [name for name, field in FIELDS.items() if field.declaration.in_frontmatter]
+_TOP_LEVEL = _fields_in(Block.TOP_LEVEL)
+_BLOCKS = {block.value: _fields_in(block) for block in Block if block is not Block.TOP_LEVEL}
+_YAML_KEYS = [*_TOP_LEVEL, *_BLOCKS, "graders"]
+
+
+def take_case_yaml(draft: Draft, settings: Document) -> None:
+    """Put the fields of `case.yaml` into the draft, and report every other key but `graders`."""
+    for key, value in settings.data.items():
+        if key in _TOP_LEVEL:
+            draft.take(settings, key, value=value)
+        elif key in _BLOCKS:
+            _take_block(draft, settings, key)
+        elif key != "graders":
+            draft.problems.append(_without_effect(settings, _YAML_KEYS, key))
+
+
+def take_frontmatter(draft: Draft, prompt: Document) -> None:
+    """Put the fields and the body of `prompt.md` into the draft, and report every other key."""
+    for key, value in prompt.data.items():
+        if key in _FRONTMATTER:
+            draft.take(prompt, key, value=value)
+        else:
+            draft.problems.append(prompt.problem(_why_not_in_frontmatter(key), key))
+    if prompt.body:
+        draft.take_body(prompt, "prompt")
+
+
+def _take_block(draft: Draft, settings: Document, block: str) -> None:
+    values = settings.data[block]
+    if not isinstance(values, dict):
+        message = f"{block!r} must be a mapping; indent its keys below it, or leave it out"
+        draft.problems.append(settings.problem(message, block))
+        return
+    known = _BLOCKS[block]
+    for key, value in values.items():
+        if key in known:
+            draft.take(settings, block, key, value=value)
+        elif block == Block.PYTEST.value:
+            draft.problems.append(settings.problem(unknown("key", key, known), block, key))
+        else:
+            draft.problems.append(_without_effect(settings, known, block, key))
+
+
+def _why_not_in_frontmatter(key: str) -> str:
+    if key == "prompt":
+        return "'prompt' is not a frontmatter key; write the prompt below the closing `---`"
+    home = _home_of(key)
+    if home:
+        return f"{key!r} is not a frontmatter key; move it {home} in case.yaml"
+    return unknown("key", key, _FRONTMATTER)
+
+
+def _without_effect(settings: Document, known: Sequence[str], *keys: str) -> Problem:
+    """The problem of a key that `claude plugin eval` passes over in silence.
+
+    It is an error if it was meant as a setting: the case would be scored without what its author asked for.
+    """
+    meant, advice = _what_was_meant(keys[-1], known)
+    message = f"{'.'.join(keys)!r} has no effect{advice}"
+    if meant is None or (meant in FIELDS and FIELDS[meant].declaration.is_note):
+        return settings.problem(message, *keys, severity="warning")
+    return settings.problem(message, *keys)
+
+
+def _what_was_meant(key: str, known: Sequence[str]) -> tuple[str | None, str]:
+    """The valid key that this one is a misplaced or misspelt form of, and the advice to give."""
+    home = _home_of(key)
+    if home:
+        return key, f"; move it {home}"
+    advice = did_you_mean(key, known)
+    for candidate in known:
+        if repr(candidate) in advice:
+            return candidate, advice
+    return None, "; remove it"
+
+
+def _home_of(key: str) -> str | None:
+    """Where in `case.yaml` this key belongs, in words."""
+    if key in _YAML_KEYS:
+        return "to the top level"
+    if key in FIELDS:
+        return f"under `{FIELDS[key].declaration.block.value}:`"
+    return None
