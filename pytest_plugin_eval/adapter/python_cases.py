@@ -19,14 +19,13 @@ from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.grade import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import NUMBER_FIELDS, Case, Suite
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields
 
 RUN_ARGUMENT = "run"
-_NUMBER_FIELDS = ("runs", "max_turns", "timeout_seconds", "threshold", "min_delta")
 
 
 def python_case(item: pytest.Function, suite: Suite) -> Case:
@@ -105,7 +104,7 @@ def _fields(item: pytest.Item) -> dict[str, Any]:
     for mark in (*outermost_first, *of_row):
         fields |= {**dict(zip(["prompt"], mark.args, strict=False)), **mark.kwargs}
     row = callspec.params if callspec else {}
-    numbers = {name: row.get(str(fields.get(name)).strip("{}")) for name in _NUMBER_FIELDS}
+    numbers = {name: row.get(str(fields.get(name)).strip("{}")) for name in NUMBER_FIELDS}
     filled = {name: _fill(value, row) for name, value in fields.items()}
     return filled | {name: value for name, value in numbers.items() if value is not None}
 

@@ -16,7 +16,7 @@ from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.plugin.finding import enclosing_plugin
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.case_files import PROMPT_PLACEHOLDER
+from pytest_plugin_eval.suite.case_builder import PROMPT_PLACEHOLDER
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.grader_files import CRITERIA_PLACEHOLDER
 from pytest_plugin_eval.suite.layout import PROMPT_FILE, RESERVED_FOLDERS

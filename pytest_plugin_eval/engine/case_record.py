@@ -21,6 +21,7 @@ from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route, RunResult
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
 from pytest_plugin_eval.results.scoring import Bar
+from pytest_plugin_eval.suite.case_inputs import content_inputs
 
 NOT_STARTED = "not started"
 
@@ -50,6 +51,7 @@ def outline_plan(plan: Plan, asked_for: Sequence[Slot]) -> Outline:
     ]
     context = [path and hash_file(path) for path in (case.scaffold_script, case.history_file)]
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
+    context += content_inputs(case)
     # With the helpers beside Python graders, which decide verdicts too.
     python_files = [
         hash_file(path) for file in case.python_grader_files[:1] for path in sorted(file.parent.glob("*.py"))

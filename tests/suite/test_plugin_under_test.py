@@ -10,6 +10,7 @@ from suite_files import HEADER, MANIFEST, PLUGIN, brief, case_at, entries, failu
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin, read_plugin, skill_names
+from pytest_plugin_eval.plugin.options import values_for
 from pytest_plugin_eval.suite.lint.history import outdated_skills
 from pytest_plugin_eval.suite.lint.under_test import missing_parts, skill_that_does_not_load, weigh
 

@@ -13,6 +13,7 @@ from pytest_plugin_eval.model.fingerprint import (
     hashes_of,
 )
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
+from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 
 # Raise it with any change to how runs are set up that a model could notice.
 _SET_UP_VERSION = 2
@@ -53,8 +54,7 @@ def fingerprint(
         "script": job.script.performance if job.script else None,
         "set-up": _SET_UP_VERSION,
     }
-    if case.plugin_options and job.plugins:  # left out otherwise, so that results stored without it match
-        inputs["plugin options"] = dict(case.plugin_options)
+    inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins)))
     return hashes_of(inputs)
 
 
