@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_plugin_eval.agent.model_source import LiveModel, ModelSource
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.grants import Grants
 
 if TYPE_CHECKING:
-    from pytest_plugin_eval.mocks.loading import MockSet
-    from pytest_plugin_eval.scripted.script import Script
+    from pytest_plugin_eval.mocks.mock_set import MockSet
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """One arm of one case, with all that is needed to run it. Every run of that arm has an equal job."""
+
     case: Case
     grants: Grants
     arm: Arm = Arm.WITH
@@ -28,9 +30,9 @@ class Job:
     real_servers: bool = False
     model: str | None = None
     mock_model: str | None = None  # plays the agent mocks
-    script: Script | None = None  # plays the model
+    source: ModelSource = field(default_factory=LiveModel)
 
     @property
     def reaches_outside(self) -> bool:
-        """Its answer may depend on something that no fingerprint covers."""
+        """Whether a run may depend on something that no fingerprint covers: the network or a real server."""
         return self.grants.reaches_network or bool(self.mocks and self.mocks.starts_real_servers)

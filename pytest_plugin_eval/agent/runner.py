@@ -3,43 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import shutil
+import functools
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent import workspace
-from pytest_plugin_eval.agent.confinement import permissions, placeholders, shell
-from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.agent.confinement import placeholders
+from pytest_plugin_eval.agent.ended_session import EndedSession
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.launch import set_up_launch
+from pytest_plugin_eval.agent.model_source import AskMock
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.host.debug_log import DebugLog
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
 from pytest_plugin_eval.model.run import Run
-from pytest_plugin_eval.plugin import plugin_loading
-from pytest_plugin_eval.scripted.api import ScriptedApi
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.recordings import Recording
     from pytest_plugin_eval.mocks.session import MockSession
 
 _CLAUDE_CODES_RETRIES = 10
-_MOCKS_FILE = "mocks.json"
-# Answers an agent mock: (system prompt, call, tool) to (text, cost).
-AskMock = Callable[[str, str, str], tuple[str, float]]
+# Adds to a workspace, which it is given, after the case has filled it.
+FillWorkspace = Callable[[Path], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,25 +50,34 @@ class Prepared:
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
+    """One try at a run. Even a try that failed has a `run`, since it may have cost something."""
+
     run: Run
-    failure: NotMeasuredError | None = None
+    failure: NotMeasuredError | None = None  # why the run is no measurement
     worth_repeating: bool = False
-    unreachable: bool = False
-    recordings: Sequence[Recording] = ()
+    unreachable: bool = False  # no connection to the API could be made
+    recordings: Sequence[Recording] = ()  # the new answers of agent mocks
 
 
 def timestamp() -> str:
+    """The present time, as results write it."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _no_model(system: str, call: str, tool: str) -> tuple[str, float]:
-    raise UserError(f"no model may be asked to play {tool} here")
-
-
 class Runner:
-    def __init__(self, claude: Claude, credentials: Callable[[], Credentials | None] = lambda: None) -> None:
-        """`credentials` is not called for a scripted run."""
-        self._credentials = credentials
+    """Makes the runs of one worker, one after another, all in the same folder.
+
+    For each run, `prepare` empties the folder, fills the workspace and takes the fingerprint. The caller
+    may then find that a stored run will do. If not, `start` runs Claude Code and returns what it did.
+    The folder stays as the run left it until the next `prepare`, and `keep` saves it from that.
+    `close` ends every process and removes the folder.
+
+    A runner remembers tools that Claude Code offered unasked, and denies them in all later runs.
+    """
+
+    def __init__(self, claude: Claude, credentials: Callable[[], Credentials | None] | None = None) -> None:
+        """`credentials` is called only for a run that needs them, since finding them takes time."""
+        self._find_credentials = credentials
         self.claude = claude
         self.supervisor = Supervisor()
         self.folder = RunFolder(self.supervisor.folder / "run")
@@ -81,118 +87,66 @@ class Runner:
     def close(self) -> None:
         self.supervisor.close()
 
-    def prepare(self, job: Job, fill_more: Callable[[Path], object] = lambda workspace: None) -> Prepared:
+    def prepare(self, job: Job, fill_more: FillWorkspace | None = None) -> Prepared:
+        """Fill a fresh folder for the job, and take the fingerprint of the run that it would give."""
         started = time.time()
         self.folder.reset()
         workspace.fill(job.case, self.folder, self.supervisor)
-        fill_more(self.folder.workspace)
+        if fill_more is not None:
+            fill_more(self.folder.workspace)
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,
             workspace=workspace.describe(self.folder, files, self.recorder, started),
             env=environment.inherited(),
             claude_version=self.claude.version,
-            credentials=None if job.script else self._credentials(),
+            credentials=self._credentials(job),
         )
         return Prepared(job=job, files=files, fingerprint=inputs)
 
     def start(self, prepared: Prepared, ask_mock: AskMock) -> Attempt:
-        job = prepared.job
+        """Run Claude Code in the prepared folder, and wait for its end."""
         env = environment.inherited()
-        retries = environment.max_retries(env, _CLAUDE_CODES_RETRIES)
-        env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
-        watch = StreamMonitor(
-            job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
-        )
-        started_at, started = timestamp(), time.monotonic()
-        with contextlib.ExitStack() as stack:
-            settings = plugin_loading.install(job.plugins, job.case.plugin_options, self.folder.config)
-            if job.script:
-                env = environment.for_scripted_model(
-                    env, stack.enter_context(ScriptedApi(job.script.player())).url
-                )
-            elif credentials := self._credentials():
-                env |= credentials.open_to(self.folder)
-                job = replace(job, hidden=(*job.hidden, *credentials.private))
-                settings |= credentials.settings
-            mocks = self._serve_mocks(job, job.script.answer_mock if job.script else ask_mock, stack)
-            if mocks:
-                env = environment.bypassing_proxy_on_loopback(env)
-            env = shell.set_up(job, self.folder, self.claude.path, env, settings)
-            settings["switchModelsOnFlag"] = False  # or another model would answer after a refusal
-            self._configure("settings.json", settings)
-            end = self.supervisor.run(
-                self._command(job, mocks is not None),
-                cwd=self.folder.workspace,
-                env={**env, **job.case.env, **self.folder.claude_env()},
-                stdin=job.case.prompt.encode(errors="replace"),
-                timeout_seconds=job.case.timeout_seconds,
-                on_output=watch.feed,
-            )
-            watch.close()
-        duration = time.monotonic() - started
+        session = self._run_claude(prepared.job, env, ask_mock)
+
+        files = Files(before=prepared.files, after=prepared.files, contents=self.recorder.contents)
         failure = None
-        after = prepared.files
-        empty_folders: tuple[str, ...] = ()
         try:
-            after = self.recorder.record(self.folder.workspace, again=True)
-            empty_folders = workspace.empty_folders(self.folder.workspace)
-            if job.grants.needs_sandbox:
-                after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
-            if mocks and mocks.failure:
-                raise mocks.failure
-            ending, error = (Ending.ABORTED, None) if mocks and mocks.aborted else conclude(watch, end)
-            plugin_loading.check_inline_commands(watch.trace)
-        except (NotMeasuredError, UserError) as raised:
-            failure = (
-                raised
-                if isinstance(raised, NotMeasuredError)
-                else NotMeasuredError(Ending.BROKEN, str(raised))
-            )
+            files = self._record_files(prepared)
+            ending, error = session.conclude()
+        except NotMeasuredError as raised:
+            failure = raised
+        except UserError as raised:
+            failure = NotMeasuredError(Ending.BROKEN, str(raised))
+        if failure is not None:
             ending, error = failure.ending, failure.message
-        cost, tokens = watch.usage.total()
-        run = Run(
-            trace=watch.trace,
-            files=Files(
-                before=prepared.files,
-                after=after,
-                contents=self.recorder.contents,
-                empty_folders=empty_folders,
-            ),
-            prompt=job.case.prompt,
-            arm=job.arm,
+
+        run = session.as_run(
+            files=files,
             ending=ending,
             error=error,
-            turns=watch.turns,
-            cost_usd=cost,
-            tokens=tokens,
-            duration_seconds=duration,
-            started_at=started_at,
-            model=watch.model,
-            scripted=job.script is not None,
-            warnings=tuple(dict.fromkeys([*watch.warnings, *self._gained_tool_warnings()])),
             fingerprint=prepared.fingerprint,
+            more_warnings=self._gained_tool_warnings(),
         )
-        called = (call.name for call in run.tool_calls) if job.mocks and job.mocks.idle_summary() else ()
-        if mocks:
-            run = replace(
-                run, aborted=mocks.aborted, mock_calls=tuple(mocks.calls), mocks=mocks.summary(called)
-            )
-        elif job.mocks:
-            run = replace(run, mocks=job.mocks.idle_summary(called))
-        newly_gained = watch.gained_tools - self._gained_tools
+        monitor = session.monitor
+        newly_gained = monitor.gained_tools - self._gained_tools
         self._gained_tools |= newly_gained
-        is_transient = failure is not None and failure.transient
+        has_retries_left = monitor.waits.retries < environment.max_retries(env, _CLAUDE_CODES_RETRIES)
+        may_get_through = failure is not None and failure.transient and has_retries_left
         return Attempt(
             run=run,
             failure=failure,
-            worth_repeating=bool(newly_gained) or (is_transient and watch.waits.retries < retries),
-            unreachable=watch.waits.unreachable,
-            recordings=mocks.recordings() if mocks and ending is Ending.FINISHED else (),
+            worth_repeating=bool(newly_gained) or may_get_through,
+            unreachable=monitor.waits.unreachable,
+            recordings=session.recordings(ending),
         )
 
+    def run_free(self, job: Job, fill_more: FillWorkspace | None = None) -> Attempt:
+        """Prepare and start a run that costs nothing, such as a scripted one."""
+        return self.play(functools.partial(self.prepare, job, fill_more))
+
     def play(self, prepare: Callable[[], Prepared]) -> Attempt:
-        """A scripted run, which is free. It is made again if Claude Code had a tool that must be denied."""
+        """Start a free run, and make it again if Claude Code offered a tool that must be denied."""
         while True:
             known = len(self._gained_tools)
             attempt = self.start(prepare(), _no_model)
@@ -200,9 +154,76 @@ class Runner:
                 return attempt
 
     def keep(self) -> Path:
-        """Move the last run's folder to where it outlives us."""
+        """Move the last run's folder to a place that is not removed, and return that."""
         kept = Path(tempfile.mkdtemp(prefix="plugin-eval-kept-", dir=self.supervisor.folder.parent))
         return self.folder.root.replace(kept)
+
+    def _credentials(self, job: Job) -> Credentials | None:
+        if job.source.uses_credentials and self._find_credentials is not None:
+            return self._find_credentials()
+        return None
+
+    def _run_claude(self, job: Job, env: dict[str, str], ask_mock: AskMock) -> EndedSession:
+        """Open the model and the mocks, run Claude Code to its end, and close them again."""
+        monitor = StreamMonitor(
+            job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
+        )
+        started_at = timestamp()
+        started = time.monotonic()
+        with (
+            job.source.connect(env, self.folder, self._credentials(job)) as connection,
+            self._serve_mocks(job, ask_mock) as mocks,
+        ):
+            launch = set_up_launch(
+                job,
+                self.folder,
+                claude=self.claude.path,
+                connection=connection,
+                mcp_config=mocks.config if mocks else None,
+                gained_tools=self._gained_tools,
+            )
+            end = self.supervisor.run(
+                launch.command,
+                cwd=self.folder.workspace,
+                env=launch.env,
+                stdin=job.case.prompt.encode(errors="replace"),
+                timeout_seconds=job.case.timeout_seconds,
+                on_output=monitor.feed,
+            )
+            monitor.close()
+        return EndedSession(
+            job=job,
+            monitor=monitor,
+            mocks=mocks,
+            end=end,
+            started_at=started_at,
+            duration_seconds=time.monotonic() - started,
+        )
+
+    def _serve_mocks(self, job: Job, ask: AskMock) -> contextlib.AbstractContextManager[MockSession | None]:
+        if not (job.mocks and job.mocks.tool_names):
+            return contextlib.nullcontext()
+        from pytest_plugin_eval.mocks.session import MockSession  # a second to import
+
+        return MockSession(
+            job.mocks,
+            max_turns=job.case.max_turns,
+            ask=job.source.mock_answerer(ask),
+            model=job.mock_model,
+            stop=self.supervisor.stop,
+        )
+
+    def _record_files(self, prepared: Prepared) -> Files:
+        """Record the workspace as the run left it."""
+        after = self.recorder.record(self.folder.workspace, again=True)
+        if prepared.job.grants.needs_sandbox:
+            after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
+        return Files(
+            before=prepared.files,
+            after=after,
+            contents=self.recorder.contents,
+            empty_folders=workspace.empty_folders(self.folder.workspace),
+        )
 
     def _gained_tool_warnings(self) -> list[str]:
         return [
@@ -210,41 +231,6 @@ class Runner:
             for tool in sorted(self._gained_tools)
         ]
 
-    def _serve_mocks(self, job: Job, ask: AskMock, stack: contextlib.ExitStack) -> MockSession | None:
-        if not (job.mocks and job.mocks.tool_names):
-            return None
-        from pytest_plugin_eval.mocks.session import MockSession  # a second to import
 
-        session = MockSession(
-            job.mocks, max_turns=job.case.max_turns, ask=ask, model=job.mock_model, stop=self.supervisor.stop
-        )
-        self._configure(_MOCKS_FILE, stack.enter_context(session).config)
-        return session
-
-    def _command(self, job: Job, has_mocks: bool) -> list[str | Path]:
-        case = job.case
-        command: list[str | Path] = [self.claude.path, "-p", "--output-format", "stream-json", "--verbose"]
-        command += ["--max-turns", str(case.max_turns), "--permission-mode", "dontAsk"]
-        command += ["--setting-sources", "user", "--include-hook-events", "--include-partial-messages"]
-        command.append(f"--debug-file={self.folder.config / DebugLog.FILE_NAME}")
-        command += plugin_loading.plugin_arguments(job.plugins)
-        if job.model:
-            command.append(f"--model={job.model}")
-        if case.append_system_prompt:
-            (text := self.folder.config / "appended.txt").write_text(
-                case.append_system_prompt, "utf-8", "replace"
-            )
-            command.append(f"--append-system-prompt-file={text}")
-        if case.history_file:  # a copy, since Claude Code writes the new session beside it
-            command += ["--resume", shutil.copyfile(case.history_file, self.folder.config / "history.jsonl")]
-        if has_mocks:
-            command.append(f"--mcp-config={self.folder.config / _MOCKS_FILE}")
-        if not job.real_servers:
-            command.append("--strict-mcp-config")
-        # One argument a rule: a single argument has a length limit.
-        if allowed := permissions.allow_rules(job, self.folder):
-            command += ["--allowed-tools", *allowed]
-        return [*command, "--disallowed-tools", *permissions.deny_rules(job, self.folder, self._gained_tools)]
-
-    def _configure(self, name: str, content: object) -> None:
-        (self.folder.config / name).write_text(json.dumps(content))
+def _no_model(system: str, call: str, tool: str) -> tuple[str, float]:
+    raise UserError(f"no model may be asked to play {tool} here")

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host.binary import find_claude
@@ -73,7 +74,9 @@ def _execute(
         timeout_seconds=limit,
     )
     script = Script(turns=[call("Bash", command=f"sh {out}/launch", timeout=limit * 1000), say("Done.")])
-    job = Job(case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), script=script)
+    job = Job(
+        case=case, grants=Grants(allowed=(Rule("Bash"),)), hidden=tuple(hidden), source=ScriptedModel(script)
+    )
     with_python = replace(job, case=replace(case, add_dirs=_python_folders()))
 
     def prepare() -> Prepared:

@@ -8,8 +8,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.inputs.workspace_state import WorkspaceState
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
@@ -98,9 +99,9 @@ def _play(
         grants=resolve_grants(["Agent"], [], ()),
         plugins=(plugin,),
         plugin_hashes=("",),
-        script=script,
+        source=ScriptedModel(script),
     )
-    run = runner.play(lambda: runner.prepare(job)).run
+    run = runner.run_free(job).run
     log = DebugLog(runner.folder.config / DebugLog.FILE_NAME)
     log.read()
     return run, log

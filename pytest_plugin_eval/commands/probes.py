@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
@@ -129,14 +130,14 @@ class Probes:
             plugins=plugins,
             plugin_hashes=(files.content_hash,),
             hidden=files.hidden,
-            script=script,
+            source=ScriptedModel(script),
         )
 
         def fill(workspace: Path) -> None:
             if shell_script:
                 _write(workspace / "probe.sh", shell_script)
 
-        attempt = self._runner.play(lambda: self._runner.prepare(job, fill))
+        attempt = self._runner.run_free(job, fill)
         if attempt.run.error:
             raise UserError(attempt.run.error)
         self._seen = "\n".join(script.requests)

@@ -82,4 +82,4 @@ def _start_run(claude: Claude, credentials: Credentials) -> str | None:
             timeout_seconds=_TIMEOUT_SECONDS,
         )
         job = Job(case=case, grants=Grants(), model=_MODEL)
-        return runner.play(lambda: runner.prepare(job)).run.error
+        return runner.run_free(job).run.error

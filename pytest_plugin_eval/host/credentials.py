@@ -13,9 +13,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.sign_in_commands import as_the_user, aws_file_for_run
 from pytest_plugin_eval.host.user_config import config_dir, state_file, user_settings, user_state
 

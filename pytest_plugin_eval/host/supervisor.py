@@ -46,7 +46,7 @@ class Supervisor:
         ).resolve()
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._warden = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", str(supervisor_process.__file__), str(self.folder)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -65,7 +65,7 @@ class Supervisor:
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold a copy
         self._socket.close()
-        self._warden.wait()
+        self._process.wait()
 
     def stop(self) -> None:
         """Kill the command that is running, if any. Any thread may call this."""

@@ -1,7 +1,7 @@
 """A small program that runs one command at a time and lets nothing that it started live on.
 
 It is a process of its own so that it can still clean up after its parent has been killed.
-`process.py` starts it and speaks to it over standard input, which is a socket.
+`supervisor.py` starts it and speaks to it over standard input, which is a socket.
 """
 
 from __future__ import annotations

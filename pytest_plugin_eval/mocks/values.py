@@ -6,6 +6,7 @@ import json
 from typing import Any, Final
 
 from pytest_plugin_eval import javascript
+from pytest_plugin_eval.model.sorting import by_code_unit
 
 MISSING: Final = object()
 _SHOWN_CHARACTERS = 200
@@ -46,7 +47,7 @@ def canonical(value: object) -> str:
 
 def _sorted(value: object) -> object:
     if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+        keys = sorted(value, key=by_code_unit)
         return {key: _sorted(value[key]) for key in keys}
     return list(map(_sorted, value)) if isinstance(value, list) else value
 

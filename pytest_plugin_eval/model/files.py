@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.sorting import by_code_unit
 
 _MAX_LINK_HOPS = 40
 
@@ -58,7 +59,7 @@ class Files:
 
     @functools.cached_property
     def created(self) -> list[str]:
-        return sorted(self.after.keys() - self.before.keys(), key=_by_code_unit)
+        return sorted(self.after.keys() - self.before.keys(), key=by_code_unit)
 
     @functools.cached_property
     def changed(self) -> list[str]:
@@ -122,7 +123,3 @@ class Files:
                 else:
                     pending.append(state.content)
         return "/".join(done)
-
-
-def _by_code_unit(text: str) -> bytes:
-    return text.encode("utf-16-be", errors="surrogatepass")

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.arm import Arm
@@ -28,9 +28,7 @@ from pytest_plugin_eval.model.trace import (
     parse_events,
     skills_called,
 )
-
-if TYPE_CHECKING:
-    from pytest_plugin_eval.scripted.script import Turn
+from pytest_plugin_eval.model.turn import Turn
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,31 +7,15 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.model.turn import Turn
 from pytest_plugin_eval.scripted.api import Reply, Request, Responder
 
-if TYPE_CHECKING:
-    from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+__all__ = ["Script", "Turn", "call", "say"]
 
 _OUT_OF_TURNS = "(The script has no more turns.)"
-
-
-@dataclass(frozen=True)
-class Turn:
-    """One reply of the model. `say(...) + call(...)` puts both in the same reply."""
-
-    blocks: tuple[dict[str, Any], ...]
-
-    def __add__(self, other: Turn) -> Turn:
-        return Turn(self.blocks + other.blocks)
-
-    @property
-    def calls(self) -> list[ToolCall]:
-        uses = (block for block in self.blocks if block["type"] == "tool_use")
-        return [ToolCall(name=block["name"], input=block["input"]) for block in uses]
 
 
 def say(text: str) -> Turn:
@@ -50,51 +34,55 @@ def call(tool: str, /, **input: Any) -> Turn:
     return Turn(({"type": "tool_use", "name": tool, "input": as_sent},))
 
 
+class VoteRequest(Protocol):
+    """What a script needs to know of a request to the judge."""
+
+    @property
+    def grader(self) -> str: ...
+
+    @property
+    def vote(self) -> int: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Script:
-    """One arm's part."""
+    """All that stands in for a model in one arm: the agent's turns, the judge's votes and mocks' answers."""
 
     turns: Sequence[Turn]
     subagent_turns: Sequence[Turn] = ()  # each subagent plays these from the start
     votes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by grader; the last one repeats
     mock_answers: Mapping[str, str] = field(default_factory=dict)  # of agent mocks, by tool
-    listener: Callable[[Request], object] = lambda request: None  # hears each request for a turn
+    listener: Callable[[Request], object] | None = None  # is given each request for a turn
 
     @property
     def performance(self) -> object:
-        """All that shapes the run, which the votes do not."""
-        return [
-            [turn.blocks for turn in turns] for turns in (self.turns, self.subagent_turns)
-        ], self.mock_answers
+        """The parts that shape a run, for its fingerprint. Votes only shape its grading."""
+        main = [turn.blocks for turn in self.turns]
+        subagent = [turn.blocks for turn in self.subagent_turns]
+        return [main, subagent], self.mock_answers
 
     @property
     def tools(self) -> list[str]:
-        return [each.name for turn in (*self.turns, *self.subagent_turns) for each in turn.calls]
+        """The name of the tool in each call."""
+        names = []
+        for turn in (*self.turns, *self.subagent_turns):
+            for tool_call in turn.calls:
+                names.append(tool_call.name)
+        return names
 
     def player(self) -> Responder:
-        """Answers the requests of one run."""
-        first: list[Request] = []
-        lock = threading.Lock()
+        """Make a function that answers the requests of one run."""
+        return _Player(self).respond
 
-        def respond(request: Request) -> Reply:
-            if not request.tools:  # a side call of Claude Code's, not a turn
-                return Reply(blocks=list(say(_OUT_OF_TURNS).blocks))
-            self.listener(request)
-            with lock:
-                first[:] = first or [request]
-            is_main = request.opening == first[0].opening
-            resumed = first[0].replies_so_far if is_main else 0
-            turn = _due(self.turns if is_main else self.subagent_turns, request.replies_so_far - resumed)
-            return Reply(blocks=list(turn.blocks))
-
-        return respond
-
-    def vote(self, request: JudgeRequest) -> str:
-        if not (votes := self.votes.get(request.grader)):
+    def vote(self, request: VoteRequest) -> str:
+        """Answer in place of the judge."""
+        votes = self.votes.get(request.grader)
+        if not votes:
             raise UserError(f"the script has no vote for it; add `judge: {{{request.grader}: PASS}}`")
         return votes[min(request.vote, len(votes) - 1)]
 
     def answer_mock(self, system: str, user: str, tool: str) -> tuple[str, float]:
+        """Answer in place of an agent mock's model, at no cost."""
         tool = tool.rpartition("__")[2]
         if tool not in self.mock_answers:
             raise UserError(
@@ -103,8 +91,39 @@ class Script:
         return self.mock_answers[tool], 0.0
 
 
-def _due(turns: Sequence[Turn], played: int) -> Turn:
-    """A closing answer repeats, since Claude Code asks again when a subagent ends in the background."""
+class _Player:
+    """Plays a script for one run.
+
+    The first request is the main agent's. A later one that opens with another message is a subagent's.
+    The number of replies that a request already holds tells which turn is due.
+    """
+
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self._first: Request | None = None
+        self._lock = threading.Lock()
+
+    def respond(self, request: Request) -> Reply:
+        if not request.tools:  # a side call of Claude Code's, not a turn
+            return Reply(blocks=list(say(_OUT_OF_TURNS).blocks))
+        if self._script.listener is not None:
+            self._script.listener(request)
+        with self._lock:
+            if self._first is None:
+                self._first = request
+            first = self._first
+        if request.opening == first.opening:
+            # The replies in the first request come from the case's history, not from the script.
+            turn = _next_turn(self._script.turns, request.replies_so_far - first.replies_so_far)
+        else:
+            turn = _next_turn(self._script.subagent_turns, request.replies_so_far)
+        return Reply(blocks=list(turn.blocks))
+
+
+def _next_turn(turns: Sequence[Turn], played: int) -> Turn:
     if played < len(turns):
         return turns[played]
-    return turns[-1] if turns and not turns[-1].calls else say(_OUT_OF_TURNS)
+    # A closing answer repeats, since Claude Code asks again when a subagent ends in the background.
+    if turns and not turns[-1].calls:
+        return turns[-1]
+    return say(_OUT_OF_TURNS)

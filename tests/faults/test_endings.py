@@ -10,6 +10,7 @@ from harness import CLAUDE, HANG, Model, streamed
 
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.commands.outage_probes import outage_signs
 from pytest_plugin_eval.host.binary import find_claude
@@ -88,8 +89,15 @@ def attempt(project, model, monkeypatch):
             **{"prompt": "Begin.", **fields},
         )
         script = Played(turns=[], model=model)
-        job = Job(case=case, grants=grants, plugins=(plugin,), plugin_hashes=("",), model=OPUS, script=script)
-        return runner.play(lambda: runner.prepare(job))
+        job = Job(
+            case=case,
+            grants=grants,
+            plugins=(plugin,),
+            plugin_hashes=("",),
+            model=OPUS,
+            source=ScriptedModel(script),
+        )
+        return runner.run_free(job)
 
     with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
         yield make

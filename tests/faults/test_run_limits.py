@@ -27,8 +27,9 @@ def test_a_20_mb_reply_and_5000_files_reach_the_controller(project, model):
 
 
 LOW_LIMITS = """
-from pytest_plugin_eval.agent import watch, workspace
-watch.MAX_TRACE_BYTES = 1 << 20
+from pytest_plugin_eval.agent import workspace
+from pytest_plugin_eval.agent.stream import monitor
+monitor.MAX_TRACE_BYTES = 1 << 20
 workspace.MAX_FILES = 50
 """
 

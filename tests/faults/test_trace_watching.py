@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.stream.conclusion import conclude
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
@@ -77,17 +77,17 @@ def watched(*chunks):
         mocks=None,
         real_servers=False,
     )
-    watch = StreamMonitor(job, RunFolder(Path(__file__).parent), lambda: None, retries_are_set=False)
+    monitor = StreamMonitor(job, RunFolder(Path(__file__).parent), lambda: None, retries_are_set=False)
     for chunk in chunks:
-        watch.feed(chunk)
-    watch.close()
-    return watch
+        monitor.feed(chunk)
+    monitor.close()
+    return monitor
 
 
-def ending_of(watch, code):
+def ending_of(monitor, code):
     """`code` is None for a run that timed out."""
     try:
-        return conclude(watch, Exit(returncode=code, timed_out=code is None, stderr="", survivors=[]))[0]
+        return conclude(monitor, Exit(returncode=code, timed_out=code is None, stderr="", survivors=[]))[0]
     except NotMeasuredError as failure:
         return failure.ending
 
@@ -123,16 +123,16 @@ def test_endings(events, code, ending):
 
 @pytest.mark.parametrize(("code", "warnings"), [(1, ["hook Stop failed: no"]), (2, [])])
 def test_later_hooks_are_watched_but_stay_out_of_the_trace(code, warnings):
-    watch = watched(encoded([{**HOOK_FAILS, "hook_name": "Stop", "hook_event": "Stop", "exit_code": code}]))
+    monitor = watched(encoded([{**HOOK_FAILS, "hook_name": "Stop", "hook_event": "Stop", "exit_code": code}]))
 
-    assert (watch.warnings, watch.trace) == (warnings, "")
+    assert (monitor.warnings, monitor.trace) == (warnings, "")
 
 
 def test_a_last_line_cut_short_is_left_out():
-    watch = watched(encoded([INIT, SAYS]), encoded([DONE])[:-9])
+    monitor = watched(encoded([INIT, SAYS]), encoded([DONE])[:-9])
 
-    assert Run(trace=watch.trace).last_message == "héllo\u2028there"
-    assert watch.usage.total()[0] == pytest.approx(0.0015)
+    assert Run(trace=monitor.trace).last_message == "héllo\u2028there"
+    assert monitor.usage.total()[0] == pytest.approx(0.0015)
 
 
 @seeded
@@ -172,13 +172,13 @@ def damaged(draw, value):
     st.sampled_from([0, 1, None]),
 )
 def test_damaged_events_raise_nothing_and_make_up_no_measurement(events, noise, code):
-    watch = watched(encoded(events), noise)
-    run = Run(trace=watch.trace)
-    cost, tokens = watch.usage.total()
+    monitor = watched(encoded(events), noise)
+    run = Run(trace=monitor.trace)
+    cost, tokens = monitor.usage.total()
 
-    if ending_of(watch, code) in (Ending.FINISHED, Ending.TIME_LIMIT):
+    if ending_of(monitor, code) in (Ending.FINISHED, Ending.TIME_LIMIT):
         assert run.had_model_turn
     assert cost is None or (math.isfinite(cost) and cost >= 0)
-    assert min(watch.turns, tokens.input) >= 0
-    assert isinstance(watch.model, str | None)
+    assert min(monitor.turns, tokens.input) >= 0
+    assert isinstance(monitor.model, str | None)
     assert isinstance(run.last_message, str)

@@ -15,7 +15,7 @@ ALLOW = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permi
 GRANTS = ("--eval-allow-tools", "Bash,Write")
 # The sandbox hides all of /tmp, where tests live. A checkout in /srv or /workspace has no such cover.
 UNCOVER = """
-from pytest_plugin_eval.agent import permissions
+from pytest_plugin_eval.agent.confinement import permissions
 permissions._SHARED_FOLDERS = ()
 """
 

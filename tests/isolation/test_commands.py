@@ -10,8 +10,8 @@ from probing import Terminal, path_without, plant, snapshot
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.agent.confinement import permissions
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.commands.main import main
+from pytest_plugin_eval.host.run_folder import RunFolder
 
 COMMAND = Path(sys.executable).with_name("plugin-eval")
 DOCTOR = ["doctor", "--eval-claude", str(CLAUDE)]

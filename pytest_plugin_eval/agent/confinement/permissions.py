@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.agent.confinement.openings import Openings, find_openings, linked_parts
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.git import git_output, main_checkout, repository_root
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.user_config import config_dir
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.grants import Rule

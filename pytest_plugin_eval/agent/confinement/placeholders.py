@@ -12,7 +12,7 @@ import re
 import stat
 from pathlib import Path
 
-from pytest_plugin_eval.agent.folder import RunFolder
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.files import Manifest
 
 _IN_CLAUDE = (

@@ -6,51 +6,64 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.agent.confinement import permissions, placeholders
 from pytest_plugin_eval.agent.confinement.openings import search_path
-from pytest_plugin_eval.agent.folder import HOOKS_PATH_INDEX, RunFolder
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
+from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
 
 
-def set_up(
-    job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str], settings: dict[str, Any]
-) -> dict[str, str]:
-    """Add the sandbox to `settings` if the run needs one, and return the run's environment."""
-    env = {**env, "PATH": search_path(job, env.get("PATH", os.defpath))}
+@dataclass(frozen=True, kw_only=True)
+class ShellSetUp:
+    """What to add to a run's environment and settings, for its commands."""
+
+    env: Mapping[str, str]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) -> ShellSetUp:
+    """Choose the run's PATH and, if it may run commands, prepare its sandbox."""
+    path = search_path(job, env.get("PATH", os.defpath))
     toolchains.share_user_packages(folder.home)
     if not job.grants.needs_sandbox:
-        return env
+        return ShellSetUp(env={"PATH": path})
+    env = {**env, "PATH": path}
     openings = permissions.openings(job, folder, env)
     if not any(map(real(claude).is_relative_to, openings.paths)):
         openings = replace(openings, paths=[*openings.paths, real(claude)])  # the shell's `rg` runs it
-    settings["sandbox"] = permissions.sandbox_settings(job, folder, env, openings)
+    sandbox = permissions.sandbox_settings(job, folder, env, openings)
     placeholders.hide_from_git(folder)
-    for path in folder.config_for_bash:  # the sandbox opens only what exists
-        path.mkdir(parents=True, exist_ok=True)
-    # The shell runs this before each command, inside the sandbox.
-    lines = [
-        *(_restore_link(link, target) for link, target in openings.links.items()),
-        *_set_up_git(folder, env["PATH"]),
-        *_keep_tmp(folder),
-        "true",
-    ]
-    prelude = _write_script(folder.shell / "prelude.sh", lines)
-    return {**env, "CLAUDE_ENV_FILE": str(prelude)}
+    for needed in folder.config_for_bash:  # the sandbox opens only what exists
+        needed.mkdir(parents=True, exist_ok=True)
+    prelude = _write_prelude(folder, path, openings.links)
+    return ShellSetUp(env={"PATH": path, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
+
+
+def _write_prelude(folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:
+    """Write the script that the shell runs before each command, inside the sandbox."""
+    lines = [_restore_link(link, target) for link, target in links.items()]
+    lines += _set_up_git(folder, path)
+    lines += _keep_tmp(folder)
+    lines.append("true")
+    return _write_script(folder.shell / "prelude.sh", lines)
 
 
 def _restore_link(link: Path, target: str) -> str:
-    """Claude Code opens only real paths. A hidden folder is an empty one of the command's own."""
+    """A line that makes a hidden link again.
+
+    Claude Code opens only real paths. A command sees a hidden folder as an empty one that it may write to.
+    """
     place, parent, target = map(_quote, (link, link.parent, target))
     return f"[ -L {place} ] || {{ mkdir -p {parent} && ln -s -- {target} {place}; }} 2>/dev/null"
 
 
 def _set_up_git(folder: RunFolder, path: str) -> list[str]:
+    """Write the stand-in for git, and return the lines that put it on PATH."""
     git = shutil.which("git", path=path)
     if git is None:
         return []
@@ -66,6 +79,7 @@ def _set_up_git(folder: RunFolder, path: str) -> list[str]:
 
 
 def _keep_tmp(folder: RunFolder) -> list[str]:
+    """Return the line that carries /tmp over from one command to the next."""
     script = Path(__file__).with_name("keep_tmp.sh").read_text("utf-8").splitlines()
     keep = f"sh {_quote(_write_script(folder.shell / 'keep_tmp.sh', script))} {_quote(folder.tmp / '.kept')}"
     leave = f'{keep} save "$_tmp_at_start" 2>/dev/null'

@@ -39,7 +39,7 @@ def fingerprint(
         "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
         "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
-        "endpoint": None if job.script else _endpoint(env, credentials),
+        "endpoint": _endpoint(env, credentials) if job.source.uses_credentials else None,
         "Claude Code version": claude_version,
         "environment": behaviour,
         "EVAL_* values": {**own_values, **case.env},
@@ -51,7 +51,7 @@ def fingerprint(
         "plugin": [
             (plugin.name, content) for plugin, content in zip(job.plugins, job.plugin_hashes, strict=True)
         ],
-        "script": job.script.performance if job.script else None,
+        "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
     inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins)))

@@ -7,6 +7,7 @@ from datetime import date
 
 from pytest_plugin_eval.agent.inputs.request_digest import date_told, request_digest
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
@@ -44,8 +45,8 @@ def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run
         timeout_seconds=_LIMIT_SECONDS,
     )
     script = Script(turns=[say("OK")], listener=heard.append)
-    bare = Job(case=case, grants=job.grants, arm=Arm.WITHOUT, model=job.model, script=script)
-    attempt = runner.play(lambda: runner.prepare(bare))
+    bare = Job(case=case, grants=job.grants, arm=Arm.WITHOUT, model=job.model, source=ScriptedModel(script))
+    attempt = runner.run_free(bare)
     if attempt.failure and attempt.failure.ending is Ending.INTERRUPTED:
         raise attempt.failure
     if not heard:

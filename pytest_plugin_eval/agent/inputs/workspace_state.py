@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.files import Manifest, digest
 
 # Rewritten with the clock or the inode by every scaffold, so git is asked for their meaning instead.

@@ -17,24 +17,24 @@ _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
 _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST = 0.25
 
 
-def conclude(watch: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
+def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     """A measured ending and its error text. Any other ending raises `NotMeasuredError`."""
-    if watch.stopped_for:
-        raise watch.stopped_for
-    if not (watch.skill_was_chosen or end.timed_out):
+    if monitor.stopped_for:
+        raise monitor.stopped_for
+    if not (monitor.skill_was_chosen or end.timed_out):
         _check_not_interrupted(end)
-    _check_requests_beside_the_agents(watch)
-    if watch.skill_was_chosen:
+    _check_requests_beside_the_agents(monitor)
+    if monitor.skill_was_chosen:
         return Ending.SKILL_CHOSEN, None
-    full_disk = watch.disk.check()
+    full_disk = monitor.disk.check()
     if full_disk:
         raise full_disk
     error: str | None
     if end.timed_out:
-        ending, error = _at_the_time_limit(watch)
+        ending, error = _at_the_time_limit(monitor)
     else:
-        ending, error = _at_its_own_end(watch, end)
-    if watch.answers.reply_is_split:
+        ending, error = _at_its_own_end(monitor, end)
+    if monitor.answers.reply_is_split:
         raise api_failure(None, "the API broke off in the middle of the closing reply")
     return ending, error
 
@@ -47,89 +47,89 @@ def _check_not_interrupted(end: Exit) -> None:
         raise NotMeasuredError(Ending.INTERRUPTED, f"Claude Code was ended by signal {number}")
 
 
-def _check_requests_beside_the_agents(watch: StreamMonitor) -> None:
+def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
     """The agent carries on without a subagent, a hook or a summary, and would be scored for that."""
-    failure = watch.log.side_failure(run_has_ended=True) or watch.subagents.outage()
+    failure = monitor.log.side_failure(run_has_ended=True) or monitor.subagents.outage()
     if failure:
         raise failure
-    if watch.subagents.switched_to:
-        raise another_model_answered(f"a subagent was switched to {watch.subagents.switched_to}")
-    if watch.log.cut_answers > watch.answers.cuts and not (
-        watch.skill_was_chosen or watch.answers.is_streaming
+    if monitor.subagents.switched_to:
+        raise another_model_answered(f"a subagent was switched to {monitor.subagents.switched_to}")
+    if monitor.log.cut_answers > monitor.answers.cuts and not (
+        monitor.skill_was_chosen or monitor.answers.is_streaming
     ):
         raise api_failure(None, "the API broke off an answer to a subagent, a hook or a tool")
 
 
-def _at_its_own_end(watch: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
+def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     survivors = [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
     if survivors:
-        watch.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
-    result = watch.result
+        monitor.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
+    result = monitor.result
     said = "; ".join(map(str, field_of(result, "errors", list))) or str(result.get("result") or end.stderr)
     error = f"exit {end.returncode}: {said[:1000]}"
     if result.get("subtype") == "error_max_turns":
         return Ending.TURN_LIMIT, error
     if result.get("is_error") and result.get("subtype") == "success":
-        return _reported_as_api_error(watch, error), error
+        return _reported_as_api_error(monitor, error), error
     if end.returncode or not result or result.get("is_error"):
         raise NotMeasuredError(Ending.BROKEN, error)
-    if watch.answers.turns or watch.subagents.messages:
+    if monitor.answers.turns or monitor.subagents.messages:
         return Ending.FINISHED, None
-    if watch.answers.was_asked:
+    if monitor.answers.was_asked:
         raise api_failure(None, "the API's answer was empty")
     return Ending.NO_MODEL_TURN, None
 
 
-def _reported_as_api_error(watch: StreamMonitor, error: str) -> Ending:
+def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
     """Claude Code reports some of the model's own doing in the same way as an outage."""
-    result = watch.result
+    result = monitor.result
     if result.get("api_error") == "max_output_tokens":
         return Ending.OUTPUT_LIMIT
     if result.get("stop_reason") == "refusal":
         return Ending.REFUSED
     if result.get("terminal_reason") in _CONTEXT_IS_FULL:
-        if watch.answers.turns:
+        if monitor.answers.turns:
             return Ending.CONTEXT_LIMIT
         raise NotMeasuredError(Ending.BROKEN, error)  # the case's own input is too long
-    watch.waits.unreachable = result.get("api_error") == "connection_failed"
-    case_model = watch.job.case.model
+    monitor.waits.unreachable = result.get("api_error") == "connection_failed"
+    case_model = monitor.job.case.model
     raise api_failure(
         field_of(result, "api_error_status", int) or None,
         error,
         code=field_of(result, "api_error_code", str) or field_of(result, "api_error", str),
-        model_is_shared=case_model is None or case_model != watch.job.model,
+        model_is_shared=case_model is None or case_model != monitor.job.model,
     )
 
 
-def _at_the_time_limit(watch: StreamMonitor) -> tuple[Ending, str]:
-    limit = watch.job.case.timeout_seconds
+def _at_the_time_limit(monitor: StreamMonitor) -> tuple[Ending, str]:
+    limit = monitor.job.case.timeout_seconds
     error = f"timed out after {limit}s"
-    cause = _how_the_api_took_the_time(watch)
+    cause = _how_the_api_took_the_time(monitor)
     if cause:
         raise NotMeasuredError(Ending.API_ERROR, f"{error} {cause}")
-    if watch.answers.turns or watch.answers.has_begun or watch.log.subagent_was_answered:
+    if monitor.answers.turns or monitor.answers.has_begun or monitor.log.subagent_was_answered:
         return Ending.TIME_LIMIT, error
-    if watch.hooks.running:
-        running = ", ".join(watch.hooks.running.values())
+    if monitor.hooks.running:
+        running = ", ".join(monitor.hooks.running.values())
         raise NotMeasuredError(
             Ending.BROKEN, f"{error} with a hook still running ({running}) and no model turn"
         )
     raise NotMeasuredError(Ending.API_ERROR, f"{error} with no answer from the model")
 
 
-def _how_the_api_took_the_time(watch: StreamMonitor) -> str | None:
-    waits, log = watch.waits, watch.log
+def _how_the_api_took_the_time(monitor: StreamMonitor) -> str | None:
+    waits, log = monitor.waits, monitor.log
     if waits.pending_retry is not None:
         status = field_of(waits.pending_retry, "error_status", int)
         return f"while retrying the API (status {status})" if status else "while retrying the API"
     if log.retrying():
         return f"while {log.retrying()} was retrying the API"
-    who, seconds = watch.silence
+    who, seconds = monitor.silence
     if is_stall(seconds):
         return f"with no answer from the model for {seconds:.0f}s, which {who} was waiting for"
-    if log.stalled_in_this_turn or (log.ever_stalled and watch.subagents.running):
+    if log.stalled_in_this_turn or (log.ever_stalled and monitor.subagents.running):
         return "after the API stalled in the middle of an answer"
     lost = waits.lost_seconds + log.lost_seconds
-    if lost > watch.job.case.timeout_seconds * _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST:
+    if lost > monitor.job.case.timeout_seconds * _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST:
         return f"of which {lost:.0f}s went on retrying the API or waiting for it"
     return None

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_plugin_eval.agent.folder import RunFolder
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
@@ -17,6 +16,7 @@ from pytest_plugin_eval.agent.stream.usage import Usage
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
 from pytest_plugin_eval.host.prices import unpriced_models
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.trace import (

@@ -1,0 +1,94 @@
+"""Turns a Claude Code process that has ended into a `Run`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.host.supervisor import Exit
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.plugin import plugin_loading
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.mocks.recordings import Recording
+    from pytest_plugin_eval.mocks.session import MockSession
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndedSession:
+    """What the monitor, the mocks and the supervisor saw of one Claude Code process."""
+
+    job: Job
+    monitor: StreamMonitor
+    mocks: MockSession | None  # None when no mock was served
+    end: Exit
+    started_at: str
+    duration_seconds: float
+
+    def conclude(self) -> tuple[Ending, str | None]:
+        """Return a measured ending and its error text, or raise `NotMeasuredError` or `UserError`."""
+        if self.mocks and self.mocks.failure:
+            raise self.mocks.failure
+        if self.mocks and self.mocks.aborted:
+            ending, error = Ending.ABORTED, None
+        else:
+            ending, error = conclude(self.monitor, self.end)
+        plugin_loading.check_inline_commands(self.monitor.trace)
+        return ending, error
+
+    def as_run(
+        self,
+        *,
+        files: Files,
+        ending: Ending,
+        error: str | None,
+        fingerprint: Mapping[str, str],
+        more_warnings: Sequence[str],
+    ) -> Run:
+        """Gather the evidence. Call `conclude` first, since that can add warnings."""
+        cost, tokens = self.monitor.usage.total()
+        run = Run(
+            trace=self.monitor.trace,
+            files=files,
+            prompt=self.job.case.prompt,
+            arm=self.job.arm,
+            ending=ending,
+            error=error,
+            turns=self.monitor.turns,
+            cost_usd=cost,
+            tokens=tokens,
+            duration_seconds=self.duration_seconds,
+            started_at=self.started_at,
+            model=self.monitor.model,
+            scripted=self.job.source.is_scripted,
+            warnings=tuple(dict.fromkeys([*self.monitor.warnings, *more_warnings])),
+            fingerprint=fingerprint,
+        )
+        return self._with_mocks(run)
+
+    def recordings(self, ending: Ending) -> Sequence[Recording]:
+        """The new answers of agent mocks. Only those of a run that finished are offered for replay."""
+        if self.mocks and ending is Ending.FINISHED:
+            return self.mocks.recordings()
+        return ()
+
+    def _with_mocks(self, run: Run) -> Run:
+        """Add what was mocked or withheld, and the calls to it."""
+        mock_set = self.job.mocks
+        if mock_set is None or mock_set.idle_summary() is None:
+            return run
+        called = [call.name for call in run.tool_calls]
+        if self.mocks is None:
+            return replace(run, mocks=mock_set.idle_summary(called))
+        return replace(
+            run,
+            aborted=self.mocks.aborted,
+            mock_calls=tuple(self.mocks.calls),
+            mocks=self.mocks.summary(called),
+        )

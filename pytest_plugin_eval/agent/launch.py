@@ -1,0 +1,129 @@
+"""Builds the command line, the settings and the environment with which a run's Claude Code starts."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.agent.confinement import permissions, shell
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import Connection
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.debug_log import DebugLog
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.plugin import plugin_loading
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start Claude Code for one run. The files that it names are written."""
+
+    command: list[str | Path]
+    env: dict[str, str]
+
+
+def set_up_launch(
+    job: Job,
+    folder: RunFolder,
+    *,
+    claude: Path,
+    connection: Connection,
+    mcp_config: Mapping[str, Any] | None,
+    gained_tools: Iterable[str],
+) -> Launch:
+    """Write a run's configuration into its folder, and say how to start the run.
+
+    `mcp_config` names the mock servers, if there are any. `gained_tools` are denied on top of the usual.
+    """
+    job = replace(job, hidden=(*job.hidden, *connection.private))
+    plugin_settings = plugin_loading.install(job.plugins, job.case.plugin_options, folder.config)
+    shell_set_up = shell.set_up(job, folder, claude, connection.env)
+    _write_json(folder.config / "settings.json", _settings(plugin_settings, connection, shell_set_up))
+    command = [
+        claude,
+        *_session_arguments(job, folder),
+        *plugin_loading.plugin_arguments(job.plugins),
+        *_model_arguments(job, folder),
+        *_mcp_arguments(job, folder, mcp_config),
+        *_permission_arguments(job, folder, gained_tools),
+    ]
+    env = _environment(job, folder, connection, shell_set_up, has_mocks=mcp_config is not None)
+    return Launch(command=command, env=env)
+
+
+def _settings(
+    plugin_settings: Mapping[str, Any], connection: Connection, shell_set_up: shell.ShellSetUp
+) -> dict[str, Any]:
+    return {
+        **plugin_settings,
+        **connection.settings,
+        **shell_set_up.settings,
+        "switchModelsOnFlag": False,  # or another model would answer after a refusal
+    }
+
+
+def _environment(
+    job: Job, folder: RunFolder, connection: Connection, shell_set_up: shell.ShellSetUp, *, has_mocks: bool
+) -> dict[str, str]:
+    env = dict(connection.env)
+    env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
+    if has_mocks:
+        env = environment.bypassing_proxy_on_loopback(env)
+    # The folder's variables come last, so that no case can undo them.
+    return {**env, **shell_set_up.env, **job.case.env, **folder.claude_env()}
+
+
+def _session_arguments(job: Job, folder: RunFolder) -> list[str]:
+    """How the session runs, and what it reports."""
+    return [
+        *("-p", "--output-format", "stream-json", "--verbose"),
+        *("--max-turns", str(job.case.max_turns)),
+        *("--permission-mode", "dontAsk"),
+        *("--setting-sources", "user"),
+        *("--include-hook-events", "--include-partial-messages"),
+        f"--debug-file={folder.config / DebugLog.FILE_NAME}",
+    ]
+
+
+def _model_arguments(job: Job, folder: RunFolder) -> list[str | Path]:
+    """Which model is asked, and what it is told before the prompt."""
+    arguments: list[str | Path] = []
+    if job.model:
+        arguments.append(f"--model={job.model}")
+    if job.case.append_system_prompt:
+        appended = folder.config / "appended.txt"
+        appended.write_text(job.case.append_system_prompt, "utf-8", "replace")
+        arguments.append(f"--append-system-prompt-file={appended}")
+    if job.case.history_file:
+        # A copy, since Claude Code writes the new session beside it.
+        history = shutil.copyfile(job.case.history_file, folder.config / "history.jsonl")
+        arguments += ["--resume", history]
+    return arguments
+
+
+def _mcp_arguments(job: Job, folder: RunFolder, mcp_config: Mapping[str, Any] | None) -> list[str]:
+    arguments = []
+    if mcp_config is not None:
+        path = folder.config / "mocks.json"
+        _write_json(path, mcp_config)
+        arguments.append(f"--mcp-config={path}")
+    if not job.real_servers:
+        arguments.append("--strict-mcp-config")
+    return arguments
+
+
+def _permission_arguments(job: Job, folder: RunFolder, gained_tools: Iterable[str]) -> list[str]:
+    """Each rule is an argument of its own, since a single argument has a length limit."""
+    arguments = []
+    allowed = permissions.allow_rules(job, folder)
+    if allowed:
+        arguments += ["--allowed-tools", *allowed]
+    return [*arguments, "--disallowed-tools", *permissions.deny_rules(job, folder, gained_tools)]
+
+
+def _write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content))
