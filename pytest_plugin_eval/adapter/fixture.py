@@ -19,6 +19,7 @@ from pytest_plugin_eval.adapter.resources import extensions_for, resources_of, v
 from pytest_plugin_eval.adapter.targets import targets_of
 from pytest_plugin_eval.adapter.wiring import RUNNING
 from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
+from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.sandboxed_command import execute
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.votes import Votes
@@ -209,8 +210,8 @@ class PluginEval:
         _check_tools(plan, script, real_servers=planner.settings.real_servers)
         runner = self._machine.runner
         script = replace(script, listener=lambda request: self._heard.update({request.opening: request}))
-        job = replace(planner.job(plan, Arm.WITH, runner.supervisor.folder), script=script)
-        attempt = runner.play(lambda: runner.prepare(job, extensions.prepare_workspace))
+        job = replace(planner.job(plan, Arm.WITH, runner.supervisor.folder), source=ScriptedModel(script))
+        attempt = runner.run_free(job, extensions.prepare_workspace)
         if planner.settings.keep_temp:
             print(f"kept {runner.keep()}")
         if attempt.failure:

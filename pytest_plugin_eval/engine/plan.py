@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import source_for
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
@@ -127,7 +128,7 @@ class Planner:
             real_servers=self.settings.real_servers and bool(plugins),
             model=self.settings.model or case.model,
             mock_model=self.settings.judge_model,
-            script=plan.scripts.get(arm),
+            source=source_for(plan.scripts.get(arm)),
         )
 
     def _with_graders(self, plan: Plan, python: Sequence[PythonGrader]) -> Plan:
