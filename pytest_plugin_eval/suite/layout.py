@@ -12,6 +12,7 @@ CASE_FILE = "case.yaml"
 ROUTING_FILES = ("routing.yaml", "routing.yml")
 TRIGGER_FILE = "trigger-eval.json"
 EVALS_FILE = "evals.json"
+COLLECTION_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 RESERVED_FOLDERS = ("mocks", "results")
 TEST_FOLDERS = ("eval", "evaluation", "evaluations", "test", "tests", "testing", "benchmark", "benchmarks")
 # These quote prompts and expectations, but are a case's own files or what skill-creator's runs wrote.
@@ -37,13 +38,18 @@ def may_be_loose(file: Path) -> bool:
 
 def data_folder(names: Iterable[str]) -> str | None:
     """The first of these folders whose name says that it holds a run's input or output."""
-    return next((name for name in names if _DATA_FOLDER.fullmatch(name)), None)
+    for name in names:
+        if _DATA_FOLDER.fullmatch(name):
+            return name
+    return None
 
 
 def canonical(name: str) -> str:
-    """An extension counts in any letter case."""
+    """The name with its extension in lower case, since an extension counts in any letter case."""
     stem, dot, extension = name.rpartition(".")
-    return stem + dot + extension.lower() if dot else name
+    if not dot:
+        return name
+    return f"{stem}.{extension.lower()}"
 
 
 def find(wanted: str, names: Iterable[str]) -> str | None:
@@ -60,12 +66,17 @@ def meant_for(name: str) -> str | None:
         return None
     right = wanted.partition(".")[0]
     slipped = abs(len(stem) - len(right)) <= 1 and difflib.SequenceMatcher(a=stem, b=right).ratio() > 0.8
-    return wanted if slipped or sorted(stem) == sorted(right) else None
+    has_swapped_letters = sorted(stem) == sorted(right)
+    if slipped or has_swapped_letters:
+        return wanted
+    return None
 
 
 def as_list(value: object) -> object:
     """One value stands for a list of one."""
-    return [value] if isinstance(value, str | dict) else value
+    if isinstance(value, str | dict):
+        return [value]
+    return value
 
 
 def as_words(value: object) -> object:

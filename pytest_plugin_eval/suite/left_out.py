@@ -9,10 +9,11 @@ from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.rows.dialects import written_rows
+from pytest_plugin_eval.suite.rows.homes import loose_home
 from pytest_plugin_eval.suite.rows.shapes import (
-    READERS,
     Shape,
-    loose_home,
+    is_record_of_a_row,
     mentions_cases,
     read_collection,
     shape_of,
@@ -29,9 +30,12 @@ def left_out_below(path: Path, discovery: Discovery) -> Iterator[Problem]:
         suite = discovery.suite_at(found)
         if suite:
             yield from _in_suite(found, suite, discovery)
-        elif _looks_like_evals(found):
-            elsewhere = "it is in no eval directory; move it into evals/ beside its SKILL.md"
-            yield _warning(found, _why_unreadable(found) if loose_home(found) else elsewhere)
+        elif not _looks_like_evals(found):
+            continue
+        elif loose_home(found):
+            yield _warning(found, _why_unreadable(found))
+        else:
+            yield _warning(found, "it is in no eval directory; move it into evals/ beside its SKILL.md")
 
 
 def _looks_like_evals(file: Path) -> bool:
@@ -56,8 +60,10 @@ def _in_suite(path: Path, suite: Suite, discovery: Discovery) -> Iterator[Proble
                 yield from _in_suite(path / name, suite, discovery)
             else:
                 yield from left_out_below(path / name, discovery)
-    elif reason := _reason(path, suite, discovery):
-        yield _warning(path, reason)
+    else:
+        reason = _reason(path, suite, discovery)
+        if reason:
+            yield _warning(path, reason)
 
 
 def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
@@ -65,7 +71,8 @@ def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
     meant = layout.meant_for(file.name)
     if meant and suite.plugin and not any(name.startswith(("_", ".")) for name in folders):
         return f"if it is a case, rename it to {meant}; if not, start its folder's name with _"
-    if data_folder := layout.data_folder(folders):
+    data_folder = layout.data_folder(folders)
+    if data_folder:
         if layout.is_named_for_evals(file.name) and shape_of(file) is Shape.CASES:
             return f"files in {data_folder}/ are taken for data; move it out to run it"
         return None
@@ -78,11 +85,16 @@ def _reason(file: Path, suite: Suite, discovery: Discovery) -> str | None:
 
 
 def _why_unreadable(file: Path) -> str:
+    if file.suffix.lower() not in layout.COLLECTION_SUFFIXES:
+        return _OTHER_FORM
     try:
-        if file.suffix.lower() in READERS:
-            read_collection(file)
+        data = read_collection(file).data
     except LoadError as error:
         return error.problems[0].message
+    if data == []:
+        return "it has no prompts; add one, or remove the file"
+    if any(map(is_record_of_a_row, written_rows(data))):
+        return "it is taken for skill-creator's record of one eval; to run that, list it in evals.json"
     return _OTHER_FORM
 
 

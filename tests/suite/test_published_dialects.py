@@ -10,7 +10,8 @@ from suite_files import PLUGIN, entries, failure, write
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.suite.rows import dialects
-from pytest_plugin_eval.suite.rows.assertions import grader_for, literal_pattern
+from pytest_plugin_eval.suite.rows.assertions import grader_for
+from pytest_plugin_eval.suite.rows.text_assertions import literal_pattern
 
 SKILL = "skills/changelog"
 ROW = {"prompt": "Plan it.", "expectations": ["It lists food"]}

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
-import re
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.grading.settings import GraderSpec, RouteGrader, ToolUsedGrader
+from pytest_plugin_eval.grading.settings import GraderSpec, RouteGrader
 from pytest_plugin_eval.model.case import Case, Gates, Plugin, Source, Suite
 from pytest_plugin_eval.model.tools import READ_TOOLS
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
@@ -18,11 +18,11 @@ from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.reading.validation import unknown
 from pytest_plugin_eval.suite import context
 from pytest_plugin_eval.suite.draft import Draft
-from pytest_plugin_eval.suite.rows.assertions import literal_pattern
+from pytest_plugin_eval.suite.rows import firing
 from pytest_plugin_eval.suite.rows.checks import Checks, checks_of
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
 from pytest_plugin_eval.suite.rows.inputs import inputs_of
-from pytest_plugin_eval.suite.rows.skills import holding_skill, own_skill, skill_called
+from pytest_plugin_eval.suite.rows.skills import holding_skill, own_skill
 
 # These are whole tasks, and skill-creator sets them no limit. Ours only stop a run that has run away.
 EVAL_MAX_TURNS = 100
@@ -41,72 +41,91 @@ _Seconds = Annotated[int, Field(strict=True, ge=1, le=3600)]
 
 
 def routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name: str) -> Case:
-    plugin = _plugin(document, suite)
-    written = str(keys[0])
-    skills = skill_names(plugin)
-    skill = next((each for each in skills if each in (written, f"{plugin.name}:{written}")), None)
+    """The prompt of `routing.yaml` at these keys, of which the first names the skill."""
+    plugin = firing.plugin_under_test(document, suite)
     draft = Draft(document.path)
-    if written.casefold() == "none":
-        skill = None
-    elif skill is None:
-        choices = [each.partition(":")[2] for each in skills]
-        message = unknown("skill", written.removeprefix(f"{plugin.name}:"), [*choices, "none"])
-        draft.problems.append(document.problem(message, written))
-    if (comment := document.comment_after(*keys)) and not comment.startswith("# "):
+    with draft.gathering():
+        skill = _routed_skill(str(keys[0]), plugin, document)
+    comment = document.comment_after(*keys)
+    if comment and not comment.startswith("# "):
         message = f"the prompt ends before {comment!r}, which YAML reads as a comment; put it in quotes"
         draft.problems.append(document.problem(message, *keys))
     with draft.gathering():
         prompt = document.validate(_Text, *keys)
     draft.finish()
-    return _case(
-        draft, document, keys, name, suite, "routing", prompt, RouteGrader(name="route", skill=skill)
-    )
+    grader = RouteGrader(name="route", skill=skill)
+    return _case(draft, document, keys, name, suite, "routing", prompt, grader)
 
 
 def is_trigger_query(document: Document, row: WrittenRow) -> bool:
     """Whether the row asks only if a skill fires."""
-    if not _is_about_firing(document, row):
+    if not firing.is_about_firing(document, row):
         return False
     checks = _checks(document, row)
     return not checks.graders and not checks.faults
 
 
-def wants_a_skill(document: Document, row: WrittenRow) -> bool:
-    if row.fires is not None:
-        return row.fires
-    return _named_skill(document, row) is not None
-
-
 def trigger_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> Case:
-    skill, fires = _firing(document, row, suite)
-    grader = RouteGrader(name="route", skill=skill, fires=fires)
-    return _row_case(Draft(document.path), document, row, name, suite, "trigger_eval", [grader])
+    """A row that asks only if a skill fires."""
+    wanted = firing.firing_of(document, row, suite)
+    grader = RouteGrader(name="route", skill=wanted.skill, fires=wanted.fires)
+    case = _row_case(Draft(document.path), document, row, name, suite, "trigger_eval", [grader])
+    return _with_neighbour(case, wanted.neighbour)
 
 
 def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> Case:
+    """A row that has work to judge."""
     if not isinstance(row.value, dict):
         raise LoadError(document.problem('this must be a mapping, as in {"prompt": "..."}', *row.keys))
     draft = Draft(document.path)
     checks = _checks(document, row)
-    draft.problems += [document.problem(message, *keys) for message, keys in checks.faults]
+    for message, keys in checks.faults:
+        draft.problems.append(document.problem(message, *keys))
     for key in document.repeated_keys(*row.keys):  # only the last would be read
         draft.problems.append(document.problem(f"{key!r} is written twice; keep one", *row.keys, key))
     if row.prompt_key and not checks.graders and not checks.faults:
         message = "there is nothing to judge; add 'expectations', an 'expected_output' or 'should_trigger'"
         draft.problems.append(document.problem(message, *row.keys))
-    firing = []
+
+    required = []
+    neighbour = None
     turns, seconds = EVAL_MAX_TURNS, EVAL_TIMEOUT_SECONDS
     with draft.gathering():
         if "max_turns" in row.fields:
             turns = document.validate(_Turns, *row.keys_to("max_turns"))
         if "timeout_seconds" in row.fields:
             seconds = document.validate(_Seconds, *row.keys_to("timeout_seconds"))
-        if _is_about_firing(document, row):
-            firing = _firing_graders(document, row, suite)
-    case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *firing])
+        if firing.is_about_firing(document, row):
+            wanted = firing.firing_of(document, row, suite)
+            neighbour = wanted.neighbour
+            required = firing.firing_graders(wanted, document, row, suite)
+    case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *required])
     # Whether a skill fired is left out of the score when there is a baseline, so it is a gate.
-    gates = Gates(required=tuple(grader.name for grader in firing))
-    return dataclasses.replace(case, max_turns=turns, timeout_seconds=seconds, gates=gates)
+    gates = Gates(required=tuple(grader.name for grader in required))
+    return replace(_with_neighbour(case, neighbour), max_turns=turns, timeout_seconds=seconds, gates=gates)
+
+
+def _routed_skill(written: str, plugin: Plugin, document: Document) -> str | None:
+    if written.casefold() == "none":
+        return None
+    choices = []
+    for skill in skill_names(plugin):
+        if skill in (written, f"{plugin.name}:{written}"):
+            return skill
+        choices.append(skill.partition(":")[2])
+    message = unknown("skill", written.removeprefix(f"{plugin.name}:"), [*choices, "none"])
+    raise LoadError(document.problem(message, written))
+
+
+def _checks(document: Document, row: WrittenRow) -> Checks:
+    return checks_of(row, read_elsewhere=(firing.skill_key(document, row),))
+
+
+def _with_neighbour(case: Case, neighbour: Plugin | None) -> Case:
+    """A prompt that should go to the skill next door can do so only if that is loaded too."""
+    if neighbour is None:
+        return case
+    return replace(case, plugins=(*case.plugins, neighbour))
 
 
 def _row_case(
@@ -118,103 +137,35 @@ def _row_case(
     source: Source,
     graders: list[GraderSpec],
 ) -> Case:
-    folder = document.path.parent
-    roots = [suite.eval_dir.parent, folder, folder / "files", folder / "fixtures", suite.root]
-    skill_folder = holding_skill(document.path, suite)
     skill = own_skill(document.path, row, suite)
+    skill_folder = holding_skill(document.path, suite)
     if skill_folder is None and suite.plugin and skill:
         skill_folder = skill_folders(suite.plugin).get(skill)
-    inputs = inputs_of(document, row, [skill_folder, *roots] if skill_folder else roots)
+    inputs = inputs_of(document, row, _input_roots(document.path, suite, skill_folder), suite.eval_dir)
     draft.problems += inputs.problems
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
+    tools = list(case.allowed_tools)
     if source == "evals_json":
         # Only the user can grant these. Asking for them gives the file one warning before anything is paid.
-        has_scripts = skill_folder and os.path.isdir(skill_folder / "scripts")
-        wanted = ("Write", "Bash") if has_scripts else ("Write",)
-        case = dataclasses.replace(case, allowed_tools=(*case.allowed_tools, *wanted))
-    return dataclasses.replace(case, skill=skill, workspace_files=inputs.copied, inline_files=inputs.inline)
-
-
-def _checks(document: Document, row: WrittenRow) -> Checks:
-    return checks_of(row, read_elsewhere=(_skill_key(document, row),))
-
-
-def _is_about_firing(document: Document, row: WrittenRow) -> bool:
-    return bool(row.trigger_key or row.fires is not None or _skill_key(document, row))
-
-
-def _skill_key(document: Document, row: WrittenRow) -> str | None:
-    """The key that names the skill that should fire. Its value is null when none should."""
-    if row.has_key("expected_skill"):
-        return "expected_skill"
-    if isinstance(row.fields.get("should_trigger"), str) and row.fires is None:
-        is_answer = row.fields["should_trigger"].casefold() in ("yes", "no", "maybe")
-        return None if is_answer else "should_trigger"
-    expected = row.fields.get("expected", "")
-    is_name = isinstance(expected, str) and re.fullmatch(r"[\w:-]*", expected)
-    if "trigger" in document.path.name.lower() and row.has_key("expected") and is_name:
-        return None if row.trigger_key == "expected" else "expected"
-    return None
-
-
-def _named_skill(document: Document, row: WrittenRow) -> str | None:
-    written = row.fields.get(_skill_key(document, row) or "")
-    return None if written is None or str(written).casefold() == "none" else str(written)
-
-
-def _firing(document: Document, row: WrittenRow, suite: Suite) -> tuple[str | None, bool]:
-    """The skill that the row is about, and whether it should fire. `(None, True)` asks for no skill."""
-    plugin = _plugin(document, suite)
-    if row.trigger_key and row.fires is None and row.trigger_key != _skill_key(document, row):
-        message = f"{row.trigger_key!r} must be true or false"
-        raise LoadError(document.problem(message, *row.keys_to(row.trigger_key)))
-    own = own_skill(document.path, row, suite)
-    written = _named_skill(document, row)
-    if written and not (own and row.fires is False):
-        skill = skill_called(written, plugin)
-        if skill is None:
-            message = (
-                f"expects the skill {written!r}, which {plugin.name!r} does not have; "
-                "name one of its own, or pass --eval-plugin"
-            )
-            raise LoadError(document.problem(message, *row.keys_to(_skill_key(document, row) or "")))
-        return skill, row.fires is not False
-    if own:
-        return own, bool(row.fires)
-    if _skill_key(document, row) and not row.fires:
-        return None, True
-    message = (
-        f"belongs to no one skill of {plugin.name!r}; move it to skills/<name>/evals/, or set 'skill_name'"
+        tools.append("Write")
+        if skill_folder and os.path.isdir(skill_folder / "scripts"):
+            tools.append("Bash")
+    return replace(
+        case,
+        skill=skill,
+        allowed_tools=tuple(tools),
+        workspace_files=inputs.copied,
+        inline_files=inputs.inline,
     )
-    raise LoadError(document.problem(message))
 
 
-def _firing_graders(document: Document, row: WrittenRow, suite: Suite) -> list[ToolUsedGrader]:
-    skill, fires = _firing(document, row, suite)
-    skills = [skill] if skill else skill_names(_plugin(document, suite))
-    names = [name for each in skills for name in (each, each.partition(":")[2])]
-    words = str(row.fields.get(row.prompt_key or "", "")).split()
-    is_wanted = bool(skill) and fires
-    if words and words[0] in [f"/{name}" for name in names]:  # it then starts without a Skill call
-        if is_wanted:
-            return []
-        message = f"the prompt starts {words[0]}, which the entry says must not fire; change one of them"
-        raise LoadError(document.problem(message, *row.keys))
-    pattern = f'"skill":"/?({"|".join(map(literal_pattern, names))})"'
-    if is_wanted:
-        return [ToolUsedGrader(name="skill-fires", tool="Skill", input_match=pattern)]
-    return [
-        ToolUsedGrader(name="skill-stays-out", tool="Skill", input_match=pattern, min=0, max=0, arm="both")
-    ]
-
-
-def _plugin(document: Document, suite: Suite) -> Plugin:
-    if suite.plugin is None:
-        message = "no plugin encloses this file, so there is no skill to reach; pass --eval-plugin"
-        raise LoadError(document.problem(message))
-    if errors := [problem for problem in suite.plugin.problems if problem.severity == "error"]:
-        raise LoadError(*errors)
-    return suite.plugin
+def _input_roots(file: Path, suite: Suite, skill_folder: Path | None) -> list[Path]:
+    """The folders that a path in `files` may start from, in the order in which they are tried."""
+    folder = file.parent
+    roots = [suite.eval_dir.parent, folder, folder / "files", folder / "fixtures", suite.root]
+    if skill_folder:
+        roots.insert(0, skill_folder)
+    return roots
 
 
 def _case(
@@ -228,16 +179,13 @@ def _case(
     *graders: GraderSpec,
 ) -> Case:
     place = document.problem("", *keys)
-    is_routing = source != "evals_json"
-    return Case(
+    case = Case(
         name=name,
         suite=suite,
         file=document.path,
         source=source,
         prompt=prompt,
         graders=graders,
-        gates=Gates(threshold=0.5 if is_routing else None),
-        tags=("routing",) if is_routing else (),
         plugins=context.plugins_of(draft, suite, []),
         allowed_tools=(*READ_TOOLS, "Skill"),
         mock_dirs=context.mock_folders(document.path.parent, suite),
@@ -245,3 +193,6 @@ def _case(
         grader_places={grader.name: place for grader in graders},
         key_places={"prompt": place},
     )
+    if case.is_routing:
+        return replace(case, gates=Gates(threshold=0.5), tags=("routing",))
+    return case

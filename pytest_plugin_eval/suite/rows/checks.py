@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from pytest_plugin_eval.errors import did_you_mean
 from pytest_plugin_eval.grading.settings import ExpectationGrader, GraderSpec
 from pytest_plugin_eval.reading.documents import Key
-from pytest_plugin_eval.suite.rows.assertions import grader_for, is_plain_word
+from pytest_plugin_eval.suite.rows.assertions import grader_for
 from pytest_plugin_eval.suite.rows.dialects import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
+from pytest_plugin_eval.suite.rows.text_assertions import is_plain_word
 
 # Lists of words to find, with the assertion type that each word stands for.
 _WORD_LISTS = {
@@ -35,12 +36,14 @@ _NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|
 
 @dataclass(kw_only=True)
 class Checks:
+    """A row's graders, and what is wrong with the checks that could not be read."""
+
     graders: list[GraderSpec] = field(default_factory=list)
     faults: list[tuple[str, tuple[Key, ...]]] = field(default_factory=list)  # each message, and its place
 
 
 def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -> Checks:
-    """Whether a skill fires is not among them."""
+    """The row's checks, without those on whether a skill fires and the keys in `read_elsewhere`."""
     checks = Checks()
     fields = row.fields
     for key in (row.trigger_key, "expected_skill", *read_elsewhere):
@@ -82,6 +85,7 @@ def _is_misspelt(key: str) -> bool:
 
 
 def _entries(key: str, value: object) -> Iterator[object]:
+    """The assertions that one key of a row stands for. A key that is no check has none."""
     items = value if isinstance(value, list) else [value]
     if key in EXPECTATION_KEYS or _HOLDS_ASSERTIONS.fullmatch(key):
         if isinstance(value, dict) and value.keys().isdisjoint(("text", "description", "type")):

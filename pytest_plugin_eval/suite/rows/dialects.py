@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -73,7 +73,12 @@ class WrittenRow:
 
     @property
     def prompt_key(self) -> str | None:
-        return _prompt_key(self.fields)
+        return first_text_key(self.fields, PROMPT_KEYS)
+
+    @property
+    def prompt(self) -> str:
+        """Empty if the row has none."""
+        return str(self.fields.get(self.prompt_key or "", "")).strip()
 
     @property
     def trigger_key(self) -> str | None:
@@ -97,7 +102,9 @@ class WrittenRow:
         if key is None:
             return self.group_fires
         answer = _says_fires(self.fields[key])
-        return not answer if key == "should_not_trigger" else answer
+        if key == "should_not_trigger":
+            return not answer
+        return answer
 
     def has_key(self, key: str) -> bool:
         """Whether the key is written, even as null."""
@@ -105,9 +112,10 @@ class WrittenRow:
 
     def keys_to(self, key: str) -> tuple[Key, ...]:
         """The way to a field, in the file's own spelling."""
-        for written in self.value if isinstance(self.value, dict) else ():
-            if plain_key(written) == key:
-                return (*self.keys, written)
+        if isinstance(self.value, dict):
+            for written in self.value:
+                if plain_key(written) == key:
+                    return (*self.keys, written)
         return self.keys
 
 
@@ -120,6 +128,14 @@ def plain_fields(value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         return {}
     return {plain_key(key): each for key, each in value.items() if each not in (None, "", [], {})}
+
+
+def first_text_key(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    """The first of these keys whose value is a text."""
+    for key in keys:
+        if isinstance(fields.get(key), str):
+            return key
+    return None
 
 
 def written_rows(data: object) -> list[WrittenRow]:
@@ -150,9 +166,7 @@ def _rows_below(parent: WrittenRow) -> Iterator[WrittenRow]:
 
 def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[WrittenRow]:
     fields = parent.fields
-    skill = next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), parent.skill)
-    if skill is None and isinstance(fields.get("skill_path"), str):
-        skill = PurePosixPath(fields["skill_path"].removesuffix("SKILL.md")).name
+    skill = _skill_in(fields, parent.skill)
     shared = list(parent.shared_checks)
     for key, value in fields.items():
         if _SHARED_CHECKS.fullmatch(key) and isinstance(value, list):
@@ -162,12 +176,16 @@ def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[Wr
         if name in _NOT_CASES or _SHARED_CHECKS.fullmatch(name):
             continue
         # `triggers` alone often lists a skill's keywords, which are no queries.
-        fires = None if name == "triggers" else _says_fires(re.sub(r"_(queries|prompts|cases)$", "", name))
+        fires = None
+        if name != "triggers":
+            fires = _says_fires(re.sub(r"_(queries|prompts|cases)$", "", name))
+        if fires is None:
+            fires = parent.group_fires
         child = WrittenRow(
             keys=(*parent.keys, key),
             value=value,
             skill=skill,
-            group_fires=parent.group_fires if fires is None else fires,
+            group_fires=fires,
             shared_checks=tuple(shared),
         )
         if parent.keys[-1:] == ("evals",) and child.prompt_key:  # cases by name, in place of a list
@@ -176,25 +194,28 @@ def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[Wr
             yield from _rows_below(child)
 
 
+def _skill_in(fields: dict[str, Any], outer_skill: str | None) -> str | None:
+    """The skill that a mapping of rows is about."""
+    key = first_text_key(fields, SKILL_KEYS)
+    if key:
+        return str(fields[key])
+    if outer_skill is None and isinstance(fields.get("skill_path"), str):
+        return PurePosixPath(fields["skill_path"].removesuffix("SKILL.md")).name
+    return outer_skill
+
+
 def _items(parent: WrittenRow) -> Iterator[WrittenRow]:
-    for index, value in enumerate(parent.value if isinstance(parent.value, list) else ()):
-        yield WrittenRow(
-            keys=(*parent.keys, index),
-            value=value,
-            skill=parent.skill,
-            group_fires=parent.group_fires,
-            shared_checks=parent.shared_checks,
-        )
-
-
-def _prompt_key(fields: dict[str, Any]) -> str | None:
-    return next((key for key in PROMPT_KEYS if isinstance(fields.get(key), str)), None)
+    if isinstance(parent.value, list):
+        for index, value in enumerate(parent.value):
+            yield replace(parent, keys=(*parent.keys, index), value=value)
 
 
 def _says_fires(value: object) -> bool | None:
     if isinstance(value, bool):
         return value
-    word = plain_key(value) if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return None
+    word = plain_key(value)
     if word == "true" or _FIRES.fullmatch(word):
         return True
     if word == "false" or _IGNORES.fullmatch(word):

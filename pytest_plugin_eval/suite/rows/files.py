@@ -14,8 +14,8 @@ from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.rows import cases
-from pytest_plugin_eval.suite.rows.dialects import written_rows
+from pytest_plugin_eval.suite.rows import cases, firing
+from pytest_plugin_eval.suite.rows.dialects import WrittenRow, written_rows
 from pytest_plugin_eval.suite.rows.shapes import read_collection
 from pytest_plugin_eval.suite.rows.skills import declared_skill, holding_skill, path_labels, suite_with_skill
 
@@ -25,6 +25,8 @@ _PROBLEMS_SHOWN = 3  # of a file in which no row loads
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """One case of such a file. It is loaded only when `build` is called."""
+
     name: str
     tags: tuple[str, ...]
     line: int | None
@@ -35,7 +37,7 @@ class Row:
 class _Found:
     name: str  # another row may want it too
     keys: tuple[Key, ...]
-    is_routing: bool
+    tags: tuple[str, ...]
     build: Callable[[str], Case]  # takes the name that the row was given
 
 
@@ -45,14 +47,15 @@ def rows_in(file: Path, suite: Suite) -> list[Row]:
     document = read_collection(file)
     rows: dict[str, Row] = {}
     repeats: dict[str, int] = {}
-    for found in _routes(document, suite) if is_routing_file else _evals(document, suite):
+    find = _routes if is_routing_file else _evals
+    for found in find(document, suite):
         name = found.name
         while name in rows:
             repeats[found.name] = repeats.get(found.name, 1) + 1
             name = f"{found.name}-{repeats[found.name]}"
         rows[name] = Row(
             name=name,
-            tags=("routing",) if found.is_routing else (),
+            tags=found.tags,
             line=document.line_of(*found.keys),
             build=functools.partial(found.build, name),
         )
@@ -83,7 +86,8 @@ def _require_one_that_loads(rows: list[Row]) -> None:
 def _routes(document: Document, suite: Suite) -> Iterator[_Found]:
     if not isinstance(document.data, dict | None):
         raise LoadError(document.problem('must map skills to prompts, as in `my-skill: ["a prompt"]`'))
-    if repeated := document.repeated_keys():  # YAML would drop the earlier prompts without a word
+    repeated = document.repeated_keys()
+    if repeated:  # YAML would drop the earlier prompts without a word
         message = "{!r} is listed twice; put its prompts in one list"
         raise LoadError(*(document.problem(message.format(key), key) for key in repeated))
     for skill, prompts in (document.data or {}).items():
@@ -92,7 +96,7 @@ def _routes(document: Document, suite: Suite) -> Iterator[_Found]:
             places = [((skill, index), prompt) for index, prompt in enumerate(prompts)]
         for keys, prompt in places:
             build = functools.partial(cases.routing_case, document, keys, suite)
-            yield _Found(name=_name(skill, prompt), keys=keys, is_routing=True, build=build)
+            yield _Found(name=_name(skill, prompt), keys=keys, tags=("routing",), build=build)
 
 
 def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
@@ -102,22 +106,28 @@ def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
     def suite_for(declared: str | None) -> Suite:
         if is_in_a_skill:
             return suite
-        return suite_with_skill(suite, [declared] if declared else path_labels(document.path))
+        if declared:
+            return suite_with_skill(suite, [declared])
+        return suite_with_skill(suite, path_labels(document.path))
 
     for number, row in enumerate(written_rows(document.data), 1):
-        fields = row.fields
         own_suite = suite_for(declared_skill(row))
         skill = row.skill or _skill_label(document, suite)
-        is_trigger = cases.is_trigger_query(document, row)
-        if is_trigger:
-            verb = "fires" if cases.wants_a_skill(document, row) else "ignores"
-            name = _name(skill, verb, fields.get(row.prompt_key or ""))
+        if cases.is_trigger_query(document, row):
+            verb = "fires" if firing.wants_a_skill(document, row) else "ignores"
             build = functools.partial(cases.trigger_case, document, row, own_suite)
+            yield _Found(name=_name(skill, verb, row.prompt), keys=row.keys, tags=("routing",), build=build)
         else:
-            labels = (fields[key] for key in ("name", "id", "eval_name", "eval_id") if key in fields)
-            name = _name(skill or "eval", next(labels, number))
+            name = _name(skill or "eval", _row_label(row, number))
             build = functools.partial(cases.eval_case, document, row, own_suite)
-        yield _Found(name=name, keys=row.keys, is_routing=is_trigger, build=build)
+            yield _Found(name=name, keys=row.keys, tags=(), build=build)
+
+
+def _row_label(row: WrittenRow, number: int) -> object:
+    for key in ("name", "id", "eval_name", "eval_id"):
+        if key in row.fields:
+            return row.fields[key]
+    return number
 
 
 def _skill_label(document: Document, suite: Suite) -> str:
@@ -126,14 +136,18 @@ def _skill_label(document: Document, suite: Suite) -> str:
     if folder != suite.eval_dir and folder.is_relative_to(suite.eval_dir):
         return folder.name
     home = suite.eval_dir.parent
-    return home.name if home != suite.root else ""
+    if home == suite.root:
+        return ""
+    return home.name
 
 
 def _name(*parts: object) -> str:
     """Made of the text and not the position, so that adding a prompt renames no other."""
     slugs = []
     for part in parts:
-        text = f"{part:g}" if isinstance(part, float) else str(part) if isinstance(part, str | int) else ""
+        if not isinstance(part, str | int | float):
+            continue
+        text = f"{part:g}" if isinstance(part, float) else str(part)
         text = unicodedata.normalize("NFC", text)
         slug = "-".join(re.findall(r"\w+", re.sub(r"['\u2019]", "", text.lower())))
         if len(slug) > _SLUG_LENGTH:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -9,14 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.reading.documents import Document
+from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite.draft import path_in
 from pytest_plugin_eval.suite.rows.dialects import PROMPT_KEYS, WrittenRow
 
 _FILE_KEYS = ("files", "input_files", "fixtures", "fixture")
-_CONTEXT_KEYS = ("context", "input")
+_CONTEXT_KEYS = ("context", "input", "inputs")
 # A run without these would be scored on another task than the one that the author wrote.
 _NOT_SUPPORTED = (
-    "scaffold",
     "setup",
     "setup_script",
     "setup_commands",
@@ -27,18 +28,29 @@ _NOT_SUPPORTED = (
     "user_replies",
     "prep",
     "pre_test_setup",
+    "preconditions",
+    "history",
+    "chat_history",
+    "conversation_history",
+    "prior_turns",
+    "follow_up",
+    "follow_up_prompt",
+    "system",
+    "system_prompt",
 )
 
 
 @dataclass(kw_only=True)
 class Inputs:
+    """What the agent is given, and what is wrong with the parts that could not be read."""
+
     prompt: str = ""
     copied: dict[str, Path] = field(default_factory=dict)  # by workspace path
     inline: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
-def inputs_of(document: Document, row: WrittenRow, roots: list[Path]) -> Inputs:
+def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: Path) -> Inputs:
     """A file is taken from the first of `roots` that has it."""
     inputs = Inputs()
     fields = row.fields
@@ -46,6 +58,14 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path]) -> Inputs:
         if key in fields:
             message = f"{key!r} cannot be played from this file; use 'files', or write a case folder"
             inputs.problems.append(document.problem(message, *row.keys_to(key)))
+    if isinstance(document.data, dict) and "agent_path" in document.data:
+        message = "'agent_path' cannot be played from this file; write a case folder that asks for the agent"
+        inputs.problems.append(document.problem(message, "agent_path"))
+    try:
+        inputs.copied |= _scaffold_files(fields.get("scaffold"), document.path, eval_dir)
+    except ValueError as error:
+        inputs.problems.append(document.problem(str(error), *row.keys_to("scaffold")))
+
     paths = []
     for key in _FILE_KEYS:
         for index, entry in enumerate(_file_entries(fields.get(key, []))):
@@ -59,17 +79,52 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path]) -> Inputs:
             message = f"file {name!r} needs one name for both a file and a folder; rename one"
             inputs.problems.append(document.problem(message, *row.keys_to("files")))
 
-    prompt = fields[row.prompt_key].strip() if row.prompt_key else ""
-    if not prompt:
+    if not row.prompt:
         inputs.problems.append(_no_prompt(document, row))
-    parts = [prompt]
-    for key in _CONTEXT_KEYS:
-        if key != row.prompt_key and isinstance(fields.get(key), str):
-            parts.append(f"{key.capitalize()}: {fields[key].strip()}")
-    if not all(_names_file(prompt, path) for path in paths):
-        parts.append("\n- ".join(["Input files:", *dict.fromkeys(paths)]))
-    inputs.prompt = "\n\n".join(parts)
+    inputs.prompt = _whole_prompt(row, paths)
     return inputs
+
+
+def _whole_prompt(row: WrittenRow, paths: list[str]) -> str:
+    """The row's prompt, then its context, then its files unless the prompt names them all."""
+    parts = [row.prompt]
+    for key in _CONTEXT_KEYS:
+        value = row.fields.get(key)
+        if value is None or key == row.prompt_key:
+            continue
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False, default=str)
+        parts.append(f"{key.capitalize()}: {value.strip()}")
+    if not all(_names_file(row.prompt, path) for path in paths):
+        parts.append("\n- ".join(["Input files:", *dict.fromkeys(paths)]))
+    return "\n\n".join(parts)
+
+
+def _scaffold_files(written: object, evals_file: Path, eval_dir: Path) -> dict[str, Path]:
+    """`scaffold: web` starts the workspace as a copy of `scaffolds/web/`."""
+    if written is None:
+        return {}
+    for scaffolds in (evals_file.parent / "scaffolds", eval_dir / "scaffolds"):
+        if not isinstance(written, str) or written not in names_in(scaffolds):
+            continue
+        folder = scaffolds / written
+        if folder.is_dir() and not evals_file.resolve().is_relative_to(folder.resolve()):
+            return _files_at(folder, folder)
+    if written in ("empty", "none"):
+        return {}
+    raise ValueError(
+        "'scaffold' cannot be played from this file; name a folder in scaffolds/, use 'files', "
+        "or write a case folder"
+    )
+
+
+def _files_at(path: Path, root: Path) -> dict[str, Path]:
+    """This file, or those below this folder, by their paths from `root`."""
+    files = {}
+    for file in (path, *sorted(path.rglob("*"))):
+        if os.path.isfile(file):
+            files[file.relative_to(root).as_posix()] = file
+    return files
 
 
 def _no_prompt(document: Document, row: WrittenRow) -> Problem:
@@ -112,9 +167,11 @@ def _add_file(inputs: Inputs, entry: object, roots: list[Path], evals_file: Path
     path = path_in(root, written, want_folder=os.path.isdir(root / written))
     if evals_file.resolve().is_relative_to(path.resolve()):
         raise ValueError(f"{written!r} would show the agent its expectations; name only the input files")
-    files = sorted(filter(os.path.isfile, path.rglob("*"))) if path.is_dir() else [path]
-    inputs.copied |= {file.relative_to(root).as_posix(): file for file in files}
-    return path.relative_to(root).as_posix() + ("/" if path.is_dir() else "")
+    inputs.copied |= _files_at(path, root)
+    name = path.relative_to(root).as_posix()
+    if path.is_dir():
+        return f"{name}/"
+    return name
 
 
 def _workspace_name(written: str) -> str:

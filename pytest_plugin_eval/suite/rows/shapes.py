@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import os
 import re
 from pathlib import Path
 
@@ -23,8 +22,9 @@ from pytest_plugin_eval.suite.rows.dialects import (
     WrittenRow,
     written_rows,
 )
+from pytest_plugin_eval.suite.rows.homes import loose_home
 
-READERS = {".json": read_json, ".jsonl": read_json_lines, ".yaml": read_yaml, ".yml": read_yaml}
+_READERS = {".json": read_json, ".jsonl": read_json_lines, ".yaml": read_yaml, ".yml": read_yaml}
 _HAS_PROMPT = re.compile(rf"""\b({"|".join(PROMPT_KEYS)})["'”]?\s*:""", re.IGNORECASE)
 _HAS_CHECK = re.compile(r"""\b(should|expect|assert|ground_truth|checks|rubric)\w*["'”]?\s*:""")
 _HAS_RESULTS = re.compile(r'"(trigger_rate|pass_rate|passed)"\s*:\s*[\dtf]')
@@ -34,13 +34,15 @@ _PROSE_EVALS = re.compile(
 
 
 class Shape(enum.Enum):
+    """What a file is taken for."""
+
     CASES = enum.auto()  # collected; what is wrong in it is an error
     LOOKALIKE = enum.auto()  # left out, with a warning
     OTHER = enum.auto()
 
 
 def read_collection(path: Path) -> Document:
-    return READERS[path.suffix.lower()](path)
+    return _READERS[path.suffix.lower()](path)
 
 
 def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
@@ -48,8 +50,10 @@ def shape_of(path: Path, *, in_plugin: bool = True) -> Shape:
     name = layout.canonical(path.name)
     if name in (*layout.ROUTING_FILES, layout.TRIGGER_FILE):
         return Shape.CASES
-    if path.suffix.lower() not in READERS:
-        return Shape.LOOKALIKE if in_plugin and _PROSE_EVALS.fullmatch(name.lower()) else Shape.OTHER
+    if path.suffix.lower() not in _READERS:
+        if in_plugin and _PROSE_EVALS.fullmatch(name.lower()):
+            return Shape.LOOKALIKE
+        return Shape.OTHER
     if name in layout.NEVER_COLLECTIONS or name.endswith(".schema.json"):
         return Shape.OTHER
     is_named = layout.is_named_for_evals(name)
@@ -81,36 +85,13 @@ def is_loose_eval_file(path: Path) -> bool:
     return loose_home(path) is not None and shape_of(path) is Shape.CASES
 
 
-def loose_home(path: Path) -> Path | None:
-    """The skill or plugin that a file named for evals belongs to, when it is in no eval directory."""
-    if not layout.may_be_loose(path) or path.suffix.lower() not in READERS or not os.path.isfile(path):
-        return None
-    folders = [path.parent]
-    if path.parent.name in layout.TEST_FOLDERS:
-        folders.append(path.parent.parent)
-    for folder in folders:
-        if os.path.isfile(folder / "SKILL.md") or os.path.isdir(folder / ".claude-plugin"):
-            return folder
-    return skill_worked_on(path.parent)
-
-
-def skill_worked_on(folder: Path) -> Path | None:
-    """The skill that this folder is named for, as skill-creator's `pdf-workspace` and `tests/pdf` are."""
-    name = folder.name.removesuffix("-workspace")
-    places = [folder.parent] if name != folder.name else []
-    if folder.parent.name in layout.TEST_FOLDERS or folder.parent.name.endswith("-workspace"):
-        places.append(folder.parent.parent)
-    for place in places:
-        for skill in (place / name, place / "skills" / name):
-            if os.path.isfile(skill / "SKILL.md"):
-                return skill
-    return None
+def is_record_of_a_row(row: WrittenRow) -> bool:
+    """Whether the row is a whole file, in which skill-creator copied a row of another file."""
+    return not row.keys and row.has_key("eval_id")
 
 
 def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> bool:
-    if row.prompt_key is None:
-        return False
-    if not row.keys and row.has_key("eval_id"):  # skill-creator's record of a row that is in another file
+    if row.prompt_key is None or is_record_of_a_row(row):
         return False
     if row.skill or row.has_key("should_trigger") or row.has_key("expected_skill"):
         return True
@@ -124,7 +105,8 @@ def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> b
     if row.prompt_key == "input":
         return False
     fields = row.fields
-    if any(key in fields for key in EXPECTATION_KEYS):
+    if fields.keys() & EXPECTATION_KEYS:
+        # Imported late: it brings in the graders, which a pytest run without evals never needs.
         from pytest_plugin_eval.suite.rows.checks import can_be_graded
 
         return can_be_graded(row)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,18 +9,21 @@ from pathlib import Path
 
 from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.plugin.components import is_skill
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, skill_folders, skill_names, suite_for_skill
 from pytest_plugin_eval.reading.documents import text_or_nothing
-from pytest_plugin_eval.suite.rows.dialects import SKILL_KEYS, WrittenRow
-from pytest_plugin_eval.suite.rows.shapes import skill_worked_on
+from pytest_plugin_eval.reading.folders import names_in
+from pytest_plugin_eval.suite.rows.dialects import SKILL_KEYS, WrittenRow, first_text_key
+from pytest_plugin_eval.suite.rows.homes import skill_worked_on
 
 
 def holding_skill(file: Path, suite: Suite) -> Path | None:
     """The skill whose folder or workspace holds the file, whether or not the plugin loads it."""
     for folder in file.parents:
-        if os.path.isfile(folder / "SKILL.md"):
+        if is_skill(folder):
             return folder
-        if skill := skill_worked_on(folder):
+        skill = skill_worked_on(folder)
+        if skill:
             return skill
         if suite.root.is_relative_to(folder):
             break
@@ -40,16 +42,33 @@ def own_skill(file: Path, row: WrittenRow, suite: Suite) -> str | None:
             return name
     # A skill that is not loaded must not have its queries held against another one.
     if holder and holder != suite.root:
-        return skill_called(holder.name, plugin) if plugin.path != suite.root else None
+        if plugin.path == suite.root:
+            return None
+        return skill_called(holder.name, plugin)
     declared = declared_skill(row)
-    if declared and (skill := skill_called(declared, plugin)):
-        return skill
-    if declared and declared != plugin.name:
-        return None
+    if declared:
+        skill = skill_called(declared, plugin)
+        if skill or declared != plugin.name:
+            return skill
     for label in path_labels(file):
         if f"{plugin.name}:{label}" in skills:
             return f"{plugin.name}:{label}"
-    return next(iter(skills)) if len(skills) == 1 else None
+    if len(skills) == 1:
+        return next(iter(skills))
+    return None
+
+
+def neighbour_called(written: str, file: Path, suite: Suite) -> Plugin | None:
+    """The skill of this name beside the one that holds the file, if each of them is loaded on its own."""
+    holder = holding_skill(file, suite)
+    if holder is None or suite.plugin is None or suite.plugin.path != holder:
+        return None
+    if written not in names_in(holder.parent) or not is_skill(holder.parent / written):
+        return None
+    neighbour = enclosing_plugin(holder.parent / written)
+    if neighbour is None or neighbour.problems or neighbour.unmet or neighbour.name == suite.plugin.name:
+        return None
+    return neighbour
 
 
 def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
@@ -60,8 +79,10 @@ def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
     repository = repository_root(suite.root) or suite.root
     plugin = suite_for_skill(replace(suite, root=repository), labels).plugin
     for label in labels:
-        folders = [each / "skills" / label for each in repository.glob("plugins/*")]
-        skills = [folder for folder in folders if os.path.isfile(folder / "SKILL.md")]
+        skills = []
+        for folder in repository.glob("plugins/*"):
+            if is_skill(folder / "skills" / label):
+                skills.append(folder / "skills" / label)
         if plugin is None and len(skills) == 1 and skills[0].name == label:
             plugin = enclosing_plugin(skills[0])
     return replace(suite, plugin=plugin)
@@ -69,8 +90,10 @@ def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
 
 def declared_skill(row: WrittenRow) -> str | None:
     """The skill that the row or its file says that it is about."""
-    fields = row.fields
-    return next((fields[key] for key in SKILL_KEYS if isinstance(fields.get(key), str)), row.skill)
+    key = first_text_key(row.fields, SKILL_KEYS)
+    if key:
+        return str(row.fields[key])
+    return row.skill
 
 
 def path_labels(file: Path) -> tuple[str, ...]:
