@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
-from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.errors import LoadError, gathering
 from pytest_plugin_eval.grading.settings import GraderSpec, RouteGrader
 from pytest_plugin_eval.model.case import Case, Gates, Plugin, Source, Suite
 from pytest_plugin_eval.model.tools import READ_TOOLS
@@ -18,6 +18,7 @@ from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.reading.validation import unknown
 from pytest_plugin_eval.suite import context
 from pytest_plugin_eval.suite.draft import Draft
+from pytest_plugin_eval.suite.fields import type_of
 from pytest_plugin_eval.suite.rows import firing
 from pytest_plugin_eval.suite.rows.checks import Checks, checks_of
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
@@ -36,21 +37,19 @@ def _not_blank(text: str) -> str:
 
 
 _Text = Annotated[str, AfterValidator(_not_blank)]
-_Turns = Annotated[int, Field(strict=True, ge=1, le=200)]
-_Seconds = Annotated[int, Field(strict=True, ge=1, le=3600)]
 
 
 def routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name: str) -> Case:
     """The prompt of `routing.yaml` at these keys, of which the first names the skill."""
     plugin = firing.plugin_under_test(document, suite)
     draft = Draft(document.path)
-    with draft.gathering():
+    with gathering(draft.problems):
         skill = _routed_skill(str(keys[0]), plugin, document)
     comment = document.comment_after(*keys)
     if comment and not comment.startswith("# "):
         message = f"the prompt ends before {comment!r}, which YAML reads as a comment; put it in quotes"
         draft.problems.append(document.problem(message, *keys))
-    with draft.gathering():
+    with gathering(draft.problems):
         prompt = document.validate(_Text, *keys)
     draft.finish()
     grader = RouteGrader(name="route", skill=skill)
@@ -90,11 +89,11 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
     required = []
     neighbour = None
     turns, seconds = EVAL_MAX_TURNS, EVAL_TIMEOUT_SECONDS
-    with draft.gathering():
+    with gathering(draft.problems):
         if "max_turns" in row.fields:
-            turns = document.validate(_Turns, *row.keys_to("max_turns"))
+            turns = document.validate(type_of("max_turns"), *row.keys_to("max_turns"))
         if "timeout_seconds" in row.fields:
-            seconds = document.validate(_Seconds, *row.keys_to("timeout_seconds"))
+            seconds = document.validate(type_of("timeout_seconds"), *row.keys_to("timeout_seconds"))
         if firing.is_about_firing(document, row):
             wanted = firing.firing_of(document, row, suite)
             neighbour = wanted.neighbour

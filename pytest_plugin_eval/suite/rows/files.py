@@ -14,7 +14,6 @@ from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.rows import cases, firing
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow, written_rows
 from pytest_plugin_eval.suite.rows.shapes import read_collection
 from pytest_plugin_eval.suite.rows.skills import declared_skill, holding_skill, path_labels, suite_with_skill
@@ -95,11 +94,20 @@ def _routes(document: Document, suite: Suite) -> Iterator[_Found]:
         if isinstance(prompts, list):
             places = [((skill, index), prompt) for index, prompt in enumerate(prompts)]
         for keys, prompt in places:
-            build = functools.partial(cases.routing_case, document, keys, suite)
+            build = functools.partial(_routing_case, document, keys, suite)
             yield _Found(name=_name(skill, prompt), keys=keys, tags=("routing",), build=build)
 
 
+def _routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name: str) -> Case:
+    # Imported late, here and below: it brings in pydantic, which listing `routing.yaml` does not need.
+    from pytest_plugin_eval.suite.rows import cases
+
+    return cases.routing_case(document, keys, suite, name)
+
+
 def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
+    from pytest_plugin_eval.suite.rows import cases, firing
+
     is_in_a_skill = holding_skill(document.path, suite) is not None
 
     @functools.cache
