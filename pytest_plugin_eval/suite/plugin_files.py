@@ -6,9 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pytest_plugin_eval.plugin.survey import PluginFiles, Survey
+from pytest_plugin_eval.suite.rows.homes import holds_earlier_runs
 from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
 
 
 def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
     """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
-    return Survey(root, private, holds_cases=is_loose_eval_file).take()
+    return Survey(root, private, holds_cases=_shows_expectations).take()
+
+
+def _shows_expectations(path: Path) -> bool:
+    return is_loose_eval_file(path) or holds_earlier_runs(path)
