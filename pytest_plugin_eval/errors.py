@@ -58,6 +58,11 @@ def has_error(problems: Iterable[Problem]) -> bool:
     return any(problem.severity == "error" for problem in problems)
 
 
+def place_of(problem: Problem) -> tuple[Path, int]:
+    """The key that sorts problems by file and line."""
+    return problem.path, problem.line or 0
+
+
 def shown_path(path: Path) -> str:
     """The path for a message: relative to the current folder if it is inside, so that terminals link it."""
     here = Path.cwd()

@@ -1,11 +1,11 @@
-"""One server's folder: `<tool>.md`, `_server.md` and `_tools.json`."""
+"""Reads one mock server's folder: `<tool>.md`, `_server.md` and `_tools.json`."""
 
 from __future__ import annotations
 
 import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,11 +13,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 
-from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.errors import LoadError, Problem, gathering
 from pytest_plugin_eval.mocks import template
 from pytest_plugin_eval.mocks.expect import Guard, read_guards
 from pytest_plugin_eval.mocks.values import well_formed
 from pytest_plugin_eval.reading.documents import Document, read_json, read_markdown
+from pytest_plugin_eval.reading.loose_json import as_object, listed
 
 SERVER_FILE = "_server"
 TOOLS_FILE = "_tools.json"
@@ -50,6 +51,8 @@ class Signature:
 
 @dataclass(frozen=True, kw_only=True)
 class ServerFolder:
+    """What one folder says about a server. A case may have several for the same server."""
+
     path: Path
     shared: Mock | None = None  # `_server.md`
     mocks: Mapping[str, Mock] = field(default_factory=dict)
@@ -93,7 +96,7 @@ def listing(folder: Path) -> tuple[tuple[str, tuple[int, ...]], ...]:
 
 
 def read_server_folder(folder: Path) -> ServerFolder:
-    """Parsed once for all the cases that share it, and again after an edit."""
+    """Parse the folder. The result is kept for all the cases that share it, until a file is edited."""
     return _read_version(folder, listing(folder))
 
 
@@ -102,8 +105,9 @@ def _read_version(folder: Path, entries: tuple[tuple[str, object], ...]) -> Serv
     problems: list[Problem] = []
     mocks: dict[str, Mock] = {}
     signatures: dict[str, Signature] = {}
-    for path in (folder / name for name, _ in entries):
-        try:
+    for name, _ in entries:
+        path = folder / name
+        with gathering(problems):
             if path.name.lower() == TOOLS_FILE:
                 signatures = _read_signatures(path)
             elif path.suffix.lower() == ".md" and path.stem in mocks:
@@ -111,8 +115,6 @@ def _read_version(folder: Path, entries: tuple[tuple[str, object], ...]) -> Serv
                 problems.append(Problem(path=path, message=message))
             elif path.suffix.lower() == ".md" and not path.is_dir():
                 mocks[path.stem] = _read_mock(path, problems)
-        except LoadError as error:
-            problems += error.problems
     shared = mocks.pop(SERVER_FILE, None)
     return ServerFolder(
         path=folder, shared=shared, mocks=mocks, signatures=signatures, problems=tuple(problems)
@@ -131,59 +133,59 @@ def _read_mock(path: Path, problems: list[Problem]) -> Mock:
         line = (document.body_line or 1) + document.body.count("\n", 0, offset)
         problems.append(Problem(path=path, line=line, message=message, severity=severity))
     header = document.validate(_Frontmatter)
-    listed = [header.tools] if isinstance(header.tools, str) else header.tools
-    problems += _conflicts(document, header, listed)
+    tools = listed(header.tools)
+    problems += _conflicts(document, header, tools)
+    if path.stem != SERVER_FILE:
+        tools = [path.stem]
     return Mock(
         path=path,
         source=path.read_bytes().decode(errors="replace"),
         type=header.type,
         body=document.body,
-        tools=tuple(listed) if path.stem == SERVER_FILE else (path.stem,),
+        tools=tuple(tools),
         guards=guards,
         error=header.error,
         abort_when=header.abort_when.strip() or None,
     )
 
 
-def _conflicts(document: Document, header: _Frontmatter, tools: list[str]) -> list[Problem]:
-    is_shared, is_agent, keys = document.path.stem == SERVER_FILE, header.type == "agent", document.data
-    odd_name = next((name for name in tools if not is_plain_name(name)), None)
-    checks = [
-        (
-            is_agent and not document.body,
-            "type",
-            "an agent mock has no body; describe the server below the `---`",
-        ),
-        (
-            is_agent and "error" in keys,
-            "error",
-            "`error` is for fixed mocks; say in the body when a call fails",
-        ),
-        (
-            not is_agent and "abort_when" in keys,
-            "abort_when",
-            "`abort_when` is for agent mocks; add `type: agent`, or check the input with `expect`",
-        ),
-        (
-            not is_shared and "tools" in keys,
-            "tools",
-            "this file answers only the tool that it is named after; remove `tools`, or call it _server.md",
-        ),
-        (is_shared and not is_agent, "type", "add `type: agent`, or move a fixed answer to <tool>.md"),
-        (is_shared and not tools, "tools", "list the tools that it answers, as in `tools: [search, fetch]`"),
-        (is_shared and odd_name is not None, "tools", f"{odd_name!r} is no tool name; use only {NAME_RULE}"),
-        (
-            is_shared and len(tools) > 1 and "expect" in keys,
-            "expect",
-            "`expect` would hold for every tool in `tools`; move it to the <tool>.md that it is for",
-        ),
-    ]
-    return [document.problem(message, key) for failed, key, message in checks if failed]
+def _conflicts(document: Document, header: _Frontmatter, tools: list[str]) -> Iterator[Problem]:
+    """The problems of keys that do not suit the mock's type or the file's name."""
+    keys = document.data
+    if header.type == "agent":
+        if not document.body:
+            yield document.problem("an agent mock has no body; describe the server below the `---`", "type")
+        if "error" in keys:
+            yield document.problem("`error` is for fixed mocks; say in the body when a call fails", "error")
+    elif "abort_when" in keys:
+        message = "`abort_when` is for agent mocks; add `type: agent`, or check the input with `expect`"
+        yield document.problem(message, "abort_when")
+    if document.path.stem == SERVER_FILE:
+        yield from _server_file_conflicts(document, header, tools)
+    elif "tools" in keys:
+        message = (
+            "this file answers only the tool that it is named after; remove `tools`, or call it _server.md"
+        )
+        yield document.problem(message, "tools")
+
+
+def _server_file_conflicts(document: Document, header: _Frontmatter, tools: list[str]) -> Iterator[Problem]:
+    if header.type != "agent":
+        yield document.problem("add `type: agent`, or move a fixed answer to <tool>.md", "type")
+    if not tools:
+        yield document.problem("list the tools that it answers, as in `tools: [search, fetch]`", "tools")
+    for name in tools:
+        if not is_plain_name(name):
+            yield document.problem(f"{name!r} is no tool name; use only {NAME_RULE}", "tools")
+            break
+    if len(tools) > 1 and "expect" in document.data:
+        message = "`expect` would hold for every tool in `tools`; move it to the <tool>.md that it is for"
+        yield document.problem(message, "expect")
 
 
 def _read_signatures(path: Path) -> dict[str, Signature]:
     document = read_json(path, limit_bytes=TOOLS_LIMIT_BYTES)
-    reply = document.data if isinstance(document.data, dict) else {}
+    reply = as_object(document.data)
     keys = ["tools"]
     if "tools" not in reply and isinstance(reply.get("result"), dict):  # still in its JSON-RPC envelope
         reply, keys = reply["result"], ["result", "tools"]
@@ -193,8 +195,9 @@ def _read_signatures(path: Path) -> dict[str, Signature]:
     signatures = {}
     for index, tool in enumerate(document.validate(list[_ListedTool], *keys)):
         flaw = None
-        if message := _schema_flaw(tool.input_schema):
-            message = f"Claude Code would not offer {tool.name}: in its inputSchema, {message}"
+        advice = _schema_flaw(tool.input_schema)
+        if advice:
+            message = f"Claude Code would not offer {tool.name}: in its inputSchema, {advice}"
             flaw = document.problem(message, *keys, index, "inputSchema")
         description = well_formed(tool.description or "")
         schema = {"type": "object", **tool.input_schema}
@@ -203,6 +206,7 @@ def _read_signatures(path: Path) -> dict[str, Signature]:
 
 
 def _schema_flaw(schema: Mapping[str, Any]) -> str | None:
+    """How to mend a schema that Claude Code would refuse, or None if it is sound."""
     required = schema.get("required", [])
     if schema.get("type", "object") != "object":
         return 'set "type": "object"'

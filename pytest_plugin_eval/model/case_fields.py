@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,7 +73,6 @@ def written(rule: ValueRule, block: Block, **options: Any) -> Mapping[str, Decla
     return {_KEY: Declaration(rule=rule, block=block, **options)}
 
 
-@functools.cache
 def fields_of(holder: type, group: str | None = None) -> Mapping[str, CaseField]:
     """The written fields of a dataclass and of the groups in it, by name, in the order of declaration."""
     found: dict[str, CaseField] = {}

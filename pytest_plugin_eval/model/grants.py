@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,12 @@ class Rule(NamedTuple):
     scope: str | None = None
 
     def __str__(self) -> str:
-        return self.tool if self.scope is None else f"{self.tool}({self.scope})"
+        if self.scope is None:
+            return self.tool
+        return f"{self.tool}({self.scope})"
+
+    def covers_mcp_tool(self, name: str) -> bool:
+        return fnmatch.fnmatchcase(name, self.tool) or name.startswith(f"{self.tool}__")
 
 
 def split_rules(text: str) -> list[str]:
@@ -30,7 +35,10 @@ def split_rules(text: str) -> list[str]:
     entries = [""]
     depth = 0
     for character in text:
-        depth += (character == "(") - (character == ")")
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth -= 1
         if depth == 0 and (character == "," or character.isspace()):
             entries.append("")
         else:
@@ -39,14 +47,25 @@ def split_rules(text: str) -> list[str]:
 
 
 def parse_rule(entry: str) -> Rule | None:
+    """The rule that this text is, or None."""
     match = _RULE.fullmatch(entry.strip())
-    return Rule(match[1], match[2]) if match else None
+    if match is None:
+        return None
+    return Rule(match[1], match[2])
+
+
+def _entries(values: Iterable[str]) -> Iterator[str]:
+    for value in values:
+        yield from split_rules(value)
 
 
 def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tuple[Rule, ...]:
-    """The rules that the user gave. One that would grant or deny nothing is an error."""
+    """Parse the values of a command-line option. With `bare`, it takes only names of built-in tools.
+
+    Raises `UserError` for a rule that would grant or deny nothing.
+    """
     rules = []
-    for entry in (entry for value in values for entry in split_rules(value)):
+    for entry in _entries(values):
         rule = parse_rule(entry)
         if rule is None and entry.count("(") > 1 and not bare:
             raise UserError(f"{option}: {entry!r} has parentheses inside its own; write * in their place")
@@ -65,6 +84,8 @@ def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tu
 
 @dataclass(frozen=True, kw_only=True)
 class Grants:
+    """The tools that one run may use."""
+
     allowed: tuple[Rule, ...] = ()
     disallowed: frozenset[str] = frozenset()
     not_granted: tuple[str, ...] = ()  # what the case asked for in vain
@@ -74,9 +95,8 @@ class Grants:
         return any(rule.tool in names for rule in self.allowed)
 
     def covers_mcp_tool(self, name: str) -> bool:
-        return any(
-            fnmatch.fnmatchcase(name, rule.tool) or name.startswith(f"{rule.tool}__") for rule in self.allowed
-        )
+        """Whether a rule names this MCP tool: in full, by a pattern, or by its server."""
+        return any(rule.covers_mcp_tool(name) for rule in self.allowed)
 
     @property
     def available(self) -> frozenset[str]:
@@ -98,36 +118,37 @@ class Grants:
 def resolve_grants(
     wanted: Iterable[str], granted: Iterable[Rule], disallowed: Iterable[str], mocked: Iterable[str] = ()
 ) -> Grants:
+    """Work out a run's tools.
+
+    The case lists `wanted`, the user gave `granted`, and `mocked` are the MCP tools that mocks answer.
+    """
     denied = frozenset(disallowed)
     given = Grants(allowed=tuple(rule for rule in granted if rule.tool not in denied), disallowed=denied)
     mocked = list(mocked)
     allowed = []
     not_granted = []
-    for entry in (entry for value in wanted for entry in split_rules(value)):
+    for entry in _entries(wanted):
         rule = parse_rule(entry)
         if rule and rule.tool in tools.READ_ONLY_TOOLS and _stays_in_workspace(rule):
-            allowed.append(rule)
+            if rule.tool not in denied:
+                allowed.append(rule)
         elif rule is None or not _is_covered(rule, given, mocked):
             not_granted.append(entry)
-    return Grants(
-        allowed=tuple(
-            dict.fromkeys([*(rule for rule in allowed if rule.tool not in denied), *given.allowed])
-        ),
-        disallowed=denied,
-        not_granted=tuple(not_granted),
-    )
+    allowed += given.allowed
+    return Grants(allowed=tuple(dict.fromkeys(allowed)), disallowed=denied, not_granted=tuple(not_granted))
 
 
 def _stays_in_workspace(rule: Rule) -> bool:
-    """Only the user may open a path outside it."""
+    """Whether the rule reads only the workspace. Only the user may open a path outside it."""
     if rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or rule.scope is None:
         return True
     return not re.search(r"^\s*[/~]|\.\.", rule.scope)
 
 
 def _is_covered(rule: Rule, given: Grants, mocked: list[str]) -> bool:
+    """Whether a rule that the case lists is met by what the user gave, or by a mock."""
     if rule.tool.startswith("mcp__"):
-        return given.covers_mcp_tool(rule.tool) or any(map(Grants(allowed=(rule,)).covers_mcp_tool, mocked))
+        return given.covers_mcp_tool(rule.tool) or any(map(rule.covers_mcp_tool, mocked))
     if rule.tool in tools.READ_TOOLS:
         return rule in given.allowed
     return rule.tool in given.available

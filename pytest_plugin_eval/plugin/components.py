@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, read_manifest
 from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS
-from pytest_plugin_eval.reading.documents import read_text
+from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
 
@@ -32,45 +30,74 @@ def skill_names(plugin: Plugin) -> list[str]:
 
 
 def skill_folders(plugin: Plugin) -> dict[str, Path]:
-    """By `plugin:name`. In a folder of skills, the folder's name counts and the frontmatter's does not."""
-    places = [plugin.path / "skills", *_paths(plugin, declared(plugin, "skills"))]
-    chosen = _paths(plugin, _in_entry(plugin, "skills"))
-    # Entries that share a marketplace's root each get only the skills that they list.
-    if plugin.entry and plugin.entry.folder == plugin.entry.root and any(map(os.path.isdir, chosen)):
-        places = places[1:]
-    if not any(map(os.path.isdir, places)):
-        places = [plugin.path] if is_skill(plugin.path) else []
+    """The folder of each skill, by `plugin:name`.
+
+    In a folder of skills, a skill is named after its own folder, whatever its frontmatter says.
+    """
     names: dict[Path, str] = {}
-    for place in places:
+    for place in _skill_places(plugin):
         if is_skill(place):
             names.setdefault(place, declared_name(place / "SKILL.md") or place.name)
             continue
         for name in names_in(place):
             if is_skill(place / name):
                 names.setdefault(place / name, name)
-    return {f"{plugin.name}:{re.sub(r'[^A-Za-z0-9_-]', '-', name)}": path for path, name in names.items()}
+    folders = {}
+    for folder, name in names.items():
+        plain_name = re.sub(r"[^A-Za-z0-9_-]", "-", name)
+        folders[f"{plugin.name}:{plain_name}"] = folder
+    return folders
+
+
+def _skill_places(plugin: Plugin) -> list[Path]:
+    """Where Claude Code looks. Each place is a skill or a folder of skills."""
+    places = _paths(plugin, declared(plugin, "skills"))
+    chosen = _paths(plugin, _in_entry(plugin, "skills"))
+    # Entries that share a marketplace's root each get only the skills that they list.
+    shares_root = plugin.entry is not None and plugin.entry.folder == plugin.entry.root
+    if not (shares_root and any(map(os.path.isdir, chosen))):
+        places.insert(0, plugin.path / "skills")
+    if any(map(os.path.isdir, places)):
+        return places
+    if is_skill(plugin.path):
+        return [plugin.path]
+    return []
 
 
 def skill_files(plugin: Plugin) -> dict[str, Path]:
+    """The `SKILL.md` of each skill, by `plugin:name`."""
     return {name: folder / "SKILL.md" for name, folder in skill_folders(plugin).items()}
 
 
 def command_files(plugin: Plugin) -> dict[str, Path]:
-    """By `plugin:name`. The manifest's `commands` take the place of the folder, and an entry's add to it."""
+    """The file of each command, by `plugin:name`.
+
+    The manifest's `commands` take the place of the `commands/` folder. A marketplace entry's add to it.
+    """
+    own = _in_manifest(plugin, "commands") or ["commands"]
     found = {}
-    for entry in [*(_in_manifest(plugin, "commands") or ["commands"]), *_in_entry(plugin, "commands")]:
+    for entry in [*own, *_in_entry(plugin, "commands")]:
         if isinstance(entry, str):
             place = plugin.path / entry
             for file in _markdown_files(place):
-                parts = file.relative_to(place).with_suffix("").parts if file != place else [file.stem]
-                found[":".join(parts[:-1] if file.name == "SKILL.md" else parts)] = file
+                found[f"{plugin.name}:{_command_name(file, place)}"] = file
         for name, command in as_object(entry).items():
-            found[name] = plugin.path / str(as_object(command).get("source", name))
-    return {f"{plugin.name}:{name}": file for name, file in found.items()}
+            found[f"{plugin.name}:{name}"] = plugin.path / str(as_object(command).get("source", name))
+    return found
+
+
+def _command_name(file: Path, place: Path) -> str:
+    """A command's name, from its path: `git/commit.md` and `git/commit/SKILL.md` are `git:commit`."""
+    parts: tuple[str, ...] = (file.stem,)
+    if file != place:
+        parts = file.relative_to(place).with_suffix("").parts
+    if file.name == "SKILL.md":
+        parts = parts[:-1]
+    return ":".join(parts)
 
 
 def agent_files(plugin: Plugin) -> dict[str, Path]:
-    """By `plugin:name`."""
+    """The file of each agent, by `plugin:name`."""
     found = {}
     for place in _paths(plugin, ["agents", *declared(plugin, "agents")]):
         for file in _markdown_files(place):
@@ -84,10 +111,12 @@ def component_files(plugin: Plugin) -> list[tuple[str, Path]]:
 
 
 def mcp_server_names(plugin: Plugin) -> list[str]:
-    """As the plugin names them, in `.mcp.json` and in its manifest."""
+    """The names that the plugin gives its MCP servers, in `.mcp.json` and in its manifest."""
     names: dict[str, object] = {}
     for entry in [".mcp.json", *declared(plugin, "mcpServers")]:
-        servers = json_object(plugin.path / entry) if isinstance(entry, str) else as_object(entry)
+        servers = as_object(entry)
+        if isinstance(entry, str):
+            servers = json_object(plugin.path / entry)
         names |= as_object(servers.get("mcpServers", servers))
     return [name for name, server in names.items() if isinstance(server, dict)]
 
@@ -98,7 +127,9 @@ def dependencies_of(plugin: Plugin) -> list[tuple[str, str]]:
     for each in declared(plugin, "dependencies"):
         if isinstance(each, str):
             name, marketplace = [*each.split("@"), ""][:2]
-            needs.append((name, "" if marketplace.startswith("^") else marketplace))
+            if marketplace.startswith("^"):  # a range of versions
+                marketplace = ""
+            needs.append((name, marketplace))
         elif "name" in as_object(each):
             needs.append((str(each["name"]), str(each.get("marketplace", ""))))
     return needs
@@ -151,23 +182,28 @@ def is_skill(folder: Path) -> bool:
 
 
 def declared_name(file: Path) -> str | None:
-    """By pattern, since Claude Code accepts frontmatter that is not valid YAML."""
+    """The `name` in a file's frontmatter. A pattern finds it: Claude Code accepts invalid YAML there."""
     header = _FRONTMATTER.match(text_of(file))
-    name = header and re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", header[1], re.MULTILINE)
-    return name[1].strip() if name else None
+    if header is None:
+        return None
+    name = re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", header[1], re.MULTILINE)
+    if name is None:
+        return None
+    return name[1].strip()
 
 
 def body_of(file: Path) -> str:
     """What follows the frontmatter."""
     text = text_of(file)
     header = _FRONTMATTER.match(text)
-    return text[header.end() :] if header else text
+    if header is None:
+        return text
+    return text[header.end() :]
 
 
 def text_of(file: Path) -> str:
-    with contextlib.suppress(LoadError):
-        return read_text(file)
-    return ""
+    """A component's text. One that cannot be read is empty here, and Claude Code reports it."""
+    return text_or_nothing(file)
 
 
 def _in_manifest(plugin: Plugin, key: str) -> list[Any]:
@@ -187,4 +223,6 @@ def _paths(plugin: Plugin, entries: list[Any]) -> list[Path]:
 
 
 def _markdown_files(place: Path) -> list[Path]:
-    return [place] if os.path.isfile(place) else sorted(place.rglob("*.md"))
+    if os.path.isfile(place):
+        return [place]
+    return sorted(place.rglob("*.md"))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_plugin_eval.errors import Problem, UserError, did_you_mean
+from pytest_plugin_eval.errors import Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.model.case import Entry, Plugin, Suite
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.components import mcp_server_names, runs_own_code, skill_folders, skill_names
@@ -50,7 +50,8 @@ def enclosing_plugin(folder: Path) -> Plugin | None:
         if manifest_file(candidate) or candidate in entry_folders:
             if skill is None:
                 return read_plugin(candidate)
-            if plugin := _narrowest_with(skill, _plugins_in(candidate, entries)):
+            plugin = _narrowest_with(skill, _plugins_in(candidate, entries))
+            if plugin:
                 return _with_dependencies(plugin)
         elif skill is None and components.is_skill(candidate):
             skill = candidate
@@ -72,12 +73,17 @@ def read_plugin(folder: Path, like: Plugin | None = None) -> Plugin:
     if like and like.entry:
         entries = [entry for entry in entries if entry.name == like.entry.name] or [like.entry]
     choices = _plugins_in(folder, entries, any_folder=True)
-    plugin = choices[0] if choices else _plugin(folder, None)
     if len(choices) > 1:
         plugin = _choose(folder, choices)
-    elif not choices and not has_own_manifest(folder):
-        plugin = replace(plugin, problems=(*plugin.problems, *problems_around(folder)))
-    return _with_dependencies(plugin, like.dependencies if like else ())
+    elif choices:
+        plugin = choices[0]
+    else:
+        plugin = _plugin(folder, None)
+        if not has_own_manifest(folder):
+            plugin = replace(plugin, problems=(*plugin.problems, *problems_around(folder)))
+    if like:
+        return _with_dependencies(plugin, like.dependencies)
+    return _with_dependencies(plugin)
 
 
 def find_plugin(name_or_path: str, cwd: Path | None = None) -> Plugin:
@@ -110,14 +116,30 @@ def suite_for_skill(suite: Suite, labels: Iterable[object]) -> Suite:
             continue
         if own and not own.is_ambiguous and _skill_called(label, own):
             return suite
-        plugins = [_plugin(entry.folder, entry) for entry in entries_around(suite.root) if entry.folder]
-        plugins = [plugin for plugin in plugins if plugin.path.is_relative_to(suite.root)]
-        skills = {folder for plugin in plugins if (folder := _skill_called(label, plugin))}
-        if len(skills) == 1 and (plugin := _narrowest_with(skills.pop(), plugins)):
-            return replace(suite, plugin=_with_dependencies(plugin))
-        if folder := components.skills_near(suite.root).get(label):
-            return replace(suite, plugin=read_plugin(folder))
+        plugin = _plugin_with_skill(label, suite.root)
+        if plugin:
+            return replace(suite, plugin=plugin)
     return suite
+
+
+def _plugin_with_skill(label: str, root: Path) -> Plugin | None:
+    """What loads the skill of this name below `root`: a marketplace's plugin, or else the skill alone."""
+    plugins = []
+    skills = set()
+    for entry in entries_around(root):
+        if entry.folder and entry.folder.is_relative_to(root):
+            plugins.append(_plugin(entry.folder, entry))
+            skill = _skill_called(label, plugins[-1])
+            if skill:
+                skills.add(skill)
+    if len(skills) == 1:
+        plugin = _narrowest_with(skills.pop(), plugins)
+        if plugin:
+            return _with_dependencies(plugin)
+    folder = components.skills_near(root).get(label)
+    if folder:
+        return read_plugin(folder)
+    return None
 
 
 def _skill_called(label: str, plugin: Plugin) -> Path | None:
@@ -132,7 +154,8 @@ def _find(written: str, cwd: Path) -> Plugin:
     is_listed = any(entry.folder == folder for entry in entries_around(folder))
     if is_listed or any(os.path.exists(folder / mark) for mark in _PLUGIN_MARKS):
         return read_plugin(folder)
-    if plugin := marketplace_plugin(written, cwd):
+    plugin = marketplace_plugin(written, cwd)
+    if plugin:
         return plugin
     installed = installed_plugins(cwd)
     matches = [key for key in installed if written in (key, key.rpartition("@")[0])]
@@ -152,11 +175,14 @@ def _find(written: str, cwd: Path) -> Plugin:
             "name the folder that has .claude-plugin/plugin.json or SKILL.md"
         )
     close = did_you_mean(written, [*installed, *(key.rpartition("@")[0] for key in installed)])
-    choices = f"Installed: {', '.join(installed)}" if installed else "None is installed: give a path"
+    choices = "None is installed: give a path"
+    if installed:
+        choices = f"Installed: {', '.join(installed)}"
     raise UserError(f"--eval-plugin {written}: no such folder or plugin{close or '.'} {choices}")
 
 
 def _plugin(folder: Path, entry: Entry | None) -> Plugin:
+    """The plugin that a folder and its marketplace entry make together, as yet without dependencies."""
     manifest = read_manifest(folder)
     name, version, problems = manifest.name, manifest.version, manifest.problems
     if has_own_manifest(folder):
@@ -179,7 +205,10 @@ def _plugins_in(folder: Path, entries: list[Entry], *, any_folder: bool = False)
     for entry in entries:
         if any_folder or entry.folder == folder:
             plugin = _plugin(folder, entry)
-            plugins.setdefault(plugin.entry.name if plugin.entry else None, plugin)
+            if plugin.entry:
+                plugins.setdefault(plugin.entry.name, plugin)
+            else:  # entries that change nothing all give the same plugin
+                plugins.setdefault(None, plugin)
     if not plugins and manifest_file(folder):
         return [_plugin(folder, None)]
     return list(plugins.values())
@@ -192,14 +221,17 @@ def _narrowest_with(skill: Path, plugins: list[Plugin]) -> Plugin | None:
     for plugin in plugins:
         folders = skill_folders(plugin).values()
         # A manifest that cannot be read may well list the skill, and its error must be seen.
-        is_broken = any(problem.severity == "error" for problem in plugin.problems)
+        is_broken = has_error(plugin.problems)
         if is_broken or skill in folders or real in (folder.resolve() for folder in folders):
             sizes[plugin] = len(folders)
     return min(sizes, key=sizes.__getitem__, default=None)
 
 
 def _choose(folder: Path, choices: list[Plugin]) -> Plugin:
-    """Among entries that share a folder, the manifest's own. Without one, the user has to say."""
+    """Choose among marketplace entries that share a folder: the one with the manifest's name.
+
+    If there is none, the result is ambiguous, with a problem that asks the user to choose.
+    """
     own_name = read_manifest(folder).name
     entries = []
     for plugin in choices:
@@ -216,20 +248,23 @@ def _choose(folder: Path, choices: list[Plugin]) -> Plugin:
 
 def _as_typed(folder: Path) -> str:
     relative = os.path.relpath(folder)
-    return relative if relative.startswith(".") else f"./{relative}"
+    if relative.startswith("."):
+        return relative
+    return f"./{relative}"
 
 
 def _with_dependencies(plugin: Plugin, at_hand: tuple[Plugin, ...] = ()) -> Plugin:
-    """With all that it needs, directly or not. Each that cannot be found is a problem."""
+    """The plugin with all that it depends on, directly or not. What cannot be found goes into `unmet`.
+
+    `at_hand` are plugins to fall back on.
+    """
     found = [plugin]
     unmet = {}
     for needing in found:  # the list grows on the way
         for name, marketplace in components.dependencies_of(needing):
-            if any(each.is_called(name) for each in found):
+            if _called(name, found):
                 continue
-            dependency = _dependency(name, marketplace, needing)
-            if dependency is None:
-                dependency = next((each for each in at_hand if each.is_called(name)), None)
+            dependency = _dependency(name, marketplace, needing) or _called(name, at_hand)
             if dependency is None:
                 unmet[name] = _missing(name, marketplace, needing)
             elif dependency not in found:
@@ -237,9 +272,18 @@ def _with_dependencies(plugin: Plugin, at_hand: tuple[Plugin, ...] = ()) -> Plug
     return replace(plugin, dependencies=tuple(found[1:]), unmet=tuple(unmet.items()))
 
 
+def _called(name: str, plugins: Iterable[Plugin]) -> Plugin | None:
+    for plugin in plugins:
+        if plugin.is_called(name):
+            return plugin
+    return None
+
+
 def _dependency(name: str, marketplace: str, needing: Plugin) -> Plugin | None:
-    """From the marketplace around the plugin that needs it, or else as the user has it installed."""
-    entries = [] if needing.id else entries_around(needing.path)
+    """Find a dependency: in the marketplace around the plugin that needs it, or else among the installed."""
+    entries = []
+    if not needing.id:
+        entries = entries_around(needing.path)
     for entry in entries:
         is_meant = entry.name == name and marketplace in ("", entry.marketplace)
         if is_meant and entry.folder and os.path.isdir(entry.folder):
@@ -258,13 +302,17 @@ def _dependency(name: str, marketplace: str, needing: Plugin) -> Plugin | None:
 
 
 def _as_dependency(folder: Path, entry: Entry | None) -> Plugin:
-    """Claude Code looks for a dependency by its entry's name, which may not be the manifest's."""
+    """The plugin, keeping an entry of another name, since Claude Code finds a dependency by that name."""
     plugin = _plugin(folder, entry)
-    return replace(plugin, entry=entry) if entry and entry.name != plugin.name else plugin
+    if entry and entry.name != plugin.name:
+        return replace(plugin, entry=entry)
+    return plugin
 
 
 def _missing(name: str, marketplace: str, needing: Plugin) -> Problem:
-    wanted = f"{name}@{marketplace}" if marketplace else name
+    wanted = name
+    if marketplace:
+        wanted = f"{name}@{marketplace}"
     file = manifest_file(needing.path) or needing.path
     if needing.entry and not has_own_manifest(needing.path):
         file = needing.entry.root / MARKETPLACE_FILE

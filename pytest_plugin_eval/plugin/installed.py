@@ -24,7 +24,7 @@ class Installation(NamedTuple):
 
 
 def installed_plugins(cwd: Path) -> dict[str, Installation]:
-    """By `name@marketplace`."""
+    """The installed plugins, by `name@marketplace`."""
     config = config_dir()
     marketplaces = json_object(config / "plugins" / "known_marketplaces.json")
     records = as_object(json_object(config / "plugins" / "installed_plugins.json").get("plugins"))

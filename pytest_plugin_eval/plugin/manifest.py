@@ -15,6 +15,8 @@ EVAL_DIR_RULE = "give a relative path of folder names, such as quality/evals"
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """What a `plugin.json` says, and what is wrong with it."""
+
     name: str | None = None
     version: str | None = None
     eval_dir: PurePosixPath | None = None
@@ -24,17 +26,20 @@ class Manifest:
 
 
 def manifest_file(folder: Path) -> Path | None:
-    files = (folder / ".claude-plugin" / "plugin.json", folder / "plugin.json")
-    return next((file for file in files if os.path.lexists(file)), None)
+    """The folder's `plugin.json`, also where it lies outside `.claude-plugin/`."""
+    for file in (folder / ".claude-plugin" / "plugin.json", folder / "plugin.json"):
+        if os.path.lexists(file):
+            return file
+    return None
 
 
 def has_own_manifest(folder: Path) -> bool:
-    """Whether it has one where Claude Code looks."""
+    """Whether the folder has a manifest where Claude Code looks for one."""
     return os.path.lexists(folder / ".claude-plugin" / "plugin.json")
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Empty when there is none. What is wrong with it is in `problems`."""
+    """The folder's manifest, or an empty one. It raises nothing: what is wrong is in `problems`."""
     file = manifest_file(folder)
     if file is None:
         return Manifest()
@@ -62,23 +67,29 @@ def read_manifest(folder: Path) -> Manifest:
     eval_dir, fault = _declared_eval_dir(document, folder)
     if fault and fault.severity == "error":
         problems.append(fault)
+        fault = None
+    if not isinstance(version, str):
+        version = None
     return Manifest(
         name=name,
-        version=version if isinstance(version, str) else None,
+        version=version,
         eval_dir=eval_dir,
         components=data,
         problems=tuple(problems),
-        eval_dir_warning=fault if fault and fault.severity == "warning" else None,
+        eval_dir_warning=fault,
     )
 
 
 def relative_folder(text: str) -> PurePosixPath | None:
     """The path, if it stays below the folder that it starts from."""
     path = PurePosixPath(text.strip())
-    return None if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in text else path
+    if path.is_absolute() or not path.parts or ".." in path.parts or "\0" in text:
+        return None
+    return path
 
 
 def _declared_eval_dir(document: Document, root: Path) -> tuple[PurePosixPath | None, Problem | None]:
+    """The folder that `experimental.evals` names, and what is wrong with that key."""
     keys = ("experimental", "evals")
     experimental = document.data.get("experimental")
     if not isinstance(experimental, dict) or "evals" not in experimental:

@@ -29,7 +29,7 @@ def entries_of(root: Path) -> tuple[Entry, ...]:
 
 
 def entries_around(folder: Path) -> list[Entry]:
-    """Those of each marketplace at or above this folder, the nearest first."""
+    """The entries of each marketplace at or above this folder, the nearest first."""
     entries: list[Entry] = []
     for root in (folder, *folder.parents):
         with contextlib.suppress(LoadError):
@@ -73,7 +73,7 @@ def _read_entries(root: Path, *version: int) -> tuple[Entry, ...]:
 
 
 def _local_folder(root: Path, source: object, plugin_root: object) -> Path | None:
-    """None for a plugin that has to be downloaded, or whose path Claude Code refuses."""
+    """The folder of an entry's plugin. None if it must be downloaded, or Claude Code refuses its path."""
     if not isinstance(source, str) or "\0" in source:
         return None
     if not source.startswith(".") and isinstance(plugin_root, str):

@@ -1,4 +1,4 @@
-"""A case's `plugin_options`, held against the `userConfig` of its plugins."""
+"""Checks a case's `plugin_options` against the `userConfig` of its plugins, and fills in defaults."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def options_of(plugin: Plugin) -> dict[str, dict[str, Any]]:
 
 
 def values_for(plugin: Plugin, given: Mapping[str, Any]) -> dict[str, Any]:
-    """With the defaults filled in, since Claude Code gives hooks only the values that are set."""
+    """The plugin's values, with its defaults filled in: Claude Code gives hooks only those that are set."""
     values = {}
     for name, option in options_of(plugin).items():
         if name in given:
@@ -35,23 +35,33 @@ def values_for(plugin: Plugin, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def secrets_in(given: Mapping[str, Any], plugins: Sequence[Plugin]) -> Iterator[tuple[str, str]]:
     """The name and text of each value that a plugin calls sensitive."""
-    for plugin in plugins if given else ():
-        for name, option in options_of(plugin).items():
-            if option.get("sensitive") is True:
-                for index, value in enumerate(listed(given.get(name))):
-                    yield f"{name}_{index + 1}" if index else name, str(value)
+    if not given:
+        return
+    for name, option in _all_options(plugins):
+        if option.get("sensitive") is not True:
+            continue
+        for number, value in enumerate(listed(given.get(name)), 1):
+            if number == 1:
+                yield name, str(value)
+            else:
+                yield f"{name}_{number}", str(value)
 
 
 def wrong_values(given: Mapping[str, Any], plugins: Sequence[Plugin]) -> Iterator[tuple[str, str]]:
     """The name of each wrong option, and a message. No message quotes a value, which may be secret."""
-    options = [pair for plugin in plugins for pair in options_of(plugin).items()]
-    names = list(dict.fromkeys(name for name, _ in options))
+    options = list(_all_options(plugins))
+    names = list(dict(options))
+    choices = "; it declares no `userConfig`"
+    if names:
+        choices = f"; choose from {', '.join(names)}"
     for name in given:
         if name not in names:
-            choices = f"; choose from {', '.join(names)}" if names else "; it declares no `userConfig`"
             yield name, f"the plugin has no option {name!r}{did_you_mean(name, names) or choices}"
     for name, option in options:
-        if name in given and (wanted := _unmet_rule(given[name], option)):
+        if name not in given:
+            continue
+        wanted = _unmet_rule(given[name], option)
+        if wanted:
             yield name, f"plugin option {name!r} must be {wanted}"
 
 
@@ -63,7 +73,10 @@ def unset_options(given: Mapping[str, Any], plugin: Plugin, *, real_servers: boo
         return unset
     servers = text_of(plugin.path / ".mcp.json")
     for entry in declared(plugin, "mcpServers"):
-        servers += text_of(plugin.path / entry) if isinstance(entry, str) else json.dumps(entry)
+        if isinstance(entry, str):
+            servers += text_of(plugin.path / entry)
+        else:
+            servers += json.dumps(entry)
     others = "".join(text_of(file) for _, file in component_files(plugin))
     needed = []
     for name in unset:
@@ -73,15 +86,32 @@ def unset_options(given: Mapping[str, Any], plugin: Plugin, *, real_servers: boo
     return needed
 
 
+def _all_options(plugins: Sequence[Plugin]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for plugin in plugins:
+        yield from options_of(plugin).items()
+
+
 def _unmet_rule(value: object, option: dict[str, Any]) -> str | None:
+    """What the value must be and is not, in words. None if it suits the option."""
     kind = option.get("type")
-    if kind == "boolean":
-        return None if isinstance(value, bool) else "true or false"
     if kind == "number":
         return _unmet_number_rule(value, option)
-    texts = listed(value) if option.get("multiple") and value is not None else [value]
+    if kind != "boolean":
+        return _unmet_text_rule(value, option)
+    if not isinstance(value, bool):
+        return "true or false"
+    return None
+
+
+def _unmet_text_rule(value: object, option: dict[str, Any]) -> str | None:
+    texts = [value]
+    wanted = "text; put it in quotes"
+    if option.get("multiple"):
+        wanted = "text or a list of texts"
+        if isinstance(value, list):
+            texts = value
     if not all(isinstance(text, str) for text in texts):
-        return "text or a list of texts" if option.get("multiple") else "text; put it in quotes"
+        return wanted
     if option.get("required") and not any(texts):
         return "set, since it is required"
     choices = listed(option.get("options"))

@@ -29,6 +29,7 @@ _MARKETPLACE = "under-test"
 
 
 def plugin_arguments(plugins: Sequence[Plugin]) -> list[str | Path]:
+    """The arguments that make `claude` load those plugins that need no marketplace entry."""
     arguments: list[str | Path] = []
     for plugin in plugins:
         if plugin.entry is None:
@@ -45,11 +46,14 @@ def install(plugins: Sequence[Plugin], options: Mapping[str, Any], config: Path)
     for plugin in plugins:
         key = f"{plugin.name}@inline"
         if plugin.entry:
-            marketplace = plugin.entry.marketplace if plugin.entry.marketplace in asked_for else _MARKETPLACE
+            marketplace = _MARKETPLACE
+            if plugin.entry.marketplace in asked_for:
+                marketplace = plugin.entry.marketplace
             listings.setdefault(marketplace, []).append(_as_listed(plugin.entry))
             key = f"{plugin.entry.name}@{marketplace}"
             installed[key] = plugin
-        if values := values_for(plugin, options):
+        values = values_for(plugin, options)
+        if values:
             settings.setdefault("pluginConfigs", {})[key] = {"options": values}
     known = {}
     for number, (name, entries) in enumerate(listings.items()):
@@ -113,7 +117,8 @@ def check_inline_commands(trace: str) -> None:
             elif block.get("is_error") and str(block.get("tool_use_id")) in skill_calls:
                 said.append(block.get("content"))
         for text in said:
-            if found := re.match(rf'(?:<\w+>)?{_INLINE_REFUSAL} "(.*?)": ', str(text), re.DOTALL):
+            found = re.match(rf'(?:<\w+>)?{_INLINE_REFUSAL} "(.*?)": ', str(text), re.DOTALL)
+            if found:
                 message = (
                     f"a skill or command did not load, since it may not run {found[1][:200]}; "
                     "grant that with --eval-allow-tools Bash"
@@ -122,7 +127,10 @@ def check_inline_commands(trace: str) -> None:
 
 
 def _as_listed(entry: Entry) -> dict[str, Any]:
-    """Its dependencies are found already. Of its source, it only matters whether that is the root."""
+    """The entry as the run's marketplace lists it.
+
+    Its dependencies are left out, since they are loaded already. Its source says only whether it is the root.
+    """
     fields = {key: value for key, value in entry.fields.items() if key != "dependencies"}
     return {**fields, "source": "./" if entry.folder == entry.root else "./plugin"}
 
@@ -132,7 +140,7 @@ def _known(source: dict[str, Any], location: Path) -> dict[str, Any]:
 
 
 def _record(plugins: dict[str, Plugin], marketplaces: dict[str, Any], config: Path) -> dict[str, Any]:
-    """`plugins` are by `name@marketplace`. Returns the settings that enable them."""
+    """Record plugins, given by `name@marketplace`, as installed. Returns the settings that enable them."""
     _write(config / "plugins" / "known_marketplaces.json", marketplaces)
     installs = {}
     for key, plugin in plugins.items():

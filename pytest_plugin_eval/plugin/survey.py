@@ -82,7 +82,7 @@ class Survey:
         return kind
 
     def linked_packages(self, node_modules: Path) -> list[Path]:
-        """Those that are edited in place, as with `npm link`, so that their version says nothing."""
+        """The packages that are edited in place, as with `npm link`. Their version does not show an edit."""
         packages = [*node_modules.glob("*"), *node_modules.glob("@*/*")]
         linked = [package for package in packages if package.is_symlink() and package.is_dir()]
         return sorted(each for each in linked if "node_modules" not in each.resolve().parts)
@@ -99,7 +99,9 @@ class Survey:
                 yield path, "unreadable"
 
     def _describe_entry(self, path: Path, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
-        names = set(os.listdir(path)) if path.is_dir() else set()
+        names = set()
+        if path.is_dir():
+            names = set(os.listdir(path))
         if path in self._private or path.name in NEVER_PART or _holds_evals(path, names):
             kind = Kind.HIDDEN
         else:
@@ -119,7 +121,10 @@ class Survey:
         elif stat.S_ISDIR(mode) and path.resolve() not in above:
             yield from self._describe(path, above)
         elif stat.S_ISREG(mode):
-            yield path, hash_file(path) + ("x" if mode & stat.S_IXUSR else "")
+            description = hash_file(path)
+            if mode & stat.S_IXUSR:
+                description += "x"
+            yield path, description
 
 
 @functools.cache
@@ -169,7 +174,7 @@ def _counts(path: Path, skipped: Collection[Path]) -> bool:
 
 
 def list_folder(root: Path) -> Listing:
-    """For a folder that the agent may read whole."""
+    """The hash of each file in a folder that the agent may read whole."""
     return {str(path.relative_to(root)): hash_file(path) for path in sorted(files_below(root))}
 
 
@@ -183,11 +188,12 @@ def hash_listing(listing: Listing) -> str:
 
 
 def hash_file(path: Path) -> str:
+    """The SHA-256 of the file, which is read again only after an edit."""
     return _hash_version(path, _version(path))
 
 
 def _version(path: Path) -> tuple[int, ...]:
-    """Changes whenever the file does."""
+    """A key for caches, which changes whenever the file does."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -199,6 +205,7 @@ def _hash_version(path: Path, version: tuple[int, ...]) -> str:
 
 
 def _holds_evals(folder: Path, children: set[str]) -> bool:
+    """Whether the folder is an eval directory, a case or a folder of results."""
     is_suite = (
         folder.name == "evals"
         and "SKILL.md" not in children

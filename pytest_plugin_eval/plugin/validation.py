@@ -20,7 +20,10 @@ from pytest_plugin_eval.reading.loose_json import as_object, listed
 
 
 def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = False) -> list[Problem]:
-    """Errors keep the plugin or its hooks from loading. Any other fault is a warning."""
+    """What Claude Code finds wrong with the plugin and its dependencies.
+
+    A fault is an error if it keeps the plugin or its hooks from loading, and otherwise a warning.
+    """
     problems: list[Problem] = []
     for each in (plugin, *plugin.dependencies):
         with tempfile.TemporaryDirectory(prefix="plugin-eval-") as home:
@@ -105,6 +108,7 @@ def _copy_components(plugin: Plugin, folder: Path) -> dict[Path, Path]:
 
 
 def _definition(plugin: Plugin) -> Path:
+    """The file that defines the plugin, for a problem that names no other."""
     if plugin.entry and plugin.entry.folder:
         return plugin.entry.root / MARKETPLACE_FILE
     return manifest_file(plugin.path) or plugin.path

@@ -27,14 +27,14 @@ _PLAIN_SCALARS = {
 
 
 def load(text: str) -> Any:
-    """Raises `yaml.YAMLError`, also past the limits on nesting and aliases."""
+    """Parse the text. Raises `yaml.YAMLError` if it is invalid, or past a limit on nesting or aliases."""
     text = _join_surrogates(text)
     _check_limits(text)
     return yaml.load(text, _Loader)
 
 
 def compose(text: str) -> yaml.Node | None:
-    """The tree that knows where each value is written."""
+    """Parse the text into a tree of nodes, which know the line that each value is on."""
     text = _join_surrogates(text)
     _check_limits(text)
     node: yaml.Node | None = yaml.compose(text, _Loader)
@@ -42,13 +42,16 @@ def compose(text: str) -> yaml.Node | None:
 
 
 def number(text: str) -> int | float:
-    """JavaScript has one kind of number, so `2.0` is an integer."""
+    """Parse a number. `2.0` gives an integer, since JavaScript has only one kind of number."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _join_surrogates(text: str) -> str:
-    """JSON writes an emoji as two escapes, which the C parser refuses. Only double quotes have escapes."""
+    """Rewrite each pair of surrogate escapes in double quotes as one escape.
+
+    JSON writes an emoji as such a pair, which the C parser refuses.
+    """
     if not _SURROGATE_PAIR.search(text):
         return text
 
@@ -68,7 +71,10 @@ def _join_surrogates(text: str) -> str:
 
 
 def _check_limits(text: str) -> None:
-    """The C composer recurses without a limit, so measure the event stream first."""
+    """Refuse text that is nested too deeply, or whose aliases expand too far.
+
+    This reads the parser's events, since the C composer recurses without a limit.
+    """
     if "*" not in text and sum(map(text.count, "[{-:?")) <= MAX_DEPTH // 2:
         return
     anchored: dict[str | None, tuple[int, int]] = {}  # size and height, with aliases expanded
@@ -104,7 +110,7 @@ def _refusal(message: str, place: Any) -> yaml.YAMLError:
 
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.Node, deep: bool = False) -> dict[Any, Any]:
-        """Keys are text, as in a JavaScript object."""
+        """Build a mapping whose keys are text, as those of a JavaScript object are."""
         if not isinstance(node, yaml.MappingNode):
             raise _refusal("expected a mapping", node)
         self.flatten_mapping(node)

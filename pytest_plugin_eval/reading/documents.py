@@ -61,15 +61,20 @@ class Document:
         if not isinstance(node, yaml.ScalarNode) or node.style:
             return None
         comment = re.match(r"[ \t]*(#[^\r\n]*)", self.source[node.end_mark.index :])
-        return comment[1] if comment else None
+        if comment is None:
+            return None
+        return comment[1]
 
     def repeated_keys(self, *keys: Key) -> list[str]:
         """The keys that are written more than once in the mapping under `keys`."""
         _, node = self._find(keys)
-        pairs = node.value if node and node.tag.endswith(":map") else []
-        return [key for key, count in Counter(label.value for label, _ in pairs).items() if count > 1]
+        if node is None or not node.tag.endswith(":map"):
+            return []
+        counts = Counter(label.value for label, _ in node.value)
+        return [key for key, count in counts.items() if count > 1]
 
     def problem(self, message: str, *keys: Key, severity: Severity = "error") -> Problem:
+        """A problem at the line of the value under these keys."""
         return Problem(path=self.path, line=self.line_of(*keys), message=message, severity=severity)
 
     @overload
@@ -86,19 +91,17 @@ class Document:
         return validate(model, value, lambda message, *inner: self.problem(message, *keys, *inner))
 
     def _find(self, keys: tuple[Key, ...]) -> tuple[int | None, yaml.Node | None]:
+        """The node under these keys, if there is one, and the line of the last key that is written."""
         node = self._tree
-        line = node.start_mark.line + 1 if node else None
+        if node is None:
+            return None, None
+        line = node.start_mark.line + 1
         for key in keys:
-            if node is None:
-                break
-            label = None
-            if node.tag.endswith(":map"):  # the last duplicate wins
-                label, node = next((pair for pair in node.value[::-1] if pair[0].value == key), (None, None))
-            elif node.tag.endswith(":seq") and isinstance(key, int) and key < len(node.value):
-                label = node = node.value[key]
-            else:
-                node = None
-            line = label.start_mark.line + 1 if label else line
+            child = _child(node, key)
+            if child is None:
+                return line, None
+            label, node = child
+            line = label.start_mark.line + 1
         return line, node
 
     @functools.cached_property
@@ -113,8 +116,19 @@ class Document:
             return None
 
 
+def _child(node: yaml.Node, key: Key) -> tuple[yaml.Node, yaml.Node] | None:
+    """The nodes of a key and of its value. An item of a list is both."""
+    if node.tag.endswith(":map"):
+        for label, value in reversed(node.value):  # the last duplicate wins
+            if label.value == key:
+                return label, value
+    elif node.tag.endswith(":seq") and isinstance(key, int) and key < len(node.value):
+        return node.value[key], node.value[key]
+    return None
+
+
 def read_text(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> str:
-    """UTF-8, less any BOM. Line ends stay as they are."""
+    """Read a file as UTF-8, without any BOM. Line ends stay as they are."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a FIFO would block
@@ -136,7 +150,7 @@ def read_text(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> str:
 
 
 def text_or_nothing(path: Path) -> str:
-    """For a look at a file that is not known to be ours, and so must cause no error."""
+    """The file's text, or "" if it cannot be read. For a file that may not be meant for us."""
     try:
         return read_text(path)
     except LoadError:
@@ -144,12 +158,13 @@ def text_or_nothing(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> Document:
-    """An empty file has `data` None."""
+    """Parse a YAML file. For an empty file, `data` is None."""
     text = read_text(path)
     return Document(path=path, data=_parse_yaml(text, path), source=text)
 
 
 def read_json(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> Document:
+    """Parse a JSON file."""
     text = read_text(path, limit_bytes=limit_bytes)
     try:
         return Document(path=path, data=json.loads(text), source=text)
@@ -163,21 +178,27 @@ def read_json(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> Document:
 
 
 def read_json_lines(path: Path) -> Document:
-    """`data` is the list of the lines' values."""
+    """Parse a file with one JSON value on each line. `data` is the list of the values."""
     lines = read_text(path).split("\n")
     values = []
+    as_yaml = []  # the same values as a YAML list, from which their lines can be found
     for number, line in enumerate(lines, 1):
+        if not line.strip():
+            as_yaml.append("")
+            continue
+        as_yaml.append(f"- {line}")
         try:
-            if line.strip():
-                values.append(json.loads(line))
+            values.append(json.loads(line))
         except (RecursionError, ValueError):
             raise _error(path, "not valid JSON; write one whole JSON value on each line", number) from None
-    source = "\n".join(f"- {line}" if line.strip() else "" for line in lines)
-    return Document(path=path, data=values, source=source)
+    return Document(path=path, data=values, source="\n".join(as_yaml))
 
 
 def read_markdown(path: Path) -> Document:
-    """Frontmatter is optional. Blank lines may come before it, and only a line of `---` closes it."""
+    """Split a Markdown file into its frontmatter (`data`) and its `body`.
+
+    Frontmatter is optional. Blank lines may come before it, and only a line of `---` closes it.
+    """
     text = read_text(path)
     opened = text.lstrip()
     if not _fences().detect(opened):
@@ -213,6 +234,7 @@ def _fences() -> YAMLHandler:
 
 
 def _line_at(text: str, tail: str) -> int:
+    """The line of `text` on which its end, `tail`, begins."""
     return text.count("\n", 0, len(text) - len(tail)) + 1
 
 
@@ -225,29 +247,43 @@ def _parse_yaml(text: str, path: Path) -> Any:
         return core_yaml.load(text)
     except yaml.MarkedYAMLError as error:
         cause = " ".join(filter(None, [error.context, error.problem]))
-        # An unclosed quote or bracket is only noticed further down.
-        unclosed = any(word in cause for word in ("flow", "quoted scalar", "simple key"))
-        mark = (unclosed and error.context_mark) or error.problem_mark
-        line = min(mark.line, text.rstrip().count("\n")) + 1 if mark else 1
+        line = _line_of_mistake(error, cause, text)
     except yaml.reader.ReaderError as error:
         cause, line = error.reason, text.encode().count(b"\n", 0, error.position) + 1
     if "Unicode character escape" in cause:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(text)  # JSON writes an emoji as two escapes, which libyaml refuses
-    advice = next((advice for sign, advice in _YAML_ADVICE.items() if sign in cause), None)
-    if advice is None and re.search(r"^ *\t", _around(text, line), re.MULTILINE):
-        advice = "indent with spaces, not tabs"
-    advice = advice or _pasting_advice(text, line) or f"check the indentation, and {_QUOTE_IT}"
-    raise _error(path, f"not valid YAML: {cause}; {advice}", line)
+    raise _error(path, f"not valid YAML: {cause}; {_yaml_advice(cause, text, line)}", line)
+
+
+def _line_of_mistake(error: yaml.MarkedYAMLError, cause: str, text: str) -> int:
+    mark = error.problem_mark
+    # An unclosed quote or bracket is only noticed further down, so point to where it opens.
+    if error.context_mark and re.search("flow|quoted scalar|simple key", cause):
+        mark = error.context_mark
+    if mark is None:
+        return 1
+    return min(mark.line, text.rstrip().count("\n")) + 1
+
+
+def _yaml_advice(cause: str, text: str, line: int) -> str:
+    for sign, advice in _YAML_ADVICE.items():
+        if sign in cause:
+            return advice
+    if re.search(r"^ *\t", _around(text, line), re.MULTILINE):
+        return "indent with spaces, not tabs"
+    return _pasting_advice(text, line) or f"check the indentation, and {_QUOTE_IT}"
 
 
 def _pasting_advice(text: str, line: int) -> str | None:
-    """For what comes along when text is copied from a chat or a web page."""
+    """Advice on what comes along when text is copied from a chat or a web page, if that is the cause."""
     if not text.strip():
         return "the file is empty: fill it in or remove it"
     if text.lstrip().startswith("```"):
         return "take out the ``` lines around it"
-    return "replace the no-break space (U+00A0) with a plain one" if "\xa0" in _around(text, line) else None
+    if "\xa0" in _around(text, line):
+        return "replace the no-break space (U+00A0) with a plain one"
+    return None
 
 
 def _around(text: str, line: int) -> str:

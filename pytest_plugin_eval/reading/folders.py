@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def names_in(folder: Path) -> list[str]:
-    """Sorted; none if the folder cannot be listed."""
+    """The sorted names in a folder. There are none if it cannot be listed."""
     try:
         return sorted(os.listdir(folder))
     except OSError:

@@ -11,17 +11,23 @@ from pytest_plugin_eval.reading.documents import read_json
 
 
 def json_object(file: Path) -> dict[str, Any]:
+    """The object in a JSON file, or an empty one if the file holds anything else or cannot be read."""
     with contextlib.suppress(LoadError):
         return as_object(read_json(file).data)
     return {}
 
 
 def as_object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    """The value if it is an object, or else an empty one."""
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def listed(value: object) -> list[Any]:
-    """One value stands for a list of one."""
+    """The value as a list: None is an empty one, and any other single value is a list of one."""
     if value is None:
         return []
-    return value if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return value
+    return [value]

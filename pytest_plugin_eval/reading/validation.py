@@ -1,4 +1,4 @@
-"""pydantic's verdict on a user's values, in plain words."""
+"""Validates a user's values with pydantic, and puts its errors into plain words."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, place_of
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -55,18 +55,23 @@ def validate(model: Any, value: Any, locate: Locate) -> Any:
         keys, known = _follow(error, model, value)
         by_place.setdefault(keys, []).append((error, known))
     # Of a union's branches, the one that got furthest is the one that the author meant.
-    passed = {keys[:length] for keys in by_place for length in range(len(keys))}
-    problems = [
-        locate(_message(keys, found), *keys, *_discriminator(found[0][0]))
-        for keys, found in by_place.items()
-        if keys not in passed
-    ]
-    raise LoadError(*sorted(problems, key=lambda problem: (problem.path, problem.line or 0)))
+    passed = set()
+    for keys in by_place:
+        for length in range(len(keys)):
+            passed.add(keys[:length])
+    problems = []
+    for keys, found in by_place.items():
+        if keys not in passed:
+            first_error, _ = found[0]
+            problems.append(locate(_message(keys, found), *keys, *_discriminator(first_error)))
+    raise LoadError(*sorted(problems, key=place_of))
 
 
 def unknown(what: str, word: str, choices: list[str]) -> str:
-    """Names the nearest choice, or all of them."""
-    advice = did_you_mean(word, choices) or (choices and f"; choose from {', '.join(choices)}") or ""
+    """The message for a word that is not among the choices. It names the nearest, or else all of them."""
+    advice = did_you_mean(word, choices)
+    if choices and not advice:
+        advice = f"; choose from {', '.join(choices)}"
     return f"unknown {what} {_short.repr(word)}{advice}"
 
 
@@ -76,39 +81,64 @@ def _adapter(model: Any) -> TypeAdapter[Any]:
 
 
 def _follow(error: ErrorDetails, model: Any, value: Any) -> tuple[tuple[Key, ...], list[str]]:
-    """The error's keys without pydantic's labels for union branches, and the keys valid beside the last."""
+    """Follow an error's location through the user's value.
+
+    Returns the keys on the way, and the keys that would be valid in place of the last one.
+    pydantic puts labels for a union's branches into a location too; those are left out.
+    """
     keys: list[Key] = []
     known: list[str] = []
     models = _models_in(model)
     for position, part in enumerate(error["loc"], 1):
-        last = position == len(error["loc"])
-        branch = [model for model in models if part in _labels(model)] if len(models) > 1 else []
-        if branch and not last:
-            models = branch
-        elif (isinstance(value, dict) and (part in value or (last and error["type"] == "missing"))) or (
-            isinstance(value, list | tuple) and isinstance(part, int) and part < len(value)
-        ):
-            keys.append(part)
-            value = value.get(part) if isinstance(value, dict) else value[int(part)]
-            fields = {field.alias or name: field for m in models for name, field in m.model_fields.items()}
-            known = list(fields)
-            if part in fields:
-                models = _models_in(fields[str(part)].annotation)
+        is_last = position == len(error["loc"])
+        if len(models) > 1 and not is_last:
+            branch = [each for each in models if part in _labels(each)]
+            if branch:
+                models = branch
+                continue
+        if isinstance(value, dict) and (part in value or (is_last and error["type"] == "missing")):
+            value = value.get(part)
+        elif isinstance(value, list | tuple) and isinstance(part, int) and part < len(value):
+            value = value[part]
+        else:
+            continue
+        keys.append(part)
+        annotations = _annotations_by_key(models)
+        known = list(annotations)
+        if part in annotations:
+            models = _models_in(annotations[str(part)])
     return tuple(keys), known
 
 
+def _annotations_by_key(models: list[type[BaseModel]]) -> dict[str, Any]:
+    annotations = {}
+    for model in models:
+        for name, field in model.model_fields.items():
+            annotations[field.alias or name] = field.annotation
+    return annotations
+
+
 def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    """The pydantic models that a type is or holds."""
     if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [model for argument in get_args(annotation) for model in _models_in(argument)]
+    models = []
+    for argument in get_args(annotation):
+        models += _models_in(argument)
+    return models
 
 
 def _labels(model: type[BaseModel]) -> list[object]:
-    annotations = (field.annotation for field in model.model_fields.values())
-    return [model.__name__, *(tag for a in annotations if get_origin(a) is Literal for tag in get_args(a))]
+    """What pydantic may call this model as a branch of a union: its name, or one of its literal values."""
+    labels: list[object] = [model.__name__]
+    for field in model.model_fields.values():
+        if get_origin(field.annotation) is Literal:
+            labels += get_args(field.annotation)
+    return labels
 
 
 def _discriminator(error: ErrorDetails) -> list[str]:
+    """The key that chooses a union's branch, if the error is about that key. Otherwise nothing."""
     return _quoted(error.get("ctx", {}).get("discriminator", ""))[:1]
 
 
@@ -117,38 +147,68 @@ def _quoted(text: str) -> list[str]:
 
 
 def _message(keys: tuple[Key, ...], found: list[tuple[ErrorDetails, list[str]]]) -> str:
-    error, known = next((pair for pair in found if pair[0]["type"] not in _EXPECTED), found[0])
+    """One message for all the errors at one place. A union gives one error for each branch."""
+    for error, known in found:
+        if error["type"] not in _EXPECTED:
+            return _particular_message(keys, error, known)
+    expected = []
+    for error, _ in found:
+        expected.append(_EXPECTED[error["type"]].format_map(error.get("ctx", {})))
+    first_error, _ = found[0]
+    given = first_error["input"]
+    choices = " or ".join(dict.fromkeys(expected))
+    return f"{_subject(keys)} must be {choices}, not {_shown(given)}{_advice(given, expected)}"
+
+
+def _particular_message(keys: tuple[Key, ...], error: ErrorDetails, known: list[str]) -> str:
+    """The message for an error that is not about a value's type or range."""
     context = error.get("ctx", {})
-    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
-    subject = _short.repr(place) if place else "this"
     match error["type"]:
         case "extra_forbidden":
             return unknown("key", str(keys[-1]), known)
         case "missing":
-            return f"{subject} is missing; add it"
+            return f"{_subject(keys)} is missing; add it"
         case "union_tag_invalid":
             return unknown(_discriminator(error)[0], context["tag"], _quoted(context["expected_tags"]))
         case "union_tag_not_found":
             return f"{context['discriminator']} is missing; add it"
         case "string_too_short" | "too_short" if context["min_length"] == 1:
-            return f"{subject} must not be empty"
+            return f"{_subject(keys)} must not be empty"
+        case "value_error" if _path(keys):
+            return f"{_subject(keys)}: {context['error']}"
         case "value_error":
-            return f"{subject}: {context['error']}" if place else str(context["error"])
-        case kind if kind not in _EXPECTED:
-            return f"{subject}: {error['msg']}"
-    expected = [_EXPECTED[each["type"]].format_map(each.get("ctx", {})) for each, _ in found]
-    given = error["input"]
-    return f"{subject} must be {' or '.join(dict.fromkeys(expected))}, not {_shown(given)}" + _advice(
-        given, expected
-    )
+            return str(context["error"])
+    return f"{_subject(keys)}: {error['msg']}"
+
+
+def _path(keys: tuple[Key, ...]) -> str:
+    """The keys as in `graders[0].type`."""
+    path = ""
+    for key in keys:
+        if isinstance(key, int):
+            path += f"[{key}]"
+        else:
+            path += f".{key}"
+    return path.removeprefix(".")
+
+
+def _subject(keys: tuple[Key, ...]) -> str:
+    path = _path(keys)
+    if not path:
+        return "this"
+    return _short.repr(path)
 
 
 def _shown(value: object) -> str:
     if value is None:
         return "empty"
-    if isinstance(value, list | dict):
-        return "a list" if isinstance(value, list) else "a mapping"
-    return str(value).lower() if isinstance(value, bool) else _short.repr(value)
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return _short.repr(value)
 
 
 def _advice(given: object, expected: list[str]) -> str:

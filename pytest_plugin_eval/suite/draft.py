@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error, place_of
 from pytest_plugin_eval.reading.documents import Document, Key, Severity
 from pytest_plugin_eval.reading.folders import names_in
 
@@ -68,7 +68,7 @@ class Draft:
 
     def finish(self) -> tuple[Problem, ...]:
         """Return the warnings. If there is an error, raise it with the warnings, which may explain it."""
-        problems = sorted(dict.fromkeys(self.problems), key=lambda each: (each.path, each.line or 0))
+        problems = sorted(dict.fromkeys(self.problems), key=place_of)
         if has_error(problems):
             raise LoadError(*problems)
         return tuple(problems)

@@ -16,6 +16,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.reading.documents import Document, read_yaml
+from pytest_plugin_eval.reading.loose_json import as_object
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
 from pytest_plugin_eval.suite.layout import as_list
 
@@ -24,9 +25,11 @@ _SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
 
 
 def _tool(name: str) -> str:
-    """A name that is like no built-in tool's may be of a tool that is newer than this package."""
-    is_known = name in BUILT_IN_TOOLS or name.startswith("mcp__")
-    if not is_known and (advice := did_you_mean(name, BUILT_IN_TOOLS)):
+    """Refuse a misspelt tool. Any other unknown name passes, since the tool may be newer than we are."""
+    if name in BUILT_IN_TOOLS or name.startswith("mcp__"):
+        return name
+    advice = did_you_mean(name, BUILT_IN_TOOLS)
+    if advice:
         raise ValueError(f"{name!r} is not a tool{advice}")
     return name
 
@@ -47,7 +50,7 @@ class _Turn(Strict):
     @model_validator(mode="before")
     @classmethod
     def _is_a_turn(cls, written: Any) -> Any:
-        given = {key for key in written if written[key] is not None} if isinstance(written, dict) else set()
+        given = {key for key, value in as_object(written).items() if value is not None}
         loose = given - cls.model_fields.keys()
         if loose and "call" in given and "input" not in given:
             raise ValueError(f"has the key {min(map(str, loose))!r}; a call's arguments go under `input`")
@@ -63,7 +66,9 @@ def _vote(text: str) -> str:
 
 
 def _as_text(answer: object) -> object:
-    return json.dumps(answer) if isinstance(answer, dict | list) else answer
+    if isinstance(answer, dict | list):
+        return json.dumps(answer)
+    return answer
 
 
 _Votes = Annotated[list[Annotated[str, AfterValidator(_vote)]], BeforeValidator(as_list), Field(min_length=1)]
@@ -87,29 +92,23 @@ class _File(_Parts):
 
 
 def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
-    """Each arm's part comes from the case's entry, else its function's, else the top level.
+    """The script of each arm. Raises `LoadError` if the file is missing or wrong, or lacks an arm.
 
+    An arm's part comes from the case's entry, else its function's, else the top level.
     The earlier version of a plugin plays the `with` part unless it has its own.
     """
     path = case.folder / SCRIPT_FILE
     if not path.exists():
-        slip = next((each for each in path.parent.iterdir() if each.name.lower() in _SLIPS), None)
-        advice = f"rename {slip.name}" if slip else "write it, or leave the case out"
-        message = f"not found, and --eval-scripted plays the model from it; {advice}"
-        raise LoadError(Problem(path=path, message=message))
+        raise LoadError(_not_found(path))
     document, file = _read(path, path.stat().st_mtime_ns)
     names = [name for name in (case.name, case.name.partition("[")[0]) if name in file.cases]
-    levels = [*(file.cases[name] for name in names), file]
+    levels = [file.cases[name] for name in names]
+    levels.append(file)
     scripts = {}
     for arm in arms:
-        fields = {Arm.WITH: ["with_"], Arm.WITHOUT: ["without"], Arm.AGAINST: ["against", "with_"]}[arm]
-        parts = (getattr(level, field) for level in levels for field in fields)
-        part: _Part | None = next(filter(None, parts), None)
+        part = _part_for(arm, levels)
         if part is None:
-            where = f"under `cases: {case.name}:`" if file.cases else "at the top level"
-            hint = "" if names else did_you_mean(case.name, file.cases)
-            message = f"no `{arm}:` part for {case.name}; add one with its `turns` {where}{hint}"
-            raise LoadError(document.problem(message, *(["cases", names[0]] if names else [])))
+            raise LoadError(_no_part(arm, case, names, document, file))
         scripts[arm] = Script(
             turns=[_turn(turn) for turn in part.turns],
             subagent_turns=[_turn(turn) for turn in part.subagent],
@@ -126,13 +125,53 @@ def case_entries(folder: Path) -> dict[str, Document]:
     return dict.fromkeys(file.cases, document)
 
 
+def _part_for(arm: Arm, levels: list[_Parts]) -> _Part | None:
+    """The first part that the arm can play."""
+    for level in levels:
+        if arm == Arm.WITHOUT:
+            part = level.without
+        elif arm == Arm.AGAINST:
+            part = level.against or level.with_
+        else:
+            part = level.with_
+        if part:
+            return part
+    return None
+
+
+def _not_found(path: Path) -> Problem:
+    advice = "write it, or leave the case out"
+    for sibling in path.parent.iterdir():
+        if sibling.name.lower() in _SLIPS:
+            advice = f"rename {sibling.name}"
+            break
+    return Problem(path=path, message=f"not found, and --eval-scripted plays the model from it; {advice}")
+
+
+def _no_part(arm: Arm, case: Case, names: list[str], document: Document, file: _File) -> Problem:
+    """The problem of a missing part. `names` are the entries under `cases:` that the case has."""
+    where = "at the top level"
+    if file.cases:
+        where = f"under `cases: {case.name}:`"
+    message = f"no `{arm}:` part for {case.name}; add one with its `turns` {where}"
+    if names:
+        return document.problem(message, "cases", names[0])
+    return document.problem(message + did_you_mean(case.name, file.cases))
+
+
 @functools.lru_cache(maxsize=8)
 def _read(path: Path, version: int) -> tuple[Document, _File]:
-    """Cached, since every row of a data-driven suite asks for the same file."""
+    """Parse and check the file. It is cached, since every row of a data-driven suite asks for it."""
     document = read_yaml(path)
-    return document, _File() if document.data is None else document.validate(_File)
+    if document.data is None:
+        return document, _File()
+    return document, document.validate(_File)
 
 
 def _turn(written: _Turn) -> Turn:
-    turn = Turn(()) if written.say is None else say(written.say)
-    return turn if written.call is None else turn + call(written.call, **written.input)
+    turn = Turn(())
+    if written.say is not None:
+        turn = say(written.say)
+    if written.call is not None:
+        turn = turn + call(written.call, **written.input)
+    return turn

@@ -26,9 +26,11 @@ class Export:
     gaps: dict[Path, str] = field(default_factory=dict)
 
     def today(self, path: Path) -> Path:
+        """Where a path of the copy is in the working tree."""
         return self.repository / path.relative_to(self.copy)
 
     def then(self, path: Path) -> Path:
+        """Where a path of the working tree is in the copy."""
         return self.copy / path.relative_to(self.repository)
 
     def write(self, commit: str) -> None:

@@ -48,8 +48,8 @@ def add_packages(export: Export, plugin: Path, *, links_only: bool) -> list[Path
     roots = [plugin]
     done: set[Path] = set()
     while True:
-        parts = list(dict.fromkeys(part for root in roots for part in export.parts_used_by(root)))
-        folders = {*above, *(file.parent for part in parts for file in _files(part, "package.json")), plugin}
+        parts = _parts_used(export, roots)
+        folders = {*above, *_package_folders(parts), plugin}
         if folders <= done:
             return parts
         for folder in sorted(folders - done):
@@ -60,6 +60,19 @@ def add_packages(export: Export, plugin: Path, *, links_only: bool) -> list[Path
                 _note_other_versions(export, folder, plugin)
             roots += _workspaces_used(export, target, parts)
         done |= folders
+
+
+def _parts_used(export: Export, roots: list[Path]) -> list[Path]:
+    parts = []
+    for root in roots:
+        parts += export.parts_used_by(root)
+    return list(dict.fromkeys(parts))
+
+
+def _package_folders(parts: list[Path]) -> Iterator[Path]:
+    for part in parts:
+        for file in _files(part, "package.json"):
+            yield file.parent
 
 
 def _copy_packages(export: Export, source: Path, target: Path, links_only: bool) -> None:
@@ -77,22 +90,28 @@ def _workspaces_used(export: Export, packages: Path, parts: list[Path]) -> list[
     """Of a repository's linked packages, those that these parts name, and those that they name in turn."""
     unused = {link for link in links_out_of(packages) if is_within(real(link), [export.copy])}
     used: list[Path] = []
-    text = " ".join(map(running_text, parts)) if unused else ""
-    while named := {link for link in unused if _names(text, link.name)}:
+    unread = parts
+    while unused and unread:
+        text = " ".join(map(running_text, unread))
+        named = {link for link in unused if _names(text, link.name)}
         unused -= named
-        used += map(real, named)
-        text = " ".join(running_text(real(link)) for link in named)
+        unread = list(map(real, named))
+        used += unread
     return used
 
 
 def _note_other_versions(export: Export, folder: Path, plugin: Path) -> None:
+    """Note a gap if the folder's lock files or dependencies were not what they are today."""
     today = export.today(folder)
-    changed = [
-        name for name in _OTHER_LOCKS if (folder / name).exists() and differs(folder / name, today / name)
-    ]
+    changed = []
+    for name in _OTHER_LOCKS:
+        if (folder / name).exists() and differs(folder / name, today / name):
+            changed.append(name)
     for name, key in (("package.json", "dependencies"), ("package-lock.json", "packages")):
         now = _versions(today / name, key)
-        changed += [each for each, then in _versions(folder / name, key).items() if now.get(each) != then]
+        for package, then in _versions(folder / name, key).items():
+            if now.get(package) != then:
+                changed.append(package)
     if changed:
         export.gaps[plugin / PACKAGES] = f"held other versions then ({changed[0]}); {_BUILD_IT}"
 
@@ -131,6 +150,7 @@ def note_ignored_files(export: Export, parts: list[Path]) -> None:
 
 
 def _is_used(source: Path, name: str, text: str) -> bool:
+    """Whether a plugin with this text seems to use an ignored file or folder."""
     if name.startswith("bin/") or (source / "SKILL.md").exists():  # found without being named
         return True
     word = re.escape(source.name)
@@ -149,8 +169,10 @@ def installed_from_today(today: Path, then: Path, plugin: Path, parts: list[Path
     folders = toolchains.absolute_folders(os.environ.get("PATH", os.defpath))
     own = today / plugin.relative_to(then)
     # In the earlier arm, PATH names that version's folders in place of the plugin's own.
-    swapped = [real(each) for each in folders if is_within(real(each), [own])]
-    swapped = [each for each in swapped if (then / each.relative_to(today)).exists()]
+    swapped = []
+    for folder in map(real, folders):
+        if is_within(folder, [own]) and (then / folder.relative_to(today)).exists():
+            swapped.append(folder)
     folders += [marker.parent / "bin" for marker in plugin.glob("*/pyvenv.cfg")]
     needs = needs_of(tuple(folders), tuple(toolchains.libraries()), real(Path.home()))
     text = " ".join(map(running_text, parts))
@@ -175,43 +197,57 @@ def _has_changed(path: Path, today: Path, then: Path) -> bool:
     if earlier.exists() or not git_output(today, "check-ignore", "--", str(path)):
         return differs(path, earlier)
     # It was built, from sources that we cannot name: any but prose and suites may be among them.
-    tracked = (git_output(today, "ls-files", "-z") or "").split("\0")
-    sources = [
-        name for name in tracked if name and not name.endswith(".md") and "evals" not in name.split("/")
-    ]
-    return any(differs(today / name, then / name) for name in sources)
+    for name in (git_output(today, "ls-files", "-z") or "").split("\0"):
+        may_be_source = name and not name.endswith(".md") and "evals" not in name.split("/")
+        if may_be_source and differs(today / name, then / name):
+            return True
+    return False
 
 
 def links_into(folder: Path, today: Path) -> list[Path]:
     """The links in another version's folder that lead back to today's plugin."""
-    links = [link for link in links_out_of(folder) if is_within(real(link), [today])]
-    return [link for link in links if PACKAGES not in real(link).parts or links_out_of(real(link))]
+    links = []
+    for link in links_out_of(folder):
+        target = real(link)
+        if is_within(target, [today]) and (PACKAGES not in target.parts or links_out_of(target)):
+            links.append(link)
+    return links
 
 
 def _commands_of(module: str, folders: list[Path]) -> Iterator[str]:
+    """The commands that run a Python module, in the environments of these folders on PATH."""
     for folder in folders:
         for file in folder.parent.glob("lib/python*/site-packages/*.dist-info/entry_points.txt"):
             yield from re.findall(rf"^(\S+) *= *{re.escape(module)}\b", file.read_text("utf-8"), re.MULTILINE)
 
 
 def _is_installed(path: Path, root: Path) -> bool:
-    places = [folder for folder in (path, *path.parents) if is_within(folder, [root])]
-    marks = ("pyvenv.cfg", "conda-meta")
-    return any(each.name == PACKAGES or any((each / mark).exists() for mark in marks) for each in places)
+    """Whether the path lies in `node_modules` or in a Python environment below `root`."""
+    for folder in (path, *path.parents):
+        if not is_within(folder, [root]):
+            continue
+        if folder.name == PACKAGES or (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists():
+            return True
+    return False
 
 
 def differs(one: Path, other: Path) -> bool:
+    """Whether two files or folders differ, apart from packages and caches."""
     if one.is_dir() and other.is_dir():
-        names = {entry.name for folder in (one, other) for entry in folder.iterdir()}
-        kept = [name for name in names if not _is_any(name, (PACKAGES, *_LEFTOVERS))]
-        return any(differs(one / name, other / name) for name in kept)
+        for name in {*os.listdir(one), *os.listdir(other)}:
+            if not _is_any(name, (PACKAGES, *_LEFTOVERS)) and differs(one / name, other / name):
+                return True
+        return False
     return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))
 
 
 def running_text(part: Path) -> str:
     """The text of the files that a run may read or execute."""
-    small = [file for file in _files(part, "*") if file.stat().st_size < _MAX_TEXT_BYTES]
-    return " ".join(file.read_text("utf-8", "replace") for file in small)
+    texts = []
+    for file in _files(part, "*"):
+        if file.stat().st_size < _MAX_TEXT_BYTES:
+            texts.append(file.read_text("utf-8", "replace"))
+    return " ".join(texts)
 
 
 def _files(part: Path, pattern: str) -> Iterator[Path]:
@@ -227,6 +263,7 @@ def _files(part: Path, pattern: str) -> Iterator[Path]:
 
 
 def _names(text: str, word: str) -> bool:
+    """Whether the text has this word, whole."""
     return bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
 
 

@@ -43,6 +43,7 @@ def check_against(plugin: Plugin, against: str) -> str | None:
 
 
 def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
+    """The plugin as it is at `against`. A commit is written out below `scratch`."""
     commit = check_against(plugin, against)
     if commit is None:
         return _sound(read_plugin(Path(against).expanduser().resolve(), like=plugin))
@@ -60,7 +61,10 @@ def _dependency_folders(plugin: Plugin) -> tuple[Path, ...]:
 def _export(
     plugin: Path, dependencies: tuple[Path, ...], commit: str, folder: Path, *, links_only: bool
 ) -> tuple[Export, list[Path]]:
-    """All of the tree, since a plugin may link to files beside it, and the parts of it that it uses."""
+    """Write the commit out to `folder`. Returns the export, and the parts of it that the plugin uses.
+
+    The whole tree is written, since a plugin may link to files beside it.
+    """
     repository = repository_root(plugin) or plugin
     export = Export(repository, real(folder) / repository.name)  # its name may be the plugin's
     export.write(commit)
@@ -87,7 +91,8 @@ def _fault_of_commit(plugin: Path, dependencies: tuple[Path, ...], commit: str) 
 def _fault_of_folder(today: Path, folder: Path) -> str | None:
     if folder == today:
         return None
-    if links := untracked_parts.links_into(folder, today):
+    links = untracked_parts.links_into(folder, today)
+    if links:
         return f"{links[0]}, which leads to today's files; install that version's own packages there"
     return _installed_fault(today, folder, folder, [folder])
 
@@ -103,6 +108,8 @@ def _installed_fault(today: Path, then: Path, plugin: Path, parts: list[Path]) -
 
 
 def _sound(plugin: Plugin) -> Plugin:
-    if errors := [problem for problem in plugin.problems if problem.severity == "error"]:
+    """The plugin itself, or `LoadError` if its manifest has errors."""
+    errors = [problem for problem in plugin.problems if problem.severity == "error"]
+    if errors:
         raise LoadError(*errors)
     return plugin
