@@ -5,7 +5,6 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytest_plugin_eval.suite.plugin_options import values_for
 from suite_files import HEADER, MANIFEST, PLUGIN, brief, case_at, entries, failure, fenced, one_entry, write
 
 from pytest_plugin_eval.errors import Problem
