@@ -50,6 +50,7 @@ def search(pattern: str, text: str, flags: str = "") -> str | None:
 
 
 def count(pattern: str, text: str, flags: str = "") -> int:
+    """How many times the pattern matches."""
     return int(_match("count", pattern, flags, text))
 
 
@@ -59,7 +60,8 @@ def compact(source: str) -> str:
 
 
 def _match(function: str, pattern: str, flags: str, text: str) -> Any:
-    if message := regex_error(pattern, flags):
+    message = regex_error(pattern, flags)
+    if message:
         raise RegexError(message)
     # Only now, so that `_engine` is the first to import the package.
     from py_mini_racer import JSEvalException, JSTimeoutException
@@ -82,6 +84,7 @@ def _call(function: str, *arguments: str, timeout_seconds: float | None = None) 
 
 @functools.cache
 def _engine() -> MiniRacer:
+    """Start V8, once for the process."""
     # V8 reserves terabytes of address space and aborts the process when it cannot.
     if _address_space_is_limited():
         raise UserError("the JavaScript regex engine cannot start under `ulimit -v`; run without that limit")

@@ -9,7 +9,10 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field is the option `--eval-<field>`, except `eval_dir` (`--eval-dir`)."""
+    """The value of every option, with its default. `adapter/options.py` declares how each is read.
+
+    Each field is the option `--eval-<field>`, except `eval_dir` (`--eval-dir`).
+    """
 
     plugin: str | None = None
     eval_dir: str | None = None
@@ -45,4 +48,5 @@ class Settings:
 
     @property
     def real_servers(self) -> bool:
+        """Whether the plugin's own MCP servers may start."""
         return self.allow_real_servers or self.mocks == "off"

@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
+    """Start `work` on a daemon thread. The future gets what it returns or raises."""
     future: Future[T] = Future()
 
     def settle() -> None:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from pathlib import Path
 
 import pytest
 
 from pytest_plugin_eval.adapter.importing import without_assert_rewriting, without_collecting_garbage
-from pytest_plugin_eval.adapter.left_out_files import LeftOutFiles
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, targets_of
 from pytest_plugin_eval.model.case import Suite
 
@@ -21,14 +19,18 @@ _TAKES_A_RUN = re.compile(rb"def test\w*\([^)]*\brun\b")
 
 def activate(config: pytest.Config) -> None:
     """Register the rest of the plugin, if the session's paths lead to a suite of ours."""
-    scope = targets_of(config)
-    settings = scope.settings
+    targets = targets_of(config)
+    settings = targets.settings
     searches_for_suites = settings.all or settings.plugin
-    if not searches_for_suites and not _any_is_ours(_suites_in_arguments(config, scope), scope):
+    if not searches_for_suites and not _any_is_ours(_suites_in_arguments(config, targets), targets):
         return
-    scope.read_arguments()
-    if not scope.targets or (searches_for_suites and not _any_is_ours(scope.targets, scope)):
-        config.pluginmanager.register(LeftOutFiles(scope))
+    with without_assert_rewriting():
+        from pytest_plugin_eval.adapter.arguments import read_arguments
+        from pytest_plugin_eval.adapter.left_out_files import LeftOutFiles
+
+    read_arguments(config, targets)
+    if not targets.places or (searches_for_suites and not _any_is_ours(targets.places, targets)):
+        config.pluginmanager.register(LeftOutFiles(targets))
         return
     imports = contextlib.ExitStack()
     imports.enter_context(without_assert_rewriting())
@@ -36,22 +38,22 @@ def activate(config: pytest.Config) -> None:
     with without_collecting_garbage():
         from pytest_plugin_eval.adapter.wiring import register_plugins
     with as_usage_error():
-        register_plugins(config, scope)
+        register_plugins(config, targets)
 
 
-def _suites_in_arguments(config: pytest.Config, scope: Targets) -> dict[Path, Suite]:
+def _suites_in_arguments(config: pytest.Config, targets: Targets) -> dict[Path, Suite]:
     suites = {}
     for argument in config.args:
-        path = Path(os.path.normpath(config.invocation_params.dir / str(argument).partition("::")[0]))
-        suite = scope.discovery.suite_at(path)
-        if suite and not _is_ordinary_test_file(path, suite, scope):
+        path = targets.path_of(str(argument))
+        suite = targets.discovery.suite_at(path)
+        if suite and not _is_ordinary_test_file(path, suite, targets):
             suites[path] = suite
     return suites
 
 
-def _is_ordinary_test_file(path: Path, suite: Suite, scope: Targets) -> bool:
-    """Asking for such a file alone is no session of cases, even if there are cases beside it."""
-    if path.suffix != ".py" or scope.discovery.enclosing_case(path, suite):
+def _is_ordinary_test_file(path: Path, suite: Suite, targets: Targets) -> bool:
+    """Whether this is a test file that uses nothing of ours, though there may be cases beside it."""
+    if path.suffix != ".py" or targets.discovery.enclosing_case(path, suite):
         return False
     source = _source_of(path)
     if _USES_THIS_PACKAGE.search(source) or _TAKES_A_RUN.search(source):
@@ -60,17 +62,17 @@ def _is_ordinary_test_file(path: Path, suite: Suite, scope: Targets) -> bool:
     return not any(_USES_THIS_PACKAGE.search(_source_of(file)) for file in conftests)
 
 
-def _any_is_ours(suites: dict[Path, Suite], scope: Targets) -> bool:
-    if scope.settings.json == "-":  # its reader expects a result, even an empty one
+def _any_is_ours(suites: dict[Path, Suite], targets: Targets) -> bool:
+    if targets.settings.json == "-":  # its reader expects a result, even an empty one
         return True
-    if any(scope.discovery.is_collection_file(path, suite) for path, suite in suites.items()):
+    if any(targets.discovery.is_collection_file(path, suite) for path, suite in suites.items()):
         return True  # it may lie beside SKILL.md, outside the eval directory
-    return any(_is_ours(suite, scope) for suite in dict.fromkeys(suites.values()))
+    return any(_is_ours(suite, targets) for suite in dict.fromkeys(suites.values()))
 
 
-def _is_ours(suite: Suite, scope: Targets) -> bool:
-    """Other tools keep their tests in a folder called `evals` too, even inside a plugin."""
-    if scope.discovery.has_cases(suite.eval_dir) or scope.discovery.warnings:
+def _is_ours(suite: Suite, targets: Targets) -> bool:
+    """Whether the suite is for this plugin. Other tools keep their tests in `evals/` too."""
+    if targets.discovery.has_cases(suite.eval_dir) or targets.discovery.warnings:
         return True
     if _USES_THIS_PACKAGE.search(_source_of(suite.root / "conftest.py")):
         return True

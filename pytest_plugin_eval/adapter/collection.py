@@ -1,4 +1,4 @@
-"""Collects one test for each case. Its runs are added after selection, in `running.py`."""
+"""Collects one test for each case. Its runs are added after selection, in `worker_hooks.py`."""
 
 from __future__ import annotations
 
@@ -36,19 +36,22 @@ _LIVE_MARKS = frozenset(
 
 
 class CaseItem(pytest.Function):
-    """A `Function`, so that autouse fixtures and other plugins treat it like any test."""
+    """The test of a case on disk. It is a `Function`, so fixtures and plugins treat it like any test."""
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
 def no_body() -> None:
-    """The hooks in `running.py` do the work of a case on disk."""
+    """The hooks in `worker_hooks.py` do the work of a case on disk."""
 
 
 class CaseFile(pytest.File):
+    """A file that holds one case or many."""
+
     def collect(self) -> Iterator[pytest.Item]:
-        return (_case_item(self, entry) for entry in entries_in(self.path, self.stash[_suite_key]))
+        for entry in entries_in(self.path, self.stash[_suite_key]):
+            yield _case_item(self, entry)
 
 
 def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
@@ -61,7 +64,7 @@ def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
 
 
 class CaseFolder(pytest.Directory):
-    """It never looks inside: all else there is the case's own data."""
+    """A case's folder. Only the case's file is collected, since all else there is its data."""
 
     def collect(self) -> Iterator[pytest.Collector]:
         file = self.stash[_file_key]
@@ -78,32 +81,36 @@ def _case_file(parent: pytest.Collector, path: Path, suite: Suite) -> CaseFile:
 
 
 def add_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
+    """Mark the item with each tag: as an `eval_tag`, and under its own name where that is harmless."""
     for tag in tags:
         item.add_marker(pytest.mark.eval_tag(name=tag))
         name = re.sub(r"[^\w.+/-]", "_", tag).lstrip("_")
         if name and name not in _LIVE_MARKS:
-            if (line := f"{name}: a tag of eval cases") not in item.config.getini("markers"):
+            line = f"{name}: a tag of eval cases"
+            if line not in item.config.getini("markers"):
                 item.config.addinivalue_line("markers", line)
             item.add_marker(name)
 
 
 class Collection:
-    def __init__(self, scope: Targets) -> None:
-        self._scope = scope
+    """The hooks that turn the files of the suites that were asked for into tests."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        suite = self._scope.discovery.suite_at(path)
-        file = suite and self._scope.discovery.enclosing_case(path, suite)
-        if not (suite and file and self._scope.asked_for(file)):
+        suite = self._targets.discovery.suite_at(path)
+        file = suite and self._targets.discovery.enclosing_case(path, suite)
+        if not (suite and file and self._targets.asked_for(file)):
             return None
         folder = CaseFolder.from_parent(parent, path=path)
         folder.stash[_suite_key], folder.stash[_file_key] = suite, file
         return folder
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        suite = self._scope.asked_for(file_path)
-        if suite and self._scope.discovery.is_collection_file(file_path, suite):
+        suite = self._targets.asked_for(file_path)
+        if suite and self._targets.discovery.is_collection_file(file_path, suite):
             return _case_file(parent, file_path, suite)
         return None
 
@@ -114,7 +121,7 @@ class Collection:
         """A file of Python cases that does not import is a case that did not load; the others still run."""
         report = yield
         suite = (
-            report.failed and isinstance(collector, pytest.Module) and self._scope.asked_for(collector.path)
+            report.failed and isinstance(collector, pytest.Module) and self._targets.asked_for(collector.path)
         )
         if not suite or b"eval_case" not in collector.path.read_bytes():
             return report
@@ -133,12 +140,20 @@ class Collection:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None]:
         # Two arguments may lead to one case.
-        items[:] = {
-            (item.path, item.name) if entry_key in item.stash else id(item): item for item in items
-        }.values()
-        # A case whose tags cannot be read might have the one that was asked for.
-        unknown = [item for item in items if entry_key in item.stash and item.stash[entry_key].tags is None]
-        shielded = unknown if config.getoption("markexpr") else []
-        items[:] = [item for item in items if item not in shielded]
+        unique: dict[object, pytest.Item] = {}
+        for item in items:
+            if entry_key in item.stash:
+                unique[item.path, item.name] = item
+            else:
+                unique[id(item)] = item
+        # A case whose tags cannot be read might have the one that was asked for, so -m must not drop it.
+        shielded = []
+        items.clear()
+        for item in unique.values():
+            entry = item.stash.get(entry_key, None)
+            if entry and entry.tags is None and config.getoption("markexpr"):
+                shielded.append(item)
+            else:
+                items.append(item)
         yield
         items[:0] = shielded

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +13,23 @@ from pytest_plugin_eval.adapter.options import OPTIONS, Option
 from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.settings import Settings
 
-_PATHS = ("output_dir", "json", "report", "summary")
-_MAY_BE_PATHS = ("plugin", "claude", "against")
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "runs": (lambda runs: 1 <= runs <= 50, "a whole number from 1 to 50"),
-    "threshold": (lambda score: 0 <= score <= 1, "a number from 0 to 1"),
-    "min_delta": (lambda delta: -1 <= delta <= 1, "a number from -1 to 1"),
-    "max_cost_usd": (lambda usd: 0 <= usd < math.inf, "an amount of 0 or more"),
-    "json": (lambda path: path == "-" or path.lower().endswith(".json"), "a path that ends in .json, or -"),
-}
+# pytest's options, and those of its plugins, that name something to write.
+_OUTPUTS_OF_OTHERS = ("xmlpath", "htmlpath", "log_file", "basetemp", "report_log", "debug")
 
 
 def read_settings(config: pytest.Config, given: argparse.Namespace) -> Settings:
-    values = {
-        "eval_dir" if option.name == "dir" else option.name: _value(option, config, given)
-        for option in OPTIONS
-    }
-    settings = Settings(**{name: value for name, value in values.items() if value is not None})
+    """Take each setting from the command line, else from its ini key. A bad value raises `UserError`."""
+    values = {}
+    for option in OPTIONS:
+        value = getattr(given, option.key)
+        if value is not None:
+            _check(option, value, option.flag)
+            values[option.setting] = _as_setting(option, value, config.invocation_params.dir)
+        elif option.has_ini_key:
+            value = _from_ini(option, config)
+            if value is not None:
+                values[option.setting] = value
+    settings = Settings(**values)
     if settings.ablation == "none" and (given.eval_against or given.eval_min_delta is not None):
         raise UserError(
             "--eval-against and --eval-min-delta need a second arm, which --eval-ablation none leaves out"
@@ -42,38 +40,62 @@ def read_settings(config: pytest.Config, given: argparse.Namespace) -> Settings:
 def outputs_of(config: pytest.Config, settings: Settings) -> list[Path]:
     """The files and folders that this invocation writes. They change nothing about a plugin."""
     here = config.invocation_params.dir
-    ours = (getattr(settings, name) for name in _PATHS)
-    names = ("xmlpath", "htmlpath", "log_file", "basetemp", "report_log", "debug")
-    theirs = [here / os.path.expanduser(path) for name in names if (path := config.getoption(name, None))]
-    if (page := config.getoption("htmlpath", None)) and not config.getoption("self_contained_html"):
-        theirs.append((here / page).parent / "assets" / "style.css")
+    paths = []
+    for option in OPTIONS:
+        value = getattr(settings, option.setting)
+        if option.path == "output" and isinstance(value, Path):
+            paths.append(value)
+    for name in _OUTPUTS_OF_OTHERS:
+        path = config.getoption(name, None)
+        if path:
+            paths.append(here / os.path.expanduser(path))
+    page = config.getoption("htmlpath", None)
+    if page and not config.getoption("self_contained_html"):
+        paths.append((here / page).parent / "assets" / "style.css")
     if config.pluginmanager.has_plugin("cacheprovider"):
-        theirs.append(config.rootpath / config.getini("cache_dir"))
-    return [Path(os.path.normpath(path)) for path in (*ours, *theirs) if isinstance(path, Path)]
+        paths.append(config.rootpath / config.getini("cache_dir"))
+    return [Path(os.path.normpath(path)) for path in paths]
 
 
-def _value(option: Option, config: pytest.Config, given: argparse.Namespace) -> Any:
-    value, source, base = getattr(given, option.key), option.flag, config.invocation_params.dir
-    if value is None and option.lasting:
-        source, base = f"{config.inipath or '-o'}: {option.key}", (config.inipath or base / "-").parent
-        try:
-            value = config.getini(option.key)
-        except (TypeError, ValueError, pytest.UsageError) as error:
-            raise UserError(f"{source}: {error}") from None
-        if option.name == "mocks" and value == "off":
-            raise UserError(f"{source}: real servers start only from the command line; pass --eval-mocks off")
+def _from_ini(option: Option, config: pytest.Config) -> Any:
+    """The setting that the option's ini key gives, or None. Paths start from the ini file's folder."""
+    source = f"{config.inipath or '-o'}: {option.key}"
+    try:
+        value = config.getini(option.key)
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise UserError(f"{source}: {error}") from None
     if value is None:
         return None
+    if option.name == "mocks" and value == "off":
+        raise UserError(f"{source}: real servers start only from the command line; pass --eval-mocks off")
+    _check(option, value, source)
+    base = config.invocation_params.dir
+    if config.inipath:
+        base = config.inipath.parent
+    if option.path == "maybe" and (value.startswith(".") or "/" in value) and (base / value).exists():
+        return str(base / value)
+    return _as_setting(option, value, base)
+
+
+def _check(option: Option, value: Any, source: str) -> None:
     choices = option.metavar.split("|")
     if len(choices) > 1 and value not in choices:
         raise UserError(
             f"{source}: {value!r} is not one of {', '.join(choices)}{did_you_mean(value, choices)}"
         )
-    is_valid, wanted = _RULES.get(option.name, (lambda value: value != "", "a value"))
-    if not is_valid(value):
-        raise UserError(f"{source}: needs {wanted}, not {value!r}")
-    if option.name in _PATHS and (option.name, value) != ("json", "-"):
+    if option.accepts and not option.accepts.lowest <= value <= option.accepts.highest:
+        raise UserError(f"{source}: needs {option.accepts.words}, not {value!r}")
+    if option.name == "json" and value != "-" and not value.lower().endswith(".json"):
+        raise UserError(f"{source}: needs a path that ends in .json, or -, not {value!r}")
+    if value == "":
+        raise UserError(f"{source}: needs a value, not {value!r}")
+
+
+def _as_setting(option: Option, value: Any, base: Path) -> Any:
+    if option.name == "json" and value == "-":
+        return value
+    if option.path == "output":
         return Path(os.path.normpath(base / os.path.expanduser(value)))
-    if option.name in _MAY_BE_PATHS and source != option.flag and value.startswith(".") | ("/" in value):
-        return str(base / value) if (base / value).exists() else value
-    return tuple(value) if option.kind == "linelist" else value
+    if option.kind == "linelist":
+        return tuple(value)
+    return value

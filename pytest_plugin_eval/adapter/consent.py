@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from pathlib import Path
 
 import pytest
 
+from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.host import trust
 from pytest_plugin_eval.model.case import Case
@@ -39,10 +39,5 @@ def untrusted_plugins(config: pytest.Config, settings: Settings, case: Case) -> 
 
 
 def _ask(config: pytest.Config, folder: Path) -> bool:
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    with contextlib.ExitStack() as stack:
-        if capture:
-            capture.suspend_global_capture(in_=True)
-            stack.callback(capture.suspend_global_capture)
-            stack.callback(capture.resume_global_capture)
+    with protocol.keyboard_attached(config):
         return sys.stdin.isatty() and sys.stdout.isatty() and trust.ask_for_trust(folder)

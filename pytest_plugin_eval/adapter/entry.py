@@ -24,7 +24,8 @@ _NOT_ASKED_FOR = (
 )
 _ONLY_INFORM = ("help", "version", "markers", "cacheshow")  # options with which pytest runs no test
 _LEFT_OUT = "plugin_eval_left_out"
-left_out = pytest.StashKey[set[str]]()
+left_out = pytest.StashKey[set[str]]()  # the places whose cases nobody asked for
+_configured = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,13 +39,17 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     given = early_config.known_args_namespace
-    if _may_involve_evals(early_config, given, given.file_or_dir):
+    if _has_our_options(given):
         with without_assert_rewriting():
-            from pytest_plugin_eval.adapter.rootdir import restore_rootdir
-            from pytest_plugin_eval.adapter.targets import avoid_fixture_conftests
+            from pytest_plugin_eval.adapter.protocol.rootdir import restore_rootdir
 
         restore_rootdir(early_config, args)
-        avoid_fixture_conftests(early_config)
+    paths = given.file_or_dir or [".", *early_config.getini("testpaths")]
+    if _is_configured(early_config, given) or _any_may_be_evals(early_config, paths):
+        with without_assert_rewriting():
+            from pytest_plugin_eval.adapter.targets import avoid_fixture_conftests
+
+        avoid_fixture_conftests(early_config, given)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -62,7 +67,8 @@ def pytest_configure(config: pytest.Config) -> None:
         # Before the terminal reporter takes hold of it: standard output is for the JSON alone.
         config.add_cleanup(functools.partial(setattr, sys, "stdout", sys.stdout))
         config.stash[options.json_output], sys.stdout = sys.stdout, sys.stderr
-    if _may_involve_evals(config, config.option, config.args):
+    config.stash[_configured] = _is_configured(config, config.option)
+    if config.stash[_configured] or _any_may_be_evals(config, config.args):
         with without_assert_rewriting():
             from pytest_plugin_eval.adapter.activation import activate
 
@@ -71,9 +77,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    if not _may_be_in_suite(collection_path.parent) and not config.pluginmanager.has_plugin(
-        "plugin-eval-collection"
-    ):
+    if not _deserves_a_look(collection_path, config):
         return None
     with without_assert_rewriting():
         from pytest_plugin_eval.adapter.targets import targets_of
@@ -108,36 +112,87 @@ def pytest_testnodedown(node: Any) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
-    if folders := sorted(config.stash[left_out]):
-        how = f"`pytest {os.path.relpath(folders[0])}`" if len(folders) == 1 else "--eval-all"
-        terminalreporter.write_line(
-            f"plugin-eval: eval cases were left out, since they call a model; {how} runs them"
-        )
-
-
-def _may_involve_evals(config: pytest.Config, given: argparse.Namespace, args: list[str]) -> bool:
-    if any(getattr(given, option.key) is not None for option in options.OPTIONS):
-        return True
-    here = config.invocation_params.dir
-    paths = [here / str(arg).partition("::")[0] for arg in args or ["."]]
-    return any(map(_may_be_in_suite, paths)) or any(
-        map(config.getini, ("eval_plugin", "eval_dir", "eval_all"))
+    folders = sorted(config.stash[left_out])
+    if not folders:
+        return
+    how = "--eval-all"
+    if len(folders) == 1:
+        how = f"`pytest {os.path.relpath(folders[0])}`"
+    terminalreporter.write_line(
+        f"plugin-eval: eval cases were left out, since they call a model; {how} runs them"
     )
 
 
-def _may_be_in_suite(path: Path) -> bool:
-    return "evals" in path.parts or _is_in_plugin(path) or _may_be_loose(path)
+# The functions below decide whether discovery is imported at all. They may say yes too often, which
+# only costs time. They go by names where they can, and remember what the disk said.
 
 
-def _may_be_loose(path: Path) -> bool:
-    """A skill's eval files may lie outside an eval directory, such as beside SKILL.md."""
-    if path.suffix and ("eval" in path.name or "trigger" in path.name):
+def _has_our_options(given: argparse.Namespace) -> bool:
+    return any(getattr(given, option.key) is not None for option in options.OPTIONS)
+
+
+def _is_configured(config: pytest.Config, given: argparse.Namespace) -> bool:
+    """Whether an option or an ini key says that there are evals, or where they are."""
+    return _has_our_options(given) or any(map(config.getini, ("eval_plugin", "eval_dir", "eval_all")))
+
+
+def _any_may_be_evals(config: pytest.Config, arguments: list[str]) -> bool:
+    for argument in arguments or ["."]:
+        path = config.invocation_params.dir / str(argument).partition("::")[0]
+        if _may_be_in_suite(path) or _is_named_like_an_eval_file(path):
+            return True
+    return False
+
+
+def _deserves_a_look(path: Path, config: pytest.Config) -> bool:
+    """Whether a path that pytest is about to collect may hold cases."""
+    folder = path.parent
+    if _may_be_in_suite(folder) or config.pluginmanager.has_plugin("plugin-eval-collection"):
         return True
-    return any(os.path.exists(folder / "SKILL.md") for folder in (path, *path.parents[:2]))
+    if config.stash.get(_configured, False) or _is_named_like_an_eval_file(path):
+        return _is_in_plugin_or_skill(folder)
+    return False
+
+
+def _may_be_in_suite(path: Path) -> bool:
+    return "evals" in path.parts or _manifest_may_name_eval_dir(path)
+
+
+def _is_named_like_an_eval_file(path: Path) -> bool:
+    """A skill's eval files may lie outside an eval directory, such as beside SKILL.md."""
+    if path.suffix in ("", ".py"):
+        return False
+    name = path.name.lower()
+    return "eval" in name or "trigger" in name or path.parent.name.startswith("eval")
 
 
 @functools.lru_cache(maxsize=256)
-def _is_in_plugin(path: Path) -> bool:
-    """A manifest may name any folder as the eval directory."""
-    has_manifest = any(os.path.exists(os.path.join(path, name)) for name in (".claude-plugin", "plugin.json"))
-    return has_manifest or (path != path.parent and _is_in_plugin(path.parent))
+def _is_in_plugin_or_skill(folder: Path) -> bool:
+    if any(os.path.exists(each / "SKILL.md") for each in (folder, *folder.parents[:2])):
+        return True
+    return any(map(_manifest_in, (folder, *folder.parents)))
+
+
+@functools.lru_cache(maxsize=256)
+def _manifest_may_name_eval_dir(path: Path) -> bool:
+    """Whether a manifest at or above this path mentions evals. It may name any folder for them."""
+    manifest = _manifest_in(path)
+    if manifest and os.path.isfile(manifest):
+        try:
+            text = manifest.read_bytes().replace(b"\0", b"")  # UTF-16 has a zero beside each letter
+        except OSError:
+            return True
+        if b"eval" in text or b"\\u00" in text:
+            return True
+    return path != path.parent and _manifest_may_name_eval_dir(path.parent)
+
+
+def _manifest_in(folder: Path) -> Path | None:
+    """Where the folder's manifest is or would be, if it looks like a plugin."""
+    if os.path.exists(folder / ".claude-plugin"):
+        inner = folder / ".claude-plugin" / "plugin.json"
+        if os.path.lexists(inner) or not os.path.exists(folder / "plugin.json"):
+            return inner
+    if os.path.exists(folder / "plugin.json"):
+        return folder / "plugin.json"
+    return None

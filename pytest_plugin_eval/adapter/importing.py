@@ -19,7 +19,9 @@ class _PlainFinder:
 
 @contextlib.contextmanager
 def without_assert_rewriting() -> Iterator[None]:
-    """pytest compiles every module of an installed plugin again, to explain asserts that ours do not have.
+    """Import our modules as Python would, without pytest's rewriting.
+
+    pytest compiles every module of an installed plugin again, to explain asserts that ours do not have.
 
     Where it cannot cache the outcome, as in most containers, that costs each worker a third of a second.
     """
@@ -34,7 +36,10 @@ def without_assert_rewriting() -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_collecting_garbage() -> Iterator[None]:
-    """Modules live until exit. Scanning them again and again is much of each worker's start and end."""
+    """Import with the garbage collector off, and keep it away from what was imported.
+
+    Modules live until exit. Scanning them again and again is much of each worker's start and end.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

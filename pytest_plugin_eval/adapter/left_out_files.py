@@ -9,11 +9,11 @@ from pytest_plugin_eval.report.text import plain
 
 
 class LeftOutFiles:
-    """A session with cases prints these warnings with its others, before the first run."""
+    """Prints discovery's warnings at the end. A session with cases prints them before its first run."""
 
-    def __init__(self, scope: Targets) -> None:
-        self._scope = scope
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for problem in self._scope.discovery.warnings:
+        for problem in self._targets.discovery.warnings:
             terminalreporter.write_line(f"warning: {plain(str(problem))}", yellow=True)

@@ -21,7 +21,8 @@ def as_a_test(check: Callable[[Run], object], item: pytest.Item) -> Callable[[Ru
     """The grader, made to raise all that would fail a test: failed subtests and soft checks too."""
 
     def checked(run: Run) -> object:
-        if earlier := protocol.unraised_failures(item):
+        earlier = protocol.unraised_failures(item)
+        if earlier:
             raise setup_failure(earlier[0])
         errors: list[BaseException] = []
         returned = None
@@ -40,7 +41,7 @@ def as_a_test(check: Callable[[Run], object], item: pytest.Item) -> Callable[[Ru
 
 
 def translated(errors: Iterable[BaseException]) -> list[BaseException]:
-    """Without groups, and without pytest's own exceptions."""
+    """The errors out of their groups, with pytest's own exceptions turned into plain ones."""
     found = []
     for error in errors:
         for leaf in leaves(error):
@@ -52,6 +53,7 @@ def translated(errors: Iterable[BaseException]) -> list[BaseException]:
 
 
 def setup_failure(error: BaseException) -> NotMeasuredError:
+    """Why a run was not measured, given the error that ended its set-up."""
     if isinstance(error, _SKIPS):
         return NotMeasuredError(Ending.SKIPPED, str(error) or "skipped")
     if isinstance(error, pytest.FixtureLookupError):

@@ -16,6 +16,7 @@ from pytest_plugin_eval.engine.budget import Budget
 from pytest_plugin_eval.errors import LoadError, shown_path
 from pytest_plugin_eval.grading.judge.transport import DEFAULT_MODEL
 from pytest_plugin_eval.host import environment, trust
+from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.plugin.earlier.version import check_against
@@ -26,17 +27,18 @@ from pytest_plugin_eval.suite.loading import entries_in
 _ONE_WORKER_A_CASE = ("loadfile", "loadscope")
 
 
-def check(config: pytest.Config, scope: Targets, machine: Resources, budget: Budget) -> list[str]:
-    """Returns the lines of pytest's header."""
-    settings = scope.settings
-    has_cases = any(map(scope.discovery.has_cases, scope.targets))
+def check(config: pytest.Config, targets: Targets, resources: Resources, budget: Budget) -> list[str]:
+    """Stop the session if its runs could not be made. Otherwise return the lines of pytest's header."""
+    settings = targets.settings
+    has_cases = any(map(targets.discovery.has_cases, targets.places))
     if (
         not has_cases
-        and not any(suite.plugin for suite in scope.suites)
-        and not any(map(mentions_evals, scope.targets))
+        and not any(suite.plugin for suite in targets.suites)
+        and not any(map(mentions_evals, targets.places))
     ):
         return []  # another tool's `evals/`
-    if untrusted := _first_untrusted(config, scope):
+    untrusted = _first_untrusted(config, targets)
+    if untrusted:
         if has_cases:
             pytest.exit(trust.untrusted_message(untrusted), returncode=pytest.ExitCode.TESTS_FAILED)
         # Free tests still run.
@@ -45,17 +47,22 @@ def check(config: pytest.Config, scope: Targets, machine: Resources, budget: Bud
     if mode == "each":
         raise pytest.UsageError("--dist each cannot be used with evals, where each run is made once; use -n")
     with as_usage_error():
-        claude = machine.claude
-        plugins = [suite.plugin for suite in scope.suites if suite.plugin]
+        claude = resources.claude
+        plugins = [suite.plugin for suite in targets.suites if suite.plugin]
         if mode == "no" and len(plugins) == 1:
-            machine.validation(plugins[0])  # while pytest collects
+            resources.validation(plugins[0])  # while pytest collects
         if settings.against and len(plugins) == 1:
             check_against(plugins[0], settings.against)
         for path in (settings.json, settings.report, settings.summary):
             if isinstance(path, Path):
                 check_writable(path)
-        if machine.planner.needs_sandbox and not settings.regrade:
-            check_sandbox(machine.runner)
+        if resources.planner.needs_sandbox and not settings.regrade:
+            check_sandbox(resources.runner)
+    return _header(targets, resources, claude, mode)
+
+
+def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -> list[str]:
+    settings = targets.settings
     if settings.scripted:
         access = "SCRIPTED model: no real model is called, so scores say nothing about one"
     else:
@@ -63,10 +70,10 @@ def check(config: pytest.Config, scope: Targets, machine: Resources, budget: Bud
             settings.model
             or f"each case's, else {environment.inherited().get('ANTHROPIC_MODEL', 'the default')}"
         )
-        credentials = machine.credentials.label if machine.credentials else "no credentials"
+        credentials = resources.credentials.label if resources.credentials else "no credentials"
         access = f"{credentials}; model: {model}; judge: {settings.judge_model or DEFAULT_MODEL}"
     lines = [f"plugin-eval: Claude Code {claude.version} at {claude.path}", f"plugin-eval: {access}"]
-    for suite in scope.suites:
+    for suite in targets.suites:
         if suite.plugin is None:
             lines.append(
                 f"plugin-eval: no plugin or skill encloses {shown_path(suite.eval_dir)}, so nothing is "
@@ -79,9 +86,11 @@ def check(config: pytest.Config, scope: Targets, machine: Resources, budget: Bud
     return list(map(plain, lines))
 
 
-def _first_untrusted(config: pytest.Config, scope: Targets) -> Path | None:
-    settings, named = scope.settings, scope.discovery.named_plugin
-    for folder in () if settings.trust_plugin else _folders_with_code(scope):
+def _first_untrusted(config: pytest.Config, targets: Targets) -> Path | None:
+    settings, named = targets.settings, targets.discovery.named_plugin
+    if settings.trust_plugin:
+        return None
+    for folder in _folders_with_code(targets):
         # Installing a plugin was the decision to trust it.
         is_installed = named and named.id and folder.is_relative_to(named.path)
         if not (is_installed or is_agreed(config, folder)):
@@ -89,26 +98,31 @@ def _first_untrusted(config: pytest.Config, scope: Targets) -> Path | None:
     return None
 
 
-def _folders_with_code(scope: Targets) -> Iterator[Path]:
-    """Lazily, so that no case is read before its suite is trusted."""
-    yield from (suite.root for suite in scope.suites)
-    if named := scope.discovery.named_plugin:
-        yield named.path
-    for target, suite in scope.targets.items():
+def _folders_with_code(targets: Targets) -> Iterator[Path]:
+    """Yield each folder whose code the runs would execute. No case is read before its suite is trusted."""
+    for suite in targets.suites:
+        yield suite.root
+    if targets.discovery.named_plugin:
+        yield targets.discovery.named_plugin.path
+    for target, suite in targets.places.items():
         plugins_may_leave_root = suite.scope and not suite.scope.is_relative_to(suite.root)
         if plugins_may_leave_root:
-            for file in scope.discovery.files_below(target, suite):
-                yield from (path for path in _plugins_in(file, suite) if not path.is_relative_to(suite.root))
-    against, plugins = scope.settings.against, (suite.plugin for suite in scope.suites if suite.plugin)
-    if against and (folder := Path(against).expanduser()).is_dir():
+            for file in targets.discovery.files_below(target, suite):
+                for path in _plugins_in(file, suite):
+                    if not path.is_relative_to(suite.root):
+                        yield path
+    against = targets.settings.against
+    if against and Path(against).expanduser().is_dir():
         with as_usage_error():
-            is_ref = bool(refs := [check_against(plugin, against) for plugin in plugins]) and all(refs)
-        if not is_ref:
-            yield folder.resolve()
+            refs = [check_against(suite.plugin, against) for suite in targets.suites if suite.plugin]
+        if not (refs and all(refs)):  # a git ref of the same name would win over the folder
+            yield Path(against).expanduser().resolve()
 
 
 def _plugins_in(file: Path, suite: Suite) -> Iterator[Path]:
     with contextlib.suppress(LoadError):  # what does not load does not run
         for entry in entries_in(file, suite):
             with contextlib.suppress(LoadError):
-                yield from (plugin.path for plugin in entry.load().plugins if not plugin.id)
+                for plugin in entry.load().plugins:
+                    if not plugin.id:
+                        yield plugin.path

@@ -6,18 +6,18 @@ from collections.abc import Generator
 
 import pytest
 
-from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.report.text import without_log_commands
 
 
 def for_terminal(text: str) -> str:
-    """Without secrets, and with nothing that a CI service would obey."""
-    return without_log_commands(Redactor().quoting(text))
+    """The text without secrets, and with nothing that a CI service would obey."""
+    return without_log_commands(redact_message(text))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """A test sees its run as it was, and pytest quotes what a test saw.
+    """Take secrets out of a report. A test sees its run unredacted, and pytest quotes what it saw.
 
     This runs in the test's own process, since only that knows the secrets which the test brought.
     """

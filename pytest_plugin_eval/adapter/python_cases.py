@@ -29,22 +29,27 @@ RUN_ARGUMENT = "run"
 
 
 def python_case(item: pytest.Function, suite: Suite) -> Case:
+    """Read the case from the test's marks. A mistake in the test raises `LoadError`."""
     line = inspect.unwrap(item.function).__code__.co_firstlineno
     try:
         _check_signature(item)
         files_of(item)
     except UserError as error:
         raise LoadError(Problem(path=item.path, line=line, message=str(error))) from None
-    if problems := idle_checks(item.function):
+    problems = idle_checks(item.function)
+    if problems:
         raise LoadError(*problems)
-    fields = {name: value for name, value in _fields(item).items() if name != "files"}
+    fields = _fields(item)
+    fields.pop("files", None)
     return case_from_fields(fields, name=item.name, file=item.path, line=line, suite=suite)
 
 
 def tags_of(item: pytest.Item) -> tuple[str, ...]:
-    """Needed for selection, before the case is loaded; loading reports any that are not text."""
+    """The test's tags, read before the case is loaded so that -m can select by them."""
     tags = as_words(_fields(item).get("tags", []))
-    return tuple(map(str, tags)) if isinstance(tags, list) else ()
+    if not isinstance(tags, list):
+        return ()  # loading reports it
+    return tuple(map(str, tags))
 
 
 def files_of(item: pytest.Item) -> Files:
@@ -64,12 +69,11 @@ def body_of(item: pytest.Function) -> PythonGrader:
         arguments = {name: value for name, value in item.funcargs.items() if name in wanted}
         return item.obj(**{**arguments, RUN_ARGUMENT: run})
 
-    row = item.callspec.params if hasattr(item, "callspec") else {}
     return PythonGrader(
         name=item.originalname,
         function=body,
         fixtures=(*protocol.fixture_functions(item), item.cls),
-        data=(row, _fields(item).get("files")),
+        data=(_row(item), _fields(item).get("files")),
     )
 
 
@@ -87,7 +91,7 @@ def _check_signature(item: pytest.Function) -> None:
         raise UserError("unittest cannot pass a run to a method of a TestCase; use a plain class or function")
     if RUN_ARGUMENT not in inspect.signature(item.obj).parameters:
         raise UserError(f"an eval_case grades its argument `{RUN_ARGUMENT}`; add it")
-    row = getattr(getattr(item, "callspec", None), "params", {})
+    row = _row(item)
     for name in re.findall(r"\{(\w+)\}", str(_fields(item).get("prompt"))):
         if name in inspect.signature(item.obj).parameters and name not in row:
             raise UserError(f"{{{name}}} in the prompt names a fixture; only parametrized values are put in")
@@ -95,18 +99,33 @@ def _check_signature(item: pytest.Function) -> None:
         raise UserError("eval_case takes the prompt and then keywords, as in runs=2")
 
 
+def _row(item: pytest.Item) -> dict[str, object]:
+    """The values that `parametrize` gives this test, by name."""
+    if hasattr(item, "callspec"):
+        row: dict[str, object] = item.callspec.params
+        return row
+    return {}
+
+
 def _fields(item: pytest.Item) -> dict[str, Any]:
+    """The fields of all the test's `eval_case` marks, where the innermost wins, filled in from its row."""
+    marks = list(item.iter_markers("eval_case"))
+    marks.reverse()
+    if hasattr(item, "callspec"):
+        # pytest lists a row's marks after the function's, as if they were further out.
+        marks += [mark for mark in item.callspec.marks if mark.name == "eval_case"]
     fields: dict[str, Any] = {}
-    callspec = getattr(item, "callspec", None)
-    outermost_first = reversed(list(item.iter_markers("eval_case")))
-    # pytest lists a row's marks after the function's, as if they were further out.
-    of_row = [mark for mark in callspec.marks if mark.name == "eval_case"] if callspec else []
-    for mark in (*outermost_first, *of_row):
-        fields |= {**dict(zip(["prompt"], mark.args, strict=False)), **mark.kwargs}
-    row = callspec.params if callspec else {}
-    numbers = {name: row.get(str(fields.get(name)).strip("{}")) for name in NUMBER_FIELDS}
+    for mark in marks:
+        if mark.args:
+            fields["prompt"] = mark.args[0]
+        fields.update(mark.kwargs)
+    row = _row(item)
     filled = {name: _fill(value, row) for name, value in fields.items()}
-    return filled | {name: value for name, value in numbers.items() if value is not None}
+    for name in NUMBER_FIELDS:  # `runs="{n}"` takes the row's number, not its text
+        number = row.get(str(fields.get(name)).strip("{}"))
+        if number is not None:
+            filled[name] = number
+    return filled
 
 
 def _fill(value: Any, row: dict[str, object]) -> Any:
@@ -117,4 +136,6 @@ def _fill(value: Any, row: dict[str, object]) -> Any:
         return {_fill(key, row): _fill(each, row) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_fill(each, row) for each in value]
-    return str(value) if isinstance(value, Path) else value
+    if isinstance(value, Path):
+        return str(value)
+    return value

@@ -27,10 +27,12 @@ from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.plugin.validation import validate_plugin
 from pytest_plugin_eval.threads import in_background
 
-_machine = pytest.StashKey["Resources"]()
+_resources_key = pytest.StashKey["Resources"]()
 
 
 class Resources:
+    """The binary, credentials, planner and runner of one pytest process, shared by all its tests."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self.settings = targets_of(config).settings
@@ -56,11 +58,13 @@ class Resources:
         return runner
 
     def cancel(self) -> None:
+        """Stop the runs that are going on, and any that start later."""
         self._cancelled = True
         if "runner" in vars(self):
             self.runner.supervisor.cancel()
 
     def validation(self, plugin: Plugin) -> Future[list[Problem]]:
+        """Start Claude Code's check of the plugin in the background, once for each plugin."""
         if self.settings.regrade:  # it loaded when its runs were made, or there are none to grade
             return in_background(list)
         if plugin not in self._validations:
@@ -70,9 +74,10 @@ class Resources:
 
 
 def resources_of(config: pytest.Config) -> Resources:
-    if _machine not in config.stash:
-        config.stash[_machine] = Resources(config)
-    return config.stash[_machine]
+    """The process's one `Resources`, made on the first call."""
+    if _resources_key not in config.stash:
+        config.stash[_resources_key] = Resources(config)
+    return config.stash[_resources_key]
 
 
 def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) -> Extensions:
@@ -98,6 +103,7 @@ def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) ->
 
 
 def vote_by_hook(item: pytest.Item, request: JudgeRequest) -> str | None:
+    """The vote that `pytest_eval_judge` casts, or None if it leaves that to the model."""
     answer = call_hook(item.ihook.pytest_eval_judge, request=request)
     if answer is None or (isinstance(answer, str) and read_vote(answer) is not None):
         return answer
@@ -106,7 +112,7 @@ def vote_by_hook(item: pytest.Item, request: JudgeRequest) -> str | None:
 
 
 def call_hook(hook: pluggy.HookCaller, **arguments: object) -> object:
-    """An exception in the user's code becomes a message with its file and line."""
+    """Call one of our hooks. An exception in the user's code becomes a message with its file and line."""
     try:
         return hook(**arguments)
     except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:

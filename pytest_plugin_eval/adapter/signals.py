@@ -15,6 +15,12 @@ _PATIENCE_SECONDS = 1.5
 
 
 class Interruptions:
+    """Handles the signals from `install` to `uninstall`.
+
+    The first signal sets `exit_code`, calls the `listeners` and raises `KeyboardInterrupt`, at once or
+    at the end of a `deferred` block. After `finish_undisturbed`, signals are ignored.
+    """
+
     def __init__(self) -> None:
         self.exit_code: int | None = None
         self.listeners: list[Callable[[], None]] = []
@@ -34,7 +40,7 @@ class Interruptions:
         self._restore.close()
 
     def finish_undisturbed(self) -> None:
-        """The result is being written, which is what a signal would ask for."""
+        """Ignore signals from now on. The result is being written, which is all that one would ask for."""
         self._finishing = True
 
     @contextlib.contextmanager
@@ -61,6 +67,7 @@ class Interruptions:
         raise KeyboardInterrupt
 
     def _insist(self) -> None:
+        """Signal again if the deferred block has not ended soon and is storing nothing."""
         time.sleep(_PATIENCE_SECONDS)
         while self._deferring and self._is_storing():
             time.sleep(_PATIENCE_SECONDS)

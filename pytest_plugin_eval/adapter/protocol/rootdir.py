@@ -24,11 +24,10 @@ def restore_rootdir(config: pytest.Config, args: list[str]) -> None:
     """Choose the rootdir from the test paths alone. Refuse to go on if their configuration was missed."""
     given, here = config.known_args_namespace, config.invocation_params.dir
     flags = {option.flag for option in OPTIONS if option.kind != "bool"}
-    mistaken = [
-        f"{flag}={value}"
-        for flag, value in itertools.pairwise(args)
-        if flag in flags and os.path.exists(here / value)
-    ]
+    mistaken = []
+    for flag, value in itertools.pairwise(args):
+        if flag in flags and os.path.exists(here / value):
+            mistaken.append(f"{flag}={value}")
     if not mistaken or given.inifilename:
         return
     start = _common_folder(here, given.file_or_dir)
@@ -50,12 +49,15 @@ def _common_folder(here: Path, arguments: list[str]) -> Path:
     folders = []
     for argument in arguments:
         path = Path(os.path.normpath(here / str(argument).partition("::")[0]))
-        if os.path.exists(path):
-            folders.append(path if path.is_dir() else path.parent)
+        if os.path.isdir(path):
+            folders.append(path)
+        elif os.path.exists(path):
+            folders.append(path.parent)
     return Path(os.path.commonpath(folders or [here]))
 
 
 def _configuration_above(start: Path) -> Path | None:
+    """The nearest file at or above `start` that configures pytest."""
     for folder in (start, *start.parents):
         for name in (*_OWN_FILES, *_SHARED_FILES):
             file = folder / name
@@ -65,9 +67,11 @@ def _configuration_above(start: Path) -> Path | None:
 
 
 def _root_without_configuration(start: Path, here: Path) -> Path:
-    """The rule that pytest documents."""
+    """The rootdir of a project with no configuration file, by the rule that pytest documents."""
     for folder in (start, *start.parents):
         if os.path.isfile(folder / "setup.py"):
             return folder
     common = Path(os.path.commonpath([start, here]))
-    return start if common == common.parent else common
+    if common == common.parent:
+        return start
+    return common

@@ -1,0 +1,57 @@
+"""All that imitates pytest's protocol, or leans on something private in pytest or xdist.
+
+When a new release of either breaks this package, look here first. Each piece says why it is needed.
+`tests/adapter/test_private_names.py` fails when a module elsewhere uses a private name.
+"""
+
+from pytest_plugin_eval.adapter.protocol.capture import captured_output_shown, keyboard_attached
+from pytest_plugin_eval.adapter.protocol.collecting import is_ignored_by_user, is_passed_over
+from pytest_plugin_eval.adapter.protocol.items import (
+    copy_item,
+    drop_fixtures,
+    fixture_functions,
+    reserve_argument,
+)
+from pytest_plugin_eval.adapter.protocol.reports import (
+    leave_out_of_progress,
+    log_teardown_failure,
+    subject_of,
+    withhold,
+)
+from pytest_plugin_eval.adapter.protocol.running import (
+    Observed,
+    leave_for,
+    run_out_of_turn,
+    run_unreported,
+    unraised_failures,
+)
+from pytest_plugin_eval.adapter.protocol.workers import (
+    CHANNEL,
+    distribution_mode,
+    load_conftest,
+    open_channel,
+)
+
+__all__ = [
+    "CHANNEL",
+    "Observed",
+    "captured_output_shown",
+    "copy_item",
+    "distribution_mode",
+    "drop_fixtures",
+    "fixture_functions",
+    "is_ignored_by_user",
+    "is_passed_over",
+    "keyboard_attached",
+    "leave_for",
+    "leave_out_of_progress",
+    "load_conftest",
+    "log_teardown_failure",
+    "open_channel",
+    "reserve_argument",
+    "run_out_of_turn",
+    "run_unreported",
+    "subject_of",
+    "unraised_failures",
+    "withhold",
+]

@@ -1,0 +1,48 @@
+"""Copies test items and changes which fixtures they get."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import pytest
+
+
+def copy_item(case: pytest.Function, name: str, body: Callable[..., object]) -> pytest.Function:
+    """Make a sibling of `case` with the same fixtures, parameters and marks.
+
+    pytest has no public way to copy a parametrized item.
+    """
+    item = type(case).from_parent(case.parent, name=name, callobj=body, fixtureinfo=case._fixtureinfo)
+    if hasattr(case, "callspec"):  # set afterwards, or the row's id would be added to the name twice
+        item.callspec = case.callspec
+    item.originalname, item.own_markers = case.originalname, list(case.own_markers)
+    return item
+
+
+def fixture_functions(item: pytest.Function) -> list[object]:
+    """The functions of all the fixtures that the item will get.
+
+    Before set-up, only the private fixture information says which fixtures an item will get.
+    """
+    by_name = item._fixtureinfo.name2fixturedefs
+    functions: list[object] = []
+    for name in sorted(by_name):
+        for definition in by_name[name]:
+            functions.append(definition.func)
+    return functions
+
+
+def drop_fixtures(item: pytest.Function) -> None:
+    """Make pytest set up no fixture for this item.
+
+    pytest sets up whatever `fixturenames` lists. The list is shared, so it is replaced, not emptied.
+    """
+    item.fixturenames = []
+
+
+def reserve_argument(item: pytest.Function, name: str) -> None:
+    """Keep pytest from treating an argument of the test as a fixture.
+
+    pytest looks for no fixture of a name that is already in `funcargs`.
+    """
+    item.funcargs[name] = None
