@@ -32,13 +32,17 @@ def run(before: Path, after: Path) -> int:
     print("", *comparison_lines(comparison, old, new), sep="\n")
     if comparison.verdict == "regression" or comparison.broken:
         return 1
-    return 2 if comparison.unmeasured and not comparison.pairs else 0
+    if comparison.unmeasured and not comparison.pairs:
+        return 2
+    return 0
 
 
 def _read(path: Path) -> Result:
-    file = path / RESULT_FILE
+    """Load a result from its folder or file. Anything else raises `UserError`."""
+    file = path
     try:
-        file = _file_in(path) if path.is_dir() else path
+        if path.is_dir():
+            file = _file_in(path)
         document = json.loads(file.read_bytes())
     except OSError as error:
         raise UserError(f"cannot read {error.filename or file}: {error.strerror}") from None
@@ -48,7 +52,8 @@ def _read(path: Path) -> Result:
         ) from None
     if not isinstance(document, dict) or "cases" not in document:
         raise UserError(f"{file} is not an eval result; give a result's folder or its {RESULT_FILE}")
-    if (version := document.get("schemaVersion", 1)) != 1:
+    version = document.get("schemaVersion", 1)
+    if version != 1:
         raise UserError(f"{file} has schemaVersion {one_line(repr(version))}, and only 1 can be read")
     try:
         result = Result.model_validate(document)
@@ -67,16 +72,16 @@ def _file_in(folder: Path) -> Path:
     if (folder / RESULT_FILE).exists():
         return folder / RESULT_FILE
     inner = sorted(folder.glob(f"*/{RESULT_FILE}"))
-    advice = (
-        f"name one result, such as {inner[-1].parent}" if inner else "give a result's folder or JSON file"
-    )
+    advice = "give a result's folder or JSON file"
+    if inner:
+        advice = f"name one result, such as {inner[-1].parent}"
     raise UserError(f"{folder} has no {RESULT_FILE}; {advice}")
 
 
 def _impossible_scores(result: Result) -> list[str]:
-    return [
-        f"{case.name}: the score {run.score} is not between 0 and 1"
-        for case in result.cases
-        for run in case.arms.get(Arm.WITH, ())
-        if run.score is not None and not 0 <= run.score <= 1
-    ]
+    problems = []
+    for case in result.cases:
+        for run in case.arms.get(Arm.WITH, ()):
+            if run.score is not None and not 0 <= run.score <= 1:
+                problems.append(f"{case.name}: the score {run.score} is not between 0 and 1")
+    return problems

@@ -31,6 +31,7 @@ _BLANK_CASE = {
 
 
 def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | None) -> int:
+    """Write a blank case, start the interview, or print its instructions where there is no terminal."""
     if bare and name is None:
         raise UserError("--bare needs a name, as in `plugin-eval init --bare first-case`")
     suite = _suite(eval_dir)
@@ -41,8 +42,12 @@ def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | Non
     if name is not None and (bare or not has_terminal):
         _write_blank_case(suite.eval_dir / name, flags)
         return 0
-    binary = find_claude(claude).path if has_terminal or claude else None
-    instructions = _instructions(suite, name, [*flags, *(["--eval-claude", str(binary)] if claude else [])])
+    binary = None
+    if has_terminal or claude:
+        binary = find_claude(claude).path
+    if claude:
+        flags += ["--eval-claude", str(binary)]
+    instructions = _instructions(suite, name, flags)
     if binary is None or not has_terminal:
         print(instructions)  # for the Claude Code session that ran this command
         return 0
@@ -98,7 +103,7 @@ def _instructions(suite: Suite, name: str | None, flags: list[str]) -> str:
 
 
 def _become_session(claude: Path, suite: Suite, instructions: str) -> int:
-    """The user's ordinary session, which asks for trust itself and takes over the terminal."""
+    """Replace this process with the user's ordinary Claude Code, which asks for trust itself."""
     sys.stdout.flush()
     os.chdir(suite.root)
     opening = "Help me write evals for this plugin."

@@ -21,6 +21,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
     try:
         return _run(_parser().parse_args(arguments))
     except (UserError, OSError) as error:

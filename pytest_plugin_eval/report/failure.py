@@ -31,30 +31,41 @@ def failure_text(case: CaseResult, open_run: Callable[[RunResult], Run | None]) 
             accounts.setdefault(account, []).append((arm, run))
 
     lines = [excerpt(reason, 2000) for reason in case.reasons] or [f"{one_line(case.name)}: {case.status}"]
-    lines += [f"advice: {one_line(advisory, 500)}" for advisory in case.advisories or ()]
-    for (outcome, *body), runs in list(accounts.items())[:_MAX_ACCOUNTS]:
+    for advisory in case.advisories or ():
+        lines.append(f"advice: {one_line(advisory, 500)}")
+    unexplained = []
+    for number, ((outcome, *body), runs) in enumerate(accounts.items()):
+        if number >= _MAX_ACCOUNTS:
+            unexplained += runs
+            continue
         lines += ["", f"{run_list(runs)}: {outcome}", *body]
         paths = [plain(run.trace_path) for _, run in runs if run.trace_path]
         lines += _field("evidence", "\n".join(paths[:3]), limit=10_000)
-    if rest := [each for runs in list(accounts.values())[_MAX_ACCOUNTS:] for each in runs]:
-        lines += ["", f"{run_list(rest)}: see the report"]
+    if unexplained:
+        lines += ["", f"{run_list(unexplained)}: see the report"]
     return "\n".join(lines)
 
 
 def _is_to_blame(arm: Arm, run: RunResult) -> bool:
     if run.score is None:
         return run.ending != Ending.SKIPPED
+    if arm.is_baseline:
+        return False
     # An indicator that is not scored can still fail a gate.
-    return arm == Arm.WITH and (run.score < 1 or not all(grader.passed for grader in run.graders))
+    return run.score < 1 or not all(grader.passed for grader in run.graders)
 
 
 def _outcome(run: RunResult) -> str:
-    score = "not measured" if run.score is None else f"scored {figures.score(run.score)}"
+    score = "not measured"
+    if run.score is not None:
+        score = f"scored {figures.score(run.score)}"
     return ", ".join(filter(None, [score, wording.ending(run)]))
 
 
 def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence: Run | None) -> Iterator[str]:
-    if (cause := wording.ending_detail(run)) not in (grader.explanation for grader in run.graders):
+    """The lines that tell what went wrong in a run, and what the agent said and did."""
+    cause = wording.ending_detail(run)
+    if all(grader.explanation != cause for grader in run.graders):
         yield from _field("cause", cause)
     for grader in run.graders:
         if grader.error or not grader.passed:
@@ -63,22 +74,36 @@ def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence:
     if evidence is None or (run.score is None and not evidence.conversation):
         return
     yield from _field("said", evidence.last_message or "(nothing)")
-    calls = [
-        one_line(f"{call.name} {wording.call_input(call)}", 140)
-        + (f" ({outcome})" if (outcome := wording.call_outcome(call)) else "")
-        for call in evidence.tool_calls[:_MAX_CALLS]
-    ]
-    if left_out := len(evidence.tool_calls) - len(calls):
-        calls.append(f"and {left_out} more")
-    yield from _field("called", "\n".join(calls) or "(no tool)", limit=10_000)
+    yield from _field("called", "\n".join(_calls(evidence)) or "(no tool)", limit=10_000)
     yield from _field("created", one_line(", ".join(evidence.created_files[:50])))
 
 
+def _calls(evidence: Run) -> list[str]:
+    lines = []
+    for call in evidence.tool_calls[:_MAX_CALLS]:
+        line = one_line(f"{call.name} {wording.call_input(call)}", 140)
+        outcome = wording.call_outcome(call)
+        if outcome:
+            line += f" ({outcome})"
+        lines.append(line)
+    left_out = len(evidence.tool_calls) - len(lines)
+    if left_out:
+        lines.append(f"and {left_out} more")
+    return lines
+
+
 def _grader(grader: GraderResult, definition: GraderDefinition | None) -> Iterator[str]:
-    facts = [definition.type] if definition else []
-    facts.append(f"weight {grader.weight:g}" if grader.scored else "not scored")
-    facts += ["no verdict"] if grader.error else []
-    facts += ["the judge saw shortened evidence"] if grader.evidence_cut else []
+    facts = []
+    if definition:
+        facts.append(definition.type)
+    if grader.scored:
+        facts.append(f"weight {grader.weight:g}")
+    else:
+        facts.append("not scored")
+    if grader.error:
+        facts.append("no verdict")
+    if grader.evidence_cut:
+        facts.append("the judge saw shortened evidence")
     yield f"  {wording.verdict_mark(grader)} {one_line(grader.name)} ({one_line(', '.join(facts))})"
     if definition:
         yield from _field("  wanted", wording.wanted(definition), limit=400)
@@ -88,8 +113,11 @@ def _grader(grader: GraderResult, definition: GraderDefinition | None) -> Iterat
 
 
 def _field(label: str, text: str, limit: int = 600) -> Iterator[str]:
+    """A label with its text beside it, cut to size. Empty text gives no line."""
     lines = [line.rstrip() for line in excerpt(text, limit).split("\n") if line.strip()]
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 5 : -4] = [f"[… {len(lines) - _MAX_LINES + 1} lines left out …]"]
-    for number, line in enumerate(lines):
-        yield ("" if number else f"  {label}:").ljust(_LABEL_WIDTH - 1) + " " + line
+    margin = f"  {label}:"
+    for line in lines:
+        yield f"{margin.ljust(_LABEL_WIDTH - 1)} {line}"
+        margin = ""

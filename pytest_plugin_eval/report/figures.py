@@ -10,39 +10,57 @@ ABSENT = "—"
 
 
 def score(value: float | None) -> str:
+    """Two decimals. Nothing is rounded up to 1.00, which always means that nothing failed."""
     if value is None:
         return ABSENT
-    return "0.99" if 0.99 < value < 1 - 1e-9 else f"{value:z.2f}"  # 1.00 always means that nothing failed
+    if 0.99 < value < 1 - 1e-9:
+        return "0.99"
+    return f"{value:z.2f}"
 
 
 def delta(value: float | None) -> str:
-    return ABSENT if value is None else f"{value:+z.2f}"
+    """Two decimals, with a sign."""
+    if value is None:
+        return ABSENT
+    return f"{value:+z.2f}"
 
 
 def interval(ends: tuple[float, float] | None, between: str = " to ") -> str:
-    # An end that is just below zero keeps its sign: that sign is why the effect is inconclusive.
-    return ABSENT if ends is None else f"{ends[0]:+.2f}{between}{ends[1]:+.2f}"
+    """Both ends. One that is just below zero keeps its sign, which is why the effect is inconclusive."""
+    if ends is None:
+        return ABSENT
+    return f"{ends[0]:+.2f}{between}{ends[1]:+.2f}"
 
 
 def percent(share: float | None) -> str:
+    """A whole percentage. Nothing is rounded up to 100%."""
     if share is None:
         return ABSENT
-    return "99%" if 0.99 < share < 1 else f"{share:.0%}"
+    if 0.99 < share < 1:
+        return "99%"
+    return f"{share:.0%}"
 
 
 def money(usd: float, unknown: bool | None = False) -> str:
-    """With `unknown`, some calls had no price and `usd` is only a floor."""
+    """An amount in dollars. With `unknown`, some calls had no price and `usd` is only a floor."""
     if unknown and not usd:
         return "unknown"
-    amount = f"${usd:.4f}" if 0.00005 <= usd < 0.005 else f"${usd:,.2f}"
-    return f"≥{amount}" if unknown else amount
+    amount = f"${usd:,.2f}"
+    if 0.00005 <= usd < 0.005:
+        amount = f"${usd:.4f}"
+    if unknown:
+        return f"≥{amount}"
+    return amount
 
 
 def duration(seconds: float) -> str:
+    """As in `45s`, `3m 05s` or `1h 20m`."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+    if minutes:
+        return f"{minutes}m {rest:02}s"
+    return f"{rest}s"
 
 
 def day(timestamp: str) -> str:
@@ -61,7 +79,10 @@ def _in_utc(timestamp: str, form: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """As in `1 run` or `1,200 runs`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def tokens(counts: TokenCounts) -> str:

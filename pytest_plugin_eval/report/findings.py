@@ -25,35 +25,44 @@ _PARTIAL_CAUSES = {
 
 
 def status(result: Result) -> SuiteStatus:
-    if result.status or result.partial:
-        return result.status or "partial"
-    return "passed" if result.aggregates.cases_passed == result.aggregates.cases_total else "failed"
+    """The suite's status. It is worked out for a result that the reference wrote, which has none."""
+    if result.status:
+        return result.status
+    if result.partial:
+        return "partial"
+    if result.aggregates.cases_passed == result.aggregates.cases_total:
+        return "passed"
+    return "failed"
 
 
 def tally(result: Result) -> str:
-    """`4 of 6 cases passed, 1 failed, 1 error`"""
+    """Count the cases by status, as in `4 of 6 cases passed, 1 failed, 1 error`."""
     counts = Counter(map(status_words, result.cases))
-    parts = [f"{counts.pop('passed', 0)} of {figures.count(len(result.cases), 'case')} passed"]
+    parts = [f"{counts['passed']} of {figures.count(len(result.cases), 'case')} passed"]
     for words in ("failed", "error", "xfailed", "not run", "skipped"):
-        if counts[words]:
-            parts.append(
-                figures.count(counts[words], words) if words == "error" else f"{counts[words]} {words}"
-            )
+        if not counts[words]:
+            continue
+        if words == "error":
+            parts.append(figures.count(counts[words], words))
+        else:
+            parts.append(f"{counts[words]} {words}")
     return ", ".join(parts)
 
 
 def caveats(result: Result) -> list[Note]:
-    """What limits the trust that the figures deserve."""
-    notes = [Note("Failed outside the cases", failure, "bad") for failure in result.other_failures or ()]
+    """Notes on what limits the trust that the figures deserve."""
+    notes = []
+    for failure in result.other_failures or ():
+        notes.append(Note("Failed outside the cases", failure, "bad"))
     if result.partial:
         cause = _PARTIAL_CAUSES.get(result.partial_reason or "", "runs are missing")
         notes.append(Note(f"Partial, because {cause}", result.partial_detail or "", "warn"))
     bare = [case for case in result.cases if not case.plugins and case.aggregates.score is not None]
     if bare:
-        scope = "" if len(bare) == len(result.cases) else f" for {figures.count(len(bare), 'case')}"
-        notes.append(
-            Note(f"Nothing was loaded{scope}: the scores are those of plain Claude Code", tone="warn")
-        )
+        lead = "Nothing was loaded"
+        if len(bare) < len(result.cases):
+            lead += f" for {figures.count(len(bare), 'case')}"
+        notes.append(Note(f"{lead}: the scores are those of plain Claude Code", tone="warn"))
     ceiling = result.suite.max_cost_usd
     if ceiling is not None and result.cost_usd > ceiling + 1e-9:
         over = f"{figures.money(result.cost_usd - ceiling)} over the ceiling of {figures.money(ceiling)}"
@@ -61,43 +70,86 @@ def caveats(result: Result) -> list[Note]:
     if result.cost_unknown:
         notes.append(Note("The full cost is unknown, since a model has no known price", tone="warn"))
     if result.regraded:
-        changed = sum(map(_was_changed, (grader for case in result.cases for _, grader in _verdicts(case))))
-        notes.append(Note(f"Stored runs were graded again, and {figures.count(changed, 'verdict')} changed"))
-    elif reused := [run for case in result.cases for _, run in all_runs(case) if run.reused_from]:
-        paid = sum(run.original_cost_usd or 0 for run in reused)
-        saving = f", which saved {figures.money(paid)}" if paid else ""
-        notes.append(Note(f"{figures.count(len(reused), 'run')} reused{saving}"))
-    return notes
+        return [*notes, _about_regrading(result)]
+    return notes + _about_reuse(result)
+
+
+def _about_regrading(result: Result) -> Note:
+    changed = 0
+    for case in result.cases:
+        for _, grader in _verdicts(case):
+            if _was_changed(grader):
+                changed += 1
+    return Note(f"Stored runs were graded again, and {figures.count(changed, 'verdict')} changed")
+
+
+def _about_reuse(result: Result) -> list[Note]:
+    first_costs = []
+    for case in result.cases:
+        for _, run in all_runs(case):
+            if run.reused_from:
+                first_costs.append(run.original_cost_usd or 0)
+    if not first_costs:
+        return []
+    lead = f"{figures.count(len(first_costs), 'run')} reused"
+    if any(first_costs):
+        lead += f", which saved {figures.money(sum(first_costs))}"
+    return [Note(lead)]
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A titled list that follows the table of cases."""
+
     title: str
     items: list[str]  # each is one plain line, and may quote users or models
     tone: Literal["bad", "warn", "info"] = "info"
 
 
 def findings(result: Result) -> list[Finding]:
+    """The lists that have something in them, the most serious first."""
     several = has_several_plugins(result)
-    cases = [(case_title(case, several), case) for case in result.cases]
-    load_errors = [
-        one_line(f"{problem.file}{f':{problem.line}' if problem.line else ''}: {problem.message}", 500)
-        for problem in result.load_errors
-    ]
-    plugins = [one_line(f"{each.name}: {each.problem}", 500) for each in result.suite.plugins if each.problem]
+    changes: list[str] = []
+    splits: list[str] = []
+    no_better = []
+    for case in result.cases:
+        title = case_title(case, several)
+        changes += _changes(title, case)
+        splits += _splits(title, case)
+        if _no_better(case):
+            no_better.append(title)
     every = [
-        Finding("Did not load", load_errors + plugins, "bad"),
-        Finding("Verdicts that changed", [line for pair in cases for line in _changes(*pair)], "warn"),
-        Finding("Split votes", [line for pair in cases for line in _splits(*pair)], "warn"),
-        Finding("Pass just as well without the plugin", [title for title, case in cases if _no_better(case)]),
+        Finding("Did not load", _load_errors(result), "bad"),
+        Finding("Verdicts that changed", changes, "warn"),
+        Finding("Split votes", splits, "warn"),
+        Finding("Pass just as well without the plugin", no_better),
     ]
     return [finding for finding in every if finding.items]
 
 
 def routing_findings(result: Result) -> list[Finding]:
+    """The lists of routing prompts that went astray."""
     found = routing(result)
-    every = {"Missed prompts": found.missed, "Misrouted prompts": found.misrouted} if found else {}
-    return [Finding(title, list(map(_stray, strays)), "warn") for title, strays in every.items() if strays]
+    if found is None:
+        return []
+    lists = []
+    for title, strays in (("Missed prompts", found.missed), ("Misrouted prompts", found.misrouted)):
+        if strays:
+            lists.append(Finding(title, list(map(_stray, strays)), "warn"))
+    return lists
+
+
+def _load_errors(result: Result) -> list[str]:
+    lines = []
+    for problem in result.load_errors:
+        place = problem.file
+        if problem.line:
+            place += f":{problem.line}"
+        lines.append(one_line(f"{place}: {problem.message}", 500))
+    for plugin in result.suite.plugins:
+        if plugin.problem:
+            lines.append(one_line(f"{plugin.name}: {plugin.problem}", 500))
+    return lines
 
 
 def _stray(stray: Stray) -> str:
@@ -105,7 +157,10 @@ def _stray(stray: Stray) -> str:
 
 
 def _verdicts(case: CaseResult) -> Iterator[tuple[str, GraderResult]]:
-    return ((wording.run_label(arm, run), grader) for arm, run in all_runs(case) for grader in run.graders)
+    """Each grader's verdict on each run of the case, with the run's label."""
+    for arm, run in all_runs(case):
+        for grader in run.graders:
+            yield wording.run_label(arm, run), grader
 
 
 def _was_changed(grader: GraderResult) -> bool:

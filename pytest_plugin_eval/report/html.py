@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 import jinja2
 from markupsafe import Markup
 
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, findings, notes, overview, wording
+from pytest_plugin_eval.report.columns import Column, columns_of
 from pytest_plugin_eval.report.routing import routing
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.report.transcript import Transcript, transcript
@@ -33,18 +35,22 @@ _MOST_RUNS_BUILT_AT_ONCE = 200
 
 
 def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run | None]) -> None:
-    """Runs are opened one at a time. `open_run` gives None for a run with no stored evidence."""
+    """Write the page. `open_run` is called for one run at a time, and gives None if it is not stored."""
 
     def read(run: RunResult, characters: int) -> Transcript | None:
         evidence = open_run(run)
-        return transcript(evidence, characters) if evidence else None
+        if evidence is None:
+            return None
+        return transcript(evidence, characters)
 
     rows = overview.failures_first(result)
-    style, script = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    style = (_PAGE / "report.css").read_text(encoding="utf-8")
+    script = (_PAGE / "report.js").read_text(encoding="utf-8")
     page = _environment().get_template("report.html")
     stream = page.stream(
         result=result,
         rows=rows,
+        columns=columns_of(result),
         contrast=overview.suite_contrast(result),
         routing=routing(result),
         directions=_directions(rows),
@@ -77,16 +83,20 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         figures=figures, findings=findings, notes=notes, overview=overview, wording=wording
     )
-    environment.globals.update(verdict_grid=_verdict_grid, run_to_open=_run_to_open)
+    environment.globals.update(
+        verdict_grid=_verdict_grid, run_to_open=_run_to_open, css_classes=_css_classes, arm_title=_arm_title
+    )
     environment.filters.update(excerpt=excerpt, one_line=one_line, along_axis=_along_axis)
     return environment
 
 
 def _finalize(value: object) -> object:
-    """Every value passes here on its way into the page, so no field can be forgotten."""
+    """Make a value plain. Every value passes here on its way into the page, so none is forgotten."""
     if value is None:
         return ""
-    return value if isinstance(value, Markup) else plain(str(value))
+    if isinstance(value, Markup):
+        return value
+    return plain(str(value))
 
 
 def _hash(source: str) -> str:
@@ -97,34 +107,77 @@ def _budget(rows: list[overview.Row]) -> Callable[[CaseResult], int]:
     """The characters of excerpts that each run of a case may have."""
 
     def shares(case: CaseResult) -> int:
-        return _SHARES_OF_A_FAILURE if overview.needs_attention(case) else 1
+        if overview.needs_attention(case):
+            return _SHARES_OF_A_FAILURE
+        return 1
 
-    share = _EXCERPT_CHARACTERS // max(1, sum(row.planned_runs * shares(row.case) for row in rows))
-    return lambda case: max(_LEAST_A_RUN, min(_MOST_A_RUN, share * shares(case)))
+    all_shares = sum(row.planned_runs * shares(row.case) for row in rows)
+    share = _EXCERPT_CHARACTERS // max(1, all_shares)
+
+    def characters(case: CaseResult) -> int:
+        return max(_LEAST_A_RUN, min(_MOST_A_RUN, share * shares(case)))
+
+    return characters
 
 
 def _directions(rows: list[overview.Row]) -> Counter[str]:
-    deltas = (row.contrast.delta for row in rows if row.contrast and row.contrast.delta is not None)
-    return Counter("higher" if delta > 1e-9 else "lower" if delta < -1e-9 else "level" for delta in deltas)
+    """Count the cases that scored higher than their baseline, lower, and level with it."""
+    directions: Counter[str] = Counter()
+    for row in rows:
+        if row.contrast is None or row.contrast.delta is None:
+            continue
+        if row.contrast.delta > 1e-9:
+            directions["higher"] += 1
+        elif row.contrast.delta < -1e-9:
+            directions["lower"] += 1
+        else:
+            directions["level"] += 1
+    return directions
 
 
 def _along_axis(delta: float) -> str:
     return f"{50 + 50 * delta:.1f}%"
 
 
+def _css_classes(column: Column, contrast: overview.Contrast | None = None) -> str:
+    classes = []
+    if column.side == ">":
+        classes.append("number")
+    if column.needs_wide_page:
+        classes.append("wide")
+    classes.append(column.tone(contrast))
+    return " ".join(classes).strip()
+
+
+def _arm_title(arm: Arm, result: Result) -> str:
+    if not arm.is_baseline:
+        return "With the plugin"
+    if arm.has_plugin:
+        return f"Against {one_line(result.suite.against or '')}"
+    return "Without the plugin"
+
+
 def _verdict_grid(case: CaseResult) -> dict[str, list[GraderResult | None]]:
     """For each grader, its verdict on each run."""
-    runs = [{grader.name: grader for grader in run.graders} for _, run in notes.all_runs(case)]
-    names = dict.fromkeys(
-        [*(grader.name for grader in case.graders), *(name for run in runs for name in run)]
-    )
-    return {name: [run.get(name) for run in runs] for name in names}
+    runs = list(notes.all_runs(case))
+    grid: dict[str, list[GraderResult | None]] = {}
+    for definition in case.graders:
+        grid[definition.name] = [None] * len(runs)
+    for place, (_, run) in enumerate(runs):
+        for grader in run.graders:
+            if grader.name not in grid:
+                grid[grader.name] = [None] * len(runs)
+            grid[grader.name][place] = grader
+    return grid
 
 
 def _run_to_open(runs: list[RunResult]) -> RunResult | None:
-    """The one that best explains its arm: a run that was not measured, else the lowest."""
+    """The run that best explains its arm: one that was not measured, else the lowest."""
 
     def rank(run: RunResult) -> tuple[float, bool]:
-        return -1 if run.score is None else run.score, all(grader.passed for grader in run.graders)
+        all_passed = all(grader.passed for grader in run.graders)
+        if run.score is None:
+            return -1, all_passed
+        return run.score, all_passed
 
     return min(runs, key=rank, default=None)

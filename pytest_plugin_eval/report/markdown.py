@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pytest_plugin_eval.report import figures, findings, overview, wording
+from pytest_plugin_eval.report.columns import text_columns
 from pytest_plugin_eval.report.notes import Note
 from pytest_plugin_eval.report.routing import Routing, routing
 from pytest_plugin_eval.report.text import one_line
@@ -17,16 +18,18 @@ _LIST_CHARACTERS = 3_000
 _MATRIX_CHARACTERS = 6_000
 _MAX_MATRIX_COLUMNS = 25
 
+_RULES = {"<": ":--", ">": "--:"}
 _ICONS = {"passed": "✅", "failed": "❌", "partial": "⚠️", "skipped": "⏭️"}
 
 
 def render_summary(result: Result) -> str:
-    """Failures come first, and what does not fit is counted. It ends in a blank line, to be appended to."""
+    """The summary, with failures first and a count of what does not fit. It ends in a blank line."""
     blocks = _headline(result)
     if result.cases:
         blocks.append(_cases(result))
     blocks += map(_finding, findings.findings(result))
-    if found := routing(result):
+    found = routing(result)
+    if found:
         blocks += ["**Routing** (runs, by the skill wanted and the skill chosen)", _matrix(found)]
         blocks += map(_finding, findings.routing_findings(result))
     return "\n\n".join(blocks) + "\n\n"
@@ -36,9 +39,11 @@ def _headline(result: Result) -> list[str]:
     status = findings.status(result)
     facts = [_code(f"{plugin.name} {plugin.version or ''}", 80) for plugin in result.suite.plugins[:10]]
     facts.append(f"mean score **{figures.score(result.aggregates.overall_score)}**")
-    if (contrast := overview.suite_contrast(result)) and contrast.delta is not None:
-        against = f" against {_code(result.suite.against)}" if result.suite.against else ""
-        facts.append(f"mean **{contrast}**{against}")
+    contrast = overview.suite_contrast(result)
+    if contrast and contrast.delta is not None:
+        facts.append(f"mean **{contrast}**")
+        if result.suite.against:
+            facts[-1] += f" against {_code(result.suite.against)}"
     facts += [
         figures.duration(result.duration_seconds),
         f"cost {figures.money(result.cost_usd, result.cost_unknown)}",
@@ -46,34 +51,40 @@ def _headline(result: Result) -> list[str]:
     blocks = [f"## {_ICONS[status]} Plugin evals {status}: {findings.tally(result)}", " · ".join(facts)]
     if result.scripted:
         blocks.append(f"> **SCRIPTED:** {findings.SCRIPTED}")
-    return blocks + [f"> {_note(note)}" for note in findings.caveats(result)]
+    for note in findings.caveats(result):
+        blocks.append(f"> {_note(note)}")
+    return blocks
 
 
 def _cases(result: Result) -> str:
-    columns = overview.figure_columns(result)
-    rows = [
-        [
-            f"{wording.STATUS_MARKS[row.case.status]} {overview.status_words(row.case)}",
-            _code(row.title),
-            *(column.cell(row) for column in columns),
-            "; ".join(map(_note, row.notes)),
-        ]
-        for row in overview.failures_first(result)
-    ]
-    header = ["STATUS", "CASE", *(column.title for column in columns), "NOTES"]
-    return _table(header, f"<<{''.join(column.side for column in columns)}<", rows, _TABLE_CHARACTERS)
+    rows = overview.failures_first(result)
+    columns = text_columns(result, rows)
+    header, sides = ["STATUS", "CASE"], "<<"
+    for column in columns:
+        header.append(column.title)
+        sides += column.side
+    body = []
+    for row in rows:
+        status = f"{wording.STATUS_MARKS[row.case.status]} {overview.status_words(row.case)}"
+        cells = [column.text(row) for column in columns]
+        body.append([status, _code(row.title), *cells, "; ".join(map(_note, row.notes))])
+    return _table([*header, "NOTES"], sides + "<", body, _TABLE_CHARACTERS)
 
 
 def _matrix(found: Routing) -> str:
     if len(found.chosen) > _MAX_MATRIX_COLUMNS:
         return f"The matrix of {len(found.chosen) - 1} skills is in the report."
-    rows = [
-        [_code(wanted), *(str(c.runs or "·") if c.right or not c.runs else f"**{c.runs}**" for c in cells)]
-        for wanted, cells in found.matrix.items()
-    ]
-    return _table(
-        ["wanted", *map(_code, found.chosen)], "<" + ">" * len(found.chosen), rows, _MATRIX_CHARACTERS
-    )
+    rows = []
+    for wanted, cells in found.matrix.items():
+        row = [_code(wanted)]
+        for cell in cells:
+            if cell.runs and not cell.right:
+                row.append(f"**{cell.runs}**")
+            else:
+                row.append(str(cell.runs or "·"))
+        rows.append(row)
+    header = ["wanted", *map(_code, found.chosen)]
+    return _table(header, "<" + ">" * len(found.chosen), rows, _MATRIX_CHARACTERS)
 
 
 def _finding(finding: findings.Finding) -> str:
@@ -82,11 +93,15 @@ def _finding(finding: findings.Finding) -> str:
 
 
 def _table(header: Sequence[str], sides: str, rows: Iterable[Sequence[str]], characters: int) -> str:
-    rule = [":--" if side == "<" else "--:" for side in sides]
-    return _within([f"| {' | '.join(map(_cell, row))} |" for row in [header, rule, *rows]], characters)
+    rule = [_RULES[side] for side in sides]
+    lines = []
+    for row in [header, rule, *rows]:
+        lines.append(f"| {' | '.join(map(_cell, row))} |")
+    return _within(lines, characters)
 
 
 def _within(lines: list[str], characters: int) -> str:
+    """Join as many lines as fit in this many characters, and count the rest."""
     for kept, line in enumerate(lines):
         characters -= len(line) + 1
         if characters < 0:
@@ -106,7 +121,9 @@ def _note(note: Note) -> str:
 def _code(text: str, limit: int = 200) -> str:
     """A code span, the only place where GitHub makes no link, mention, emoji or formula of text."""
     line = one_line(text, limit)
+    if not line:
+        return ""
     if "`" not in line:
-        return f"`{line}`" if line else ""
+        return f"`{line}`"
     fence = "`" * (max(map(len, re.findall("`+", line))) + 1)
     return f"{fence} {line} {fence}"

@@ -33,15 +33,19 @@ class Note:
 
 
 def arms(case: CaseResult) -> list[Arm]:
-    """Those that have runs, the with-arm first."""
-    return sorted((arm for arm, runs in case.arms.items() if runs), key=lambda arm: arm != Arm.WITH)
+    """The arms that have runs, the with-arm first."""
+    return [arm for arm in Arm if case.arms.get(arm)]
 
 
 def all_runs(case: CaseResult) -> Iterator[tuple[Arm, RunResult]]:
-    return ((arm, run) for arm in arms(case) for run in case.arms[arm])
+    """Each run of the case, with its arm."""
+    for arm in arms(case):
+        for run in case.arms[arm]:
+            yield arm, run
 
 
 def measured(case: CaseResult, arm: Arm = Arm.WITH) -> list[RunResult]:
+    """The arm's runs that have a score."""
     return [run for run in case.arms.get(arm, ()) if run.score is not None]
 
 
@@ -54,8 +58,10 @@ def run_list(runs: list[tuple[Arm, RunResult]]) -> str:
 
 
 def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
-    """The most serious first. A `brief` list keeps a few of each kind."""
-    endings = [] if case.status in ("skipped", "not_run") else _endings(case)
+    """All the notes on a case, the most serious first. A `brief` list keeps a few of each kind."""
+    endings = []
+    if case.status not in ("skipped", "not_run"):
+        endings = _endings(case)
     kinds = [
         _reasons(case, explained=any(note.tone == "bad" for note in endings)),
         endings,
@@ -65,7 +71,13 @@ def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
         _warnings(case),
         _reuse(case),
     ]
-    return [note for kind in kinds for note in (_at_most(kind) if brief else kind)]
+    notes = []
+    for kind in kinds:
+        if brief:
+            notes += _at_most(kind)
+        else:
+            notes += kind
+    return notes
 
 
 def _at_most(notes: list[Note]) -> list[Note]:
@@ -78,34 +90,42 @@ def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
     if case.status in ("skipped", "not_run"):
         return [Note(case.status.replace("_", " "), "; ".join(case.reasons))]
     notes = []
-    if case.expected_to_fail:
-        notes.append(
-            Note("passed, though expected to fail" if case.status == "passed" else "expected to fail")
-        )
+    if case.expected_to_fail and case.status == "passed":
+        notes.append(Note("passed, though expected to fail"))
+    elif case.expected_to_fail:
+        notes.append(Note("expected to fail"))
     if case.status == "error" and explained:
         return notes
-    return notes + [Note("", reason, "bad") for reason in case.reasons]
+    for reason in case.reasons:
+        notes.append(Note("", reason, "bad"))
+    return notes
 
 
 def _endings(case: CaseResult) -> list[Note]:
+    """A note for each unusual way in which runs ended. Runs that were not measured come first."""
     groups: dict[tuple[bool, str, str], list[tuple[Arm, RunResult]]] = {}
     for arm, run in all_runs(case):
-        if words := wording.ending(run):
-            groups.setdefault((run.score is not None, words, wording.ending_detail(run)), []).append(
-                (arm, run)
-            )
-    return [
-        Note(f"{run_list(runs)} {words}", detail, "warn")
-        if scored
-        else Note(f"{run_list(runs)} not measured, {words}", detail, "bad")
-        for (scored, words, detail), runs in sorted(groups.items(), key=lambda group: group[0][0])
-    ]
+        words = wording.ending(run)
+        if words:
+            key = (run.score is not None, words, wording.ending_detail(run))
+            groups.setdefault(key, []).append((arm, run))
+    unmeasured, scored = [], []
+    for (has_score, words, detail), runs in groups.items():
+        if has_score:
+            scored.append(Note(f"{run_list(runs)} {words}", detail, "warn"))
+        else:
+            unmeasured.append(Note(f"{run_list(runs)} not measured, {words}", detail, "bad"))
+    return unmeasured + scored
 
 
 def _failed_grader(case: CaseResult) -> list[Note]:
-    """The one that cost the with-arm most."""
+    """A note on the grader that cost the with-arm most."""
     runs = measured(case)
-    failures = [grader for run in runs for grader in run.graders if wording.verdict(grader) == "failed"]
+    failures = []
+    for run in runs:
+        for grader in run.graders:
+            if not grader.passed and not grader.error:
+                failures.append(grader)
     if not failures:
         return []
     times = Counter(grader.name for grader in failures)
@@ -124,12 +144,16 @@ def _about_delta(case: CaseResult) -> list[Note]:
 
 
 def _warnings(case: CaseResult) -> list[Note]:
-    runs = [run for _, run in all_runs(case)]
-    warnings = dict.fromkeys(warning for run in runs for warning in wording.warnings(run))
-    cut = dict.fromkeys(grader.name for run in runs for grader in run.graders if grader.evidence_cut)
-    notes = [Note("warning", warning, "warn") for warning in warnings]
+    warnings: list[str] = []
+    cut = []
+    for _, run in all_runs(case):
+        warnings += wording.warnings(run)
+        for grader in run.graders:
+            if grader.evidence_cut:
+                cut.append(grader.name)
+    notes = [Note("warning", warning, "warn") for warning in dict.fromkeys(warnings)]
     if cut:
-        notes.append(Note("the judge saw shortened evidence", ", ".join(cut), "warn"))
+        notes.append(Note("the judge saw shortened evidence", ", ".join(dict.fromkeys(cut)), "warn"))
     return notes
 
 

@@ -1,14 +1,13 @@
-"""The table of cases, before any format lays it out."""
+"""The rows of the table of cases, before any format lays them out. `columns.py` has the columns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
-from pytest_plugin_eval.report.notes import Note, all_runs, case_notes, measured
+from pytest_plugin_eval.report.notes import Note, all_runs, arms, case_notes, measured
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, Effect, Result
 
@@ -17,55 +16,75 @@ _URGENCY = {"failed": 0, "error": 1, "not_run": 2, "passed": 3, "skipped": 4}
 
 @dataclass(frozen=True, kw_only=True)
 class Contrast:
-    """The with-arm beside the second arm, whichever that is."""
+    """The with-arm beside the baseline, whichever arm that is."""
 
-    arm: Arm
-    score: float | None
+    arm: Arm  # the baseline
+    score: float | None  # the baseline's
     delta: float | None
     interval: tuple[float, float] | None
     effect: Effect | None
 
+    @property
+    def score_with(self) -> float | None:
+        """The with-arm's score over the same graders and cases as Δ."""
+        if self.score is None or self.delta is None:
+            return None
+        return self.score + self.delta
+
     def __str__(self) -> str:
-        """`Δ +0.67 (-0.22 to +1.00, inconclusive)`"""
-        noise = [figures.interval(self.interval)] if self.interval else []
-        noise += [self.effect] if self.effect else []
-        return f"Δ {figures.delta(self.delta)}" + (f" ({', '.join(noise)})" if noise else "")
+        """As in `Δ +0.67 (-0.22 to +1.00, inconclusive)`."""
+        remarks = []
+        if self.interval:
+            remarks.append(figures.interval(self.interval))
+        if self.effect:
+            remarks.append(self.effect)
+        if not remarks:
+            return f"Δ {figures.delta(self.delta)}"
+        return f"Δ {figures.delta(self.delta)} ({', '.join(remarks)})"
+
+
+class _Fields(NamedTuple):
+    """The names under which the result document keeps the figures of one kind of baseline."""
+
+    score: str
+    delta: str
+    interval: str
+
+
+_FIELDS = {
+    Arm.WITHOUT: _Fields("score_without", "delta", "delta_interval"),
+    Arm.AGAINST: _Fields("score_against", "delta_against", "delta_against_interval"),
+}
 
 
 def case_contrast(case: CaseResult) -> Contrast | None:
+    """The case's comparison with its baseline, if that has runs."""
     totals = case.aggregates
-    if case.arms.get(Arm.AGAINST):
-        return Contrast(
-            arm=Arm.AGAINST,
-            score=totals.score_against,
-            delta=totals.delta_against,
-            interval=totals.delta_against_interval,
-            effect=totals.effect,
-        )
-    if case.arms.get(Arm.WITHOUT):
-        return Contrast(
-            arm=Arm.WITHOUT,
-            score=totals.score_without,
-            delta=totals.delta,
-            interval=totals.delta_interval,
-            effect=totals.effect,
-        )
+    for arm in arms(case):
+        if arm.is_baseline:
+            return Contrast(
+                arm=arm,
+                score=getattr(totals, _FIELDS[arm].score),
+                delta=getattr(totals, _FIELDS[arm].delta),
+                interval=getattr(totals, _FIELDS[arm].interval),
+                effect=totals.effect,
+            )
     return None
 
 
 def suite_contrast(result: Result) -> Contrast | None:
+    """The mean comparison over the cases that have a Δ. None if no case has a baseline."""
     contrasts = list(filter(None, map(case_contrast, result.cases)))
     if not contrasts:
         return None
-    totals = result.aggregates
     scores = [each.score for each in contrasts if each.score is not None and each.delta is not None]
-    against = contrasts[0].arm == Arm.AGAINST
+    arm = contrasts[0].arm
     return Contrast(
-        arm=contrasts[0].arm,
+        arm=arm,
         score=sum(scores) / len(scores) if scores else None,
-        delta=totals.mean_delta_against if against else totals.mean_delta,
-        interval=totals.mean_delta_against_interval if against else totals.mean_delta_interval,
-        effect=totals.effect,
+        delta=getattr(result.aggregates, f"mean_{_FIELDS[arm].delta}"),
+        interval=getattr(result.aggregates, f"mean_{_FIELDS[arm].interval}"),
+        effect=result.aggregates.effect,
     )
 
 
@@ -74,12 +93,18 @@ def has_several_plugins(result: Result) -> bool:
 
 
 def case_title(case: CaseResult, with_plugin: bool) -> str:
+    """The case's name on one line, after that of its plugins if `with_plugin`."""
     name = one_line(case.name, 120)
-    return f"{one_line('+'.join(case.plugins), 60)}: {name}" if with_plugin and case.plugins else name
+    if with_plugin and case.plugins:
+        return f"{one_line('+'.join(case.plugins), 60)}: {name}"
+    return name
 
 
 def status_words(case: CaseResult) -> str:
-    return "xfailed" if case.status == "failed" and case.expected_to_fail else case.status.replace("_", " ")
+    """The case's status as a reader sees it."""
+    if case.status == "failed" and case.expected_to_fail:
+        return "xfailed"
+    return case.status.replace("_", " ")
 
 
 def needs_attention(case: CaseResult) -> bool:
@@ -88,6 +113,8 @@ def needs_attention(case: CaseResult) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """What the table says of one case."""
+
     case: CaseResult
     title: str
     contrast: Contrast | None
@@ -100,8 +127,10 @@ class Row:
 
     @property
     def runs(self) -> str:
-        complete = self.measured_runs == self.planned_runs
-        return str(self.planned_runs) if complete else f"{self.measured_runs}/{self.planned_runs}"
+        """`6`, or `4/6` if only four of the runs were measured."""
+        if self.measured_runs == self.planned_runs:
+            return str(self.planned_runs)
+        return f"{self.measured_runs}/{self.planned_runs}"
 
     @property
     def cost(self) -> str:
@@ -109,14 +138,14 @@ class Row:
 
 
 def row_of(case: CaseResult, with_plugin: bool = False) -> Row:
+    """Sum up one case."""
     runs = [run for _, run in all_runs(case)]
-    rate, tries = case.aggregates.fired_rate, len(measured(case))
     return Row(
         case=case,
         title=case_title(case, with_plugin),
         contrast=case_contrast(case),
         notes=case_notes(case),
-        fired=figures.ABSENT if rate is None or not tries else f"{round(rate * tries)}/{tries}",
+        fired=_fired(case),
         measured_runs=sum(run.score is not None for run in runs),
         planned_runs=len(runs),
         cost_usd=sum(run.cost_usd for run in runs),
@@ -124,40 +153,19 @@ def row_of(case: CaseResult, with_plugin: bool = False) -> Row:
     )
 
 
+def _fired(case: CaseResult) -> str:
+    rate, tries = case.aggregates.fired_rate, len(measured(case))
+    if rate is None or not tries:
+        return figures.ABSENT
+    return f"{round(rate * tries)}/{tries}"
+
+
 def rows(result: Result) -> list[Row]:
+    """A row for each case, in the result's order."""
     several = has_several_plugins(result)
     return [row_of(case, several) for case in result.cases]
 
 
 def failures_first(result: Result) -> list[Row]:
+    """A row for each case, starting with those that need attention."""
     return sorted(rows(result), key=lambda row: (not needs_attention(row.case), _URGENCY[row.case.status]))
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    cell: Callable[[Row], str]
-    side: Literal["<", ">"] = ">"
-
-
-def figure_columns(result: Result) -> list[Column]:
-    """The columns between a case's name and its notes, in the terminal and in Markdown."""
-
-    def of_contrast(cell: Callable[[Contrast], str]) -> Callable[[Row], str]:
-        return lambda row: cell(row.contrast) if row.contrast else figures.ABSENT
-
-    suite = suite_contrast(result)
-    columns = [Column("WITH" if suite else "SCORE", lambda row: figures.score(row.case.aggregates.score))]
-    if suite:
-        second = "AGAINST" if suite.arm == Arm.AGAINST else "W/OUT"
-        columns += [
-            Column(second, of_contrast(lambda each: figures.score(each.score))),
-            Column("Δ", of_contrast(lambda each: figures.delta(each.delta))),
-            Column("INTERVAL", of_contrast(lambda each: figures.interval(each.interval, ".."))),
-            Column("EFFECT", of_contrast(lambda each: each.effect or figures.ABSENT), "<"),
-        ]
-    else:
-        columns.append(Column("PASS%", lambda row: figures.percent(row.case.aggregates.pass_rate)))
-    if any(case.aggregates.fired_rate is not None for case in result.cases):
-        columns.append(Column("FIRED", lambda row: row.fired))
-    return [*columns, Column("RUNS", lambda row: row.runs), Column("COST", lambda row: row.cost)]

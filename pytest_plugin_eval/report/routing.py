@@ -13,6 +13,8 @@ NO_SKILL = "(none)"
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """How many runs went one way, and whether that was the right way."""
+
     runs: int
     right: bool
 
@@ -28,6 +30,8 @@ class Stray:
 
 @dataclass(frozen=True, kw_only=True)
 class Routing:
+    """The runs of all routing prompts, by the skill that was wanted and the one that was chosen."""
+
     chosen: list[str]  # the matrix's columns
     matrix: dict[str, list[Cell]]  # by what was wanted
     missed: list[Stray]  # no skill fired where one should have
@@ -35,39 +39,53 @@ class Routing:
 
 
 def routing(result: Result) -> Routing | None:
-    prompts = [(case, case.route) for case in result.cases if case.route and case.route.chosen]
+    """Count where the routing prompts went. None if no such prompt has a measured run."""
+    prompts = []
+    for case in result.cases:
+        if case.route and case.route.chosen:
+            prompts.append((case, case.route))
     if not prompts:
         return None
-    skills = sorted({skill for _, route in prompts for skill in (route.skill, *route.chosen) if skill})
-    one_plugin = len({skill.partition(":")[0] for skill in skills}) == 1
-    names: dict[str | None, str] = {
-        skill: one_line(skill.split(":", 1)[-1] if one_plugin else skill, 60) for skill in skills
-    }
-    names[None] = NO_SKILL
-
-    def wanted(route: Route) -> str:
-        return names[route.skill] if route.fires else f"not {names[route.skill]}"
+    names = _skill_names([route for _, route in prompts])
+    order = {skill: place for place, skill in enumerate(names)}
+    prompts.sort(key=lambda pair: (not pair[1].fires, order[pair[1].skill]))
 
     counts: dict[str, tuple[Route, Counter[str | None]]] = {}
-    missed: list[Stray] = []
-    misrouted: list[Stray] = []
-    order = {skill: place for place, skill in enumerate(names)}
-    for case, route in sorted(prompts, key=lambda pair: (not pair[1].fires, order[pair[1].skill])):
-        counts.setdefault(wanted(route), (route, Counter()))[1].update(route.chosen)
-        wrong = Counter(skill for skill in route.chosen if not _is_right(route, skill))
-        for skill, times in wrong.items():
+    missed, misrouted = [], []
+    for case, route in prompts:
+        wanted = names[route.skill]
+        if not route.fires:
+            wanted = f"not {wanted}"
+        counts.setdefault(wanted, (route, Counter()))[1].update(route.chosen)
+        for skill, times in Counter(route.chosen).items():
+            if _is_right(route, skill):
+                continue
             went = f"{names[skill]} in {times} of {len(route.chosen)}"
-            stray = Stray(prompt=case.prompt_markdown or case.name, wanted=wanted(route), went=went)
-            (missed if skill is None else misrouted).append(stray)
-    return Routing(
-        chosen=list(names.values()),
-        matrix={
-            label: [Cell(runs=runs[skill], right=_is_right(route, skill)) for skill in names]
-            for label, (route, runs) in counts.items()
-        },
-        missed=missed,
-        misrouted=misrouted,
-    )
+            stray = Stray(prompt=case.prompt_markdown or case.name, wanted=wanted, went=went)
+            if skill is None:
+                missed.append(stray)
+            else:
+                misrouted.append(stray)
+    matrix = {}
+    for wanted, (route, runs) in counts.items():
+        matrix[wanted] = [Cell(runs=runs[skill], right=_is_right(route, skill)) for skill in names]
+    return Routing(chosen=list(names.values()), matrix=matrix, missed=missed, misrouted=misrouted)
+
+
+def _skill_names(routes: list[Route]) -> dict[str | None, str]:
+    """The name to show for each skill, in order. It has its plugin's name only if there are several."""
+    skills: set[str] = set()
+    for route in routes:
+        skills.update(filter(None, [route.skill, *route.chosen]))
+    plugins = {skill.partition(":")[0] for skill in skills}
+    names: dict[str | None, str] = {}
+    for skill in sorted(skills):
+        name = skill
+        if len(plugins) == 1:
+            name = skill.split(":", 1)[-1]
+        names[skill] = one_line(name, 60)
+    names[None] = NO_SKILL
+    return names
 
 
 def _is_right(route: Route, chosen: str | None) -> bool:

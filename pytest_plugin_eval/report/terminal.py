@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, findings, overview, wording
+from pytest_plugin_eval.report.columns import text_columns
 from pytest_plugin_eval.report.failure import failure_text
 from pytest_plugin_eval.report.routing import Routing, routing
-from pytest_plugin_eval.report.text import aligned, column_widths, grid, one_line, width, wrap
+from pytest_plugin_eval.report.text import aligned, column_widths, grid, join_blocks, one_line, width, wrap
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
 
 __all__ = ["failure_text", "progress_line", "scores_line", "summary_lines"]
@@ -17,22 +18,28 @@ _NOTE_INDENT = "    "
 
 
 def progress_line(case_name: str, arm: Arm, run: RunResult) -> str:
-    is_graded = bool(run.graders or run.aborted)  # a test's own run is not
-    parts = [
-        f"{one_line(case_name, 120)}[{wording.run_label(arm, run)}]",
-        *(["not measured"] if run.score is None else [figures.score(run.score)] * is_graded),
-        figures.money(run.cost_usd, run.cost_unknown),
-        *(f"{wording.verdict_mark(grader)} {one_line(grader.name, 60)}" for grader in run.graders),
-    ]
-    if words := wording.ending(run):
+    """The line that is printed when a run ends."""
+    parts = [f"{one_line(case_name, 120)}[{wording.run_label(arm, run)}]"]
+    if run.score is None:
+        parts.append("not measured")
+    elif run.graders or run.aborted:  # a run that a test starts itself is not graded
+        parts.append(figures.score(run.score))
+    parts.append(figures.money(run.cost_usd, run.cost_unknown))
+    for grader in run.graders:
+        parts.append(f"{wording.verdict_mark(grader)} {one_line(grader.name, 60)}")
+    ending = wording.ending(run)
+    if ending:
         detail = one_line(wording.ending_detail(run), 160)
-        parts.append(f"({words}: {detail})" if detail else f"({words})")
+        if detail:
+            ending += f": {detail}"
+        parts.append(f"({ending})")
     if run.reused_from:
         parts.append(f"(reused from {figures.day(run.reused_from)})")
     return "  ".join(parts)
 
 
 def scores_line(case: CaseResult) -> str:
+    """The case's figures on one line, for its pytest report."""
     row = overview.row_of(case)
     score = figures.score(case.aggregates.score)
     if row.contrast:
@@ -46,42 +53,60 @@ def scores_line(case: CaseResult) -> str:
     parts.append(f"threshold {case.threshold:g}")
     if case.aggregates.fired_rate is not None:
         parts.append(f"fired {row.fired}")
-    runs = f"{row.runs} run{'' if row.planned_runs == 1 else 's'}"
-    return " · ".join([*parts, runs, _cost(row.cost)])
+    noun = "run" if row.planned_runs == 1 else "runs"
+    return " · ".join([*parts, f"{row.runs} {noun}", _cost(row.cost)])
 
 
 def summary_lines(result: Result, columns: int = _NARROWEST) -> list[str]:
     """The table, findings, routing and footer. `columns` is the terminal's width; under 100 counts as 100."""
     columns = max(columns, _NARROWEST)
-    blocks = [_table(result, columns)] if result.cases else []
-    blocks += [_finding(finding, columns) for finding in findings.findings(result)]
-    if found := routing(result):
+    blocks = []
+    if result.cases:
+        blocks.append(_table(result, columns))
+    for finding in findings.findings(result):
+        blocks.append(_finding(finding, columns))
+    found = routing(result)
+    if found:
         blocks.append(_matrix(found, columns))
-        blocks += [_finding(finding, columns) for finding in findings.routing_findings(result)]
+        for finding in findings.routing_findings(result):
+            blocks.append(_finding(finding, columns))
     blocks.append(_footer(result, columns))
-    return [line for block in blocks for line in ["", *block]][1:]
+    return join_blocks(blocks)
+
+
+def _figures(result: Result, rows: list[overview.Row]) -> list[str]:
+    """The table without its names and notes: the header, then a line for each row."""
+    shown = text_columns(result, rows)
+    sides = "".join(column.side for column in shown)
+    cells = [[column.title for column in shown]]
+    for row in rows:
+        cells.append([column.text(row) for column in shown])
+    widths = column_widths(cells)
+    return [aligned(each, widths, sides) for each in cells]
 
 
 def _table(result: Result, columns: int) -> list[str]:
     rows = overview.rows(result)
-    figure_columns = overview.figure_columns(result)
-    sides = "".join(column.side for column in figure_columns)
-    cells = [[column.title for column in figure_columns]]
-    cells += [[column.cell(row) for column in figure_columns] for row in rows]
-    widths = column_widths(cells)
-    header, *bodies = (aligned(each, widths, sides) for each in cells)
-    names = [f"{wording.STATUS_MARKS[row.case.status]} {row.title}" for row in rows]
+    header, *bodies = _figures(result, rows)
     room = columns - width(f"  {header}  NOTES")
-    name_width = max(width(name) for name in ["  CASE", *names] if width(name) <= max(room, 6))
+    names = []
+    name_width = width("  CASE")
+    for row in rows:
+        name = f"{wording.STATUS_MARKS[row.case.status]} {row.title}"
+        names.append(name)
+        if width(name) <= room:
+            name_width = max(name_width, width(name))
 
     def line(name: str, body: str) -> str:
         return aligned([name, body], [name_width, 0], "<<")
 
     lines = [line("  CASE", f"{header}  NOTES")]
     for row, name, body in zip(rows, names, bodies, strict=True):
-        # A name is never cut, since people select cases by it: one that is too long gets its own line.
-        fits = width(name) <= name_width
-        lines += [line(name, body)] if fits else [*wrap(name, columns, rest="  "), line("", body)]
+        if width(name) <= name_width:
+            lines.append(line(name, body))
+        else:  # a name is never cut, since people select cases by it
+            lines += wrap(name, columns, rest="  ")
+            lines.append(line("", body))
         notes = list(map(str, row.notes))
         if notes and width(f"{lines[-1]}  {notes[0]}") <= columns:
             lines[-1] += f"  {notes.pop(0)}"
@@ -93,20 +118,24 @@ def _table(result: Result, columns: int) -> list[str]:
 
 
 def _finding(finding: findings.Finding, columns: int) -> list[str]:
-    # A load error must be mended, so none is left out.
-    shown = finding.items if finding.tone == "bad" else finding.items[:_MAX_ITEMS]
+    shown = finding.items
+    if finding.tone != "bad":  # a load error must be mended, so none is left out
+        shown = shown[:_MAX_ITEMS]
     lines = [f"{finding.title}:"]
-    lines += [line for item in shown for line in wrap(item, columns, "  ", "    ")]
-    if left_out := len(finding.items) - len(shown):
+    for item in shown:
+        lines += wrap(item, columns, "  ", "    ")
+    left_out = len(finding.items) - len(shown)
+    if left_out:
         lines.append(f"  and {left_out} more, in the report")
     return lines
 
 
 def _matrix(found: Routing, columns: int) -> list[str]:
     title = "Routing (runs, by the skill wanted and the skill chosen):"
-    counts = [
-        [f"  {wanted}", *(str(cell.runs or "·") for cell in row)] for wanted, row in found.matrix.items()
-    ]
+    counts = []
+    for wanted, row in found.matrix.items():
+        runs = [str(cell.runs or "·") for cell in row]
+        counts.append([f"  {wanted}", *runs])
     lines = grid([["  wanted \\ chosen", *found.chosen], *counts], "<" + ">" * len(found.chosen))
     if width(lines[0]) <= columns:
         return [title, *lines]
@@ -123,8 +152,10 @@ def _footer(result: Result, columns: int) -> list[str]:
     contrast = overview.suite_contrast(result)
     if contrast is None:
         parts.append(f"mean score {figures.score(result.aggregates.overall_score)}")
+    elif contrast.delta is None:
+        parts.append("no Δ")
     else:
-        parts.append("no Δ" if contrast.delta is None else f"mean {contrast}")
+        parts.append(f"mean {contrast}")
     parts += [
         figures.duration(result.duration_seconds),
         _cost(figures.money(result.cost_usd, result.cost_unknown)),
@@ -135,8 +166,13 @@ def _footer(result: Result, columns: int) -> list[str]:
     lines += map(str, findings.caveats(result))
     if result.scripted:
         lines.append(f"SCRIPTED: {findings.SCRIPTED}")
-    return [wrapped for line in lines for wrapped in wrap(line, columns, rest="  ")]
+    wrapped = []
+    for line in lines:
+        wrapped += wrap(line, columns, rest="  ")
+    return wrapped
 
 
 def _cost(amount: str) -> str:
-    return "cost unknown" if amount == "unknown" else amount
+    if amount == "unknown":
+        return "cost unknown"
+    return amount

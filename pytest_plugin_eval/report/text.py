@@ -20,20 +20,24 @@ _COMMAND_ANYWHERE = re.compile(r"##(?=(?:vso|teamcity)?\[)")
 
 
 def without_log_commands(text: str) -> str:
-    """With a backslash in each thing that a CI service would read from its log as a command."""
+    """Put a backslash into each thing that a CI service would read from its log as a command."""
     return _COMMAND_ANYWHERE.sub(r"#\\#", _COMMAND_AT_START.sub(r"\1\\::", text))
 
 
 def plain(text: str) -> str:
-    """Without terminal escapes, control characters but newline and tab, lone surrogates or bidi overrides."""
-    return _UNSAFE.sub("", text) if _SUSPECT.search(text) else text
+    """Remove terminal escapes, lone surrogates, bidi overrides, and controls but newline and tab."""
+    if _SUSPECT.search(text):
+        return _UNSAFE.sub("", text)
+    return text
 
 
 def one_line(text: str, limit: int = 200) -> str:
     """Plain, on one line, and at most `limit` characters long."""
     head = text[: limit * 8]  # a reply can be megabytes
     line = " ".join(plain(head.replace("\r", " ")).split())
-    return line if len(line) <= limit and len(head) == len(text) else line[: limit - 1].rstrip() + "…"
+    if len(line) <= limit and len(head) == len(text):
+        return line
+    return line[: limit - 1].rstrip() + "…"
 
 
 def excerpt(text: str, limit: int) -> str:
@@ -47,18 +51,23 @@ def excerpt(text: str, limit: int) -> str:
 
 def width(text: str) -> int:
     """The columns that a terminal gives it."""
-    return len(text) if text.isascii() else sum(map(_columns, text))
+    if text.isascii():
+        return len(text)
+    return sum(map(_columns, text))
 
 
 def _columns(character: str) -> int:
     if unicodedata.category(character) in ("Mn", "Me", "Cf"):
         return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    if unicodedata.east_asian_width(character) in "WF":
+        return 2
+    return 1
 
 
 def wrap(line: str, columns: int, first: str = "", rest: str | None = None) -> list[str]:
     """Break one line at spaces, or inside a word that fits no line. textwrap miscounts wide characters."""
-    rest = " " * width(first) if rest is None else rest
+    if rest is None:
+        rest = " " * width(first)
     lines = [first]
     fresh = True
     for word in line.split(" "):
@@ -83,11 +92,25 @@ def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
 
 def aligned(cells: Sequence[str], widths: Sequence[int], sides: str) -> str:
     """One row of a table. `sides` has a `<` or a `>` for each column."""
-    gaps = (" " * (size - width(cell)) for cell, size in zip(cells, widths, strict=True))
-    padded = zip(cells, gaps, sides, strict=True)
-    return "  ".join(cell + gap if side == "<" else gap + cell for cell, gap, side in padded)
+    padded = []
+    for cell, size, side in zip(cells, widths, sides, strict=True):
+        gap = " " * (size - width(cell))
+        if side == "<":
+            padded.append(cell + gap)
+        else:
+            padded.append(gap + cell)
+    return "  ".join(padded)
 
 
 def grid(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """Lay out a whole table, with each column as wide as its widest cell."""
     widths = column_widths(rows)
     return [aligned(row, widths, sides).rstrip() for row in rows]
+
+
+def join_blocks(blocks: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of all the blocks, with an empty line between two blocks."""
+    lines = []
+    for block in blocks:
+        lines += ["", *block]
+    return lines[1:]

@@ -20,6 +20,8 @@ _LARGEST_PREVIEW_BYTES = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
+    """One message or tool call as the page shows it, or a gap where some were left out."""
+
     kind: Literal["claude", "context", "call", "gap"]
     title: str
     gist: str = ""
@@ -31,6 +33,8 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class FileChange:
+    """A file that the run created, changed or deleted."""
+
     path: str
     change: str
     detail: str = ""
@@ -39,21 +43,20 @@ class FileChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
+    """What the page shows of one run's evidence."""
+
     steps: list[Step]
     files: list[FileChange]
     files_left_out: int
 
 
 def transcript(run: Run, characters: int) -> Transcript:
-    changes = [
-        (path, change)
-        for change, paths in (
-            ("created", run.created_files),
-            ("changed", run.changed_files),
-            ("deleted", run.deleted_files),
-        )
-        for path in paths
-    ]
+    """Cut the run to about this many characters: three quarters for its steps, the rest for its files."""
+    changes = []
+    by_change = {"created": run.created_files, "changed": run.changed_files, "deleted": run.deleted_files}
+    for change, paths in by_change.items():
+        for path in paths:
+            changes.append((path, change))
     changes.sort(key=lambda each: each[0].startswith(".git/"))  # one commit makes dozens
     shown = changes[: max(5, characters // (4 * _CHARACTERS_A_STEP))]
     preview = max(_SHORTEST_EXCERPT, characters // 4 // max(1, len(shown)))
@@ -68,16 +71,20 @@ def _steps(run: Run, characters: int) -> list[Step]:
     steps = run.conversation
     half = max(3, characters // (2 * _CHARACTERS_A_STEP))
     left_out = max(0, len(steps) - 2 * half)
-    kept = [*steps[:half], *steps[-half:]] if left_out else steps
+    kept = list(steps)
+    if left_out:
+        del kept[half:-half]
     # Most graders read the last message, so it has a share of its own.
     reply_limit = characters // 3
     limit = max(_SHORTEST_EXCERPT, (characters - reply_limit) // max(1, len(kept)))
-    shown = [
-        _call(step, limit)
-        if isinstance(step, ToolCall)
-        else _message(step, max(limit, reply_limit) if step.text is run.last_message else limit)
-        for step in kept
-    ]
+    shown = []
+    for step in kept:
+        if isinstance(step, ToolCall):
+            shown.append(_call(step, limit))
+        elif step.text is run.last_message:
+            shown.append(_message(step, max(limit, reply_limit)))
+        else:
+            shown.append(_message(step, limit))
     if left_out:
         shown.insert(half, Step(kind="gap", title=f"{left_out:,} more steps are in the trace"))
     return shown
@@ -93,10 +100,12 @@ def _message(message: Message, limit: int) -> Step:
 
 
 def _call(call: ToolCall, limit: int) -> Step:
-    values = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in call.input.items()
-    }
+    values = {}
+    for name, value in call.input.items():
+        if isinstance(value, str):
+            values[name] = value
+        else:
+            values[name] = json.dumps(value, ensure_ascii=False)
     return Step(
         kind="call",
         title=one_line(call.name, 100),
