@@ -86,7 +86,7 @@ def _add_places_below(config: pytest.Config, targets: Targets, start: Path) -> l
 def _add_named_plugins_suite(targets: Targets) -> str:
     """Ask for the suite of the plugin that `--eval-plugin` names, and return its path."""
     folder = targets.discovery.default_target()
-    suite = folder and targets.discovery.suite_at(folder)
+    suite = targets.discovery.suite_at(folder) if folder else None
     if folder is None or suite is None or not folder.is_dir():
         raise pytest.UsageError(f"{targets.settings.plugin} has no eval directory; give the path of a suite")
     targets.places[folder] = suite

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pytest_plugin_eval.adapter import rootdir
+from pytest_plugin_eval.adapter.protocol import rootdir
 
 PRINT_STATE = """
 import gc, signal, sys
