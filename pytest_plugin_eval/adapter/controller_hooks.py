@@ -19,37 +19,47 @@ from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.resources import Resources, call_hook
-from pytest_plugin_eval.adapter.rpc import Served
+from pytest_plugin_eval.adapter.rpc import WorkerConnection
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS, SCORES_PROPERTY
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
-from pytest_plugin_eval.engine.build_result import Reported, fail_outside_cases, gather
+from pytest_plugin_eval.engine.build_result import Reported, build_result, run_result, with_other_failures
 from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.local_controller import LocalController
+from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.engine.outputs import Outputs
+from pytest_plugin_eval.engine.records import RunRecord, SessionRecord
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.ending import NotMeasuredError
-from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.terminal import progress_line, summary_lines
 from pytest_plugin_eval.report.text import one_line, plain
-from pytest_plugin_eval.results.document import Result, RunResult, SuiteInfo
+from pytest_plugin_eval.results.document import Result, SuiteInfo
 
-_PARTIAL = 2
+_PARTIAL = 2  # the exit code of a session in which runs are missing
+_GRACE_SECONDS = 3  # for cancelled runs to be stored
 
 
 class ControllerHooks:
+    """Plays the controller's part, which without xdist is played by the only process.
+
+    It makes the ledger, checks the set-up at the session's start, and gives each worker a controller. While
+    tests run it prints progress, and notes what pytest reports. At the end it closes the ledger, builds the
+    result, sets the exit code and writes the outputs. The terminal's summary comes last.
+    """
+
     def __init__(
-        self, config: pytest.Config, scope: Targets, machine: Resources, interruptions: Interruptions
+        self, config: pytest.Config, targets: Targets, resources: Resources, interruptions: Interruptions
     ) -> None:
         self._config = config
-        self._scope = scope
-        self._settings = scope.settings
-        self._machine = machine
+        self._targets = targets
+        self._settings = targets.settings
+        self._resources = resources
         self._interruptions = interruptions
         self._started_at, self._started = timestamp(), time.monotonic()
-        self._workers: list[Served] = []
+        self._workers: list[WorkerConnection] = []
         self._progress: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._header: list[str] = []
         self._closing_lines: list[str] = []
@@ -57,20 +67,30 @@ class ControllerHooks:
         self._reported = Reported()
         self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
         self._session: pytest.Session | None = None
-        budget = Budget(self._settings, lambda: (machine.claude, machine.credentials))
-        archive = Archive(self._settings, scope.results_dirs, self._started_at, config.rootpath)
+        budget = Budget(self._settings, lambda: (resources.claude, resources.credentials))
+        archive = Archive(
+            self._settings,
+            targets.results_dirs,
+            started_at=self._started_at,
+            root=config.rootpath,
+            announce=self._say_now,
+        )
         self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
-        archive.announce = self._say_now
+        self._observations = Observations()
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
         config.pluginmanager.register(Crashes(config, self.ledger), "plugin-eval-crashes")
 
+    def controller_for(self, worker: str) -> LocalController:
+        """What serves the calls of the worker with this name."""
+        return LocalController(self.ledger, self._observations, worker)
+
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         self._session = session
         try:
-            self._header = preflight.check(self._config, self._scope, self._machine, self.ledger.budget)
+            self._header = preflight.check(self._config, self._targets, self._resources, self.ledger.budget)
             yield
         except KeyboardInterrupt:  # as while workers start; pytest would exit with 2, our "partial"
             pytest.exit("interrupted", self._interruptions.exit_code)
@@ -81,7 +101,7 @@ class ControllerHooks:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         channel, worker = protocol.open_channel(node)
-        self._workers.append(Served(channel, self.ledger, worker))
+        self._workers.append(WorkerConnection(channel, self.controller_for(worker)))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -99,8 +119,8 @@ class ControllerHooks:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         assert self._session is not None
-        if self.ledger.outlines:  # the percentage counts tests, which runs are not
-            protocol.leave_out_of_progress(self._session, self._items, self.ledger.run_items)
+        if self.ledger.cases:  # the percentage counts tests, which runs are not
+            protocol.leave_out_of_progress(self._session, self._items, self.ledger.plan.run_items)
         self._note_report(report)
         yield
         if self._session.shouldfail or self._session.shouldstop:
@@ -125,38 +145,27 @@ class ControllerHooks:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._interruptions.finish_undisturbed()
-        ledger, settings = self.ledger, self._settings
-        stopped_by_pytest = ledger.halted
-        if self._interruptions.exit_code or session.exitstatus not in (
-            pytest.ExitCode.OK,
-            pytest.ExitCode.TESTS_FAILED,
-        ):
+        stopped_by_pytest = self.ledger.halted
+        ended_normally = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        if self._interruptions.exit_code or not ended_normally:
             self._interrupt()
-        result = gather(
-            ledger,
-            settings,
-            self._suite_info(),
+        seconds = time.monotonic() - self._started
+        record = self.ledger.close(_GRACE_SECONDS)
+        result = build_result(
+            record,
             self._reported,
+            self._settings,
+            self._suite_info(),
             started_at=self._started_at,
-            seconds=time.monotonic() - self._started,
+            seconds=seconds,
             signalled=self._interruptions.exit_code is not None,
         )
-        if self._interruptions.exit_code:
-            session.exitstatus = self._interruptions.exit_code
-        elif session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
-            pass
-        elif result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
-            session.exitstatus = _PARTIAL
-        elif session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed:
-            # pytest's own 2, as after -x under xdist, would read as partial.
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if (
-            session.exitstatus != pytest.ExitCode.OK
-            and result.cases
-            and result.status in ("passed", "skipped")
-        ):
-            fail_outside_cases(result, [f"pytest's exit code is {int(session.exitstatus)}; see its output"])
-        if not self._publish(result) and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = self._exit_code(session, result, stopped_by_pytest=stopped_by_pytest)
+        looks_fine = result.cases and result.status in ("passed", "skipped")
+        if looks_fine and session.exitstatus != pytest.ExitCode.OK:
+            failure = f"pytest's exit code is {int(session.exitstatus)}; see its output"
+            result = with_other_failures(result, [failure])
+        if not self._publish(result, record) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -166,10 +175,21 @@ class ControllerHooks:
         for line in self._closing_lines:
             terminalreporter.write_line(for_terminal(line))
 
+    def _exit_code(self, session: pytest.Session, result: Result, *, stopped_by_pytest: bool) -> int:
+        if self._interruptions.exit_code:
+            return self._interruptions.exit_code
+        if session.exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR):
+            return session.exitstatus
+        if result.partial and not (stopped_by_pytest and result.partial_reason == "interrupted"):
+            return _PARTIAL
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed:
+            # pytest's own 2, as after -x under xdist, would read as partial.
+            return pytest.ExitCode.TESTS_FAILED
+        return session.exitstatus
+
     def _note_report(self, report: pytest.TestReport) -> None:
         subject = protocol.subject_of(report)
-        outline = self.ledger.outlines.get(subject)
-        if outline is None:
+        if subject not in self.ledger.cases:
             if report.failed:
                 self._reported.failed_tests.append(subject)
         elif report.failed and report.when == "teardown":
@@ -177,45 +197,50 @@ class ControllerHooks:
         elif report.failed:
             self._reported.failed_cases[subject] = _cause_in(report)
         elif hasattr(report, "wasxfail"):
-            outline.result.expected_to_fail = True
+            self._reported.xfailed_cases.add(subject)
         elif report.skipped:
             self._reported.skipped_cases.add(subject)
 
     def _announce(self, items: int) -> None:
-        """Warnings come before the first run, while there is still time to stop."""
+        """Print warnings and mocks before the first run, while there is still time to stop."""
         self._items = items
-        outlines = self.ledger.outlines.values()
-        warnings = [
-            *self._scope.discovery.warnings,
-            *(text for each in outlines for text in each.result.advisories or ()),
-        ]
-        lines = [f"warning: {warning}" for warning in warnings]
-        if self._config.get_verbosity() >= 0:
-            lines += [f"{each.result.name}: mocked: {each.mocked}" for each in outlines if each.mocked]
+        cases = self.ledger.plan.cases
+        lines = [f"warning: {warning}" for warning in self._targets.discovery.warnings]
+        for case in cases:
+            for advisory in case.description.advisories or ():
+                lines.append(f"warning: {advisory}")
+        for case in cases:
+            if case.mocked and self._config.get_verbosity() >= 0:
+                lines.append(f"{case.name}: mocked: {case.mocked}")
         for line in dict.fromkeys(lines):
             self._progress.put(plain(line))
         self._print_progress()
 
-    def _publish(self, result: Result) -> bool:
+    def _publish(self, result: Result, record: SessionRecord) -> bool:
         """Write the result and give it to the hook. False if either failed, which the result then says."""
-        outputs = Outputs(self.ledger, self._settings)
-        has_runs = bool(result.cases or self.ledger.extra_runs)
-        unwritten = outputs.write_files(result) if has_runs else []
-        failures = [*unwritten, *self._call_result_hook(result)]
+        outputs = Outputs(self.ledger.archive, self._settings)
+        has_runs = bool(result.cases or record.runs)
+        failures = []
+        report = None
+        if has_runs:
+            failures += outputs.write_files(result)
+            if not failures:
+                report = outputs.report
+        failures += self._call_result_hook(result)
         if failures:
-            fail_outside_cases(result, failures)
+            result = with_other_failures(result, failures)
             outputs.write_files(result)
         if has_runs:
             failures += outputs.write_streams(result)
         if self._settings.json == "-":
-            print(
-                result.to_json(indent=2), file=self._config.stash.get(options.json_output, None), flush=True
-            )
-        self._closing_lines = self._closing(result, outputs.report if has_runs and not unwritten else None)
+            stream = self._config.stash.get(options.json_output, None)
+            print(result.to_json(indent=2), file=stream, flush=True)
+        self._closing_lines = self._closing(result, len(record.fixture_runs), report)
         self._closing_lines += map(plain, failures)
         return not failures
 
     def _call_result_hook(self, result: Result) -> list[str]:
+        """Call `pytest_eval_result`. Returns a message if that failed."""
         for file in sorted(self._result_hooks):
             try:
                 protocol.load_conftest(self._config, Path(os.path.normpath(self._config.rootpath / file)))
@@ -229,17 +254,18 @@ class ControllerHooks:
                 return [error.message]
         return []
 
-    def _closing(self, result: Result, report: Path | None) -> list[str]:
+    def _closing(self, result: Result, fixture_runs: int, report: Path | None) -> list[str]:
+        """The lines of the terminal's summary."""
         ledger = self.ledger
         lines = []
         if result.cases:
             lines += summary_lines(result, shutil.get_terminal_size().columns)
             if report:
                 lines.append(f"Report: {shown_path(report)}")
-        elif ledger.extra_runs:
+        elif fixture_runs:
             where = shown_path(ledger.archive.store.folder)
-            lines.append(f"{len(ledger.extra_runs)} runs of plugin_eval · ${result.cost_usd:.2f} · {where}")
-        for slot, folder in sorted(ledger.kept.items()):
+            lines.append(f"{fixture_runs} runs of plugin_eval · ${result.cost_usd:.2f} · {where}")
+        for slot, folder in sorted(ledger.kept_folders.items()):
             lines.append(plain(f"Kept {ledger.name_of(slot)}[{slot.label}]: {folder}"))
         if result.partial and lines:
             lines.append(f"To run only what is missing: {self._resume_command()}")
@@ -247,14 +273,15 @@ class ControllerHooks:
 
     def _suite_info(self) -> SuiteInfo:
         settings, option = self._settings, self._config.option
+        named_plugin = self._targets.discovery.named_plugin
         return SuiteInfo(
-            root=str(self._scope.root),
+            root=str(self._targets.root),
             ablation="none",
             model_override=settings.model,
             judge_model=settings.judge_model,
             case_filter=option.keyword or None,
             tag_filters=[option.markexpr] if option.markexpr else None,
-            plugin_id=named.id if (named := self._scope.discovery.named_plugin) else None,
+            plugin_id=named_plugin.id if named_plugin else None,
             threshold=settings.threshold,
             concurrency=len(getattr(option, "tx", None) or "1"),
             against=settings.against,
@@ -271,15 +298,18 @@ class ControllerHooks:
                 arguments.append(argument)
         return plain(shlex.join(["pytest", *arguments, "--eval-reuse", "all"]))
 
-    def _note_run(self, name: str, slot: Slot, result: RunResult, worker: str) -> None:
-        if self._config.get_verbosity() >= 0:
-            prefix = f"[{worker}] " if self._workers and self._config.get_verbosity() > 0 else ""
-            self._progress.put(prefix + progress_line(name, slot.arm, result))
+    def _note_run(self, run: RunRecord, worker: str) -> None:
+        verbosity = self._config.get_verbosity()
+        if verbosity >= 0:
+            line = progress_line(self.ledger.name_of(run.slot), run.slot.arm, run_result(run))
+            if self._workers and verbosity > 0:
+                line = f"[{worker}] {line}"
+            self._progress.put(line)
         if self._workers:  # otherwise a test is running here, and its output is being captured
             self._print_progress()
 
     def _say_now(self, line: str) -> None:
-        """Before the run that is about to start, though its output is being captured."""
+        """Print a line at once, even while a test's output is being captured."""
         self._progress.put(plain(line))
         capture = self._config.pluginmanager.get_plugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
@@ -297,7 +327,7 @@ class ControllerHooks:
         self.ledger.cancel()
 
     def _cancel_runs(self) -> None:
-        self._machine.cancel()
+        self._resources.cancel()
         for worker in self._workers:
             worker.cancel()
 

@@ -11,7 +11,7 @@ from pytest_plugin_eval.engine.ledger import Ledger
 
 
 class Crashes:
-    """The ledger notes the lost run, and the case's verdict reports it."""
+    """Withholds the crash of an item of ours. The ledger notes the lost run, and its case reports it."""
 
     def __init__(self, config: pytest.Config, ledger: Ledger) -> None:
         self._config = config
@@ -20,10 +20,12 @@ class Crashes:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
-        case = crashitem if crashitem in self._ledger.outlines else crashitem.rpartition("[")[0]
-        if case not in self._ledger.outlines or crashitem in self._requeued:
+        case = crashitem
+        if case not in self._ledger.cases:
+            case = crashitem.rpartition("[")[0]  # a run's item is named `case[with-1]`
+        if case not in self._ledger.cases or crashitem in self._requeued:
             return
-        if case == crashitem:
+        if case == crashitem:  # another worker reports the case; a second crash is shown as it is
             self._requeued.add(case)
             sched.mark_test_pending(case)
         protocol.withhold(self._config, report)

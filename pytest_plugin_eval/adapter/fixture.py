@@ -28,9 +28,9 @@ from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, read_vote, sitting
 from pytest_plugin_eval.grading.python import functions
-from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Executor, Run
@@ -47,7 +47,7 @@ T = TypeVar("T")
 
 
 def _without_our_frames(method: Callable[P, T]) -> Callable[P, T]:
-    """A mistake is shown at the test's own line."""
+    """Leave our frames out of a traceback, so that a mistake is shown at the test's own line."""
 
     @functools.wraps(method)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -57,7 +57,7 @@ def _without_our_frames(method: Callable[P, T]) -> Callable[P, T]:
         except UserError as error:
             raise error.with_traceback(None) from None
         except NotMeasuredError as failure:
-            message = Redactor().text(f"the run was not measured: {failure}")
+            message = redact(f"the run was not measured: {failure}")
         pytest.fail(message, pytrace=False)
 
     return wrapper
@@ -69,8 +69,8 @@ class PluginEval:
     def __init__(self, item: pytest.Item, skip_reason: str) -> None:
         self._item = item
         self._skip_reason = skip_reason
-        self._scope = targets_of(item.config)
-        self._machine = resources_of(item.config)
+        self._targets = targets_of(item.config)
+        self._resources = resources_of(item.config)
         self._numbers = itertools.count(1)
         self._stack = contextlib.ExitStack()
         self._votes: Votes | None = None  # stored with the latest run that was paid for
@@ -111,10 +111,10 @@ class PluginEval:
         self._heard.clear()
         played = _script(script, subagent, mocks)
         running = None if played else self._paying()
-        item, settings = self._item, self._machine.settings
+        item, settings = self._item, self._resources.settings
         granted = [allow_tools] if isinstance(allow_tools, str) else allow_tools
         settings = replace(settings, allow_tools=(*settings.allow_tools, *granted))
-        planner = Planner(settings, self._machine.outputs)
+        planner = Planner(settings, self._resources.outputs)
         if played and len(played.turns) >= Case.max_turns:
             fields.setdefault("max_turns", len(played.turns) + 1)
         case = case_from_fields(
@@ -127,7 +127,7 @@ class PluginEval:
         if case.scaffold_script and not settings.scaffold:
             raise UserError("a scaffold_script runs only with --eval-scaffold; files= needs no flag")
         plan = planner.ungraded(item.nodeid, case)
-        check_plugins(item.config, self._machine, plan, is_paid=running is not None)
+        check_plugins(item.config, self._resources, plan, is_paid=running is not None)
         extensions = extensions_for(item, case, Files.of(files or {}))
         if running:
             return self._paid_run(running, plan, extensions)
@@ -144,13 +144,13 @@ class PluginEval:
         a Markdown one that has no vote is left out.
         """
         folder = Path(os.path.normpath(self._item.path.parent / case))
-        suite = self._scope.discovery.suite_at(folder)
-        file = self._scope.discovery.case_file(folder) if folder.is_dir() else None
+        suite = self._targets.discovery.suite_at(folder)
+        file = self._targets.discovery.case_file(folder) if folder.is_dir() else None
         if suite is None or file is None:
             raise UserError(f"{folder} is not the folder of an eval case; give its path from the test's file")
         pytest.register_assert_rewrite(functions.PACKAGE)
         loaded = entries_in(file, suite)[0].load()
-        graders = graders_for(self._item, loaded, self._machine.planner.graders(loaded))
+        graders = graders_for(self._item, loaded, self._resources.planner.graders(loaded))
         names = [grader.name for grader in graders]
         for name, vote in (judge or {}).items():
             if name not in names:
@@ -161,55 +161,57 @@ class PluginEval:
         chosen = [grader for grader in graders if not grader.judged or grader.name in script.votes]
         run = replace(run, executor=run.executor or self._executor((suite.eval_dir,)))
         graded = grade(run, chosen, lambda name: Panel(grader=name, ask=script.vote))
-        if broken := next((each.failure for each in graded if each.failure), None):
-            raise UserError(broken.message)
+        for each in graded:
+            if each.failure:
+                raise UserError(each.failure.message)
         return {each.result.name: each.result for each in graded}
 
     def _executor(self, hidden: Sequence[Path]) -> Executor:
-        return lambda run, command, seconds: execute(self._machine.runner, hidden, run, command, seconds)
+        return lambda run, command, seconds: execute(self._resources.runner, hidden, run, command, seconds)
 
     def _suite(self, folder: str | os.PathLike[str] | None) -> Suite:
-        here, discovery = self._item.path.parent, self._scope.discovery
+        here, discovery = self._item.path.parent, self._targets.discovery
         if folder and not (here / folder).is_dir():
             raise UserError(f"plugin: {here / folder} is not a folder; give its path from the test's file")
-        plugin = (
-            read_plugin((here / folder).resolve())
-            if folder
-            else discovery.named_plugin or enclosing_plugin(here)
-        )
+        plugin: Plugin | None
+        if folder:
+            plugin = read_plugin((here / folder).resolve())
+        else:
+            plugin = discovery.named_plugin or enclosing_plugin(here)
         if plugin is None:
             raise UserError(f"no plugin encloses {here}; pass plugin= or --eval-plugin")
         return replace(discovery.suite_at(here) or discovery.suite_of(plugin), plugin=plugin)
 
     def _paying(self) -> WorkerHooks:
+        """The hooks through which money is spent. Skips the test if this session spends none."""
         __tracebackhide__ = True
         running: WorkerHooks | None = self._item.config.pluginmanager.get_plugin(RUNNING)
-        if running is None or not self._scope.asked_for(self._item.path):
+        if running is None or not self._targets.asked_for(self._item.path):
             pytest.skip(self._skip_reason)
-        if self._machine.settings.scripted:
+        if self._resources.settings.scripted:
             pytest.skip("this test needs a real model, which --eval-scripted leaves out")
         return running
 
     def _paid_run(self, running: WorkerHooks, plan: Plan, extensions: Extensions) -> Run:
         slot = Slot(plan.id, Arm.WITH, next(self._numbers))
-        while not running.ledger.claim(slot, running.worker):  # the test is being run again
+        while not running.controller.claim(slot):  # the test is being run again
             slot = slot._replace(number=next(self._numbers))
         with running.signals_deferred():
             try:
-                obtained = running.evaluator.obtain(plan, slot, extensions)
+                obtained = running.worker.obtain(plan, slot, extensions)
             except NotMeasuredError as failure:
-                running.evaluator.give_up(slot, failure)
+                running.worker.give_up(slot, failure)
                 raise
-            running.evaluator.finish(plan, slot, obtained, ())
+            running.worker.finish(plan, slot, obtained, ())
         if obtained.attempt.failure:
             raise obtained.attempt.failure
-        self._votes = running.evaluator.votes(plan, slot, obtained)
+        self._votes = obtained.votes
         return obtained.attempt.run
 
     def _scripted_run(self, planner: Planner, plan: Plan, script: Script, extensions: Extensions) -> Run:
         _check_tools(plan, script, real_servers=planner.settings.real_servers)
-        runner = self._machine.runner
-        script = replace(script, listener=lambda request: self._heard.update({request.opening: request}))
+        runner = self._resources.runner
+        script = replace(script, listener=self._hear)
         job = replace(planner.job(plan, Arm.WITH, runner.supervisor.folder), source=ScriptedModel(script))
         attempt = runner.run_free(job, extensions.prepare_workspace)
         if planner.settings.keep_temp:
@@ -218,12 +220,16 @@ class PluginEval:
             raise attempt.failure
         return replace(attempt.run, executor=self._executor(job.hidden))
 
+    def _hear(self, request: Request) -> None:
+        self._heard[request.opening] = request
+
     def _vote(self, request: JudgeRequest) -> str:
-        if answer := vote_by_hook(self._item, request):
+        answer = vote_by_hook(self._item, request)
+        if answer:
             return answer
         if self._votes:
             return self._votes.ask(request)
-        return self._paying().evaluator.ask_judge(Slot(self._item.nodeid, Arm.WITH, 0), request)
+        return self._paying().worker.ask_judge(Slot(self._item.nodeid, Arm.WITH, 0), request)
 
 
 def _script(
@@ -240,7 +246,7 @@ def _script(
 
 
 def _check_tools(plan: Plan, script: Script, *, real_servers: bool) -> None:
-    """Claude Code refuses a tool that it does not offer before any hook sees the call."""
+    """Refuse a script that calls a tool which is not offered. No hook would see such a call."""
     offered = plan.grants.available | plan.mocks.tool_names
     for tool in script.tools:
         if tool in offered or (real_servers and plan.grants.covers_mcp_tool(tool)):

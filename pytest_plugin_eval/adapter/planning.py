@@ -17,8 +17,9 @@ from pytest_plugin_eval.adapter.resources import Resources
 from pytest_plugin_eval.adapter.script_entries import check_entries
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error
 from pytest_plugin_eval.engine.archive import earlier_results
-from pytest_plugin_eval.engine.case_record import Outline, outline_error, outline_plan, redacted
+from pytest_plugin_eval.engine.case_record import record_case, record_load_error
 from pytest_plugin_eval.engine.plan import Plan
+from pytest_plugin_eval.engine.records import CaseRecord, SessionPlan
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, shown_path
 from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.model.case import Plugin, Suite
@@ -30,6 +31,8 @@ from pytest_plugin_eval.suite.lint.under_test import missing_parts, weigh
 
 @dataclass(frozen=True, kw_only=True)
 class Selected:
+    """A case that pytest selected, with its plan or the reasons why it has none."""
+
     item: pytest.Function
     name: str
     suite: Suite
@@ -38,69 +41,65 @@ class Selected:
     problems: tuple[Problem, ...] = ()
     first_to_use: tuple[Plugin, ...] = ()  # a plugin's warnings are given once, with its first case
 
-    def all_problems(self, machine: Resources) -> list[Problem]:
-        """With those of its plugins, which take a call to Claude Code."""
+    def all_problems(self, resources: Resources) -> list[Problem]:
+        """The case's problems with those of its plugins, which take a call to Claude Code."""
         problems = list(self.problems)
         if self.plan is None:
             return problems
         for plugin in self.plan.case.plugins:
-            for problem in weigh(self.plan.case, plugin, machine.validation(plugin).result()):
+            for problem in weigh(self.plan.case, plugin, resources.validation(plugin).result()):
                 if problem.severity == "error" or plugin in self.first_to_use:
                     problems.append(problem)
         return problems
 
-    def outline(self, machine: Resources) -> Outline:
-        untrusted = untrusted_plugins(self.item.config, machine.settings, self.plan.case) if self.plan else []
-        problems = untrusted or self.all_problems(machine)
+    def record(self, resources: Resources) -> CaseRecord:
+        """The case as the ledger keeps it."""
+        problems = []
+        if self.plan:
+            problems = untrusted_plugins(self.item.config, resources.settings, self.plan.case)
+        if not problems:
+            problems = self.all_problems(resources)
         if self.plan and not has_error(problems):
-            outline = outline_plan(self.plan, self.slots)
-            outline.result.advisories = [str(problem) for problem in problems] or None
-            return redacted(outline)
-        outline = outline_error(self.item.nodeid, self.name, self.item.path, self.suite, problems)
-        outline.result.tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
-        return redacted(outline)
+            return record_case(self.plan, self.slots, problems)
+        tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
+        return record_load_error(self.item.nodeid, self.name, self.item.path, self.suite, problems, tags)
 
 
-def select(items: Sequence[pytest.Item], scope: Targets, machine: Resources) -> list[Selected]:
+def select(items: Sequence[pytest.Item], targets: Targets, resources: Resources) -> list[Selected]:
+    """Plan each item that is a case. Other tests are left out."""
     selected = []
-    used: set[Plugin] = set()
+    used_plugins: set[Plugin] = set()
     by_id: dict[str, pytest.Item] = {}
-    namesakes: dict[tuple[Suite, str], pytest.Item] = {}
+    by_name: dict[tuple[Suite, str], pytest.Item] = {}
     for item in items:
-        entry = item.stash.get(entry_key, None)
-        suite = entry.suite if entry else item.get_closest_marker("eval_case") and scope.asked_for(item.path)
-        if not suite or not isinstance(item, pytest.Function):
+        suite = _suite_of(item, targets)
+        if suite is None or not isinstance(item, pytest.Function):
             continue
-        if (twin := by_id.setdefault(item.nodeid, item)).path != item.path:
+        twin = by_id.setdefault(item.nodeid, item)
+        if twin.path != item.path:
             raise UserError(
                 f"{shown_path(twin.path)} and {shown_path(item.path)} have the same node id, since pytest's "
                 "rootdir is not above both; pass --rootdir with a folder that is"
             )
         item.stash[options.planned] = True
-        name = entry.name if entry else item.name
+        name = item.name
+        if entry_key in item.stash:
+            name = item.stash[entry_key].name
         try:
-            case, body = (entry.load(), None) if entry else (python_case(item, suite), body_of(item))
-            hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
-            plan = machine.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
-            if plan.scripts:
-                check_entries(item.config, case)
+            plan = _plan(item, suite, resources)
         except LoadError as error:
             selected.append(Selected(item=item, name=name, suite=suite, problems=error.problems))
             continue
-        labels = scope.single_runs.get((item.path, item.nodeid.partition("::")[2]))
-        if unknown := (labels or set()) - {slot.label for slot in plan.slots}:
-            raise UserError(
-                f"{name} has no run {min(unknown)}; it has {', '.join(slot.label for slot in plan.slots)}"
-            )
-        slots = tuple(slot for slot in plan.slots if labels is None or slot.label in labels)
+        slots = _selected_slots(item, name, plan, targets)
         warnings = plan.warnings
-        if (first := namesakes.setdefault((suite, name), item)) is not item:
+        namesake = by_name.setdefault((suite, name), item)
+        if namesake is not item:
             message = (
-                f"{shown_path(first.path)} is named {name} too; rename one to tell them apart in reports"
+                f"{shown_path(namesake.path)} is named {name} too; rename one to tell them apart in reports"
             )
             warnings += (Problem(path=item.path, message=message, severity="warning"),)
-        new = tuple(plugin for plugin in case.plugins if plugin not in used)
-        used.update(new)
+        new = tuple(plugin for plugin in plan.case.plugins if plugin not in used_plugins)
+        used_plugins.update(new)
         selected.append(
             Selected(
                 item=item, name=name, suite=suite, plan=plan, slots=slots, problems=warnings, first_to_use=new
@@ -109,72 +108,123 @@ def select(items: Sequence[pytest.Item], scope: Targets, machine: Resources) -> 
     return selected
 
 
-def check_plugins(config: pytest.Config, machine: Resources, plan: Plan, *, is_paid: bool) -> None:
-    """For a run that a test starts itself: raises `LoadError` if it would lack what it tests."""
+def _suite_of(item: pytest.Item, targets: Targets) -> Suite | None:
+    """The suite of an item that is a case which the session asked for."""
+    if entry_key in item.stash:
+        return item.stash[entry_key].suite
+    if item.get_closest_marker("eval_case"):
+        return targets.asked_for(item.path)
+    return None
+
+
+def _plan(item: pytest.Function, suite: Suite, resources: Resources) -> Plan:
+    if entry_key in item.stash:
+        case, body = item.stash[entry_key].load(), None
+    else:
+        case, body = python_case(item, suite), body_of(item)
+    hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
+    plan = resources.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
+    if plan.scripts:
+        check_entries(item.config, case)
+    return plan
+
+
+def _selected_slots(item: pytest.Item, name: str, plan: Plan, targets: Targets) -> tuple[Slot, ...]:
+    """All of the case's runs, unless the command line names single ones, as in `case[with-1]`."""
+    labels = targets.single_runs.get((item.path, item.nodeid.partition("::")[2]))
+    if labels is None:
+        return plan.slots
+    known = [slot.label for slot in plan.slots]
+    unknown = labels.difference(known)
+    if unknown:
+        raise UserError(f"{name} has no run {min(unknown)}; it has {', '.join(known)}")
+    return tuple(slot for slot in plan.slots if slot.label in labels)
+
+
+def check_plugins(config: pytest.Config, resources: Resources, plan: Plan, *, is_paid: bool) -> None:
+    """Raise `LoadError` if a run that a test starts itself would lack what it tests."""
     case = plan.case
-    problems = untrusted_plugins(config, machine.settings, case) if is_paid else []
+    problems = []
+    if is_paid:
+        problems += untrusted_plugins(config, resources.settings, case)
     for plugin in case.plugins:
-        problems += weigh(case, plugin, machine.validation(plugin).result())
+        problems += weigh(case, plugin, resources.validation(plugin).result())
     has_bash = "Bash" in plan.grants.available
-    for field, message in missing_parts(case, has_bash=has_bash, real_servers=machine.settings.real_servers):
+    for field, message in missing_parts(
+        case, has_bash=has_bash, real_servers=resources.settings.real_servers
+    ):
         problems.append(case.problem_at(field, message))
-    if errors := [problem for problem in problems if problem.severity == "error"]:
+    errors = [problem for problem in problems if problem.severity == "error"]
+    if errors:
         raise LoadError(*errors)
 
 
-def describe_plugins(selected: Sequence[Selected], machine: Resources) -> list[PluginInfo]:
-    suites = {
-        plugin: each.suite
-        for each in selected
-        for plugin in (each.plan.case.plugins if each.plan else filter(None, [each.suite.plugin]))
-    }
-    return [
-        PluginInfo(
-            name=plugin.name,
-            version=plugin.version,
-            path=str(plugin.path),
-            problem=_plugin_problem(machine.validation(plugin).result()),
-            commit=git_output(plugin.path, "rev-parse", "--verify", "--quiet", "HEAD"),
-            content_hash=machine.planner.survey(plugin.path, (suite.eval_dir, *machine.outputs)).content_hash,
-        )
-        for plugin, suite in suites.items()
-    ]
+def plan_session(selected: Sequence[Selected], resources: Resources) -> SessionPlan:
+    """What the controller needs to know of the selected cases."""
+    cases = []
+    suites: dict[Plugin, Suite] = {}
+    for each in selected:
+        cases.append(each.record(resources))
+        if each.plan:
+            suites |= dict.fromkeys(each.plan.case.plugins, each.suite)
+        elif each.suite.plugin:
+            suites[each.suite.plugin] = each.suite
+    return SessionPlan(
+        cases=tuple(cases),
+        plugins=tuple(_describe_plugin(plugin, suite, resources) for plugin, suite in suites.items()),
+        claude_version=resources.claude.version,
+        run_items=sum(len(each.slots) for each in selected),
+    )
+
+
+def _describe_plugin(plugin: Plugin, suite: Suite, resources: Resources) -> PluginInfo:
+    return PluginInfo(
+        name=plugin.name,
+        version=plugin.version,
+        path=str(plugin.path),
+        problem=_plugin_problem(resources.validation(plugin).result()),
+        commit=git_output(plugin.path, "rev-parse", "--verify", "--quiet", "HEAD"),
+        content_hash=resources.planner.survey(plugin.path, (suite.eval_dir, *resources.outputs)).content_hash,
+    )
 
 
 def _plugin_problem(problems: Sequence[Problem]) -> str | None:
     files = {problem.path.name for problem in problems if problem.severity == "error"}
-    return "manifest_invalid" if "plugin.json" in files else "files_invalid" if files else None
+    if "plugin.json" in files:
+        return "manifest_invalid"
+    if files:
+        return "files_invalid"
+    return None
 
 
 class DryRun:
-    """For `--collect-only` and `--setup-plan`: every problem, then the plan."""
+    """Shows every problem and then the plan, for `--collect-only` and `--setup-plan`. It starts no run."""
 
-    def __init__(self, scope: Targets, machine: Resources) -> None:
-        self._scope = scope
-        self._machine = machine
+    def __init__(self, targets: Targets, resources: Resources) -> None:
+        self._targets = targets
+        self._resources = resources
         self._problems: list[Problem] = []
         self._plan: str | None = None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         from pytest_plugin_eval.engine.forecast import forecast
 
-        machine, scope = self._machine, self._scope
+        resources, targets = self._resources, self._targets
         claude = None
         with contextlib.suppress(UserError):  # a suite can be checked on a machine without it
-            claude = machine.claude
+            claude = resources.claude
         with as_usage_error():
-            selected = select(session.items, scope, machine)
-        by_case = [(each, each.all_problems(machine) if claude else each.problems) for each in selected]
-        self._problems = list(dict.fromkeys(problem for _, problems in by_case for problem in problems))
+            selected = select(session.items, targets, resources)
+        plans = []
+        for each in selected:
+            problems = each.all_problems(resources) if claude else each.problems
+            self._problems += problems
+            if each.plan and not has_error(problems):
+                plans.append(each.plan)
+        self._problems = list(dict.fromkeys(self._problems))
         if selected:
-            plans = [each.plan for each, problems in by_case if each.plan and not has_error(problems)]
-            self._plan = forecast(
-                plans,
-                machine.planner,
-                claude,
-                earlier_results(scope.results_dirs, scope.settings),
-                session.config.rootpath,
-            )
+            earlier = earlier_results(targets.results_dirs, targets.settings)
+            self._plan = forecast(plans, resources.planner, claude, earlier, session.config.rootpath)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -186,7 +236,7 @@ class DryRun:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for problem in (*self._scope.discovery.warnings, *self._problems):
+        for problem in (*self._targets.discovery.warnings, *self._problems):
             is_error = problem.severity == "error"
             terminalreporter.write_line(
                 f"{problem.severity}: {for_terminal(plain(str(problem)))}",

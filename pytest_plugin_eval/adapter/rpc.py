@@ -1,4 +1,8 @@
-"""Lets an xdist worker call the controller's ledger over an execnet channel."""
+"""Carries an xdist worker's calls to the controller over an execnet channel.
+
+A call travels as its number, a method of `LocalController` and the arguments. Its reply is the number, a
+value and an exception. Both are pickled, since the two ends already run each other's code.
+"""
 
 from __future__ import annotations
 
@@ -9,51 +13,66 @@ import pickle
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
+from pytest_plugin_eval.engine.archive import StoredRun
+from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.controller import CaseOutcome
+from pytest_plugin_eval.engine.local_controller import LocalController
+from pytest_plugin_eval.engine.messages import Message
+from pytest_plugin_eval.engine.redacting import redacted
+from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.threads import in_background
 
 if TYPE_CHECKING:
     from execnet import Channel
 
-    from pytest_plugin_eval.engine.ledger import Ledger
+P = ParamSpec("P")
+T = TypeVar("T")
+_CANCEL = b"cancel"  # the only thing that the controller sends unasked
 
-_CANCEL = b"cancel"
 
+class WorkerConnection:
+    """The controller's end of a channel. It answers one worker's calls until the channel closes."""
 
-class Served:
-    """The controller's end. The two ends already run each other's code, so calls travel pickled."""
-
-    def __init__(self, channel: Channel, ledger: Ledger, worker: str) -> None:
+    def __init__(self, channel: Channel, controller: LocalController) -> None:
         self._channel = channel
-        self._ledger = ledger
-        self._worker = worker
+        self._controller = controller
         channel.setcallback(self._receive, endmarker=None)
 
     def cancel(self) -> None:
+        """Tell the worker to stop its agent."""
         self._send(_CANCEL)
 
-    def _receive(self, message: bytes | None) -> None:
+    def _receive(self, data: bytes | None) -> None:
         # This is execnet's receiver thread, which must never wait.
-        in_background(lambda: self._answer(message) if message else self._ledger.worker_gone(self._worker))
+        if data is None:
+            in_background(self._controller.disconnect)
+        else:
+            in_background(functools.partial(self._answer, data))
 
-    def _answer(self, message: bytes) -> None:
-        number, names, arguments = pickle.loads(message)
+    def _answer(self, data: bytes) -> None:
+        number, method, args, kwargs = pickle.loads(data)
         try:
-            method: Any = functools.reduce(getattr, names, self._ledger)
-            reply = pickle.dumps((number, method(*arguments), None))
+            reply = pickle.dumps((number, method(self._controller, *args, **kwargs), None))
         except Exception as error:
             reply = pickle.dumps((number, None, error))
         self._send(reply)
 
-    def _send(self, message: bytes) -> None:
+    def _send(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # the worker has gone
-            self._channel.send(message)
+            self._channel.send(data)
 
 
-class Remote:
-    """A worker's end: `Remote(...).ledger.budget.charge(...)` runs in the controller."""
+class RemoteController:
+    """A worker's end of a channel, and its `Controller`, which documents the methods.
+
+    Each call blocks its own thread until the reply comes. Once the channel closes, the worker's agent is
+    cancelled, and every waiting or later call raises `NotMeasuredError`.
+    """
 
     def __init__(self, channel: Channel, on_cancel: Callable[[], None]) -> None:
         self._channel = channel
@@ -61,49 +80,81 @@ class Remote:
         self._numbers = itertools.count()
         self._waiting: dict[int, Future[Any]] = {}
         self._lock = threading.Lock()
-        self._closed = False
-        self.ledger: Any = _Attribute(self._call, ())
+        self._is_closed = False
         channel.setcallback(self._receive, endmarker=None)
 
-    def _call(self, names: tuple[str, ...], arguments: tuple[object, ...]) -> Any:
-        reply: Future[Any] = Future()
+    def send(self, message: Message) -> None:
+        self._call(LocalController.receive, redacted(message))
+
+    def should_open(self) -> bool:
+        return self._call(LocalController.should_open)
+
+    def claim(self, slot: Slot) -> bool:
+        return self._call(LocalController.claim, slot)
+
+    def spare_slot(self, case: str | None, *, of_any_case: bool) -> Slot | None:
+        return self._call(LocalController.spare_slot, case, of_any_case=of_any_case)
+
+    def outcome(self, case: str) -> CaseOutcome:
+        return self._call(LocalController.outcome, case)
+
+    def allow(self, expense: Expense) -> None:
+        self._call(LocalController.allow, expense)
+
+    def ask(self, call: ModelCall) -> Answer:
+        return self._call(LocalController.ask, call)
+
+    def judge_model(self) -> str:
+        return self._call(LocalController.judge_model)
+
+    def first_request(self, key: str) -> dict[str, str] | None:
+        return self._call(LocalController.first_request, key)
+
+    def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
+        return self._call(LocalController.find_stored, slot, wanted)
+
+    def read_stored(self, path: str, offset: int, size: int) -> bytes:
+        return self._call(LocalController.read_stored, path, offset, size)
+
+    def missing_contents(self, hashes: list[str]) -> list[str]:
+        return self._call(LocalController.missing_contents, hashes)
+
+    def _call(
+        self, method: Callable[Concatenate[LocalController, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        reply: Future[T] = Future()
         with self._lock:
-            if self._closed:
-                raise _gone()
-            self._waiting[number := next(self._numbers)] = reply
+            if self._is_closed:
+                raise _controller_gone()
+            number = next(self._numbers)
+            self._waiting[number] = reply
         try:
-            self._channel.send(pickle.dumps((number, names, arguments)))
+            self._channel.send(pickle.dumps((number, method, args, kwargs)))
         except OSError:
-            raise _gone() from None
+            raise _controller_gone() from None
         return reply.result()
 
-    def _receive(self, message: bytes | None) -> None:
-        if message is None or message == _CANCEL:
+    def _receive(self, data: bytes | None) -> None:
+        if data is None:
             self._on_cancel()
-        if message is None:
-            with self._lock:
-                self._closed = True
-                while self._waiting:
-                    self._waiting.popitem()[1].set_exception(_gone())
-        elif message != _CANCEL:
-            number, value, error = pickle.loads(message)
+            self._fail_waiting_calls()
+        elif data == _CANCEL:
+            self._on_cancel()
+        else:
+            number, value, error = pickle.loads(data)
             reply = self._waiting.pop(number)
-            reply.set_exception(error) if error else reply.set_result(value)
+            if error is None:
+                reply.set_result(value)
+            else:
+                reply.set_exception(error)
+
+    def _fail_waiting_calls(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for reply in self._waiting.values():
+                reply.set_exception(_controller_gone())
+            self._waiting.clear()
 
 
-class _Attribute:
-    def __init__(
-        self, call: Callable[[tuple[str, ...], tuple[object, ...]], Any], names: tuple[str, ...]
-    ) -> None:
-        self._call = call
-        self._names = names
-
-    def __getattr__(self, name: str) -> _Attribute:
-        return _Attribute(self._call, (*self._names, name))
-
-    def __call__(self, *arguments: object) -> Any:
-        return self._call(self._names, arguments)
-
-
-def _gone() -> NotMeasuredError:
+def _controller_gone() -> NotMeasuredError:
     return NotMeasuredError(Ending.INTERRUPTED, "the controller has gone")

@@ -12,30 +12,30 @@ from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
 from pytest_plugin_eval.adapter.resources import resources_of
-from pytest_plugin_eval.adapter.rpc import Remote
+from pytest_plugin_eval.adapter.rpc import RemoteController
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.adapter.unsupported import UnsupportedSystem
 from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
+from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.grading.python import functions
 from pytest_plugin_eval.host import operating_system
 
 RUNNING = "plugin-eval-running"
+_DRY_RUN_OPTIONS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
-def register_plugins(config: pytest.Config, scope: Targets) -> None:
+def register_plugins(config: pytest.Config, targets: Targets) -> None:
+    """Called once the session is known to be ours."""
     register = config.pluginmanager.register
-    machine = resources_of(config)
-    register(Collection(scope), "plugin-eval-collection")
+    resources = resources_of(config)
+    register(Collection(targets), "plugin-eval-collection")
     register(printing, "plugin-eval-printing")
-    if scope.settings.scripted:
+    if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")
     pytest.register_assert_rewrite(functions.PACKAGE)
-    if any(
-        config.getoption(name, False)
-        for name in ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
-    ):
-        register(DryRun(scope, machine), "plugin-eval-dry-run")
+    if any(config.getoption(name, False) for name in _DRY_RUN_OPTIONS):
+        register(DryRun(targets, resources), "plugin-eval-dry-run")
         return
     if not operating_system.can_run():
         register(UnsupportedSystem(), "plugin-eval-unsupported")
@@ -44,26 +44,27 @@ def register_plugins(config: pytest.Config, scope: Targets) -> None:
     interruptions.install()
     config.add_cleanup(interruptions.uninstall)
     worker: dict[str, Any] = getattr(config, "workerinput", {})
+    controller: Controller
     if worker:
         if CHANNEL not in worker:
             raise pytest.UsageError(
                 "this worker was given eval cases, but the controller was not; check their paths"
             )
-        ledger = Remote(worker[CHANNEL], machine.cancel).ledger
-        interruptions.listeners.append(machine.cancel)
+        controller = RemoteController(worker[CHANNEL], resources.cancel)
+        interruptions.listeners.append(resources.cancel)
     else:
         from pytest_plugin_eval.adapter.controller_hooks import ControllerHooks
 
         _check_remote_workers(config)
-        control = ControllerHooks(config, scope, machine, interruptions)
+        control = ControllerHooks(config, targets, resources, interruptions)
         register(control, "plugin-eval-control")
-        ledger = control.ledger
-    name, count = worker.get("workerid", "main"), worker.get("workercount", 1)
-    register(WorkerHooks(scope, machine, ledger, interruptions, worker=name, workers=count), RUNNING)
+        controller = control.controller_for("main")
+    workers = worker.get("workercount", 1)
+    register(WorkerHooks(targets, resources, controller, interruptions, workers=workers), RUNNING)
 
 
 def _check_remote_workers(config: pytest.Config) -> None:
-    """xdist answers this with an internal error."""
+    """Refuse a relative path with remote workers, which xdist answers with an internal error."""
     is_remote = any("socket=" in spec or "ssh=" in spec for spec in config.getoption("tx", None) or ())
     relative = [path for path in config.option.file_or_dir if not os.path.isabs(path)]
     if is_remote and relative:

@@ -1,4 +1,4 @@
-"""Runs the items: a case's runs, which pytest's reporters never see, and then its verdict."""
+"""Runs the items: a case's runs, which pytest's reporters never see, and then the case's own item."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ import pytest
 from pytest_plugin_eval.adapter import options, protocol
 from pytest_plugin_eval.adapter.collection import CaseItem, no_body
 from pytest_plugin_eval.adapter.outcomes import setup_failure, translated
-from pytest_plugin_eval.adapter.planning import Selected, describe_plugins, select
+from pytest_plugin_eval.adapter.planning import Selected, plan_session, select
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import RUN_ARGUMENT, graders_for
 from pytest_plugin_eval.adapter.resources import Resources, extensions_for, files_of_hook
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error
-from pytest_plugin_eval.engine.ledger import Ledger, Verdict
+from pytest_plugin_eval.engine.controller import CaseOutcome, Controller
+from pytest_plugin_eval.engine.messages import OpenSession
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.worker import Obtained, Worker
 from pytest_plugin_eval.grading.grade import Graded, Grader, after_teardown
@@ -32,13 +33,16 @@ from pytest_plugin_eval.report.wording import run_label
 
 SCORES_PROPERTY = "scores"
 RESULT_HOOKS = "plugin_eval_result_hooks"
-# A verdict that came right after its runs would keep a worker waiting; one at the end would defeat -x.
-_VERDICT_LAG_PER_WORKER = 3
+# How many items after its runs a case's own item comes. Right after them it would keep a worker waiting,
+# and at the end of the session it would defeat -x.
+_CASE_LAG_PER_WORKER = 3
 _MAX_OUTPUT_CHARACTERS = 20_000  # of each section of a run's output
 
 
 @dataclass(kw_only=True)
 class _RunItem:
+    """What an item that stands for one run carries through its set-up, call and teardown."""
+
     plan: Plan
     slot: Slot
     case: pytest.Function
@@ -49,60 +53,51 @@ class _RunItem:
 
 _selected = pytest.StashKey[Selected]()
 _run = pytest.StashKey[_RunItem]()
-_verdict = pytest.StashKey[Verdict]()
+_outcome = pytest.StashKey[CaseOutcome]()
 
 
 class WorkerHooks:
     """Plays a worker's part, which without xdist is played by the only process.
 
     After collection it puts an item for each run before each case. A run's item is claimed in the ledger,
-    set up, called and torn down, and only then finished. The case's own item reports the ledger's verdict.
+    set up, called and torn down, and only then finished. The case's own item then reports the outcome.
     """
 
     def __init__(
         self,
-        scope: Targets,
-        machine: Resources,
-        ledger: Ledger,
+        targets: Targets,
+        resources: Resources,
+        controller: Controller,
         interruptions: Interruptions,
         *,
-        worker: str,
         workers: int,
     ) -> None:
-        self._scope = scope
-        self._machine = machine
+        self._targets = targets
+        self._resources = resources
         self._interruptions = interruptions
-        self._lag = _VERDICT_LAG_PER_WORKER * workers if workers > 1 else 0
+        self._lag = _CASE_LAG_PER_WORKER * workers if workers > 1 else 0
         self._selected: dict[str, Selected] = {}
         self._shares_runs = False
         self._scheduled: pytest.Item | None = None  # the item whose turn it is, while others run out of turn
-        self.ledger = ledger
-        self.worker = worker
+        self.controller = controller
 
     @functools.cached_property
-    def evaluator(self) -> Worker:
-        return Worker(self._machine.planner, self._machine.runner, self.ledger)
+    def worker(self) -> Worker:
+        return Worker(self._resources.planner, self._resources.runner, self.controller)
 
     def signals_deferred(self) -> AbstractContextManager[None]:
-        return self._interruptions.deferred(lambda: self.evaluator.holds_unstored_run)
+        return self._interruptions.deferred(lambda: self.worker.holds_unstored_run)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if (
-            session.testsfailed
-            and self.worker == "main"
-            and not session.config.option.continue_on_collection_errors
-        ):
+        is_xdist_worker = hasattr(session.config, "workerinput")
+        stops_at_errors = not is_xdist_worker and not session.config.option.continue_on_collection_errors
+        if session.testsfailed and stops_at_errors:
             return
         with as_usage_error():
-            selected = select(session.items, self._scope, self._machine)
-            if selected and self.ledger.should_open(self.worker):
-                outlines = [each.outline(self._machine) for each in selected]
-                plugins, runs = (
-                    describe_plugins(selected, self._machine),
-                    sum(len(each.slots) for each in selected),
-                )
-                self.ledger.open(outlines, plugins, self._machine.claude.version, runs)
+            selected = select(session.items, self._targets, self._resources)
+            if selected and self.controller.should_open():
+                self.controller.send(OpenSession(plan_session(selected, self._resources)))
         self._selected = {each.item.nodeid: each for each in selected}
         # Other modes keep certain tests together on purpose.
         mode = protocol.distribution_mode(session.config)
@@ -114,27 +109,35 @@ class WorkerHooks:
         session.items[:] = self._with_runs(session.items)
 
     def _with_runs(self, items: Sequence[pytest.Item]) -> list[pytest.Item]:
+        """Put an item for each run in its case's place, and the case's own item a little after them."""
         placed: list[pytest.Item] = []
-        due: collections.deque[tuple[int, pytest.Item]] = collections.deque()
+        due: collections.deque[tuple[int, pytest.Item]] = collections.deque()  # with the earliest position
+
+        def place(item: pytest.Item) -> None:
+            while due and due[0][0] <= len(placed):
+                placed.append(due.popleft()[1])
+            placed.append(item)
+
         for item in items:
             selected = item.stash.get(_selected, None)
-            for each in (
-                [_run_item(selected, slot) for slot in selected.slots]
-                if selected and selected.slots
-                else [item]
-            ):
-                while due and due[0][0] <= len(placed):
-                    placed.append(due.popleft()[1])
-                placed.append(each)
-            if selected and selected.slots:
-                due.append((len(placed) + self._lag, item))
-        return [*placed, *(item for _, item in due)]
+            if selected is None or not selected.slots:
+                place(item)
+                continue
+            for slot in selected.slots:
+                place(_run_item(selected, slot))
+            due.append((len(placed) + self._lag, item))
+        for _, item in due:
+            placed.append(item)
+        return placed
 
     @pytest.hookimpl(specname="pytest_runtest_protocol", wrapper=True, tryfirst=True)
     def pytest_make_spare_runs_first(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        """It wraps the other wrappers, so no run gets this item's time limit or warning filters."""
+        """Make the runs that this worker would otherwise wait for, before a case's item or its last item.
+
+        This wraps the other wrappers, so that no such run gets this item's time limit or warning filters.
+        """
         if self._scheduled:
             return (yield)
         self._scheduled = item
@@ -154,34 +157,35 @@ class WorkerHooks:
         if _run in item.stash:
             self._make_run(item, nextitem)
             return True
-        if selected := item.stash.get(_selected, None):
-            return self._await_verdict(selected, nextitem)
+        if _selected in item.stash:
+            return self._await_outcome(item.stash[_selected], nextitem)
         return None
 
-    def _await_verdict(self, selected: Selected, nextitem: pytest.Item | None) -> bool | None:
+    def _await_outcome(self, selected: Selected, nextitem: pytest.Item | None) -> bool | None:
+        """Get a case's outcome. Returns None to let pytest run the item, which reports it."""
         item = selected.item
-        verdict = item.stash[_verdict] = self.ledger.verdict(item.nodeid)
-        if verdict.cut_off:
+        outcome = self.controller.outcome(item.nodeid)
+        item.stash[_outcome] = outcome
+        if outcome.cut_off:
             self._report_teardown(protocol.leave_for(item, nextitem), item)
             return True
         protocol.drop_fixtures(item)  # they belong to the runs; here they would check a body that never ran
-        figures = verdict.case.aggregates.model_dump(by_alias=True, exclude_none=True)
-        item.user_properties += [
-            (SCORES_PROPERTY, verdict.scores),
-            *((k, str(v)) for k, v in figures.items()),
-        ]
+        figures = outcome.case.aggregates.model_dump(by_alias=True, exclude_none=True)
+        item.user_properties.append((SCORES_PROPERTY, outcome.scores))
+        for name, figure in figures.items():
+            item.user_properties.append((name, str(figure)))
         return None
 
     def _make_spare_runs(self, case: str | None, scheduled: pytest.Item) -> None:
-        """xdist queues items on a busy worker, where a run could wait for minutes while this one idles."""
-        while slot := self.ledger.unclaimed(case, self._shares_runs):
+        """Make unclaimed runs out of turn. xdist may have queued them for minutes behind a busy worker."""
+        while slot := self.controller.spare_slot(case, of_any_case=self._shares_runs):
             item = _run_item(self._selected[slot.case], slot)
             self._report_teardown(protocol.leave_for(scheduled, item), scheduled)
             protocol.run_out_of_turn(item, scheduled)
 
     def _make_run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         run = item.stash[_run]
-        if not self.ledger.claim(run.slot, self.worker):
+        if not self.controller.claim(run.slot):
             self._report_teardown(protocol.leave_for(item, nextitem), item)
             return
         with self.signals_deferred():
@@ -194,7 +198,7 @@ class WorkerHooks:
         if run.obtained is None:
             error = observed.setup_error or next(iter(observed.errors), None)
             if error:  # no effect if the call has already given up
-                self.evaluator.give_up(run.slot, setup_failure(error))
+                self.worker.give_up(run.slot, setup_failure(error))
             return
         has_body = run.plan.case.source == "python"
         graded = after_teardown(run.graded, run.graders, translated(observed.errors), has_body=has_body)
@@ -202,10 +206,10 @@ class WorkerHooks:
         for title, text in observed.output.items():
             if text:  # secrets go before the cut, which could leave half of one
                 output[title] = excerpt(for_terminal(text), _MAX_OUTPUT_CHARACTERS)
-        self.evaluator.finish(run.plan, run.slot, run.obtained, graded, output)
+        self.worker.finish(run.plan, run.slot, run.obtained, graded, output)
 
     def _report_teardown(self, report: pytest.TestReport | None, item: pytest.Item) -> None:
-        """When a fixture that outlives one run fails, its last user gets the error, as in pytest."""
+        """Report a shared fixture's failed teardown. As in pytest, its last user gets the error."""
         if report and self._scheduled:
             subject = item.stash[_run].case if _run in item.stash else item
             protocol.log_teardown_failure(report, subject.nodeid, self._scheduled)
@@ -221,67 +225,74 @@ class WorkerHooks:
             config.workeroutput[RESULT_HOOKS] = [os.path.relpath(file, config.rootpath) for file in files]
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        verdict = item.stash.get(_verdict, None)
-        if verdict and verdict.case.status == "skipped":
-            pytest.skip(verdict.case.reasons[0])
-        if verdict and verdict.case.status not in ("passed", "failed"):
-            pytest.fail(verdict.explanation, pytrace=False)  # in set-up, so that pytest calls it an ERROR
+        outcome = item.stash.get(_outcome, None)
+        if outcome and outcome.case.status == "skipped":
+            pytest.skip(outcome.case.reasons[0])
+        if outcome and outcome.case.status not in ("passed", "failed"):
+            pytest.fail(outcome.explanation, pytrace=False)  # in set-up, so that pytest calls it an ERROR
         if isinstance(item, pytest.Function) and _run in item.stash:
             protocol.reserve_argument(item, RUN_ARGUMENT)  # the agent starts once all fixtures are ready
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        if run := pyfuncitem.stash.get(_run, None):
-            run.graders = graders_for(pyfuncitem, run.plan.case, run.plan.graders)
-            extensions = extensions_for(pyfuncitem, run.plan.case)
-            try:
-                run.obtained, run.graded = self.evaluator.evaluate(
-                    run.plan, run.slot, run.graders, extensions
-                )
-            except NotMeasuredError as failure:
-                self.evaluator.give_up(run.slot, failure)
+        if _run in pyfuncitem.stash:
+            self._obtain_and_grade(pyfuncitem, pyfuncitem.stash[_run])
             return True
-        if verdict := pyfuncitem.stash.get(_verdict, None):
-            if verdict.case.status == "failed":
-                pytest.fail(verdict.explanation, pytrace=False)
+        if _outcome in pyfuncitem.stash:
+            outcome = pyfuncitem.stash[_outcome]
+            if outcome.case.status == "failed":
+                pytest.fail(outcome.explanation, pytrace=False)
             return True
         return None
+
+    def _obtain_and_grade(self, item: pytest.Function, run: _RunItem) -> None:
+        run.graders = graders_for(item, run.plan.case, run.plan.graders)
+        extensions = extensions_for(item, run.plan.case)
+        try:
+            obtained = self.worker.obtain(run.plan, run.slot, extensions)
+            run.graded = self.worker.grade(run.plan, obtained, run.graders, extensions)
+            run.obtained = obtained
+        except NotMeasuredError as failure:
+            self.worker.give_up(run.slot, failure)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if verdict := item.stash.get(_verdict, None):
-            report.sections += _output_of(verdict)
+        if _outcome in item.stash:
+            outcome = item.stash[_outcome]
+            report.sections += _output_of(outcome)
             if call.when == "call":
-                report.duration = sum(
-                    run.duration_seconds for runs in verdict.case.arms.values() for run in runs
-                )
+                report.duration = sum(run.duration_seconds for _, run in all_runs(outcome.case))
             # An outage is no expected failure.
-            if verdict.case.status == "error" and hasattr(report, "wasxfail"):
+            if outcome.case.status == "error" and hasattr(report, "wasxfail"):
                 del report.wasxfail
                 report.outcome = "failed"
         return report
 
 
 def _run_item(selected: Selected, slot: Slot) -> pytest.Function:
+    """A copy of the case's item, with the same fixtures and marks, that stands for one run."""
     case, parent = selected.item, selected.item.parent
     assert selected.plan is not None
+    body: Callable[..., object]
     if isinstance(case, CaseItem):
-        body: Callable[..., object] = no_body
+        body = no_body
+    elif isinstance(parent, pytest.Class):
+        body = getattr(parent.obj(), case.originalname)  # each run has an instance of its own
     else:
-        body = getattr(parent.obj(), case.originalname) if isinstance(parent, pytest.Class) else case.obj
+        body = case.obj
     item = protocol.copy_item(case, f"{case.name}[{slot.label}]", body)
     item.stash[_run] = _RunItem(plan=selected.plan, slot=slot, case=case)
     item.stash[options.planned] = True
     return item
 
 
-def _output_of(verdict: Verdict) -> list[tuple[str, str]]:
+def _output_of(outcome: CaseOutcome) -> list[tuple[str, str]]:
     """What the runs printed, as sections of the case's report. Runs that printed the same share one."""
     labels: dict[tuple[str, str], list[str]] = {}
-    for arm, run in all_runs(verdict.case):
+    for arm, run in all_runs(outcome.case):
         for section in (run.output or {}).items():
             labels.setdefault(section, []).append(run_label(arm, run))
     return [(f"{title} ({', '.join(runs)})", text) for (title, text), runs in labels.items()]

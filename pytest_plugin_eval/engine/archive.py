@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.engine.observations import Observations
+from pytest_plugin_eval.engine.records import Location
 from pytest_plugin_eval.errors import UserError, shown_path
-from pytest_plugin_eval.host.user_config import read_object
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
@@ -21,7 +19,8 @@ from pytest_plugin_eval.results.document import RunResult
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store import evidence, listings
 from pytest_plugin_eval.store.evidence import Record
-from pytest_plugin_eval.store.folder import VERDICTS_FILE, Store, unwritable, write_whole
+from pytest_plugin_eval.store.folder import Store, unwritable, write_whole
+from pytest_plugin_eval.store.grading_notes import GradingNotes, read_notes, write_notes
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
 if TYPE_CHECKING:
@@ -31,28 +30,51 @@ _RECORDINGS_FOLDER = "mock-recordings"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdicts:
-    """What grading a run has established so far. It is stored beside the run."""
+class StoredRun:
+    """An earlier run that has been brought into this session's folder."""
 
-    answers: dict[str, str] = field(default_factory=dict)  # the judge's, by a hash of model, request and vote
-    case: str = ""
-    passed: dict[str, bool] = field(default_factory=dict)  # by grader of that case
+    record: Record
+    notes: GradingNotes
+    trace_path: str  # relative to the session's folder
 
 
 def earlier_results(results_dirs: Iterable[Path], settings: Settings) -> list[Path]:
-    folders = [folder for results in results_dirs if results.is_dir() for folder in results.iterdir()]
-    return [*folders, settings.output_dir] if settings.output_dir else folders
+    """Every folder that may hold an earlier session's runs."""
+    folders: list[Path] = []
+    for results_dir in results_dirs:
+        if results_dir.is_dir():
+            folders += results_dir.iterdir()
+    if settings.output_dir:
+        folders.append(settings.output_dir)
+    return folders
 
 
 class Archive:
-    """Thread-safe. The folder is made when it is first needed."""
+    """Keeps this session's runs, and finds earlier ones for it. It is thread-safe.
 
-    def __init__(self, settings: Settings, results_dirs: Sequence[Path], started_at: str, root: Path) -> None:
-        """A new result goes into the first of `results_dirs`; earlier ones are looked for in all."""
+    The result's folder is made when it is first needed: at `open` in a session of cases, and otherwise at
+    a test's first paid run. It stays locked until `close`. A slot gets its own folder from `begin_run` or
+    from `find_stored`. A write that fails stops the suite, so that nothing is paid for which cannot be kept.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        results_dirs: Sequence[Path],
+        *,
+        started_at: str,
+        root: Path,
+        announce: Callable[[str], object],
+    ) -> None:
+        """A new result goes into the first of `results_dirs`, and earlier ones are looked for in all.
+
+        Node ids start from `root`. `announce` shows the user a line at once.
+        """
         self._settings = settings
         self._results_dirs = results_dirs
         self._started_at = started_at
         self._root = root
+        self._announce = announce
         self._lock = threading.RLock()
         self._store: Store | None = None
         self._stored_runs: StoredRuns | None = None
@@ -61,38 +83,31 @@ class Archive:
         self._folders: dict[Slot, Path] = {}
         self._recordings: list[Recording] = []
         self._announced: set[str] = set()
-        self.observations = Observations()
-        self.announce: Callable[[str], object] = lambda line: None  # tells the user at once
 
     @property
     def store(self) -> Store:
         with self._lock:
             if self._store is None:
-                chosen = self._settings.output_dir
-                self._store = (
-                    Store(chosen) if chosen else Store.create_in(self._results_dirs[0], self._started_at)
-                )
+                if self._settings.output_dir:
+                    self._store = Store(self._settings.output_dir)
+                else:
+                    self._store = Store.create_in(self._results_dirs[0], self._started_at)
             return self._store
 
-    @property
-    def is_open(self) -> bool:
-        return self._store is not None
-
-    def open(self, planned: Collection[Slot], names: Mapping[str, str]) -> Path:
-        self._planned, self._names = set(planned), names
-        earlier = self._earlier()  # now, while the index holds none of this invocation's runs
-        slots = () if self._settings.regrade else planned
-        self.store.add_session(
-            self._started_at, {slot: earlier.not_before(slot, self._started_at) for slot in slots}
-        )
-        return self.store.folder
+    def open(self, planned: Collection[Slot], names: Mapping[str, str]) -> None:
+        """Note in the index which runs this session plans. `names` has each case's name, by node id."""
+        self._planned = set(planned)
+        self._names = names
+        earlier = self._earlier()  # now, while the index holds none of this session's runs
+        not_before = {}
+        if not self._settings.regrade:
+            for slot in planned:
+                not_before[slot] = earlier.not_before(slot, self._started_at)
+        self.store.add_session(self._started_at, not_before)
 
     def close(self) -> None:
         if self._store:
             self._store.close()
-
-    def missing(self, hashes: list[str]) -> list[str]:
-        return self.store.missing(hashes)
 
     def add_contents(self, contents: Mapping[str, bytes]) -> None:
         with self._writing():
@@ -114,64 +129,79 @@ class Archive:
             if recordings:
                 self._add_recordings(recordings)
 
-    def add_verdicts(self, slot: Slot, verdicts: Verdicts) -> None:
+    def add_notes(self, slot: Slot, notes: GradingNotes) -> None:
         with self._writing():
-            write_whole(self._folders[slot] / VERDICTS_FILE, json.dumps(vars(verdicts), indent=1).encode())
+            write_notes(self._folders[slot], notes)
 
     def add_listings(self, by_hash: Mapping[str, Listing]) -> None:
         with self._writing():
             for input_hash, listing in by_hash.items():
                 listings.write_listing(self.store.folder, input_hash, listing)
 
-    def reuse(self, slot: Slot, wanted: Wanted) -> tuple[Record, Verdicts] | None:
-        """A stored run for the slot. When there is one that does not fit, the user is told why."""
+    def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
+        """A stored run for the slot. When there is one that does not fit, the user is told why.
+
+        A regrade makes no runs, so there it raises `NotMeasuredError` where it would return None.
+        """
         reason = None
         while source := self._earlier().take(slot, wanted):
-            # One that was damaged or half deleted is passed over.
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                folder = self.store.adopt(slot, self._name(slot), source)
-                found = evidence.read_record(folder), Verdicts(**read_object(folder / VERDICTS_FILE))
-                self._folders[slot] = folder
-                return found
-            reason = f"the files of {shown_path(source)} are damaged"
-        reason = reason or self._earlier().why_none(slot, wanted, self.store.folder)
+            try:
+                return self._adopt(slot, source)
+            except (OSError, ValueError, LookupError, TypeError):
+                reason = f"the files of {shown_path(source)} are damaged"
+        if reason is None:
+            reason = self._earlier().why_none(slot, wanted, self.store.folder)
         if self._settings.regrade:
-            message = f"no stored run to grade: {reason}" if reason else "no stored run to grade"
+            message = "no stored run to grade"
+            if reason:
+                message += f": {reason}"
             raise NotMeasuredError(Ending.BROKEN, f"{message}; --eval-reuse all makes the missing runs")
         if reason:
             self.pass_over(slot, reason)
         return None
 
     def pass_over(self, slot: Slot, reason: str) -> None:
-        """The slot gets no stored run. Each reason is given once."""
+        """Note that the slot gets no stored run, and tell the user. Each reason is given once."""
         with self._lock:
             self._folders.pop(slot, None)
             if reason not in self._announced:
                 self._announced.add(reason)
-                self.announce(f"stored runs are passed over, first for {self._name(slot)}: {reason}")
+                self._announce(f"stored runs are passed over, first for {self._name(slot)}: {reason}")
 
-    def read_trace(self, slot: Slot, offset: int, size: int) -> bytes:
-        with (self._folders[slot] / evidence.TRACE_FILE).open("rb") as file:
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        """A piece of a file, whose path starts at the result's folder."""
+        with (self.store.folder / path).open("rb") as file:
             file.seek(offset)
             return file.read(size)
 
-    def read_content(self, content_hash: str) -> bytes:
-        return evidence.content_path(self.store.folder, content_hash).read_bytes()
-
-    def locate(self, slot: Slot) -> dict[str, Any]:
-        """The fields of a `RunResult` that say where its evidence is."""
+    def locate(self, slot: Slot) -> Location | None:
+        """Where the slot's evidence is. None until all of it is stored."""
         folder = self._folders.get(slot)
         if folder is None or not (folder / evidence.RECORD_FILE).exists():
-            return {}
-        return {
-            "trace_path": str(folder / evidence.TRACE_FILE),
-            "evidence_dir": str(folder.relative_to(self.store.folder)),
-        }
+            return None
+        return Location(
+            trace_path=str(folder / evidence.TRACE_FILE),
+            evidence_dir=str(folder.relative_to(self.store.folder)),
+        )
 
     def open_run(self, result: RunResult) -> Run | None:
-        with contextlib.suppress(UserError):
-            return Run.load(self.store.folder / result.evidence_dir) if result.evidence_dir else None
-        return None
+        """The evidence of a run of this session, for a report. None if it has none that can be read."""
+        if not result.evidence_dir:
+            return None
+        try:
+            return Run.load(self.store.folder / result.evidence_dir)
+        except UserError:
+            return None
+
+    def _adopt(self, slot: Slot, source: Path) -> StoredRun:
+        folder = self.store.adopt(slot, self._name(slot), source)
+        stored = StoredRun(
+            record=evidence.read_record(folder),
+            notes=read_notes(folder),
+            trace_path=(folder / evidence.TRACE_FILE).relative_to(self.store.folder).as_posix(),
+        )
+        self._folders[slot] = folder
+        return stored
 
     def _name(self, slot: Slot) -> str:
         return self._names.get(slot.case) or slot.case.rpartition("::")[2]
@@ -197,8 +227,9 @@ class Archive:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        """Nothing more is paid for once it cannot be kept."""
+        """Turn a failed write into a failure that stops the suite."""
         try:
             yield
         except OSError as error:
-            raise NotMeasuredError(Ending.BROKEN, str(unwritable(self.store.folder, error)), True) from None
+            message = str(unwritable(self.store.folder, error))
+            raise NotMeasuredError(Ending.BROKEN, message, stops_suite=True) from None

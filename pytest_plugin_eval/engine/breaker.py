@@ -11,7 +11,7 @@ _CASES_IN_A_ROW = 3
 
 
 class Breaker:
-    """Hears of each run that was paid for, in the order in which they end.
+    """Counts failures in a row. The ledger tells it of each run that was paid for, as the run ends.
 
     One case may fail for a reason of its own, however often it is run. That stops only this case. The
     suite stops when several cases meet an outage and no run gets through in between.
@@ -27,7 +27,8 @@ class Breaker:
         self, case: str, ending: Ending, failure: NotMeasuredError | None, *, unreachable: bool = False
     ) -> bool:
         """Count a run that has ended. True if no more should start."""
-        self._had_answer |= ending.measured or ending is Ending.JUDGE_ERROR
+        if ending.measured or ending is Ending.JUDGE_ERROR:
+            self._had_answer = True
         if failure is None or failure.ending.partial_reason != "api_error":
             self._failures_in_a_row[case] = 0
             self._cases_in_outage.clear()
@@ -38,4 +39,6 @@ class Breaker:
         if failure.of_this_case:
             return False
         self._cases_in_outage.add(case)
-        return len(self._cases_in_outage) >= _CASES_IN_A_ROW or (unreachable and not self._had_answer)
+        if unreachable and not self._had_answer:  # the address is probably wrong
+            return True
+        return len(self._cases_in_outage) >= _CASES_IN_A_ROW

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
+from pytest_plugin_eval.engine.records import Spending
 from pytest_plugin_eval.grading.judge.transport import Answer, JudgeModel
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
@@ -21,43 +22,66 @@ from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.threads import in_background
 
 
-@dataclass(kw_only=True)
-class Spending:
-    usd: float = 0
-    judge_usd: float = 0  # part of `usd`
-    tokens: Tokens = field(default_factory=Tokens)
-    unknown: bool = False
+class Expense(Enum):
+    """What a worker wants to spend money on."""
+
+    RUN = auto()
+    RUN_WITH_JUDGE = auto()  # a run whose graders or mocks will need the judge's model
+    VOTES = auto()  # on a run that is already paid for
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCall:
+    """One request to the judge's model."""
+
+    slot: Slot  # the run that pays for it
+    system: str
+    content: list[dict[str, Any]]
+    deadline_seconds: float
+    is_vote: bool  # False when the model plays an agent mock, which is not part of the judge's cost
 
 
 class Budget:
-    """Thread-safe."""
+    """The session's money. It is thread-safe.
+
+    Workers ask `allow` before they spend, and `charge` afterwards, so runs in flight may pass the ceiling.
+    After `stop` no run starts, but runs that were paid for are still judged. After `cancel` none is.
+    The connection to the judge is made when it is first needed.
+    """
 
     def __init__(self, settings: Settings, access: Callable[[], tuple[Claude, Credentials | None]]) -> None:
+        """`access` finds Claude Code and the credentials. It is called at most once."""
         self._settings = settings
         self._access = functools.cache(access)
         self._lock = threading.RLock()
-        self._counted_usd = 0.0
+        self._by_slot: dict[Slot, Spending] = {}
+        self._counted_usd = 0.0  # toward the ceiling, with an estimate for calls that have no price
         self._judge: JudgeModel | None = None
         self._cancelled: Future[None] = Future()
-        self.by_slot: dict[Slot, Spending] = defaultdict(Spending)
         self.stopped_by: NotMeasuredError | None = None
 
     @property
     def judge(self) -> JudgeModel:
         with self._lock:
-            if self._judge is None and self._cancelled.done():
-                raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
-            self._judge = self._judge or JudgeModel(*self._access(), self._settings.judge_model)
+            if self._judge is None:
+                if self._cancelled.done():
+                    raise _interrupted()
+                claude, credentials = self._access()
+                self._judge = JudgeModel(claude, credentials, self._settings.judge_model)
             return self._judge
 
     @property
     def resolved_judge_model(self) -> str | None:
-        return self._judge.model if self._judge and not self._cancelled.done() else None
+        """The full name of the judge's model, if the session needed it and was not cancelled."""
+        if self._judge is None or self._cancelled.done():
+            return None
+        return self._judge.model
 
     def stop(self, cause: NotMeasuredError) -> None:
-        """No further run starts. The first cause stands."""
+        """Start no further run. The first cause stands."""
         with self._lock:
-            self.stopped_by = self.stopped_by or cause
+            if self.stopped_by is None:
+                self.stopped_by = cause
 
     def cancel(self) -> None:
         """Stop waiting for the judge."""
@@ -67,53 +91,72 @@ class Budget:
             if self._judge:
                 self._judge.close()
 
-    def grant_run(self, needs_judge: bool) -> None:
-        """Raises `NotMeasuredError` unless an agent may start."""
-        if not self._settings.scripted and self._access()[1] is None:
-            self.stop(NotMeasuredError(Ending.AUTH_FAILED, NO_CREDENTIALS))
+    def allow(self, expense: Expense) -> None:
+        """Raise `NotMeasuredError` unless the money may be spent."""
+        if expense is Expense.VOTES:
+            self._check_ceiling("not judged")
+            return
+        is_live = not self._settings.scripted
+        if is_live:
+            _, credentials = self._access()
+            if credentials is None:
+                self.stop(NotMeasuredError(Ending.AUTH_FAILED, NO_CREDENTIALS))
         if self.stopped_by:
             raise not_started(self.stopped_by)
-        self.check_ceiling("not started")
-        if needs_judge and not self._settings.scripted:
+        self._check_ceiling("not started")
+        if is_live and expense is Expense.RUN_WITH_JUDGE:
             self.judge.warm_up()
 
-    def check_ceiling(self, consequence: str) -> None:
+    def charge(self, slot: Slot, usd: float | None, tokens: Tokens, *, is_vote: bool = False) -> None:
+        """Add a cost to a run. `usd` is None when the model has no known price."""
+        if usd is None:
+            spending = Spending(tokens=tokens, unknown=True)
+            usd = cautious_usd(tokens)
+        elif is_vote:
+            spending = Spending(usd=usd, judge_usd=usd, tokens=tokens)
+        else:
+            spending = Spending(usd=usd, tokens=tokens)
+        with self._lock:
+            self._by_slot[slot] = self._by_slot.get(slot, Spending()) + spending
+            self._counted_usd += usd
+
+    def spent_on(self, slot: Slot) -> Spending | None:
+        """None if nothing was ever charged to the run."""
+        return self._by_slot.get(slot)
+
+    def total(self) -> Spending:
+        with self._lock:
+            return sum(self._by_slot.values(), Spending())
+
+    def ask(self, call: ModelCall) -> Answer:
+        """Ask the judge's model and charge for it. `cancel` ends the wait."""
+        if self._cancelled.done():
+            raise _interrupted()
+        answer = in_background(functools.partial(self._ask_and_charge, call))
+        either: list[Future[Any]] = [answer, self._cancelled]
+        wait(either, return_when=FIRST_COMPLETED)
+        if self._cancelled.done():
+            raise _interrupted()
+        return answer.result()
+
+    def _ask_and_charge(self, call: ModelCall) -> Answer:
+        answer = self.judge.ask(call.system, call.content, call.deadline_seconds)
+        self.charge(call.slot, answer.cost_usd, answer.tokens, is_vote=call.is_vote)
+        if answer.failure:
+            raise answer.failure
+        return answer
+
+    def _check_ceiling(self, consequence: str) -> None:
         ceiling = self._settings.max_cost_usd
         if ceiling is not None and self._counted_usd >= ceiling:
-            raise NotMeasuredError(
-                Ending.COST_CEILING, f"{consequence}: the cost ceiling of ${ceiling:g} was reached"
-            )
-
-    def charge(self, slot: Slot, usd: float | None, tokens: Tokens, to_judge: bool = False) -> None:
-        with self._lock:
-            spending = self.by_slot[slot]
-            spending.usd += usd or 0
-            spending.judge_usd += (usd or 0) * to_judge
-            spending.tokens += tokens
-            spending.unknown |= usd is None
-            self._counted_usd += cautious_usd(tokens) if usd is None else usd
-
-    def judge_model(self) -> str:
-        return self.judge.model
-
-    def ask(
-        self, slot: Slot, system: str, content: list[dict[str, Any]], seconds: float, to_judge: bool
-    ) -> Answer:
-        def ask_and_charge() -> Answer:
-            answer = self.judge.ask(system, content, seconds)
-            self.charge(slot, answer.cost_usd, answer.tokens, to_judge)
-            if answer.failure:
-                raise answer.failure
-            return answer
-
-        if not self._cancelled.done():
-            answer = in_background(ask_and_charge)
-            either: list[Future[Any]] = [answer, self._cancelled]
-            wait(either, return_when=FIRST_COMPLETED)
-            if not self._cancelled.done():
-                return answer.result()
-        raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
+            message = f"{consequence}: the cost ceiling of ${ceiling:g} was reached"
+            raise NotMeasuredError(Ending.COST_CEILING, message)
 
 
 def not_started(cause: NotMeasuredError) -> NotMeasuredError:
+    """The failure of a run that never began because of `cause`."""
     return NotMeasuredError(cause.ending, f"not started: {cause}")
+
+
+def _interrupted() -> NotMeasuredError:
+    return NotMeasuredError(Ending.INTERRUPTED, "interrupted")

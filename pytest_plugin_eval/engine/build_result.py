@@ -1,29 +1,32 @@
-"""Makes the result document from the ledger, and from what pytest reported."""
+"""Makes the result document from the ledger's records and from what pytest reported. It changes neither."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from pytest_plugin_eval.engine.ledger import Ledger
-from pytest_plugin_eval.host.redaction import Redactor
+from pytest_plugin_eval.engine.records import CaseRecord, RunRecord, SessionRecord
+from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.ending import Ending, PartialReason
-from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, PartialReason
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.trace import chosen_skill
 from pytest_plugin_eval.results.document import (
+    CaseAggregates,
     CaseResult,
+    LoadProblem,
     Result,
     RunResult,
     SuiteInfo,
     SuiteStatus,
     TokenCounts,
 )
-from pytest_plugin_eval.results.scoring import Bar, conclude, suite_aggregates
+from pytest_plugin_eval.results.gaps import NOT_SELECTED
+from pytest_plugin_eval.results.scoring import conclude, run_score, scored_runs, suite_aggregates
 from pytest_plugin_eval.settings import Settings
 
 _MAX_TESTS_NAMED = 3
-_GRACE_SECONDS = 3  # for cancelled runs to be stored
 _GRAVEST_FIRST: tuple[PartialReason, ...] = ("auth_failed", "api_error", "cost_ceiling", "interrupted")
 
 
@@ -35,87 +38,181 @@ class Reported:
     failed_cases: dict[str, str] = field(default_factory=dict)
     failed_teardowns: dict[str, str] = field(default_factory=dict)
     skipped_cases: set[str] = field(default_factory=set)
+    xfailed_cases: set[str] = field(default_factory=set)
 
 
-def gather(
-    ledger: Ledger,
+def run_result(run: RunRecord) -> RunResult:
+    """A run as the document shows it. It has a score unless it has a failure."""
+    fields: dict[str, object] = {"number": run.slot.number}
+    if run.failure:
+        fields.update(ending=run.failure.ending, error=run.failure.message)
+    else:
+        score = run_score(run.description.graders)
+        fields.update(score=float(score), passed=score == 1)
+    if run.location:
+        fields.update(trace_path=run.location.trace_path, evidence_dir=run.location.evidence_dir)
+    if run.spending:
+        fields.update(
+            cost_usd=run.spending.usd,
+            judge_cost_usd=run.spending.judge_usd,
+            tokens=TokenCounts(**asdict(run.spending.tokens)),
+            cost_unknown=run.spending.unknown or None,
+        )
+    return run.description.model_copy(update=fields)
+
+
+def case_result(case: CaseRecord, runs: Mapping[Slot, RunRecord]) -> CaseResult:
+    """A case as the document shows it, as far as its runs have got."""
+    arms: dict[Arm, list[RunResult]] = {arm: [] for arm in case.arms}
+    for slot in case.slots:
+        arms[slot.arm].append(run_result(runs.get(slot) or _never_made(slot, case)))
+    result = case.description.model_copy(update={"arms": arms})
+    if case.load_errors:
+        return result
+    return conclude(_with_chosen_skills(result, case.own_skills), case.bar)
+
+
+def build_result(
+    session: SessionRecord,
+    reported: Reported,
     settings: Settings,
     suite: SuiteInfo,
-    reported: Reported,
     *,
     started_at: str,
     seconds: float,
     signalled: bool,
 ) -> Result:
+    """The whole document. `suite` has the fields that come from the command line."""
+    cases = []
     # By folder, so that the order is the same however pytest was told to shuffle.
-    cases = sorted(ledger.close(_GRACE_SECONDS), key=lambda case: os.fsencode(case.dir))
+    for record in sorted(session.plan.cases, key=lambda case: os.fsencode(case.description.dir)):
+        cases.append(_as_pytest_reported(case_result(record, session.runs), record, reported))
+    load_errors: list[LoadProblem] = []
+    for record in session.plan.cases:
+        load_errors += record.load_errors
+    runs = []
     for case in cases:
-        _agree_with_pytest(case, ledger.outlines[case.id].bar, reported)
-    runs = [*_runs(cases), *ledger.extra_runs.values()]
-    missing = {run.ending.partial_reason: run.error for run in reversed(runs) if run.ending.partial_reason}
-    reason = "interrupted" if signalled else next((each for each in _GRAVEST_FIRST if each in missing), None)
-    spendings = list(ledger.budget.by_slot.values())
-    suite.ablation = "with-without" if any(Arm.WITHOUT in case.arms for case in cases) else "none"
-    suite.plugins = ledger.plugins
-    suite.resolved_models = sorted({run.model for run in runs if run.model})
-    suite.resolved_judge_model = ledger.budget.resolved_judge_model
+        for of_arm in case.arms.values():
+            runs += of_arm
+    runs += map(run_result, session.fixture_runs)
 
+    reason, detail = _why_partial(runs, signalled=signalled)
+    if reason and session.stopped_by:
+        detail = session.stopped_by.message
     result = Result(
-        claude_version=ledger.claude_version,
+        claude_version=session.plan.claude_version,
         started_at=started_at,
         duration_seconds=round(seconds),
-        cost_usd=sum(spending.usd for spending in spendings),
+        cost_usd=session.spending.usd,
         partial=reason is not None,
         partial_reason=reason,
-        suite=suite,
+        suite=_completed(suite, session, runs),
         cases=cases,
         aggregates=suite_aggregates(cases),
         status="partial" if reason else _status(cases),
-        partial_detail=reason and str(ledger.budget.stopped_by or missing.get(reason) or reason),
+        partial_detail=detail,
         scripted=settings.scripted,
         regraded=settings.regrade or None,
-        cost_unknown=any(spending.unknown for spending in spendings) or None,
-        tokens=TokenCounts(**asdict(sum((spending.tokens for spending in spendings), Tokens()))),
-        load_errors=[error for outline in ledger.outlines.values() for error in outline.errors],
+        cost_unknown=session.spending.unknown or None,
+        tokens=TokenCounts(**asdict(session.spending.tokens)),
+        load_errors=load_errors,
     )
-    if tests := list(dict.fromkeys(reported.failed_tests)):
-        named = tests[:_MAX_TESTS_NAMED]
-        if len(tests) > len(named):
-            named.append(f"and {len(tests) - len(named)} more")
-        fail_outside_cases(result, [", ".join(named)])
+    if reported.failed_tests:
+        return with_other_failures(result, [_first_few(reported.failed_tests)])
     return result
 
 
-def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
-    if any(
-        case.status == "error" or (case.status == "failed" and not case.expected_to_fail) for case in cases
-    ):
-        return "failed"
-    return "skipped" if cases and all(case.status == "skipped" for case in cases) else "passed"
+def with_other_failures(result: Result, failures: Sequence[str]) -> Result:
+    """A copy that also says what else failed the session, so that no output says that it passed."""
+    other_failures = [*(result.other_failures or ()), *map(redact_message, failures)]
+    status = "partial" if result.partial else "failed"
+    return result.model_copy(update={"other_failures": other_failures, "status": status})
 
 
-def fail_outside_cases(result: Result, failures: Sequence[str]) -> None:
-    """Record what else makes the session fail, so that no output says that it passed."""
-    result.other_failures = [*(result.other_failures or ()), *map(Redactor().quoting, failures)]
-    if not result.partial:
-        result.status = "failed"
+def _never_made(slot: Slot, case: CaseRecord) -> RunRecord:
+    if slot in case.selected_slots:
+        return RunRecord(slot=slot, failure=NotMeasuredError(Ending.INTERRUPTED, "not started"))
+    return RunRecord(slot=slot, failure=NotMeasuredError(Ending.SKIPPED, NOT_SELECTED))
 
 
-def _agree_with_pytest(case: CaseResult, bar: Bar, reported: Reported) -> None:
-    measured = [run for run in case.arms[Arm.WITH] if run.score is not None]
+def _with_chosen_skills(case: CaseResult, own_skills: Sequence[str]) -> CaseResult:
+    """Add how often the plugin's skills fired and, for a routing case, where each run went."""
+    runs = scored_runs(case, Arm.WITH)
+    fields: dict[str, object] = {}
+    if case.route:
+        awaited = case.route.skill if case.source == "trigger_eval" else None
+        chosen = [chosen_skill(run.skills, own_skills, awaited) for run in runs]
+        fields["route"] = case.route.model_copy(update={"chosen": chosen})
+    if runs and own_skills:
+        fired = [run for run in runs if chosen_skill(run.skills, own_skills)]
+        fields["aggregates"] = CaseAggregates(fired_rate=len(fired) / len(runs))
+    return case.model_copy(update=fields)
+
+
+def _as_pytest_reported(case: CaseResult, record: CaseRecord, reported: Reported) -> CaseResult:
+    """Marks and fixtures can change a case's outcome after its runs. The document agrees with pytest."""
+    if case.id in reported.xfailed_cases:
+        case = case.model_copy(update={"expected_to_fail": True})
     if case.id in reported.failed_teardowns:
-        cause = f"teardown failed: {reported.failed_teardowns[case.id]}"
-        if measured:  # the fixture served several runs, and pytest blames the last
-            last = measured[-1]
-            last.score, last.passed, last.ending, last.error = None, False, Ending.BROKEN, cause
-            conclude(case, bar)
-        else:
-            case.status, case.reasons = "error", [*case.reasons, cause]
-    elif case.id in reported.failed_cases and case.status in ("passed", "skipped"):
-        case.status, case.reasons = "failed", [reported.failed_cases[case.id]]  # as by a strict xfail
-    elif case.id in reported.skipped_cases and not case.arms[Arm.WITH]:
-        case.status = "skipped"  # it did not load, but it has a skip mark
+        return _with_failed_teardown(case, record, f"teardown failed: {reported.failed_teardowns[case.id]}")
+    if case.id in reported.failed_cases and case.status in ("passed", "skipped"):  # as by a strict xfail
+        return case.model_copy(update={"status": "failed", "reasons": [reported.failed_cases[case.id]]})
+    if case.id in reported.skipped_cases and not case.arms[Arm.WITH]:  # it has a skip mark, and did not load
+        return case.model_copy(update={"status": "skipped"})
+    return case
 
 
-def _runs(cases: Sequence[CaseResult]) -> Iterator[RunResult]:
-    return (run for case in cases for runs in case.arms.values() for run in runs)
+def _with_failed_teardown(case: CaseResult, record: CaseRecord, cause: str) -> CaseResult:
+    """The fixture served several runs. As pytest does, blame the last one."""
+    scored = scored_runs(case, Arm.WITH)
+    if not scored:
+        return case.model_copy(update={"status": "error", "reasons": [*case.reasons, cause]})
+    last = scored[-1]
+    runs = list(case.arms[Arm.WITH])
+    runs[last.number - 1] = last.model_copy(
+        update={"score": None, "passed": False, "ending": Ending.BROKEN, "error": cause}
+    )
+    return conclude(case.model_copy(update={"arms": {**case.arms, Arm.WITH: runs}}), record.bar)
+
+
+def _why_partial(runs: Sequence[RunResult], *, signalled: bool) -> tuple[PartialReason | None, str | None]:
+    """The gravest reason for which runs are missing, and the error of the first such run."""
+    errors: dict[PartialReason, str | None] = {}
+    for run in runs:
+        if run.ending.partial_reason:
+            errors.setdefault(run.ending.partial_reason, run.error)
+    if signalled:
+        return "interrupted", errors.get("interrupted") or "interrupted"
+    for reason in _GRAVEST_FIRST:
+        if reason in errors:
+            return reason, errors[reason] or reason
+    return None, None
+
+
+def _completed(suite: SuiteInfo, session: SessionRecord, runs: Sequence[RunResult]) -> SuiteInfo:
+    is_ablated = any(Arm.WITHOUT in case.arms for case in session.plan.cases)
+    return suite.model_copy(
+        update={
+            "ablation": "with-without" if is_ablated else "none",
+            "plugins": list(session.plan.plugins),
+            "resolved_models": sorted({run.model for run in runs if run.model}),
+            "resolved_judge_model": session.judge_model,
+        }
+    )
+
+
+def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
+    for case in cases:
+        if case.status == "error" or (case.status == "failed" and not case.expected_to_fail):
+            return "failed"
+    if {case.status for case in cases} == {"skipped"}:
+        return "skipped"
+    return "passed"
+
+
+def _first_few(tests: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(tests))
+    named = distinct[:_MAX_TESTS_NAMED]
+    if len(distinct) > len(named):
+        named.append(f"and {len(distinct) - len(named)} more")
+    return ", ".join(named)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 
 _PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
 
 
 class Observations:
-    """Thread-safe. The first worker to ask for a first request observes it; the others wait for that."""
+    """Claude Code's first request for each kind of job, and the model that answered each run.
+
+    It is thread-safe. The first worker to ask for a first request observes it, and the others wait for that.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -20,7 +24,7 @@ class Observations:
         self._models: dict[str, dict[Slot, str]] = defaultdict(dict)
 
     def first_request(self, key: str) -> dict[str, str] | None:
-        """None tells the caller to observe it, and then to call `add_first_request`."""
+        """The observed inputs. With None the caller is to observe them, and call `add_first_request`."""
         with self._changed:
             self._changed.wait_for(lambda: key not in self._under_way, _PATIENCE_SECONDS)
             if key not in self._requests:
@@ -28,15 +32,15 @@ class Observations:
             return self._requests.get(key)
 
     def add_first_request(self, key: str, inputs: dict[str, str] | None) -> None:
-        """With None, the caller gave up."""
+        """Share what was observed, and wake those who wait. `inputs` is None if observing failed."""
         with self._changed:
             if inputs:
                 self._requests[key] = inputs
             self._under_way.discard(key)
             self._changed.notify_all()
 
-    def other_model(self, slot: Slot, model: str) -> str | None:
-        """Notes who answered a run. Returns a message if another model answered the case's other arm."""
+    def model_conflict(self, slot: Slot, model: str) -> NotMeasuredError | None:
+        """Note which model answered a run. Returns a failure if another answered the case's other arm."""
         if not model:
             return None
         with self._changed:
@@ -44,8 +48,9 @@ class Observations:
             known[slot] = model
             for other, its_model in known.items():
                 if other.arm != slot.arm and its_model != model:
-                    return (
+                    message = (
                         f"{model} answered this run and {its_model} answered {other.label}, so Δ would "
                         "compare two models; run again, or name one model with --eval-model"
                     )
+                    return NotMeasuredError(Ending.BROKEN, message)
         return None

@@ -6,26 +6,28 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.results.document import Result
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.folder import REPORT_FILE, RESULT_FILE, unwritable, write_whole
 
 
 class Outputs:
-    """The result may still change once it is written, as when `pytest_eval_result` fails.
+    """The places that a session's result is written to.
 
-    So files can be written again, and streams such as /dev/stdout are written apart, once and last.
-    Both methods return a message for each path that could not be written.
+    `pytest_eval_result` runs once the files exist, and its failure belongs in them. So `write_files` may be
+    called again, and replaces what it wrote. A stream such as /dev/stdout cannot be written again, so
+    `write_streams` is called once, last. Both return a message for each path that could not be written.
     """
 
-    def __init__(self, ledger: Ledger, settings: Settings) -> None:
-        self._archive = ledger.archive
+    def __init__(self, archive: Archive, settings: Settings) -> None:
+        self._archive = archive
         self._settings = settings
         self._appended = b""  # our part of the summary, a file that others append to as well
 
     @functools.cached_property
     def report(self) -> Path:
+        """The path of the HTML report."""
         return self._settings.report or self._archive.store.folder / REPORT_FILE
 
     def write_files(self, result: Result) -> list[str]:

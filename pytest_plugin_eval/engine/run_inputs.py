@@ -7,26 +7,43 @@ from dataclasses import replace
 
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.inputs.observation import observation_key, observe_first_request
-from pytest_plugin_eval.agent.inputs.surroundings import surroundings
+from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder, surroundings
 from pytest_plugin_eval.agent.inputs.workspace_state import GIT_STORAGE
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Prepared, Runner
-from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.controller import Controller
+from pytest_plugin_eval.engine.messages import Charge, ShareFirstRequest, StoreListings
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.model.fingerprint import RECIPE, REQUEST, hash_of, hashes_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
 from pytest_plugin_eval.plugin.survey import Listing, list_folder
+from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.suite.plugin_files import survey
 
 
-class RunInputs:
-    """A worker has one. It remembers what it has observed or sent, so most runs cost it no extra call."""
+def may_reuse(job: Job, settings: Settings) -> bool:
+    """Whether a stored run may stand in for this job.
 
-    def __init__(self, runner: Runner, ledger: Ledger) -> None:
+    By default only a baseline's may, and only if the fingerprint covers all that the run can read.
+    """
+    if settings.regrade or settings.reuse == "all":
+        return True
+    if settings.reuse != "baseline" or not job.arm.is_baseline:
+        return False
+    return not job.reaches_outside and not reads_unfollowed_folder(job)
+
+
+class RunInputs:
+    """Works out what goes into a worker's runs.
+
+    It remembers what it has observed or sent, so that most runs need no call to the controller for this.
+    """
+
+    def __init__(self, runner: Runner, controller: Controller) -> None:
         self._runner = runner
-        self._ledger = ledger
+        self._controller = controller
         self._observed: dict[str, dict[str, str]] = {}
         self._listed: set[str] = set()
 
@@ -34,11 +51,12 @@ class RunInputs:
         """The inputs that only a run of Claude Code shows. It may wipe the runner's folder."""
         key = observation_key(job)
         if key not in self._observed:
-            shared = self._ledger.archive.observations.first_request(key)
+            shared = self._controller.first_request(key)
             self._observed[key] = shared or self._observe(key, job, slot)
         return self._observed[key]
 
     def completed(self, prepared: Prepared, observed: Mapping[str, str], recipe: Listing) -> Prepared:
+        """The prepared run, with its whole fingerprint."""
         listings = {**surroundings(prepared.job), RECIPE: recipe}
         inputs = {**prepared.fingerprint, **observed, **hashes_of(listings)}
         if inputs["workspace"] not in self._listed:
@@ -49,7 +67,7 @@ class RunInputs:
         return replace(prepared, fingerprint=inputs)
 
     def for_regrading(self, job: Job, recipe: Listing) -> Wanted:
-        """Starts nothing, and fills no workspace."""
+        """The inputs that a run to regrade must have had. This starts nothing, and fills no workspace."""
         inputs = fingerprint(
             job, workspace=None, env=environment.inherited(), claude_version="", credentials=None
         )
@@ -62,9 +80,9 @@ class RunInputs:
         try:
             inputs, run = observe_first_request(self._runner, job)
         finally:
-            self._ledger.archive.observations.add_first_request(key, inputs)
+            self._controller.send(ShareFirstRequest(key, inputs))
         if not inputs[REQUEST] and run.cost_usd:  # managed settings sent it to their own endpoint
-            self._ledger.budget.charge(slot, run.cost_usd, run.tokens)
+            self._controller.send(Charge(slot, run.cost_usd, run.tokens))
         return inputs
 
     def _keep_listings(self, job: Job, inputs: Mapping[str, str], known: Mapping[str, Listing]) -> None:
@@ -73,11 +91,12 @@ class RunInputs:
             listings["plugin"] = _plugin_listing(job)
         if inputs["add_dirs"] not in self._listed:
             listings["add_dirs"] = _add_dirs_listing(job)
-        new = {
-            inputs[name]: listing for name, listing in listings.items() if inputs[name] not in self._listed
-        }
+        new = {}
+        for name, listing in listings.items():
+            if inputs[name] not in self._listed:
+                new[inputs[name]] = listing
         if new:
-            self._ledger.archive.add_listings(new)
+            self._controller.send(StoreListings(new))
             self._listed.update(new)
 
 

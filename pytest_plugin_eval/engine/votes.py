@@ -4,40 +4,61 @@ from __future__ import annotations
 
 import functools
 import threading
+from dataclasses import replace
 
-from pytest_plugin_eval.engine.archive import Verdicts
-from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.controller import Controller
+from pytest_plugin_eval.engine.messages import StoreGradingNotes
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
-from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.store.grading_notes import GradingNotes
 
 
 class Votes:
-    """Thread-safe. Each valid vote is stored beside the run as it comes in."""
+    """The judge's votes on one stored run. It is thread-safe, since a panel's votes go out together.
 
-    def __init__(self, ledger: Ledger, slot: Slot, verdicts: Verdicts, deadline_seconds: float) -> None:
-        self._ledger = ledger
+    It starts from the notes that earlier sessions left beside the run, and stores each new valid vote as
+    it comes in. `notes` holds both.
+    """
+
+    def __init__(
+        self, controller: Controller, slot: Slot, earlier: GradingNotes, deadline_seconds: float
+    ) -> None:
+        self._controller = controller
         self._slot = slot
-        self._verdicts = verdicts
+        self._earlier_answers = earlier.answers
         self._deadline_seconds = deadline_seconds
-        self._stored = dict(verdicts.answers)
         self._lock = threading.Lock()
-        self._model = functools.cache(ledger.budget.judge_model)
-        # Once for the run: when its first votes go out, all of them do.
-        self._check_ceiling = functools.cache(lambda: ledger.budget.check_ceiling("not judged"))
+        self._model = functools.cache(controller.judge_model)
+        self._is_allowed = False
+        self.notes = earlier
 
     def ask(self, request: JudgeRequest) -> str:
+        """The judge's answer: a stored one if there is one, else a new one."""
         key = hash_of([self._model(), request.system, request.content, request.vote])
-        if read_vote(self._stored.get(key, "")) is not None:
-            return self._stored[key]
+        stored = self._earlier_answers.get(key, "")
+        if read_vote(stored) is not None:
+            return stored
         with self._lock:
-            self._check_ceiling()
-        budget = self._ledger.budget
-        answer = budget.ask(self._slot, request.system, request.content, self._deadline_seconds, True)
-        text = Redactor().text(answer.text)
+            # The ceiling is checked once for the run: when its first vote goes out, all of them do.
+            if not self._is_allowed:
+                self._controller.allow(Expense.VOTES)
+                self._is_allowed = True
+        text = self._controller.ask(vote_call(self._slot, request, self._deadline_seconds)).text
         if read_vote(text) is not None:
             with self._lock:
-                self._verdicts.answers[key] = text
-                self._ledger.archive.add_verdicts(self._slot, self._verdicts)
+                self.notes = replace(self.notes, answers={**self.notes.answers, key: text})
+                self._controller.send(StoreGradingNotes(self._slot, self.notes))
         return text
+
+
+def vote_call(slot: Slot, request: JudgeRequest, deadline_seconds: float) -> ModelCall:
+    """The call that asks for one vote."""
+    return ModelCall(
+        slot=slot,
+        system=request.system,
+        content=request.content,
+        deadline_seconds=deadline_seconds,
+        is_vote=True,
+    )

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.inputs.observation import answering_model
@@ -15,29 +14,31 @@ from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.sandboxed_command import execute
-from pytest_plugin_eval.engine.archive import Verdicts
-from pytest_plugin_eval.engine.ledger import Ledger, unmeasured
+from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.controller import Controller
+from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, PassOver, StoreGradingNotes
 from pytest_plugin_eval.engine.plan import Plan, Planner
-from pytest_plugin_eval.engine.run_inputs import RunInputs
-from pytest_plugin_eval.engine.votes import Votes
+from pytest_plugin_eval.engine.records import RunRecord
+from pytest_plugin_eval.engine.run_inputs import RunInputs, may_reuse
+from pytest_plugin_eval.engine.transfer import Transfer
+from pytest_plugin_eval.engine.votes import Votes, vote_call
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, Grader, grade, gravity
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, text_block
-from pytest_plugin_eval.host.redaction import Redactor, SecretUnknownError
-from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
-from pytest_plugin_eval.results.document import Abort, RunResult
-from pytest_plugin_eval.results.scoring import run_score
-from pytest_plugin_eval.store.evidence import Packer, unpack_as_it_was
-from pytest_plugin_eval.store.reuse import Wanted, may_reuse
+from pytest_plugin_eval.results.document import Abort, GraderResult, RunResult
+from pytest_plugin_eval.store.grading_notes import GradingNotes
+from pytest_plugin_eval.store.reuse import Wanted
 
-_PIECE_BYTES = 1 << 20  # evidence travels in pieces, so the controller never holds a whole trace
 _ATTEMPTS = 2
-_JUDGE_DEADLINE_SECONDS = (10, 120)  # the case's own limit, within these
+# A call to the judge gets the case's own time limit, within these.
+_SHORTEST_DEADLINE_SECONDS = 10
+_LONGEST_DEADLINE_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,66 +54,64 @@ class Extensions:
 
 @dataclass(frozen=True, kw_only=True)
 class Obtained:
+    """A run that is stored and ready to be graded."""
+
     attempt: Attempt
-    verdicts: Verdicts = field(default_factory=Verdicts)
-    reused: bool = False
-    redacted: bool = False
+    votes: Votes
+    reused: bool  # an earlier session made it
+    redacted: bool  # its stored copy had a secret taken out
 
 
 class Worker:
-    def __init__(self, planner: Planner, runner: Runner, ledger: Ledger) -> None:
+    """Makes and grades the runs of one process, one at a time.
+
+    For a slot that it has claimed, the caller:
+
+    1. calls `obtain`, which finds a stored run or makes and stores a new one;
+    2. calls `grade`;
+    3. calls `finish` once the run's fixtures are torn down, or `give_up` after a `NotMeasuredError`.
+
+    `holds_unstored_run` is true from an agent's start until its run is stored, so that a signal can wait.
+    """
+
+    def __init__(self, planner: Planner, runner: Runner, controller: Controller) -> None:
         self._planner = planner
         self._settings = planner.settings
         self._runner = runner
-        self._ledger = ledger
-        self._packer = Packer()
-        self._inputs = RunInputs(runner, ledger)
+        self._controller = controller
+        self._transfer = Transfer(controller)
+        self._inputs = RunInputs(runner, controller)
         self.holds_unstored_run = False
 
-    def evaluate(
-        self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions
-    ) -> tuple[Obtained, list[Graded]]:
-        """Make or find the run of a slot that this worker has claimed, and grade it.
-
-        The caller then calls `finish`, or `give_up` if this raised `NotMeasuredError`.
-        """
-        obtained = self.obtain(plan, slot, extensions)
-        graded: list[Graded] = []
-        if obtained.attempt.failure is None and not obtained.attempt.run.aborted:
-            script, votes = plan.scripts.get(slot.arm), self.votes(plan, slot, obtained)
-
-            def ask(request: JudgeRequest) -> str:
-                # A hook's votes are never stored, since nothing tells us when its code has changed.
-                return script.vote(request) if script else extensions.judge(request) or votes.ask(request)
-
-            graded = grade(obtained.attempt.run, graders, lambda name: Panel(grader=name, ask=ask))
-        return obtained, graded
-
-    def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
-        failure = _redacted(failure)
-        self._ledger.finish(slot, unmeasured(slot, failure), failure)
-
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
+        """Find the slot's run among the stored ones, or make it and store it."""
         try:
-            job = self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
+            job = self._job(plan, slot)
             obtained = self._stored_or_fresh(plan, slot, job, extensions)
         except (UserError, OSError) as error:
             raise NotMeasuredError(Ending.BROKEN, str(error)) from None
         finally:
             self.holds_unstored_run = False
-        run = replace(
-            obtained.attempt.run, arm=slot.arm, executor=functools.partial(execute, self._runner, job.hidden)
-        )
+        executor = functools.partial(execute, self._runner, job.hidden)
+        run = replace(obtained.attempt.run, arm=slot.arm, executor=executor)
         return replace(obtained, attempt=replace(obtained.attempt, run=run))
 
-    def votes(self, plan: Plan, slot: Slot, obtained: Obtained) -> Votes:
-        return Votes(self._ledger, slot, obtained.verdicts, _deadline(plan))
+    def grade(
+        self, plan: Plan, obtained: Obtained, graders: Sequence[Grader], extensions: Extensions
+    ) -> list[Graded]:
+        """Apply the graders. A run that failed, or that a mock aborted, is not graded."""
+        run = obtained.attempt.run
+        if obtained.attempt.failure or run.aborted:
+            return []
+        script = plan.scripts.get(run.arm)
 
-    def ask_judge(self, slot: Slot, request: JudgeRequest) -> str:
-        """A vote that belongs to no stored run."""
-        budget = self._ledger.budget
-        budget.grant_run(False)
-        return budget.ask(slot, request.system, request.content, _JUDGE_DEADLINE_SECONDS[1], True).text
+        def ask(request: JudgeRequest) -> str:
+            if script:
+                return script.vote(request)
+            # A hook's votes are never stored, since nothing tells us when its code has changed.
+            return extensions.judge(request) or obtained.votes.ask(request)
+
+        return grade(run, graders, lambda name: Panel(grader=name, ask=ask))
 
     def finish(
         self,
@@ -122,74 +121,63 @@ class Worker:
         graded: Sequence[Graded],
         output: dict[str, str] | None = None,
     ) -> None:
-        attempt, earlier = obtained.attempt, obtained.verdicts
-        run, results = attempt.run, [each.result for each in graded]
-        failures = [failure for failure in (attempt.failure, *(each.failure for each in graded)) if failure]
-        if not attempt.failure:
-            conflict = self._ledger.archive.observations.other_model(slot, answering_model(run))
-            if conflict:
-                failures.append(NotMeasuredError(Ending.BROKEN, conflict))
-        passed = {result.name: result.passed for result in results if not result.error}
-        # Not its node id, which depends on where pytest was started.
-        case = f"{os.path.relpath(plan.case.file, plan.case.suite.root)}::{plan.case.name}"
-        for result in results if earlier.case == case else ():
-            if not result.error and earlier.passed.get(result.name) is (not result.passed):
-                result.previously_passed = not result.passed
+        """Store the verdicts, and tell the controller how the run ended. `output` is what graders printed."""
+        attempt, earlier = obtained.attempt, obtained.votes.notes
+        results = [each.result for each in graded]
+        failures = [attempt.failure, *(each.failure for each in graded)]
+        case = _lasting_name(plan)
+        if earlier.case == case:
+            results = [_compared_with(earlier, result) for result in results]
         if graded:
+            passed = {result.name: result.passed for result in results if not result.error}
             try:
-                self._ledger.archive.add_verdicts(
-                    slot, Verdicts(answers=earlier.answers, case=case, passed=passed)
-                )
+                self._controller.send(StoreGradingNotes(slot, replace(earlier, case=case, passed=passed)))
             except NotMeasuredError as error:
                 failures.append(error)
-        failure = max(failures, key=gravity, default=None)
-        score = None if failure else run_score(results)
-        summary = RunResult(
-            score=None if score is None else float(score),
-            passed=score == 1,
-            turns=run.turns,
-            duration_seconds=round(run.duration_seconds, 2),
-            started_at=run.started_at,
-            error=failure.message if failure else run.error,
-            skipped_paid_graders=any(
-                each.failure and each.failure.ending is Ending.COST_CEILING for each in graded
-            ),
-            aborted=Abort(**run.aborted) if run.aborted else None,
-            mocks=run.mocks,
-            graders=results,
-            number=slot.number,
-            ending=failure.ending if failure else run.ending,
-            model=run.model,
-            reused_from=run.started_at if obtained.reused else None,
-            original_cost_usd=run.cost_usd if obtained.reused else None,
-            redacted=obtained.redacted or None,
-            skills=run.skills,
-            warnings=list(run.warnings) or None,
-            output=output or None,
+        run = RunRecord(
+            slot=slot,
+            description=_describe(obtained, graded, results, output),
+            failure=max(filter(None, failures), key=gravity, default=None),
         )
-        safe = RunResult.model_validate(Redactor().quoting(summary.model_dump()))
-        self._ledger.finish(slot, safe, failure and _redacted(failure), attempt.unreachable)
+        answered_by = "" if attempt.failure else answering_model(attempt.run)
+        self._controller.send(FinishRun(run, answered_by, attempt.unreachable))
+
+    def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
+        """Tell the controller that the slot has no run."""
+        self._controller.send(FinishRun(RunRecord(slot=slot, failure=failure)))
+
+    def ask_judge(self, slot: Slot, request: JudgeRequest) -> str:
+        """Get a vote that belongs to no stored run. Like a run, it does not start once the suite stops."""
+        self._controller.allow(Expense.RUN)
+        return self._controller.ask(vote_call(slot, request, _LONGEST_DEADLINE_SECONDS)).text
+
+    def _job(self, plan: Plan, slot: Slot) -> Job:
+        return self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
 
     def _stored_or_fresh(self, plan: Plan, slot: Slot, job: Job, extensions: Extensions) -> Obtained:
         if self._settings.regrade:
-            obtained = self._stored(slot, self._inputs.for_regrading(job, _recipe(job, extensions)))
+            obtained = self._stored(plan, slot, self._inputs.for_regrading(job, _recipe(job, extensions)))
             assert obtained is not None  # the archive raises when it has none to regrade
             return obtained
         prepared = self._prepare(job, slot, extensions)
         if may_reuse(job, self._settings):
-            obtained = self._stored(slot, Wanted(fingerprint=prepared.fingerprint))
-            if obtained and not self._is_outdated(slot, obtained.attempt.run):
+            obtained = self._stored(plan, slot, Wanted(fingerprint=prepared.fingerprint))
+            if obtained and not self._pass_over_if_outdated(slot, obtained.attempt.run):
                 return obtained
         return self._fresh(plan, slot, prepared, extensions)
 
-    def _is_outdated(self, slot: Slot, run: Run) -> bool:
-        """Bash reads much of the machine, so only a run itself shows which of those files matter to it."""
-        changed = changed_since_named(run) if self._settings.reuse == "baseline" else None
-        if changed:
-            self._ledger.archive.pass_over(
-                slot, f"{changed}, which a command named, changed since the last run"
-            )
-        return changed is not None
+    def _pass_over_if_outdated(self, slot: Slot, run: Run) -> bool:
+        """Pass over a stored run if a file that its commands named has changed since.
+
+        Bash can read much of the machine, so only a run itself shows which of those files matter to it.
+        """
+        if self._settings.reuse != "baseline":
+            return False
+        changed = changed_since_named(run)
+        if changed is None:
+            return False
+        self._controller.send(PassOver(slot, f"{changed}, which a command named, changed since the last run"))
+        return True
 
     def _prepare(self, job: Job, slot: Slot, extensions: Extensions) -> Prepared:
         observed = self._inputs.observed(job, slot)  # first, since it may use the run's folder
@@ -202,70 +190,99 @@ class Worker:
 
     def _keep_folder(self, slot: Slot) -> None:
         if self._settings.keep_temp:
-            self._ledger.note_kept(slot, str(self._runner.keep()))
+            self._controller.send(KeepFolder(slot, str(self._runner.keep())))
 
-    def _stored(self, slot: Slot, wanted: Wanted) -> Obtained | None:
-        archive = self._ledger.archive
-        if (found := archive.reuse(slot, wanted)) is None:
+    def _stored(self, plan: Plan, slot: Slot, wanted: Wanted) -> Obtained | None:
+        stored = self._controller.find_stored(slot, wanted)
+        if stored is None:
             return None
-        trace = bytearray()
-        while len(piece := archive.read_trace(slot, len(trace), _PIECE_BYTES)) == _PIECE_BYTES:
-            trace += piece
-        record, verdicts = found
         try:
-            run = unpack_as_it_was(record, bytes(trace + piece), archive.read_content)
+            run = self._transfer.load(stored)
         except SecretUnknownError:
-            if slot.arm == Arm.WITH or self._settings.regrade:
-                raise  # another run in its place would hide the leak
-            return None
-        return Obtained(attempt=Attempt(run=run), verdicts=verdicts, reused=True, redacted=record["redacted"])
+            if slot.arm.is_baseline and not self._settings.regrade:
+                return None
+            raise  # another run in its place would hide the leak
+        votes = Votes(self._controller, slot, stored.notes, _deadline(plan))
+        return Obtained(
+            attempt=Attempt(run=run), votes=votes, reused=True, redacted=stored.record["redacted"]
+        )
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
-        budget = self._ledger.budget
-
-        def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
-            redactor = Redactor()
-            content = [text_block(redactor.text(user))]
-            answer = budget.ask(slot, redactor.text(system), content, _deadline(plan), False)
-            return answer.text, answer.cost_usd or 0.0
-
-        for number in range(1, _ATTEMPTS + 1):
-            budget.grant_run(plan.mocks.has_agent or any(grader.judged for grader in plan.graders))
-            self.holds_unstored_run = True
-            attempt = self._runner.start(prepared, ask_mock)
-            budget.charge(slot, attempt.run.cost_usd, attempt.run.tokens)
-            if not attempt.worth_repeating or number == _ATTEMPTS:
+        attempt = self._attempt(plan, slot, prepared)
+        for _ in range(_ATTEMPTS - 1):
+            if not attempt.worth_repeating:
                 break
             self.holds_unstored_run = False
             prepared = self._prepare(prepared.job, slot, extensions)
-        if (
-            self._planner.job(plan, slot.arm, self._runner.supervisor.folder).plugin_hashes
-            != prepared.job.plugin_hashes
-        ):
+            attempt = self._attempt(plan, slot, prepared)
+        if self._job(plan, slot).plugin_hashes != prepared.job.plugin_hashes:
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
-        redacted = self._keep(slot, attempt)
+        redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
         self._keep_folder(slot)
-        return Obtained(attempt=attempt, redacted=redacted)
+        votes = Votes(self._controller, slot, GradingNotes(), _deadline(plan))
+        return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted)
 
-    def _keep(self, slot: Slot, attempt: Attempt) -> bool:
-        """Store a run before it is graded, so that nothing later can lose it. True if it was redacted."""
-        archive = self._ledger.archive
-        packed = self._packer.pack(attempt.run)
-        batch: dict[str, bytes] = {}
-        size = 0
-        for content_hash in archive.missing(list(packed.contents)) if packed.contents else ():
-            batch[content_hash] = packed.contents[content_hash]()
-            if (size := size + len(batch[content_hash])) >= _PIECE_BYTES:
-                archive.add_contents(batch)
-                batch, size = {}, 0
-        archive.add_contents(batch)
-        archive.begin_run(slot)
-        for start in range(0, len(packed.trace) or 1, _PIECE_BYTES):
-            archive.add_trace(slot, packed.trace[start : start + _PIECE_BYTES])
-        identity = {"id": uuid.uuid4().hex, "answered_by": answering_model(attempt.run)}
-        redacted: bool = packed.record["redacted"]
-        archive.add_record(slot, {**identity, **packed.record}, () if redacted else attempt.recordings)
-        return redacted
+    def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared) -> Attempt:
+        """Start the agent once, if the budget allows it, and charge for it."""
+
+        def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
+            call = ModelCall(
+                slot=slot,
+                system=redact(system),
+                content=[text_block(redact(user))],
+                deadline_seconds=_deadline(plan),
+                is_vote=False,
+            )
+            answer = self._controller.ask(call)
+            return answer.text, answer.cost_usd or 0.0
+
+        if plan.mocks.has_agent or any(grader.judged for grader in plan.graders):
+            self._controller.allow(Expense.RUN_WITH_JUDGE)
+        else:
+            self._controller.allow(Expense.RUN)
+        self.holds_unstored_run = True
+        attempt = self._runner.start(prepared, ask_mock)
+        self._controller.send(Charge(slot, attempt.run.cost_usd, attempt.run.tokens))
+        return attempt
+
+
+def _describe(
+    obtained: Obtained, graded: Sequence[Graded], results: list[GraderResult], output: dict[str, str] | None
+) -> RunResult:
+    """The fields of a run's result that only its worker knows."""
+    run = obtained.attempt.run
+    graders_endings = {each.failure.ending for each in graded if each.failure}
+    return RunResult(
+        turns=run.turns,
+        duration_seconds=round(run.duration_seconds, 2),
+        started_at=run.started_at,
+        error=run.error,
+        skipped_paid_graders=Ending.COST_CEILING in graders_endings,
+        aborted=Abort(**run.aborted) if run.aborted else None,
+        mocks=run.mocks,
+        graders=results,
+        ending=run.ending,
+        model=run.model,
+        reused_from=run.started_at if obtained.reused else None,
+        original_cost_usd=run.cost_usd if obtained.reused else None,
+        redacted=obtained.redacted or None,
+        skills=run.skills,
+        warnings=list(run.warnings) or None,
+        output=output or None,
+    )
+
+
+def _compared_with(earlier: GradingNotes, result: GraderResult) -> GraderResult:
+    """Mark a verdict that differs from the one which the same run got last time."""
+    previously_passed = earlier.passed.get(result.name)
+    if result.error or previously_passed in (None, result.passed):
+        return result
+    return result.model_copy(update={"previously_passed": not result.passed})
+
+
+def _lasting_name(plan: Plan) -> str:
+    """A name for the case that, unlike its node id, does not depend on where pytest was started."""
+    return f"{os.path.relpath(plan.case.file, plan.case.suite.root)}::{plan.case.name}"
 
 
 def _recipe(job: Job, extensions: Extensions) -> Listing:
@@ -278,9 +295,4 @@ def _of_no_known_plugin(run: Run) -> Run:
 
 
 def _deadline(plan: Plan) -> float:
-    shortest, longest = _JUDGE_DEADLINE_SECONDS
-    return min(longest, max(shortest, plan.case.timeout_seconds))
-
-
-def _redacted(failure: NotMeasuredError) -> NotMeasuredError:
-    return failure.with_message(Redactor().quoting(failure.message))
+    return min(_LONGEST_DEADLINE_SECONDS, max(_SHORTEST_DEADLINE_SECONDS, plan.case.timeout_seconds))

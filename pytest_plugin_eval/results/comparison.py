@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
 from pytest_plugin_eval.results.gaps import can_have_score, has_broken_run
+from pytest_plugin_eval.results.scoring import scored_runs
 from pytest_plugin_eval.results.statistics import PValues, mean, permutation_test
 
 SIGNIFICANCE = 0.05
@@ -37,14 +36,19 @@ class Pair:
     @property
     def flip(self) -> Literal["broke", "mended"] | None:
         """Whether every run passed on one side and none on the other."""
-        before, after = ({run.passed for run in runs} for runs in (self.before, self.after))
-        if (before, after) == ({True}, {False}):
+        before = {run.passed for run in self.before}
+        after = {run.passed for run in self.after}
+        if before == {True} and after == {False}:
             return "broke"
-        return "mended" if (before, after) == ({False}, {True}) else None
+        if before == {False} and after == {True}:
+            return "mended"
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """The cases of two results, sorted by whether they can be compared, and the test over those that can."""
+
     pairs: list[Pair]
     added: list[str]
     removed: list[str]
@@ -65,15 +69,24 @@ class Comparison:
 
 
 def compare(before: Result, after: Result) -> Comparison:
-    old, new = _by_name(before, after)
-    pairs, changed, unmeasured = [], {}, {}
+    """Pair the cases of two results, and test whether the scores of the unchanged ones have moved."""
+    shared_names = _repeated_names(before) | _repeated_names(after)
+    old, new = _by_name(before, shared_names), _by_name(after, shared_names)
+    pairs, added, changed, unmeasured = [], [], {}, {}
     broken = _newly_broken(old, new)
     judges = {before.suite.resolved_judge_model, after.suite.resolved_judge_model} - {None}
-    for name in (name for name in new if name in old and name not in broken):
+    for name in new:
+        if name in broken:
+            continue
+        if name not in old:
+            added.append(name)
+            continue
         pair = Pair(name=name, before=measured_runs(before, old[name]), after=measured_runs(after, new[name]))
         if not (pair.before and pair.after):
-            unmeasured[name] = "after" if pair.before else "before" if pair.after else "before or after"
-        elif differences := list(_differences(old[name], new[name], pair)):
+            unmeasured[name] = _unmeasured_side(pair)
+            continue
+        differences = _differences(old[name], new[name], pair)
+        if differences:
             changed[name] = ", ".join(differences)
         elif len(judges) > 1 and _was_judged(pair):
             changed[name] = "the judge's model"
@@ -81,7 +94,7 @@ def compare(before: Result, after: Result) -> Comparison:
             pairs.append(pair)
     return Comparison(
         pairs=pairs,
-        added=[name for name in new if name not in old and name not in broken],
+        added=added,
         removed=[name for name in old if name not in new],
         broken=broken,
         changed=changed,
@@ -91,18 +104,33 @@ def compare(before: Result, after: Result) -> Comparison:
 
 
 def is_ours(result: Result) -> bool:
+    """False for a result that `claude plugin eval` wrote."""
     return result.status is not None
 
 
 def measured_runs(result: Result, case: CaseResult) -> list[RunResult]:
+    """The with-arm runs whose scores are measurements."""
     if not can_have_score(case):
         return []
-    runs = [run for run in case.arms.get(Arm.WITH, ()) if run.score is not None]
-    return runs if is_ours(result) else list(filter(_reference_measured, runs))
+    runs = scored_runs(case, Arm.WITH)
+    if is_ours(result):
+        return runs
+    return [run for run in runs if _reference_measured(run)]
+
+
+def _unmeasured_side(pair: Pair) -> str:
+    if pair.before:
+        return "after"
+    if pair.after:
+        return "before"
+    return "before or after"
 
 
 def _newly_broken(old: dict[str, CaseResult], new: dict[str, CaseResult]) -> dict[str, str]:
-    """New names count too: a file of cases that no longer imports is listed under the file's name."""
+    """The cause for each case that is broken now and was not before.
+
+    New names count too: a file of cases that no longer imports is listed under the file's name.
+    """
     broken = {}
     for name, case in new.items():
         if _is_broken(case) and not (name in old and _is_broken(old[name])):
@@ -120,7 +148,7 @@ def _was_judged(pair: Pair) -> bool:
 
 
 def _reference_measured(run: RunResult) -> bool:
-    """`claude plugin eval` gives every run a score, even one that an outage or a ceiling decided."""
+    """False for a run that an outage or a ceiling decided. `claude plugin eval` scores those too."""
     if run.skipped_paid_graders:
         return False
     if any(grader.explanation.startswith("grader threw: judge call failed") for grader in run.graders):
@@ -131,34 +159,44 @@ def _reference_measured(run: RunResult) -> bool:
     return at_turn_limit or (run.error.startswith("timed out") and run.turns > 0)
 
 
-def _by_name(*results: Result) -> list[dict[str, CaseResult]]:
-    """Cases pair by name, so one that moved still does; by folder too where a name is used twice."""
-    counts = (Counter(case.name for case in result.cases) for result in results)
-    shared = {name for count in counts for name, times in count.items() if times > 1}
-    named: list[dict[str, CaseResult]] = []
-    for result in results:
-        named.append({})
-        for case in result.cases:
-            name = f"{case.name} ({case.dir})" if case.name in shared else case.name
-            name = unicodedata.normalize("NFC", name)  # macOS may spell a folder's accents another way
-            names = itertools.chain([name], (f"{name} #{number}" for number in itertools.count(2)))
-            named[-1][next(each for each in names if each not in named[-1])] = case
+def _repeated_names(result: Result) -> set[str]:
+    counts = Counter(case.name for case in result.cases)
+    return {name for name in counts if counts[name] > 1}
+
+
+def _by_name(result: Result, shared_names: set[str]) -> dict[str, CaseResult]:
+    """Key the cases by name, so that one which moved still pairs. A shared name gets its folder added."""
+    named: dict[str, CaseResult] = {}
+    for case in result.cases:
+        name = case.name
+        if name in shared_names:
+            name += f" ({case.dir})"
+        name = unicodedata.normalize("NFC", name)  # macOS may spell a folder's accents another way
+        key, number = name, 1
+        while key in named:
+            number += 1
+            key = f"{name} #{number}"
+        named[key] = case
     return named
 
 
-def _differences(old: CaseResult, new: CaseResult, pair: Pair) -> Iterator[str]:
-    """A case's model is left out: comparing two models is a use of this."""
-    visible = {
-        "prompt": old.prompt_markdown.split() != new.prompt_markdown.split(),
-        "limits": (old.max_turns, old.timeout_seconds) != (new.max_turns, new.timeout_seconds),
-        "graders": _graders(old) != _graders(new),
-    }
-    if any(visible.values()):
-        yield from (what for what, differs in visible.items() if differs)
-    elif _hashes_differ(old, new):
-        yield "context or grader code or data"
-    elif (was := _scored(pair.before)) and (now := _scored(pair.after)) and was != now:
-        yield "which graders count, as with another ablation"
+def _differences(old: CaseResult, new: CaseResult, pair: Pair) -> list[str]:
+    """What has changed in the case. Its model is left out, since comparing two models is a use of this."""
+    visible = []
+    if old.prompt_markdown.split() != new.prompt_markdown.split():
+        visible.append("prompt")
+    if (old.max_turns, old.timeout_seconds) != (new.max_turns, new.timeout_seconds):
+        visible.append("limits")
+    if _graders(old) != _graders(new):
+        visible.append("graders")
+    if visible:
+        return visible
+    if _hashes_differ(old, new):
+        return ["context or grader code or data"]
+    scored_before, scored_after = _scored(pair.before), _scored(pair.after)
+    if scored_before and scored_after and scored_before != scored_after:
+        return ["which graders count, as with another ablation"]
+    return []
 
 
 def _hashes_differ(old: CaseResult, new: CaseResult) -> bool:
@@ -172,10 +210,12 @@ def _graders(case: CaseResult) -> dict[str, object]:
 
 
 def _essence(setting: object) -> object:
-    """Without what two tools, or two checkouts, may write differently: unset keys and line ends."""
+    """A setting without what two tools, or two checkouts, may write differently: unset keys and line ends."""
     if isinstance(setting, dict):
         return {key: _essence(value) for key, value in setting.items() if value is not None}
-    return setting.strip().splitlines() if isinstance(setting, str) else setting
+    if isinstance(setting, str):
+        return setting.strip().splitlines()
+    return setting
 
 
 def _scored(runs: list[RunResult]) -> set[str]:

@@ -17,7 +17,10 @@ Effect = Literal["helps", "hurts", "inconclusive"]
 
 
 class Part(BaseModel):
-    """Fields are camelCase in JSON, where an unset one is left out unless it is `nullable`."""
+    """A part of the document. Its fields are camelCase in JSON, and None is left out unless `nullable`.
+
+    The document is output only. `engine.build_result` makes it from the ledger's records.
+    """
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, defer_build=True)
     nullable: ClassVar[tuple[str, ...]] = ()
@@ -38,6 +41,8 @@ class Part(BaseModel):
 
 
 class TokenCounts(Part):
+    """Tokens, by how they are priced."""
+
     input: int = 0
     output: int = 0
     cache_read: int = 0
@@ -45,6 +50,8 @@ class TokenCounts(Part):
 
 
 class GraderResult(Part):
+    """One grader's verdict on one run."""
+
     name: str
     passed: bool
     weight: float
@@ -60,12 +67,16 @@ class GraderResult(Part):
 
 
 class Abort(Part):
+    """The call at which a mock ended a run."""
+
     server: str
     tool: str
     reason: str
 
 
 class RunResult(Part):
+    """One run of a case in one arm."""
+
     nullable = ("score", "error")
 
     score: float | None = None  # None: not measured
@@ -97,6 +108,8 @@ class RunResult(Part):
 
 
 class GraderDefinition(Part):
+    """A grader as its case defines it."""
+
     name: str
     type: str  # the six, or "python", "expectation", "route"
     weight: float = 1
@@ -105,6 +118,8 @@ class GraderDefinition(Part):
 
 
 class CaseAggregates(Part):
+    """A case's figures over its runs. One that could not be measured is None."""
+
     nullable = ("score", "passRate")
 
     score: float | None = None
@@ -131,6 +146,8 @@ class Route(Part):
 
 
 class CaseResult(Part):
+    """A case, its runs by arm, and how it came out."""
+
     name: str
     dir: str
     source: str
@@ -159,6 +176,8 @@ class CaseResult(Part):
 
 
 class PluginInfo(Part):
+    """A plugin under test, as it was when the session started."""
+
     name: str
     version: str | None = None
     path: str
@@ -168,6 +187,8 @@ class PluginInfo(Part):
 
 
 class SuiteInfo(Part):
+    """What the session tested, and with which settings."""
+
     root: str
     ablation: str
     model_override: str | None = None
@@ -186,6 +207,8 @@ class SuiteInfo(Part):
 
 
 class SuiteAggregates(Part):
+    """The figures over all cases. Each case weighs the same."""
+
     nullable = ("overallScore", "overallPassRate")
 
     cases_total: int = 0
@@ -200,6 +223,8 @@ class SuiteAggregates(Part):
 
 
 class LoadProblem(Part):
+    """An error that kept a case from running."""
+
     case: str
     file: str
     line: int | None = None

@@ -10,18 +10,22 @@ NOT_SELECTED = "no verdict, since these runs were not selected"
 
 
 def has_broken_run(case: CaseResult) -> bool:
+    """Whether a grader or the set-up broke in any run."""
     return any(run.ending is Ending.BROKEN for runs in case.arms.values() for run in runs)
 
 
 def can_have_score(case: CaseResult) -> bool:
-    """Graders tend to break or skip on the wrong answers, so the mean of the rest would be too high."""
+    """False if a run broke, or if a grader skipped in the with-arm.
+
+    Graders tend to break or skip on the wrong answers, so the mean of the other runs would be too high.
+    """
     if has_broken_run(case):
         return False
     return not any(run.ending is Ending.SKIPPED and run.graders for run in case.arms.get(Arm.WITH, ()))
 
 
-def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
-    """The with-arm as if the graders that skipped were not there. None if that leaves no verdict."""
+def despite_skips(case: CaseResult) -> CaseResult | None:
+    """The with-arm as if the graders that skipped were not there. None if that leaves nothing to go by."""
     if any(run.error == NOT_SELECTED for runs in case.arms.values() for run in runs):
         return None
     runs = []
@@ -37,7 +41,7 @@ def verdicts_despite_skips(case: CaseResult) -> CaseResult | None:
 
 
 def _excusing_skips(graders: list[GraderResult]) -> list[GraderResult]:
-    """A grader that skipped fails no gate, and has no weight if another grader can carry the score."""
+    """Count the graders that skipped as passed, and without weight if another grader is scored."""
     others_are_scored = any(grader.scored and not grader.error for grader in graders)
     excused = {"passed": True, "scored": not others_are_scored}
     return [grader.model_copy(update=excused) if grader.error else grader for grader in graders]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
+    CaseStatus,
     GraderResult,
     RunResult,
     SuiteAggregates,
 )
-from pytest_plugin_eval.results.gaps import can_have_score, verdicts_despite_skips
+from pytest_plugin_eval.results.gaps import can_have_score, despite_skips
 from pytest_plugin_eval.results.statistics import delta_interval, effect
 
 
@@ -32,135 +34,211 @@ class Bar:
     no_delta_because: str | None = None
 
 
+_Pair = tuple[list[Fraction], list[Fraction]]  # a case's scores with the plugin, and in its baseline
+
+# The document has its own fields for the Δ against each kind of baseline.
+_CASE_FIELDS = {
+    Arm.WITHOUT: ("score_without", "delta", "delta_interval"),
+    Arm.AGAINST: ("score_against", "delta_against", "delta_against_interval"),
+}
+_SUITE_FIELDS = {
+    Arm.WITHOUT: ("mean_delta", "mean_delta_interval"),
+    Arm.AGAINST: ("mean_delta_against", "mean_delta_against_interval"),
+}
+
+
+def credit(grader: GraderResult) -> Fraction:
+    """The share of its weight that a grader gives a run. Every score is made from this."""
+    return Fraction(grader.passed)
+
+
 def run_score(graders: Iterable[GraderResult]) -> Fraction:
-    """Passed weight over scored weight; 0 for a run that was aborted before grading."""
-    weights = [(_exact(grader.weight), grader.passed) for grader in graders if grader.scored]
-    total = sum(weight for weight, _ in weights)
-    return Fraction(sum(weight for weight, passed in weights if passed), total) if total else Fraction(0)
+    """The weighted mean credit of the scored graders. It is 0 for a run that was aborted before grading."""
+    earned = total = Fraction(0)
+    for grader in graders:
+        if grader.scored:
+            weight = _exact(grader.weight)
+            earned += weight * credit(grader)
+            total += weight
+    if not total:
+        return Fraction(0)
+    return earned / total
 
 
-def conclude(case: CaseResult, bar: Bar) -> None:
-    """Fill in the aggregates, status and reasons of a case whose runs have all ended."""
-    case.outside_delta = list(bar.outside_delta) or None
-    case.no_delta_because = bar.no_delta_because
-    case.aggregates = _case_aggregates(case)
-    runs = [(arm, run) for arm, runs in case.arms.items() for run in runs]
-    unmeasured = [(arm, run) for arm, run in runs if run.score is None]
-    if unmeasured and all(run.ending is Ending.SKIPPED for _, run in unmeasured):
-        case.status, case.reasons = "skipped", _causes(unmeasured)
-        known = verdicts_despite_skips(case)
-        if known and (missed := _missed_gates(known, bar)):
-            case.status, case.reasons = "failed", [*missed, *case.reasons]
-    elif unmeasured:
-        never_began = all(run.ending is Ending.INTERRUPTED and not run.started_at for _, run in runs)
-        case.status, case.reasons = "not_run" if never_began else "error", _causes(unmeasured)
-    else:
-        case.reasons = _missed_gates(case, bar)
-        case.status = "failed" if case.reasons else "passed"
+def scored_runs(case: CaseResult, arm: Arm) -> list[RunResult]:
+    """The arm's runs that were measured."""
+    return [run for run in case.arms.get(arm, ()) if run.score is not None]
+
+
+def conclude(case: CaseResult, bar: Bar) -> CaseResult:
+    """A copy of a case whose runs have all ended, with its aggregates, status and reasons."""
+    status, reasons = _status(case, bar)
+    return case.model_copy(
+        update={
+            "outside_delta": list(bar.outside_delta) or None,
+            "no_delta_because": bar.no_delta_because,
+            "aggregates": _case_aggregates(case, bar),
+            "status": status,
+            "reasons": reasons,
+        }
+    )
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
-    scores = [_mean(scores) for case in filter(can_have_score, cases) if (scores := _scores(case, Arm.WITH))]
-    rates = [case.aggregates.pass_rate for case in cases if case.aggregates.pass_rate is not None]
-    total = SuiteAggregates(
-        cases_total=len(cases),
-        cases_passed=sum(case.status == "passed" for case in cases),
-        overall_score=float(_mean(scores)) if scores else None,
-        overall_pass_rate=sum(rates) / len(rates) if rates else None,
-    )
-    total.mean_delta, total.mean_delta_interval = _difference(cases, Arm.WITHOUT)
-    total.mean_delta_against, total.mean_delta_against_interval = _difference(cases, Arm.AGAINST)
-    if interval := total.mean_delta_interval or total.mean_delta_against_interval:
-        total.effect = effect(interval)
-    return total
+    """The figures of a suite of concluded cases. Each case weighs the same."""
+    means, pass_rates = [], []
+    pairs: dict[Arm, list[_Pair]] = {arm: [] for arm in _SUITE_FIELDS}
+    for case in cases:
+        scores = _scores(case, Arm.WITH)
+        if scores and can_have_score(case):
+            means.append(_mean(scores))
+        if case.aggregates.pass_rate is not None:
+            pass_rates.append(case.aggregates.pass_rate)
+        baseline = _complete_baseline(case)
+        if baseline and not case.no_delta_because:
+            pairs[baseline].append(_pair(case, baseline, case.outside_delta or ()))
+
+    fields: dict[str, Any] = {}
+    if means:
+        fields["overall_score"] = float(_mean(means))
+    if pass_rates:
+        fields["overall_pass_rate"] = sum(pass_rates) / len(pass_rates)
+    for baseline, (delta_field, interval_field) in _SUITE_FIELDS.items():
+        if pairs[baseline]:
+            fields[delta_field], interval = _difference(pairs[baseline])
+            fields[interval_field] = interval
+            if interval:
+                fields.setdefault("effect", effect(interval))
+    passed = [case for case in cases if case.status == "passed"]
+    return SuiteAggregates(cases_total=len(cases), cases_passed=len(passed), **fields)
 
 
-def _case_aggregates(case: CaseResult) -> CaseAggregates:
-    total = CaseAggregates(fired_rate=case.aggregates.fired_rate)
+def _case_aggregates(case: CaseResult, bar: Bar) -> CaseAggregates:
+    fields: dict[str, Any] = {"fired_rate": case.aggregates.fired_rate}
     if not can_have_score(case):
-        return total
-    if scores := _scores(case, Arm.WITH):
-        total.score, total.pass_rate = float(_mean(scores)), _pass_rate(scores)
-    if scores := _scores(case, Arm.WITHOUT):
-        total.pass_rate_without = _pass_rate(scores)
-    total.delta, total.delta_interval = _difference([case], Arm.WITHOUT)
-    total.delta_against, total.delta_against_interval = _difference([case], Arm.AGAINST)
-    if _is_complete(case, Arm.WITHOUT):
-        total.score_without = float(_mean(_scores(case, Arm.WITHOUT)))
-    if total.delta_against is not None:
-        total.score_against = float(_mean(_scores(case, Arm.AGAINST)))
-    if interval := total.delta_interval or total.delta_against_interval:
-        total.effect = effect(interval)
-    return total
+        return CaseAggregates(**fields)
+    scores = _scores(case, Arm.WITH)
+    if scores:
+        fields["score"] = float(_mean(scores))
+    fields["pass_rate"] = _pass_rate(scores)
+    fields["pass_rate_without"] = _pass_rate(_scores(case, Arm.WITHOUT))
+    baseline = _complete_baseline(case)
+    if baseline:
+        score_field, delta_field, interval_field = _CASE_FIELDS[baseline]
+        fields[score_field] = float(_mean(_scores(case, baseline)))
+        if not bar.no_delta_because:
+            fields[delta_field], interval = _difference([_pair(case, baseline, bar.outside_delta)])
+            fields[interval_field] = interval
+            if interval:
+                fields["effect"] = effect(interval)
+    return CaseAggregates(**fields)
 
 
-def _difference(cases: Sequence[CaseResult], arm: Arm) -> tuple[float | None, tuple[float, float] | None]:
-    """The mean Δ against that arm and its interval, over the cases in which every run was measured."""
-    pairs = [
-        (_compared_scores(case, Arm.WITH), _compared_scores(case, arm))
-        for case in cases
-        if _is_complete(case, arm) and not case.no_delta_because
-    ]
-    if not pairs:
-        return None, None
-    interval = delta_interval(
-        [(list(map(float, first)), list(map(float, second))) for first, second in pairs]
-    )
-    return float(_mean([_mean(first) - _mean(second) for first, second in pairs])), interval
+def _complete_baseline(case: CaseResult) -> Arm | None:
+    """The case's baseline, if it has one and every run of both arms was measured."""
+    if not case.arms.get(Arm.WITH) or _unmeasured(case):
+        return None
+    for arm, runs in case.arms.items():
+        if arm.is_baseline and runs:
+            return arm
+    return None
 
 
-def _is_complete(case: CaseResult, second_arm: Arm) -> bool:
-    """Whether the case has both arms, and every run was measured."""
-    if not (case.arms.get(Arm.WITH) and case.arms.get(second_arm)):
-        return False
-    return all(run.score is not None for runs in case.arms.values() for run in runs)
+def _pair(case: CaseResult, baseline: Arm, outside_delta: Collection[str]) -> _Pair:
+    """The scores that Δ is taken from: those of the graders on which both arms had a chance."""
+    return _scores(case, Arm.WITH, outside_delta), _scores(case, baseline, outside_delta)
+
+
+def _delta(pair: _Pair) -> Fraction:
+    return _mean(pair[0]) - _mean(pair[1])
+
+
+def _difference(pairs: Sequence[_Pair]) -> tuple[float, tuple[float, float] | None]:
+    """The mean Δ of some cases, and its interval."""
+    as_floats = []
+    for with_plugin, baseline in pairs:
+        as_floats.append((list(map(float, with_plugin)), list(map(float, baseline))))
+    return float(_mean([_delta(pair) for pair in pairs])), delta_interval(as_floats)
+
+
+def _status(case: CaseResult, bar: Bar) -> tuple[CaseStatus, list[str]]:
+    """The case's status, and the reasons for it."""
+    unmeasured = _unmeasured(case)
+    if not unmeasured:
+        missed = _missed_gates(case, bar)
+        if missed:
+            return "failed", missed
+        return "passed", []
+    causes = _causes(unmeasured)
+    if all(run.ending is Ending.SKIPPED for _, run in unmeasured):
+        known = despite_skips(case)
+        if known:
+            missed = _missed_gates(known, bar)
+            if missed:
+                return "failed", [*missed, *causes]
+        return "skipped", causes
+    for runs in case.arms.values():
+        for run in runs:
+            if run.started_at or run.ending is not Ending.INTERRUPTED:
+                return "error", causes
+    return "not_run", causes
 
 
 def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
+    """A sentence for each part of the bar that the case did not reach."""
     missed = []
     score, threshold = _mean(_scores(case, Arm.WITH)), _exact(bar.threshold)
     if score < threshold or (bar.strictly and score == threshold):
         relation = "not above" if bar.strictly else "below"
         missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:.15g}")
-    second = _compared_scores(case, Arm.WITHOUT) or _compared_scores(case, Arm.AGAINST)
-    if bar.min_delta is not None and second and not case.no_delta_because:
-        delta, wanted = _mean(_compared_scores(case, Arm.WITH)) - _mean(second), _exact(bar.min_delta)
+    baseline = _complete_baseline(case)
+    if bar.min_delta is not None and baseline and not bar.no_delta_because:
+        delta, wanted = _delta(_pair(case, baseline, bar.outside_delta)), _exact(bar.min_delta)
         if delta < wanted:
             missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+.15g}")
     runs = case.arms[Arm.WITH]
     for gate, names in (("required", bar.required), ("require-fired", bar.must_fire)):
         for name in names:
-            if failures := sum(
-                not any(each.name == name and each.passed for each in run.graders) for run in runs
-            ):
+            failures = len([run for run in runs if not _has_passed(run, name)])
+            if failures:
                 missed.append(
                     f"{gate}: grader {name} failed in {failures} of {len(runs)} runs with the plugin"
                 )
     return missed
 
 
+def _has_passed(run: RunResult, grader_name: str) -> bool:
+    return any(grader.name == grader_name and grader.passed for grader in run.graders)
+
+
+def _unmeasured(case: CaseResult) -> list[tuple[Arm, RunResult]]:
+    found = []
+    for arm, runs in case.arms.items():
+        for run in runs:
+            if run.score is None:
+                found.append((arm, run))
+    return found
+
+
 def _causes(unmeasured: list[tuple[Arm, RunResult]]) -> list[str]:
+    """Each distinct error, with the runs that had it."""
     by_cause: dict[str, list[str]] = {}
     for arm, run in unmeasured:
         by_cause.setdefault(run.error or run.ending, []).append(f"{arm}-{run.number}")
     return [f"{cause} ({', '.join(labels)})" for cause, labels in by_cause.items()]
 
 
-def _scores(case: CaseResult, arm: Arm) -> list[Fraction]:
-    return [run_score(run.graders) for run in case.arms.get(arm, ()) if run.score is not None]
-
-
-def _compared_scores(case: CaseResult, arm: Arm) -> list[Fraction]:
-    """The scores that Δ is taken from: those of the graders on which both arms had a chance."""
-    left_out = case.outside_delta or ()
+def _scores(case: CaseResult, arm: Arm, left_out: Collection[str] = ()) -> list[Fraction]:
+    """The exact score of each measured run of the arm, without the graders that are `left_out`."""
     scores = []
-    for run in case.arms.get(arm, ()):
-        if run.score is not None:
-            scores.append(run_score(grader for grader in run.graders if grader.name not in left_out))
+    for run in scored_runs(case, arm):
+        scores.append(run_score(grader for grader in run.graders if grader.name not in left_out))
     return scores
 
 
-def _pass_rate(scores: list[Fraction]) -> float:
+def _pass_rate(scores: list[Fraction]) -> float | None:
+    if not scores:
+        return None
     return scores.count(Fraction(1)) / len(scores)
 
 
@@ -174,6 +252,8 @@ def _exact(number: float) -> Fraction:
 
 
 def _apart(value: Fraction, bar: Fraction, sign: str = "") -> str:
-    """With enough digits that it does not look as if it reached the bar."""
-    digits = next((digits for digits in range(2, 12) if round(value, digits) < bar), 2)
-    return f"{float(value):{sign}.{digits}f}"
+    """Format a value with enough digits that it does not look as if it reached the bar."""
+    for digits in range(2, 12):
+        if round(value, digits) < bar:
+            return f"{float(value):{sign}.{digits}f}"
+    return f"{float(value):{sign}.2f}"

@@ -25,9 +25,19 @@ FORMAT_VERSION = 1
 TRACE_FILE = "trace.jsonl"
 RECORD_FILE = "run.json"
 CONTENTS_FOLDER = "files"
+# The fields of a `Run` that are stored as they are.
 _PLAIN_FIELDS = (
-    *("prompt", "error", "aborted", "mocks", "turns", "cost_usd", "duration_seconds", "started_at"),
-    *("model", "scripted", "fingerprint"),
+    "prompt",
+    "error",
+    "aborted",
+    "mocks",
+    "turns",
+    "cost_usd",
+    "duration_seconds",
+    "started_at",
+    "model",
+    "scripted",
+    "fingerprint",
 )
 Record = dict[str, Any]
 
@@ -42,6 +52,8 @@ class Packed:
 
 
 class Packer:
+    """Turns runs into what is stored. A content that several runs have is searched for secrets once."""
+
     def __init__(self) -> None:
         self._clean: set[str] = set()  # contents known to hold no credential
 
@@ -58,15 +70,15 @@ class Packer:
                 return state
             if state.content not in self._clean:
                 data = run.files.contents(state.content)
-                if (safe := redactor.data(data)) != data:
+                safe = redactor.data(data)
+                if safe != data:
                     return FileState(state.kind, add(safe), len(safe))
                 self._clean.add(state.content)
             contents[state.content] = functools.partial(run.files.contents, state.content)
             return state
 
-        before, after = (
-            {path: stored(s) for path, s in m.items()} for m in (run.files.before, run.files.after)
-        )
+        before = {path: stored(state) for path, state in run.files.before.items()}
+        after = {path: stored(state) for path, state in run.files.after.items()}
         facts = {
             **{name: getattr(run, name) for name in _PLAIN_FIELDS},
             "arm": str(run.arm),
@@ -80,7 +92,9 @@ class Packer:
         }
         safe_facts, trace = redactor.value(facts), redactor.text(run.trace)
         listing = redactor.text(json.dumps(before, sort_keys=True))
-        stored_trace = trace.encode(errors="replace") + b"\n" * bool(trace)
+        stored_trace = trace.encode(errors="replace")
+        if stored_trace:
+            stored_trace += b"\n"
         record = {
             "format": FORMAT_VERSION,
             "trace_hash": digest(stored_trace),
@@ -94,6 +108,7 @@ class Packer:
 
 
 def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Run:
+    """The run as it is stored. `contents` reads a content by its hash."""
     before, after = _manifests(record, contents)
     return Run(
         **{name: record[name] for name in _PLAIN_FIELDS},
@@ -114,7 +129,7 @@ def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Ru
 
 
 def unpack_as_it_was(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Run:
-    """With its secrets put back, for grading. Raises `SecretUnknownError` if that cannot be done."""
+    """The run with its secrets put back, for grading. Raises `SecretUnknownError` if that cannot be done."""
     if not record["redacted"]:
         return unpack(record, trace, contents)
     restorer = Restorer(record["secrets"])
@@ -126,16 +141,29 @@ def unpack_as_it_was(record: Record, trace: bytes, contents: Callable[[str], byt
 
 
 def named_contents(record: Record, contents: Callable[[str], bytes]) -> set[str]:
-    states = (state for manifest in _manifests(record, contents) for state in manifest.values())
-    return {state.content for state in states if state.kind != "link"} | ({record["files_before"]} - {None})
+    """The hash of every content that the run needs."""
+    hashes = set()
+    if record["files_before"]:
+        hashes.add(record["files_before"])
+    for manifest in _manifests(record, contents):
+        for state in manifest.values():
+            if state.kind != "link":
+                hashes.add(state.content)
+    return hashes
 
 
 def _manifests(record: Record, contents: Callable[[str], bytes]) -> tuple[Manifest, Manifest]:
-    listed = json.loads(contents(record["files_before"])) if record["files_before"] else {}
-    before = {path: FileState(*state) for path, state in listed.items()}
-    deleted = set(record["deleted_files"])
-    kept = {path: state for path, state in before.items() if path not in deleted}
-    return before, kept | {path: FileState(*state) for path, state in record["files"].items()}
+    """The workspace's files before and after the run. The record holds only what changed."""
+    before = {}
+    if record["files_before"]:
+        for path, state in json.loads(contents(record["files_before"])).items():
+            before[path] = FileState(*state)
+    after = dict(before)
+    for path in record["deleted_files"]:
+        after.pop(path, None)
+    for path, state in record["files"].items():
+        after[path] = FileState(*state)
+    return before, after
 
 
 def content_path(result_folder: Path, content_hash: str) -> Path:
@@ -144,8 +172,13 @@ def content_path(result_folder: Path, content_hash: str) -> Path:
     return result_folder / CONTENTS_FOLDER / content_hash
 
 
+def result_folder_of(run_folder: Path) -> Path:
+    return run_folder.parents[2]  # runs/<case>/<arm>-<number>
+
+
 def contents_of(run_folder: Path) -> Callable[[str], bytes]:
-    result_folder = run_folder.parents[2]  # runs/<case>/<arm>-<number>
+    """A function that reads a content of this run by its hash."""
+    result_folder = result_folder_of(run_folder)
     return lambda content_hash: content_path(result_folder, content_hash).read_bytes()
 
 
@@ -157,6 +190,7 @@ def read_record(run_folder: Path) -> Record:
 
 
 def load_run(path: Path) -> Run:
+    """Open a run's folder, or a trace from anywhere. This is `Run.load`."""
     folder = (path if path.is_dir() else path.parent).resolve()
     try:
         if path.is_dir() or (path.name == TRACE_FILE and (folder / RECORD_FILE).exists()):

@@ -22,10 +22,16 @@ from pytest_plugin_eval.store.index import IndexEntry, session_line
 
 RESULT_FILE = "aggregate-result.json"
 REPORT_FILE = "report.html"
-VERDICTS_FILE = "verdicts.json"
+GRADING_NOTES_FILE = "verdicts.json"
 
 
 class Store:
+    """A result's folder, locked from its making until `close`. It is thread-safe.
+
+    A run is stored by adding its contents, then its folder with the trace, and last its record. Only that
+    enters it in the index, so a run that was half written is never reused.
+    """
+
     def __init__(self, folder: Path) -> None:
         """Fails now, before any spending, if the folder cannot be written or is in use."""
         import fcntl  # here, since cases are also collected where there is none, as on Windows
@@ -33,7 +39,8 @@ class Store:
         self.folder = folder
         try:
             (folder / evidence.CONTENTS_FOLDER).mkdir(parents=True, exist_ok=True)
-            write_whole(probe := folder / ".probe", b"room")  # a full disk still takes empty files
+            probe = folder / ".probe"
+            write_whole(probe, b"room")  # a full disk still takes empty files
             probe.unlink(missing_ok=True)
             self._index = (folder / RESULTS_MARKER).open("a", buffering=1)
         except OSError as error:
@@ -50,9 +57,11 @@ class Store:
 
     @classmethod
     def create_in(cls, results: Path, started_at: str) -> Store:
+        """A store in a new folder of `results`, which is named for the time."""
         try:
             results.mkdir(parents=True, exist_ok=True)
-            if not (ignore := results / ".gitignore").exists():
+            ignore = results / ".gitignore"
+            if not ignore.exists():
                 ignore.write_text("*\n")
             return cls(_new_folder(results / re.sub("[:.]", "-", started_at)))
         except OSError as error:
@@ -63,32 +72,28 @@ class Store:
             self._index.close()
 
     def add_session(self, started_at: str, not_before: Mapping[Slot, str]) -> None:
+        """Start this session's part of the index."""
+        line = session_line(started_at, not_before)
         try:
-            # On a line of its own, even if the last session here was killed in the middle of one.
-            self._index.write("\n" * bool(self._index.tell()) + session_line(started_at, not_before))
+            if self._index.tell():  # the last session here may have been killed in the middle of a line
+                line = "\n" + line
+            self._index.write(line)
         except OSError as error:
             raise unwritable(self.folder, error) from None
 
     def missing(self, hashes: Iterable[str]) -> list[str]:
-        """Those whose content is not here, or is no longer as it was stored."""
+        """The hashes whose content is not here, or is no longer as it was stored."""
         return [each for each in hashes if not _is_intact(evidence.content_path(self.folder, each), each)]
 
     def add_content(self, content_hash: str, data: bytes) -> None:
         write_whole(evidence.content_path(self.folder, content_hash), data)
 
     def new_run_folder(self, slot: Slot, case_name: str) -> Path:
-        """Runs that an earlier invocation left in the same folder stay."""
-        with self._lock:
-            if slot.case not in self._case_folders:
-                name = re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case"
-                taken = {folder.casefold() for folder in self._case_folders.values()}
-                self._case_folders[slot.case] = next(
-                    each for each in _numbered(name) if each.casefold() not in taken
-                )
-        return _new_folder(self.folder / "runs" / self._case_folders[slot.case] / slot.label)
+        """Make an empty folder for a run. Runs that an earlier session left in the same place stay."""
+        return _new_folder(self.folder / "runs" / self._case_folder(slot.case, case_name) / slot.label)
 
     def add_record(self, slot: Slot, run_folder: Path, record: Record) -> None:
-        """The last step of storing a run: only now can it be found."""
+        """Complete a run. If it was measured, later sessions can now find it."""
         write_whole(run_folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
         if Ending(record["ending"]).measured:
             entry = IndexEntry(
@@ -106,30 +111,44 @@ class Store:
     def adopt(self, slot: Slot, case_name: str, source: Path) -> Path:
         """Bring a stored run in, so that this folder stands alone and older ones can be deleted."""
         record = evidence.read_record(source)
+        source_result = evidence.result_folder_of(source)
         _check(source / evidence.TRACE_FILE, record["trace_hash"])
         if record["files_before"]:  # it names the other contents
-            _check(evidence.content_path(source.parents[2], record["files_before"]), record["files_before"])
+            _check(evidence.content_path(source_result, record["files_before"]), record["files_before"])
         for content_hash in self.missing(evidence.named_contents(record, evidence.contents_of(source))):
-            content = evidence.content_path(source.parents[2], content_hash)
+            content = evidence.content_path(source_result, content_hash)
             _check(content, content_hash)
             _copy_whole(content, evidence.content_path(self.folder, content_hash))
-        if source.parents[2] == self.folder:
+        if source_result == self.folder:
             return source
         run_folder = self.new_run_folder(slot, case_name)
-        for name in (evidence.TRACE_FILE, VERDICTS_FILE):
-            if name == evidence.TRACE_FILE or (source / name).exists():
-                _copy_whole(source / name, run_folder / name)
+        _copy_whole(source / evidence.TRACE_FILE, run_folder / evidence.TRACE_FILE)
+        if (source / GRADING_NOTES_FILE).exists():
+            _copy_whole(source / GRADING_NOTES_FILE, run_folder / GRADING_NOTES_FILE)
         self.add_record(slot, run_folder, record)
         return run_folder
 
+    def _case_folder(self, case: str, case_name: str) -> str:
+        """A folder name that no other case has, even where the file system ignores case."""
+        with self._lock:
+            if case not in self._case_folders:
+                taken = {folder.casefold() for folder in self._case_folders.values()}
+                names = _numbered(re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case")
+                name = next(names)
+                while name.casefold() in taken:
+                    name = next(names)
+                self._case_folders[case] = name
+            return self._case_folders[case]
+
 
 def write_whole(path: Path, data: bytes) -> None:
+    """Write a file so that no reader ever sees a part of it."""
     with _replacing(path) as partial:
         partial.write_bytes(data)
 
 
 def _copy_whole(source: Path, target: Path) -> None:
-    """Never a hard link: `claude plugin eval` refuses a suite that holds one."""
+    """Copy a file. It is never a hard link, since `claude plugin eval` refuses a suite that holds one."""
     with _replacing(target) as partial:
         shutil.copyfile(source, partial)
 
@@ -146,7 +165,7 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def check_writable(path: Path) -> None:
-    """For a file that is written after the money is spent."""
+    """Raise `UserError` now if a file that is written after the money is spent could not be."""
     existed = path.exists()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -170,16 +189,19 @@ def _check(path: Path, content_hash: str) -> None:
         raise ValueError(f"{path} is not as it was stored")
 
 
-def _numbered(name: str) -> Iterable[str]:
-    return itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
+def _numbered(name: str) -> Iterator[str]:
+    """`name`, `name.2`, `name.3` and so on."""
+    yield name
+    for number in itertools.count(2):
+        yield f"{name}.{number}"
 
 
 def _new_folder(path: Path) -> Path:
+    """Make a folder at `path` or, if that is taken, beside it with a number."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    names = iter(_numbered(path.name))
+    names = _numbered(path.name)
     while True:
-        try:
-            (folder := path.with_name(next(names))).mkdir()
-        except FileExistsError:
-            continue
-        return folder
+        folder = path.with_name(next(names))
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            return folder

@@ -33,7 +33,8 @@ class IndexEntry:
     answered_by: str = ""
 
     @functools.cached_property
-    def machine(self) -> frozenset[tuple[str, str]]:
+    def origin(self) -> frozenset[tuple[str, str]]:
+        """Where the run was made: its endpoint, version of Claude Code, environment and the like."""
         return frozenset([(name, self.fingerprint.get(name, "")) for name in OF_THE_MACHINE])
 
     @functools.cached_property
@@ -46,6 +47,8 @@ class IndexEntry:
 
 @dataclass(kw_only=True)
 class Index:
+    """What one result's folder holds."""
+
     folder: Path
     last_session: str = ""
     entries: list[IndexEntry] = field(default_factory=list)
@@ -54,11 +57,13 @@ class Index:
 
 
 def session_line(started_at: str, not_before: Mapping[Slot, str]) -> str:
+    """The line that a session writes when it starts."""
     slots = [[*slot, oldest] for slot, oldest in not_before.items()]
     return json.dumps({"format": FORMAT_VERSION, "session": started_at, "slots": slots}) + "\n"
 
 
 def read_index(folder: Path) -> Index:
+    """A missing index is empty, and a line that cannot be read is left out."""
     index = Index(folder=folder)
     try:
         lines = (folder / RESULTS_MARKER).read_bytes().splitlines()
@@ -71,8 +76,10 @@ def read_index(folder: Path) -> Index:
                 continue
             if "session" in fields:
                 index.last_session = fields["session"]
-                index.not_before |= {Slot(*slot): oldest for *slot, oldest in fields["slots"]}
+                for case, arm, number, oldest in fields["slots"]:
+                    index.not_before[Slot(case, Arm(arm), number)] = oldest
             elif ".." not in fields["path"] and not fields["path"].startswith("/"):
-                index.entries.append(entry := IndexEntry(**fields | {"arm": Arm(fields["arm"])}))
+                entry = IndexEntry(**fields | {"arm": Arm(fields["arm"])})
+                index.entries.append(entry)
                 index.not_before[entry.slot] = None
     return index

@@ -15,6 +15,7 @@ _NAMES_SHOWN = 8
 
 
 def write_listing(result_folder: Path, input_hash: str, listing: Listing) -> None:
+    """Store the names of an input's files, each with a short hash."""
     path = result_folder / _FOLDER / f"{input_hash}.json"
     path.parent.mkdir(exist_ok=True)
     short = {name: hash_of(description)[:12] for name, description in listing.items()}
@@ -22,7 +23,7 @@ def write_listing(result_folder: Path, input_hash: str, listing: Listing) -> Non
 
 
 def read_listing(result_folder: Path, input_hash: str) -> Listing | None:
-    """None if there is none, as for an input that is not made of files."""
+    """The stored listing. None if there is none, as for an input that is not made of files."""
     if not re.fullmatch(r"[0-9a-f]+", input_hash):  # a result may have come from elsewhere
         return None
     try:
@@ -33,7 +34,7 @@ def read_listing(result_folder: Path, input_hash: str) -> Listing | None:
 
 
 def changed_files(old: Listing, new: Listing) -> str:
-    """As in `rules.md, notes.md added`."""
+    """The files that differ, as in `rules.md, notes.md added`."""
     changes = []
     for name in sorted(old.keys() | new.keys()):
         if name not in old:

@@ -11,9 +11,6 @@ from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder
-from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHINE, PROGRAMS, RECIPE, REQUEST
 from pytest_plugin_eval.model.slot import Slot
@@ -27,14 +24,6 @@ Inputs = frozenset[tuple[str, str]]
 _BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
 # For these, `_differences` allows more than equality.
 _LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", RECIPE, REQUEST})
-
-
-def may_reuse(job: Job, settings: Settings) -> bool:
-    if settings.regrade or settings.reuse == "all":
-        return True
-    if settings.reuse != "baseline" or job.arm == Arm.WITH:
-        return False
-    return not job.reaches_outside and not reads_unfollowed_folder(job)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +40,15 @@ class _Stored(NamedTuple):
 
 
 class StoredRuns:
-    """The runs of earlier sessions, read once. Thread-safe. Each run is handed out once."""
+    """Chooses among the runs of earlier sessions. It is thread-safe.
+
+    It reads the indexes once, when it is made. `take` then hands out each run at most once, and `why_none`
+    explains a slot that got none. `note_answer` tells it of this session's new runs, which show the model
+    that answers today.
+
+    In this file a run's "origin" is the part of its fingerprint that a regrade does not compare with
+    today's: the endpoint, the version of Claude Code, the environment and the like.
+    """
 
     def __init__(
         self,
@@ -61,7 +58,7 @@ class StoredRuns:
         root: Path,
         ignore: Iterable[str] = (),
     ) -> None:
-        """Node ids start from `root`."""
+        """Node ids start from `root`. `ignore` names more inputs that are not compared."""
         self._settings = settings
         self._baselines_only = settings.reuse == "baseline" and not settings.regrade
         self._planned = planned
@@ -74,37 +71,30 @@ class StoredRuns:
         self._left_missing: dict[Slot, str | None] = {}
         self._case_models: dict[tuple[str, Inputs], str] = {}  # who answered last, by case and choice
         self._session_models: dict[Inputs, set[str]] = defaultdict(set)
-        folders = set(result_folders) if settings.regrade or settings.reuse != "none" else ()
-        indexes = sorted(map(read_index, folders), key=lambda index: index.last_session)
-        for index in indexes:
-            self._left_missing |= index.not_before
-        # Of a run's copies, the one from the latest session has the latest verdicts.
-        found = [_Stored(entry, index.folder) for index in reversed(indexes) for entry in index.entries]
-        for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
-            entry = stored.entry
-            self._by_inputs[self._key(entry.fingerprint)].append(stored)
-            self._by_case[entry.case].append(stored)
-            if entry.answered_by:
-                self._case_models.setdefault(
-                    (entry.case, _model_choice(entry.fingerprint)), entry.answered_by
-                )
-        self._machines = self._choose_machines() if settings.regrade else {}
+        self._origins: dict[str, Inputs] = {}  # in a regrade: the one that each case's runs must have
+        if settings.regrade or settings.reuse != "none":
+            self._read(set(result_folders))
+        if settings.regrade:
+            self._origins = self._choose_origins()
 
     def not_before(self, slot: Slot, now: str) -> str:
-        """The time of the oldest run that may fill this slot."""
+        """The time of the oldest run that may fill this slot. It is empty if any may."""
         if self._settings.regrade:
             return ""
-        if self._settings.reuse == "all":  # resuming takes no run that the stopped session had passed over
+        if self._settings.reuse == "all":
+            # A resumed session is as strict as the one that stopped. If that one wanted a new run and
+            # never got to it, last week's run of the same slot is no answer.
             return self._left_missing.get(slot) or ""
-        if self._settings.reuse == "none" or slot.arm == Arm.WITH:
+        if self._settings.reuse == "none" or not slot.arm.is_baseline:
             return now
         latest = self._latest(slot)
         if latest and latest.entry.slot == slot and latest.entry.ending not in _BASELINE_ENDINGS:
             return now
-        return datetime.combine(date.today(), time()).astimezone(UTC).isoformat(timespec="seconds")
+        midnight = datetime.combine(date.today(), time())
+        return midnight.astimezone(UTC).isoformat(timespec="seconds")
 
     def note_answer(self, slot: Slot, fingerprint: Mapping[str, str], model: str) -> None:
-        """A new run shows who answers now. Stored runs of another model are passed over from here on."""
+        """Note which model answered a new run. Stored runs of another are passed over from here on."""
         if model:
             with self._lock:
                 self._case_models[slot.case, _model_choice(fingerprint)] = model
@@ -123,7 +113,7 @@ class StoredRuns:
                 return None
             self._taken[chosen.entry.id].add(slot.case)
             if self._settings.regrade:
-                self._machines[slot.case] = chosen.entry.machine
+                self._origins[slot.case] = chosen.entry.origin
             return chosen.folder / chosen.entry.path
 
     def why_none(self, slot: Slot, wanted: Wanted, result_folder: Path) -> str | None:
@@ -136,20 +126,40 @@ class StoredRuns:
             differing = self._differences(entry, wanted)
             if differing:
                 return _changes(differing, latest, wanted, result_folder)
-            if self._settings.regrade and self._machines[slot.case] != entry.machine:
-                names = " and ".join(sorted(name for name, _ in self._machines[slot.case] - entry.machine))
+            if self._settings.regrade and self._origins[slot.case] != entry.origin:
+                names = " and ".join(sorted(name for name, _ in self._origins[slot.case] - entry.origin))
                 return f"none has the same {names} as the case's other runs"
             if not self._is_of_todays_model(entry, slot):
                 return f"they were answered by {entry.answered_by}, and another model answers now"
             return None
 
+    def _read(self, result_folders: Iterable[Path]) -> None:
+        indexes = sorted(map(read_index, result_folders), key=lambda index: index.last_session)
+        for index in indexes:
+            self._left_missing |= index.not_before
+        # Of a run's copies, the one from the latest session has the latest verdicts, so it comes first.
+        found = []
+        for index in reversed(indexes):
+            for entry in index.entries:
+                found.append(_Stored(entry, index.folder))
+        for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
+            entry = stored.entry
+            self._by_inputs[self._key(entry.fingerprint)].append(stored)
+            self._by_case[entry.case].append(stored)
+            if entry.answered_by:
+                choice = _model_choice(entry.fingerprint)
+                self._case_models.setdefault((entry.case, choice), entry.answered_by)
+
     def _latest(self, slot: Slot) -> _Stored | None:
-        """Of this slot or, if it has none, of its arm."""
+        """The newest run of this slot or, if it has none, of its case and arm."""
         of_arm = [stored for stored in self._by_case[slot.case] if stored.entry.arm == slot.arm]
-        own = [stored for stored in of_arm if stored.entry.number == slot.number]
-        return next(iter(own or of_arm), None)
+        for stored in of_arm:
+            if stored.entry.number == slot.number:
+                return stored
+        return next(iter(of_arm), None)
 
     def _fits(self, entry: IndexEntry, slot: Slot, wanted: Wanted) -> bool:
+        """Whether the run is still free, and is the same experiment."""
         takers = self._taken.get(entry.id, ())
         # Two cases with the same inputs may each have been given this run, in sessions of their own.
         is_shared = self._settings.regrade and entry.case == slot.case and slot.case not in takers
@@ -157,7 +167,7 @@ class StoredRuns:
             return False
         if self._baselines_only and entry.ending not in _BASELINE_ENDINGS:
             return False
-        if self._machines.get(slot.case, entry.machine) != entry.machine:
+        if self._origins.get(slot.case, entry.origin) != entry.origin:
             return False
         return self._is_of_todays_model(entry, slot) and not self._differences(entry, wanted)
 
@@ -189,6 +199,7 @@ class StoredRuns:
         return self._case_models.get((slot.case, choice), entry.answered_by) == entry.answered_by
 
     def _choose(self, free: list[_Stored], slot: Slot) -> _Stored | None:
+        """The slot's own run, else one that is not the own run of another planned slot."""
         claims: dict[Slot, str] = {}
         for stored in free:
             entry = stored.entry
@@ -202,22 +213,26 @@ class StoredRuns:
                 return stored
         return None
 
-    def _choose_machines(self) -> dict[str, Inputs]:
-        """A case's runs must come from one endpoint and version: the latest that made all of them."""
+    def _choose_origins(self) -> dict[str, Inputs]:
+        """For each case, the latest origin that has all of its runs, else the latest of any."""
         wanted: dict[str, set[Slot]] = defaultdict(set)
         for slot in self._planned:
             wanted[slot.case].add(slot)
-        machines = {}
+        origins = {}
         for case, slots in wanted.items():
             made: dict[Inputs, set[Slot]] = defaultdict(set)
             for entry, _ in self._by_case[case]:
-                made[entry.machine].add(entry.slot)
+                made[entry.origin].add(entry.slot)
+            complete = [origin for origin in made if slots <= made[origin]]
             if made:
-                machines[case] = next((each for each in made if slots <= made[each]), next(iter(made)))
-        return machines
+                origins[case] = next(iter(complete or made))
+        return origins
 
     def _may_lend(self, entry: IndexEntry, slot: Slot) -> bool:
-        """A case that was moved or renamed keeps its runs, but none is taken from one that is still there."""
+        """Whether a run that was made for one case may go to this slot.
+
+        A case that was moved or renamed keeps its runs, but none is taken from a case that is still there.
+        """
         file, _, name = entry.case.partition("::")
         if entry.case == slot.case or not (self._root / file).exists():
             return True
@@ -229,11 +244,13 @@ class StoredRuns:
         return os.fsencode(f"def {function}(") not in (self._root / file).read_bytes()
 
     def _key(self, fingerprint: Mapping[str, str]) -> Inputs:
+        """The inputs that must be equal, by which runs are looked up."""
         left_out = self._ignored | _LOOSELY_COMPARED
         return frozenset([item for item in fingerprint.items() if item[0] not in left_out])
 
 
 def _ignored_inputs(settings: Settings) -> set[str]:
+    """The inputs that may differ between a stored run and its slot."""
     if settings.regrade:  # it fills no workspace, and goes by what that is made from
         return {*OF_THE_MACHINE, *OF_THE_JUDGE, DAY, PROGRAMS, "workspace"}
     if settings.reuse == "all":  # a session may be resumed the next morning, or in another job of CI
@@ -247,7 +264,7 @@ def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
 
 
 def _changes(names: list[str], stored: _Stored, wanted: Wanted, result_folder: Path) -> str:
-    """As in `the plugin changed since the last run (rules.md)`."""
+    """A sentence such as `the plugin changed since the last run (rules.md)`."""
     files = []
     for name in names:
         old = read_listing(stored.folder, stored.entry.fingerprint.get(name, ""))
@@ -255,4 +272,6 @@ def _changes(names: list[str], stored: _Stored, wanted: Wanted, result_folder: P
         if old is not None and new is not None:
             files.append(changed_files(old, new))
     sentence = f"the {' and '.join(names)} changed since the last run"
-    return f"{sentence} ({'; '.join(filter(None, files))})" if any(files) else sentence
+    if any(files):
+        sentence += f" ({'; '.join(filter(None, files))})"
+    return sentence

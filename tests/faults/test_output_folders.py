@@ -32,7 +32,7 @@ def test_a_place_that_cannot_be_written_is_found_first(project, model, arguments
 
 FULL_DISK = """
 import errno
-from pytest_plugin_eval.results import store
+from pytest_plugin_eval.store import folder as store
 
 def full(*arguments):
     raise OSError(errno.ENOSPC, "No space left on device")

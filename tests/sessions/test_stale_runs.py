@@ -11,14 +11,16 @@ from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named, surroundings
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import timestamp
+from pytest_plugin_eval.engine.run_inputs import may_reuse
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import PROGRAMS, REQUEST, hash_of
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.index import IndexEntry
-from pytest_plugin_eval.store.reuse import StoredRuns, Wanted, may_reuse
+from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
-BASELINE = Slot("evals/test_a.py::test_a", "without", 1)
+BASELINE = Slot("evals/test_a.py::test_a", Arm.WITHOUT, 1)
 OLD_HASH = "4f0fc2cd665f9a2059405fb176eea418c4d83d30f048632f576f52332c48b74e"
 TODAY = {"prompt": "p", REQUEST: "r", "date": "today", PROGRAMS: "these"}
 
@@ -70,7 +72,7 @@ def test_twin_cases_share_no_run_but_are_regraded_if_they_once_did(tmp_path):
 
 def test_granted_folders_and_programs_are_inputs(tmp_path, monkeypatch):
     def job(*rules):
-        return Job(case=None, arm="without", grants=resolve_grants((), parse_rules(rules, ""), ()))
+        return Job(case=None, arm=Arm.WITHOUT, grants=resolve_grants((), parse_rules(rules, ""), ()))
 
     reading = job(f"Read(/{tmp_path}/*.log)")
     (tmp_path / "prices.log").write_text("20")

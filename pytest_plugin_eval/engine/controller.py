@@ -1,0 +1,73 @@
+"""All that a worker can ask of the controller.
+
+The controller holds the session's one ledger, budget and archive, so that workers need no shared disk or
+lock. Without xdist a worker calls a `LocalController`. With it, a `RemoteController` carries each call there.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from pytest_plugin_eval.engine.archive import StoredRun
+from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.messages import Message
+from pytest_plugin_eval.grading.judge.transport import Answer
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.results.document import CaseResult
+from pytest_plugin_eval.store.reuse import Wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseOutcome:
+    """How a case came out, with the text that its pytest item reports."""
+
+    case: CaseResult
+    scores: str
+    explanation: str  # empty if the case passed
+    cut_off: bool  # pytest was stopping before the case was complete, so it is not reported
+
+
+class Controller(Protocol):
+    """The controller, as one worker sees it. Any thread may call it.
+
+    For each run a worker calls `claim`. It then takes a run from `find_stored`, or calls `allow` and makes
+    and stores a new one. It grades the run, with `ask` for the judge's votes, and sends `FinishRun`.
+    A call raises `NotMeasuredError` when the run cannot go on, or when the controller has gone.
+    """
+
+    def send(self, message: Message) -> None:
+        """Tell the controller something, with secrets taken out. Returns once it has been dealt with."""
+
+    def should_open(self) -> bool:
+        """True for one worker, which then sends `OpenSession`. The others wait here until it has."""
+
+    def claim(self, slot: Slot) -> bool:
+        """Whether this worker is to make the run. Each run is given out once."""
+
+    def spare_slot(self, case: str | None, *, of_any_case: bool) -> Slot | None:
+        """An unclaimed run for a worker that would otherwise wait for `case` or, with None, leave."""
+
+    def outcome(self, case: str) -> CaseOutcome:
+        """Wait for the runs of the case that others are making, and score it."""
+
+    def allow(self, expense: Expense) -> None:
+        """Raise `NotMeasuredError` unless the money may be spent."""
+
+    def ask(self, call: ModelCall) -> Answer:
+        """Ask the judge's model, and charge the call to its run."""
+
+    def judge_model(self) -> str:
+        """The full name of the judge's model."""
+
+    def first_request(self, key: str) -> dict[str, str] | None:
+        """The inputs that a worker has observed. With None, observe them and send `ShareFirstRequest`."""
+
+    def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
+        """An earlier run that can fill the slot, brought into this session's folder."""
+
+    def read_stored(self, path: str, offset: int, size: int) -> bytes:
+        """A piece of a file, whose path starts at this session's folder."""
+
+    def missing_contents(self, hashes: list[str]) -> list[str]:
+        """The contents that this session's folder does not hold yet."""

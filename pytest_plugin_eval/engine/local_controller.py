@@ -1,0 +1,122 @@
+"""The `Controller` that does the work, in the process that holds the ledger."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import assert_never
+
+from pytest_plugin_eval.engine import messages
+from pytest_plugin_eval.engine.archive import StoredRun
+from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.build_result import case_result
+from pytest_plugin_eval.engine.controller import CaseOutcome
+from pytest_plugin_eval.engine.ledger import Ledger
+from pytest_plugin_eval.engine.observations import Observations
+from pytest_plugin_eval.engine.redacting import redacted
+from pytest_plugin_eval.grading.grade import gravity
+from pytest_plugin_eval.grading.judge.transport import Answer
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.report.terminal import failure_text, scores_line
+from pytest_plugin_eval.store.reuse import Wanted
+
+
+class LocalController:
+    """Serves one worker. It has no state of its own: all workers share the ledger and the observations.
+
+    `Controller` documents the methods.
+    """
+
+    def __init__(self, ledger: Ledger, observations: Observations, worker: str) -> None:
+        self._ledger = ledger
+        self._archive = ledger.archive
+        self._budget = ledger.budget
+        self._observations = observations
+        self._worker = worker
+
+    def send(self, message: messages.Message) -> None:
+        self.receive(redacted(message))
+
+    def receive(self, message: messages.Message) -> None:
+        """Act on a message whose sender has taken the secrets out."""
+        match message:
+            case messages.OpenSession():
+                self._ledger.open(message.plan)
+            case messages.Charge():
+                self._budget.charge(message.slot, message.usd, message.tokens)
+            case messages.KeepFolder():
+                self._ledger.kept_folders[message.slot] = message.folder
+            case messages.FinishRun():
+                self._finish(message)
+            case messages.ShareFirstRequest():
+                self._observations.add_first_request(message.key, message.inputs)
+            case messages.StoreContents():
+                self._archive.add_contents(message.contents)
+            case messages.StoreTrace():
+                if message.offset == 0:
+                    self._archive.begin_run(message.slot)
+                self._archive.add_trace(message.slot, message.piece)
+            case messages.StoreRecord():
+                self._archive.add_record(message.slot, message.record, message.recordings)
+            case messages.StoreGradingNotes():
+                self._archive.add_notes(message.slot, message.notes)
+            case messages.StoreListings():
+                self._archive.add_listings(message.listings)
+            case messages.PassOver():
+                self._archive.pass_over(message.slot, message.reason)
+            case _:
+                assert_never(message)
+
+    def should_open(self) -> bool:
+        return self._ledger.should_open(self._worker)
+
+    def claim(self, slot: Slot) -> bool:
+        return self._ledger.claim(slot, self._worker)
+
+    def spare_slot(self, case: str | None, *, of_any_case: bool) -> Slot | None:
+        return self._ledger.spare_slot(case, of_any_case=of_any_case)
+
+    def outcome(self, case: str) -> CaseOutcome:
+        result = case_result(self._ledger.cases[case], self._ledger.wait_for_runs(case))
+        explanation = ""
+        if result.status != "passed":
+            explanation = failure_text(result, self._archive.open_run)
+        endings = {run.ending for runs in result.arms.values() for run in runs}
+        return CaseOutcome(
+            case=result,
+            scores=scores_line(result),
+            explanation=explanation,
+            cut_off=self._ledger.halted and Ending.INTERRUPTED in endings,
+        )
+
+    def allow(self, expense: Expense) -> None:
+        self._budget.allow(expense)
+
+    def ask(self, call: ModelCall) -> Answer:
+        return self._budget.ask(call)
+
+    def judge_model(self) -> str:
+        return self._budget.judge.model
+
+    def first_request(self, key: str) -> dict[str, str] | None:
+        return self._observations.first_request(key)
+
+    def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
+        return self._archive.find_stored(slot, wanted)
+
+    def read_stored(self, path: str, offset: int, size: int) -> bytes:
+        return self._archive.read(path, offset, size)
+
+    def missing_contents(self, hashes: list[str]) -> list[str]:
+        return self._archive.store.missing(hashes)
+
+    def disconnect(self) -> None:
+        """The worker's process has ended."""
+        self._ledger.worker_gone(self._worker)
+
+    def _finish(self, message: messages.FinishRun) -> None:
+        run = message.run
+        conflict = self._observations.model_conflict(run.slot, message.answered_by)
+        if conflict and (run.failure is None or gravity(conflict) > gravity(run.failure)):
+            run = replace(run, failure=conflict)
+        self._ledger.finish(run, unreachable=message.unreachable)

@@ -1,0 +1,127 @@
+"""What a worker can tell the controller with `Controller.send`. None of these has an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pytest_plugin_eval.engine.records import RunRecord, SessionPlan
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.plugin.survey import Listing
+from pytest_plugin_eval.store.evidence import Record
+from pytest_plugin_eval.store.grading_notes import GradingNotes
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.mocks.recordings import Recording
+
+
+# For the ledger and the budget.
+
+
+@dataclass(frozen=True)
+class OpenSession:
+    """The session's cases, from the one worker for which `should_open` was true."""
+
+    plan: SessionPlan
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What an agent cost. `usd` is None when its model has no known price."""
+
+    slot: Slot
+    usd: float | None
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class KeepFolder:
+    """A run's temporary folder was left in place, as --eval-keep-temp asks."""
+
+    slot: Slot
+    folder: str
+
+
+@dataclass(frozen=True)
+class FinishRun:
+    """A claimed run has ended, with or without a measurement."""
+
+    run: RunRecord
+    answered_by: str = ""  # the model, if the agent's part went well
+    unreachable: bool = False  # the API could not be reached at all
+
+
+@dataclass(frozen=True)
+class ShareFirstRequest:
+    """The follow-up to a `first_request` that returned None. `inputs` is None if observing failed."""
+
+    key: str
+    inputs: dict[str, str] | None
+
+
+# For the archive. A run is stored by the first three, in this order.
+
+
+@dataclass(frozen=True)
+class StoreContents:
+    """Contents of a run's files, by hash."""
+
+    contents: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class StoreTrace:
+    """A piece of a run's trace. The piece at offset 0 starts the run's folder."""
+
+    slot: Slot
+    offset: int
+    piece: bytes
+
+
+@dataclass(frozen=True)
+class StoreRecord:
+    """A run's `run.json`, which completes it, and the mock answers that it recorded."""
+
+    slot: Slot
+    record: Record
+    recordings: Sequence[Recording] = ()
+
+
+@dataclass(frozen=True)
+class StoreGradingNotes:
+    """Replaces the notes beside a stored run."""
+
+    slot: Slot
+    notes: GradingNotes
+
+
+@dataclass(frozen=True)
+class StoreListings:
+    """The names of the files behind inputs, by the input's hash."""
+
+    listings: Mapping[str, Listing]
+
+
+@dataclass(frozen=True)
+class PassOver:
+    """The worker will not use the stored run that `find_stored` gave it."""
+
+    slot: Slot
+    reason: str
+
+
+Message = (
+    OpenSession
+    | Charge
+    | KeepFolder
+    | FinishRun
+    | ShareFirstRequest
+    | StoreContents
+    | StoreTrace
+    | StoreRecord
+    | StoreGradingNotes
+    | StoreListings
+    | PassOver
+)
