@@ -30,8 +30,7 @@ def concluded(runs, bar=None, **other_arms):
         for arm, each in {"with": runs, **other_arms}.items()
     }
     case = CaseResult(name="c", dir=".", source="prose", arms=arms)
-    conclude(case, bar or Bar())
-    return case
+    return conclude(case, bar or Bar())
 
 
 def test_a_runs_score_is_its_share_of_the_scored_weight():

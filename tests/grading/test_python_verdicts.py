@@ -193,7 +193,7 @@ runs = st.lists(
 def test_a_skip_hides_no_failure_and_makes_no_pass(first, second):
     arms = {"with": list(map(run_of, first)), "without": list(map(run_of, second))}
     case = CaseResult(name="c", dir=".", source="prose", arms=arms)
-    conclude(case, Bar(required=("0",)))
+    case = conclude(case, Bar(required=("0",)))
     has_skip = any("skip" in marks for marks in first + second)
     if any("fail" in marks for marks in first):
         assert case.status == "failed"
