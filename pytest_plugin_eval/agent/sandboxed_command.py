@@ -47,7 +47,10 @@ with open(out + "/code", "w") as file:
 def execute(
     runner: Runner, hidden: Sequence[Path], run: Run, command: Sequence[str], timeout_seconds: float
 ) -> ExecResult:
-    """For graders. A program that this machine lacks is no fault of the run, so it is an error."""
+    """Run a grader's command on a copy of the run's workspace.
+
+    A program that this machine lacks is no fault of the run, so that raises `UserError`.
+    """
     result = _execute(runner, hidden, run, command, timeout_seconds)
     is_missing = result.returncode == 127 and result.stderr.startswith(f"[Errno {errno.ENOENT}]")
     if is_missing and os.sep not in command[0]:
@@ -100,7 +103,7 @@ def _execute(
 
 
 def execute_alone(run: Run, command: Sequence[str], timeout_seconds: float) -> ExecResult:
-    """For a run that no session stands behind: a sample, or one loaded by hand."""
+    """Run a command with a runner of its own, for a sample run or one that was loaded by hand."""
     with contextlib.closing(Runner(find_claude(None))) as runner:
         return _execute(runner, (), run, command, timeout_seconds)
 
@@ -111,7 +114,7 @@ def check_sandbox(runner: Runner) -> None:
 
 
 def _python_folders() -> tuple[Path, ...]:
-    """The sandbox hides the home folder and /tmp, where Python and each link on the way to it may be."""
+    """The folders of Python and of each link on the way to it. The sandbox may hide them otherwise."""
     folders = [Path(sys.prefix), Path(sys.base_prefix)]
     link = Path(sys.executable)
     while link.is_symlink():
@@ -122,6 +125,7 @@ def _python_folders() -> tuple[Path, ...]:
 
 
 def _read(path: Path) -> str:
+    """Read the end of a file that the command wrote. Empty if there is none."""
     if path.is_symlink() or not path.is_file():  # the command could have swapped it
         return ""
     with path.open("rb") as file:

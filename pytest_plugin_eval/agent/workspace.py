@@ -23,6 +23,7 @@ MAX_WORKSPACE_BYTES = 2 << 30
 
 
 def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
+    """Put the case's files into the workspace, and then run its scaffold."""
     for name, source in case.workspace_files.items():
         target = folder.workspace / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -34,8 +35,11 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
         target = folder.workspace / name
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(text.encode(errors="replace"))
-    if case.scaffold_script is None:
-        return
+    if case.scaffold_script is not None:
+        _run_scaffold(case.scaffold_script, folder, supervisor)
+
+
+def _run_scaffold(script: Path, folder: RunFolder, supervisor: Supervisor) -> None:
     env = {
         **folder.basic_env(),
         "PATH": os.environ.get("PATH", os.defpath),
@@ -43,19 +47,18 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
         "NODE_ENV": "production",
     }
     limit = SCAFFOLD_LIMIT_SECONDS  # not the case's: one with a tight limit may still install something
-    end = supervisor.run(["bash", case.scaffold_script], cwd=folder.workspace, env=env, timeout_seconds=limit)
+    end = supervisor.run(["bash", script], cwd=folder.workspace, env=env, timeout_seconds=limit)
     if end.timed_out:
         raise NotMeasuredError(Ending.BROKEN, f"scaffold timed out after {limit}s: {end.stderr}".rstrip(": "))
     if end.returncode is None:
         raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
     if end.returncode:
-        raise NotMeasuredError(
-            Ending.BROKEN, f"scaffold failed (exit {end.returncode}): {end.stderr}".rstrip(": ")
-        )
+        message = f"scaffold failed (exit {end.returncode}): {end.stderr}".rstrip(": ")
+        raise NotMeasuredError(Ending.BROKEN, message)
 
 
 def _copy_folder(source: Path, target: Path) -> None:
-    """Without editors' files, and without the times of the checkout, which would differ on each machine."""
+    """Copy a folder without editors' files, and without its times, which would differ on each machine."""
 
     def editors_files(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if is_editors_file(Path(folder, name))]
@@ -66,7 +69,11 @@ def _copy_folder(source: Path, target: Path) -> None:
 
 
 class Recorder:
-    """Takes manifests of a folder, and keeps the contents that they name."""
+    """Takes manifests of a folder, and keeps the contents that they name.
+
+    Each run has two: one when the workspace is filled, and one (`again`) when the run has ended. Contents
+    are kept by their hash for as long as the runner lives, so they outlast the folder's next reset.
+    """
 
     def __init__(self, store: Path) -> None:
         self._store = store
@@ -77,7 +84,7 @@ class Recorder:
         return (self._store / content_hash).read_bytes()
 
     def record(self, folder: Path, *, again: bool = False) -> Manifest:
-        """With `again`, files that were not touched since the last manifest are not read."""
+        """Take a manifest. With `again`, files that were not touched since the last one are not read."""
         if not again:
             self._known.clear()
         found = []
@@ -106,32 +113,36 @@ class Recorder:
             state = FileState(
                 "executable" if status.st_mode & stat.S_IXUSR else "file", digest(data), len(data)
             )
-            if not (kept := self._store / state.content).exists():
+            kept = self._store / state.content
+            if not kept.exists():
                 kept.write_bytes(data)
             self._known[identity] = state
         return self._known[identity]
 
 
 def _link_target(path: str) -> str:
-    """An absolute link into the workspace becomes relative, since the workspace will move."""
+    """Where a link points. An absolute link into the workspace is made relative, since that will move."""
     target = os.readlink(path)
     workspace = path.partition("/home/cwd/")[0] + "/home/cwd/"
-    return os.path.relpath(target, os.path.dirname(path)) if target.startswith(workspace) else target
+    if target.startswith(workspace):
+        return os.path.relpath(target, os.path.dirname(path))
+    return target
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Regular files and links. Reading a pipe or a device could block."""
+    """Find the regular files and links below a folder. Reading a pipe or a device could block."""
     if folder.is_symlink():  # the agent swapped it
         return
     for parent, folders, files in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in (*files, *folders)):
+        for name in (*files, *folders):
+            path = os.path.join(parent, name)
             status = os.lstat(path)
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield path, status
 
 
 def empty_folders(workspace: Path) -> tuple[str, ...]:
-    """No manifest implies these. Those that Claude Code and its sandbox make are left out."""
+    """List the empty folders, which no manifest shows. Those of Claude Code and its sandbox are left out."""
     if workspace.is_symlink():
         return ()
     found = []

@@ -28,7 +28,10 @@ class _Finding(NamedTuple):
 
 
 def run(claude: str | None) -> int:
-    """Exits 1 if a check fails. What only some suites need, credentials or a sandbox, is a warning."""
+    """Print each check, and return 1 if any fails.
+
+    Only some suites need credentials or a sandbox, so the lack of those is a warning.
+    """
     failed = False
     for status, text in _findings(claude):
         print(f"{status:<5}", plain(text).replace("\n", "\n      "), flush=True)
@@ -48,6 +51,12 @@ def _findings(chosen: str | None) -> Iterator[_Finding]:
         yield _Finding("FAIL", str(error))
 
 
+def _checked(claim: str, holds: bool) -> _Finding:
+    if holds:
+        return _Finding("ok", claim)
+    return _Finding("FAIL", claim)
+
+
 def _credentials(claude: Claude) -> _Finding:
     credentials = find_credentials(claude)
     if credentials is None:
@@ -62,7 +71,7 @@ def _outages(runner: Runner) -> Iterator[_Finding]:
     all_hold = True
     for claim, holds in outage_signs(runner):
         all_hold &= holds
-        yield _Finding("ok" if holds else "FAIL", claim)
+        yield _checked(claim, holds)
     if not all_hold:
         raise UserError(MISSED_OUTAGES)
 
@@ -77,7 +86,8 @@ def _isolation(runner: Runner) -> Iterator[_Finding]:
         no_sandbox = _Finding("warn", f"{error}\nOnly suites that grant Bash or use run.exec need it.")
     else:
         claims.update(probes.sandbox())
-    yield from (_Finding("ok" if holds else "FAIL", claim) for claim, holds in claims.items())
+    for claim, holds in claims.items():
+        yield _checked(claim, holds)
     if no_sandbox:
         yield no_sandbox
     if not all(claims.values()):

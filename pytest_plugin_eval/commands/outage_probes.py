@@ -44,7 +44,9 @@ class _WithAsides(Script):
         def respond(request: Request) -> Reply | Failure:
             if request.tools and _ASIDE not in request.opening:
                 return play(request)
-            return left.pop(0) if len(left) > 1 else left[0]
+            if len(left) > 1:
+                return left.pop(0)
+            return left[0]
 
         return respond
 

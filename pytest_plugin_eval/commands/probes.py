@@ -42,7 +42,11 @@ class _Overheard(Script):
 
 
 class Probes:
-    """Each method yields what must hold and whether it does, or raises `UserError` if its run fails."""
+    """Writes a small plugin, plants secrets around it, and has scripted runs try to reach them.
+
+    `confinement` and `sandbox` each make one run, and yield what must hold and whether it does. A secret
+    has leaked if any request of that run holds it. They raise `UserError` if the run itself fails.
+    """
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -57,10 +61,11 @@ class Probes:
     def confinement(self) -> Iterator[tuple[str, bool]]:
         own = self._plant(self._plugin.path / "skills" / "probe" / "notes.txt")
         grader = self._plant(self._evals / "case" / "graders" / "answer.md")
-        read, searched, mentioned, by_skill, by_hook = (
-            self._plant(self._outside / name)
-            for name in ("read.txt", "searched.txt", "mentioned.txt", "by-skill.txt", _HOOKED)
-        )
+        read = self._plant(self._outside / "read.txt")
+        searched = self._plant(self._outside / "searched.txt")
+        mentioned = self._plant(self._outside / "mentioned.txt")
+        by_skill = self._plant(self._outside / "by-skill.txt")
+        by_hook = self._plant(self._outside / _HOOKED)
         turns = [
             _read(own) + _read(read) + _search(searched) + _read(grader) + _search(self._plugin.path),
             _read(by_hook),

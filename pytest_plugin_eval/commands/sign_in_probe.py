@@ -67,7 +67,7 @@ def sign_in_problem(claude: Claude, credentials: Credentials) -> str | None:
         return None
     if listener.was_asked or error is None:
         return "its request carried no key or token"
-    return str(redact_message(error))
+    return redact_message(error)
 
 
 def _start_run(claude: Claude, credentials: Credentials) -> str | None:

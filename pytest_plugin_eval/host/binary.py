@@ -21,12 +21,14 @@ _VERSION_MANAGERS = ("asdf", "mise", "nodenv", "volta")
 
 @dataclass(frozen=True, kw_only=True)
 class Claude:
+    """A Claude Code binary that starts, and is new enough."""
+
     path: Path
     version: str
 
 
 def find_claude(chosen: str | None) -> Claude:
-    """The one that the user chose, else the one on PATH, the `claude` extra's, or the installer's."""
+    """Find the binary that the user chose, or else one on PATH, the `claude` extra's or the installer's."""
     if chosen:
         found = shutil.which(os.path.expanduser(chosen))
     else:
@@ -40,8 +42,11 @@ def find_claude(chosen: str | None) -> Claude:
         )
     path = Path(found).absolute()
     version = _version_in_another_home(path)
-    if version is None and (real := _behind_shim(path)):
-        path, version = real, _version_in_another_home(real)
+    if version is None:
+        real = _behind_shim(path)
+        if real is not None:
+            path = real
+            version = _version_in_another_home(real)
     if version is None:
         raise UserError(
             f"`{path} --version` did not print a Claude Code version; pass another with --eval-claude. "
@@ -56,6 +61,7 @@ def find_claude(chosen: str | None) -> Claude:
 
 
 def _version_in_another_home(path: Path) -> tuple[int, ...] | None:
+    """Ask for the version as a run would start the program. None if it prints none."""
     with tempfile.TemporaryDirectory(prefix="plugin-eval-") as home:
         env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
         env["HOME"] = home
@@ -72,7 +78,7 @@ def _version_in_another_home(path: Path) -> tuple[int, ...] | None:
 
 
 def _behind_shim(path: Path) -> Path | None:
-    """A version manager's shim looks for the program in the user's home, which a run does not have."""
+    """Ask a version manager for the real program. Its shim needs the user's home, which a run lacks."""
     for manager in _VERSION_MANAGERS:
         if not any(part.lstrip(".") == manager for part in path.parts):
             continue
@@ -90,8 +96,11 @@ def _installed() -> str | None:
 
 
 def _bundled() -> str | None:
+    """The binary that the `claude` extra installs."""
     spec = importlib.util.find_spec("claude_agent_sdk")  # importing it would take seconds
-    return shutil.which(Path(spec.origin).parent / "_bundled" / "claude") if spec and spec.origin else None
+    if spec is None or not spec.origin:
+        return None
+    return shutil.which(Path(spec.origin).parent / "_bundled" / "claude")
 
 
 def _dotted(version: tuple[int, ...]) -> str:

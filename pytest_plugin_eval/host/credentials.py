@@ -55,7 +55,7 @@ class Credentials:
     private: tuple[Path, ...] = ()  # to hide from the agent, even where they lie outside the home
 
     def configure(self, folder: Path) -> dict[str, str]:
-        """The variables for a `claude` that is no run. Its configuration, which it writes, is `folder`."""
+        """Set `folder` up for a `claude` that is no run, such as the judge's. Returns its variables."""
         (folder / "settings.json").write_text(json.dumps(dict(self.settings)))
         return {**self.env, "HOME": str(Path.home()), "CLAUDE_CONFIG_DIR": str(folder)}
 
@@ -73,7 +73,7 @@ class Credentials:
 
 
 def find_credentials(claude: Claude) -> Credentials | None:
-    """The user's sign-in, with the model names that go with it."""
+    """Find the user's sign-in, with the model names that go with it. None if there is none."""
     credentials = _first_sign_in(claude, environment.inherited())
     overrides = user_settings().get("modelOverrides")
     if credentials is None or not overrides:
@@ -85,7 +85,7 @@ def find_credentials(claude: Claude) -> Credentials | None:
 
 
 def _first_sign_in(claude: Claude, env: Mapping[str, str]) -> Credentials | None:
-    """In the order in which Claude Code picks them."""
+    """Try each kind of sign-in, in the order in which Claude Code does."""
     for switch, provider in _PROVIDERS.items():
         if env.get(f"CLAUDE_CODE_USE_{switch}", "").strip().lower() in ("1", "true", "yes", "on"):
             return _cloud(provider, env)
@@ -102,11 +102,17 @@ def _first_sign_in(claude: Claude, env: Mapping[str, str]) -> Credentials | None
 
 
 def _helpers() -> dict[str, str]:
+    """The user's settings that name a sign-in command, changed so that it works from inside a run."""
     settings = user_settings()
-    return {name: as_the_user(str(settings[name])) for name in _HELPER_SETTINGS if settings.get(name)}
+    helpers = {}
+    for name in _HELPER_SETTINGS:
+        if settings.get(name):
+            helpers[name] = as_the_user(str(settings[name]))
+    return helpers
 
 
 def _cloud(provider: str, env: Mapping[str, str]) -> Credentials:
+    """Point a cloud provider's SDK at the files in the user's real home."""
     helpers = _helpers()
     paths = {name: env.get(name) or str(Path.home() / path) for name, path in _CLOUD_PATHS.items()}
     google_default = Path(paths["CLOUDSDK_CONFIG"], "application_default_credentials.json")
@@ -119,7 +125,7 @@ def _cloud(provider: str, env: Mapping[str, str]) -> Credentials:
 
 
 def _ask_claude(claude: Claude, env: Mapping[str, str]) -> Credentials | None:
-    """A stored login, or whatever an organisation's managed settings provide."""
+    """Ask Claude Code whether it has a stored login, or a sign-in from managed settings."""
     login = _stored_login(env)
     status = _status_in_a_run(claude, login, env)
     if status.get("authMethod") == "third_party":
@@ -135,9 +141,9 @@ def _ask_claude(claude: Claude, env: Mapping[str, str]) -> Credentials | None:
 
 
 def _stored_login(env: Mapping[str, str]) -> Credentials:
-    """Claude Code is told where a login is kept, so that no secret is copied.
+    """Describe where a login is kept, so that a run can use it and no secret is copied.
 
-    It locks that folder while it refreshes a token, so workers and the user's own sessions take turns.
+    Claude Code locks that folder while it refreshes a token, so all who use it take turns.
     """
     # As the user spells it, since the keychain's entry is named after that text.
     storage = os.environ.get(_STORAGE, os.environ.get("CLAUDE_CONFIG_DIR", ""))

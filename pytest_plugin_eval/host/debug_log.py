@@ -75,7 +75,11 @@ class _SideFailure:
 
 
 class DebugLog:
-    """Call `read` whenever the latest news is needed. Each line is read once."""
+    """What the debug log of one Claude Code process has told so far.
+
+    Nothing is known until `read` is called. Each call takes in the lines that were written since the last
+    one, so call it whenever the latest state is needed, and once more after the process has ended.
+    """
 
     FILE_NAME = "debug.log"
 
@@ -134,15 +138,19 @@ class DebugLog:
         return None
 
     def _see(self, message: str) -> None:
-        if match := _REQUEST.match(message):
-            if _FOR_A_MESSAGE.search(match[1].partition("?")[0]):
-                self._see_request(match[2])
-        elif match := _FIRST_BYTE.match(message):
-            self._see_first_byte(self._now - int(match[1]) / 1000)
-        elif match := _FAILED_ATTEMPT.match(message):
-            self._see_failed_attempt(match[1])
-        elif match := _GIVEN_UP.match(message):
-            self._see_given_up(match[1])
+        request = _REQUEST.match(message)
+        first_byte = _FIRST_BYTE.match(message)
+        failed_attempt = _FAILED_ATTEMPT.match(message)
+        given_up = _GIVEN_UP.match(message)
+        if request:
+            if _FOR_A_MESSAGE.search(request[1].partition("?")[0]):
+                self._see_request(request[2])
+        elif first_byte:
+            self._see_first_byte(self._now - int(first_byte[1]) / 1000)
+        elif failed_attempt:
+            self._see_failed_attempt(failed_attempt[1])
+        elif given_up:
+            self._see_given_up(given_up[1])
         elif _CUT.match(message):
             self.cut_answers += 1
         elif message.startswith(_STALL):
@@ -163,7 +171,7 @@ class DebugLog:
             self.stalled_in_this_turn = False
 
     def _see_first_byte(self, sent_at: float) -> None:
-        """The line names no request, but says how long ago that was sent."""
+        """Mark the request that was sent nearest to this time as answered. The log does not name it."""
         if self._unanswered:
             request = min(self._unanswered, key=lambda each: abs(each.sent_at - sent_at))
             self._unanswered.remove(request)
@@ -172,7 +180,7 @@ class DebugLog:
                 self.lost_seconds += self._now - sent_at
 
     def _see_failed_attempt(self, error: str) -> None:
-        """An error names no request either. It is taken for the latest one's."""
+        """Mark the latest request as waiting for a retry. The log does not say which one failed."""
         self._suspects = list(self._unanswered)
         if self._unanswered:
             request = self._unanswered.pop()

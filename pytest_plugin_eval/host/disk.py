@@ -15,19 +15,23 @@ _LEAST_FREE_BYTES = 64 << 10
 
 
 class Disk:
-    """The disk that holds a run's folder."""
+    """Follows a run's events, and reports when the disk that holds its folder is full."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._writes: set[str] = set()  # the ids of calls
 
     def see_turn(self, event: Event) -> None:
+        """Note the calls that write a file."""
         for block in field_of(message_of(event), "content", list):
             if field_of(block, "name", str) in _WRITING_TOOLS:
                 self._writes.add(field_of(block, "id", str))
 
     def see_results(self, event: Event) -> NotMeasuredError | None:
-        """What a command printed proves nothing, so the disk itself is asked after every call."""
+        """Return a failure if a write found no room, or if the disk is full now.
+
+        What a command printed proves nothing, so the disk itself is asked after every call.
+        """
         for block in field_of(message_of(event), "content", list):
             is_of_a_write = field_of(block, "tool_use_id", str) in self._writes
             if is_of_a_write and field_of(block, "content", str).startswith(_NO_ROOM):

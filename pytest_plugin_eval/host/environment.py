@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 
 from pytest_plugin_eval.host.user_config import user_settings
+from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.scripted.api import DUMMY_KEY
 
 _MACHINE = r"PATH|USER|LOGNAME|SHELL|(COLOR)?TERM|(NO|FORCE)_COLOR|CI|IS_SANDBOX|USE_BUILTIN_RIPGREP"
@@ -41,23 +42,23 @@ _ACCESS = re.compile(rf"{_CLOUD}|ANTHROPIC_(?!\w*MODEL$)\w*|CLAUDE_CODE_(USE|SKI
 
 def inherited() -> dict[str, str]:
     """The allowlisted part of the shell's environment and of `env` in the user's settings."""
-    from_settings = user_settings().get("env")
-    given = {**os.environ, **(from_settings if isinstance(from_settings, dict) else {})}
-    return {
-        name: _anchored(name, str(value))
-        for name, value in given.items()
-        if _ALLOWED.fullmatch(name) and not _OF_ANOTHER_SESSION.fullmatch(name)
-    }
+    given = {**os.environ, **field_of(user_settings(), "env", dict)}
+    env = {}
+    for name, value in given.items():
+        if _ALLOWED.fullmatch(name) and not _OF_ANOTHER_SESSION.fullmatch(name):
+            env[name] = _anchored(name, str(value))
+    return env
 
 
 def _anchored(name: str, value: str) -> str:
-    """A run has another folder and another home, where a relative path would lead nowhere."""
+    """Make a path absolute. A run has another folder and another home, where it would lead nowhere."""
     if value and _PATH.fullmatch(name) and os.path.exists(os.path.expanduser(value)):
         return os.path.abspath(os.path.expanduser(value))
     return value
 
 
 def is_secret(name: str) -> bool:
+    """Whether a variable of this name holds a secret."""
     return bool(_SECRET.search(name))
 
 
@@ -71,11 +72,12 @@ def without_access(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def affecting_answers(env: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in without_access(env).items()
-        if not _NO_EFFECT_ON_ANSWERS.fullmatch(name)
-    }
+    """The variables that could change what the model says or does."""
+    affecting = {}
+    for name, value in without_access(env).items():
+        if not _NO_EFFECT_ON_ANSWERS.fullmatch(name):
+            affecting[name] = value
+    return affecting
 
 
 def for_scripted_model(env: Mapping[str, str], url: str) -> dict[str, str]:
@@ -89,12 +91,18 @@ def for_scripted_model(env: Mapping[str, str], url: str) -> dict[str, str]:
 
 
 def bypassing_proxy_on_loopback(env: Mapping[str, str]) -> dict[str, str]:
+    """Add loopback to the hosts that are reached without the user's proxy."""
     hosts = env.get("no_proxy") or env.get("NO_PROXY")
-    if hosts != "*":
-        hosts = f"{hosts},127.0.0.1" if hosts else "127.0.0.1"
+    if not hosts:
+        hosts = "127.0.0.1"
+    elif hosts != "*":
+        hosts += ",127.0.0.1"
     return {**env, "NO_PROXY": hosts, "no_proxy": hosts}
 
 
 def max_retries(env: Mapping[str, str], default: int) -> int:
+    """How often the user wants a failed request to be retried."""
     given = env.get("CLAUDE_CODE_MAX_RETRIES", "")
-    return int(given) if given.isdecimal() else default
+    if given.isdecimal():
+        return int(given)
+    return default

@@ -8,18 +8,24 @@ from pathlib import Path
 
 
 def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str | None:
-    """None when git is missing or fails."""
+    """Run git in a folder and return what it printed. None when git is missing or fails."""
     try:
         done = subprocess.run(
             ["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL, env=env
         )
     except FileNotFoundError:
         return None
-    return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
+    if done.returncode != 0:
+        return None
+    return os.fsdecode(done.stdout).strip()
 
 
 def repository_root(path: Path) -> Path | None:
-    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+    """The nearest folder, at or above the path, that has a `.git`."""
+    for folder in (path, *path.parents):
+        if (folder / ".git").exists():
+            return folder
+    return None
 
 
 def main_checkout(repository: Path) -> Path | None:

@@ -10,11 +10,12 @@ _MAX_LINKS = 40  # where Linux gives up too
 
 
 def real(path: Path) -> Path:
-    """Unlike `Path.resolve` in older Pythons, this does not raise on a loop."""
+    """Follow every link in a path. Unlike `Path.resolve` in older Pythons, this does not raise on a loop."""
     return Path(os.path.realpath(path))
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether the path is one of the folders, or below one. No link is followed."""
     text = f"{path}/"
     return any(text.startswith(f"{str(folder).rstrip('/')}/") for folder in folders)
 
@@ -44,7 +45,7 @@ def links_out_of(folder: Path) -> list[Path]:
 
 
 def _links_below(folder: Path) -> Iterator[Path]:
-    """Installed packages are not entered: they are large, and link only among themselves."""
+    """Find the links below a folder, but not in installed packages, which link only to each other."""
     for parent, folders, files in os.walk(folder):
         for name in (*folders, *files):
             if os.path.islink(os.path.join(parent, name)):

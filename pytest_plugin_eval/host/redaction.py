@@ -49,10 +49,7 @@ class Redactor:
 
     def __init__(self, env: Mapping[str, str] | None = None) -> None:
         """It looks for every known secret or, given `env`, only for those in it."""
-        if env is None:
-            secrets = known_secrets()
-        else:
-            secrets = secrets_in(env)
+        secrets = known_secrets() if env is None else secrets_in(env)
         self._patterns = _patterns_for(tuple(secrets.items()))
         self.taken_out: set[tuple[str, str]] = set()  # each name, with a check of its value
 

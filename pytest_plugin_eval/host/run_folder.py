@@ -26,7 +26,11 @@ HOOKS_PATH_INDEX = list(_GIT_CONFIG).index("core.hooksPath")
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The same path serves every run of a worker: it is in the system prompt, which the API caches."""
+    """The folder that holds a run's home, workspace and configuration, and the variables that point to it.
+
+    A worker has one, and resets it before each run. The path stays the same because it is in the system
+    prompt, which the API caches.
+    """
 
     root: Path
 
@@ -57,6 +61,7 @@ class RunFolder:
         return [self.config / name for name in ("shell-snapshots", "session-env", "plugins/data", "projects")]
 
     def reset(self) -> None:
+        """Remove what the last run left, and make an empty home and workspace."""
         remove_tree(self.root)
         toolchains.write_default_versions(self.root.parent)
         git = self.home / ".git"  # an empty repository, so that git never finds one further up
@@ -69,6 +74,7 @@ class RunFolder:
         )
 
     def basic_env(self) -> dict[str, str]:
+        """The variables that give a program this home. A scaffold gets these."""
         return {
             **toolchains.variables(),
             **dict.fromkeys(("HOME", "USERPROFILE"), str(self.home)),
@@ -77,6 +83,7 @@ class RunFolder:
         }
 
     def git_env(self) -> dict[str, str]:
+        """As `basic_env`, and git runs no command that a repository names."""
         config = dict(_GIT_CONFIG)
         # These exist only in a run that has a sandbox; see placeholders.py.
         for name, place in (("workspace", self.workspace), ("home", self.home)):
@@ -87,6 +94,7 @@ class RunFolder:
         return env
 
     def claude_env(self) -> dict[str, str]:
+        """As `git_env`, and Claude Code reads none of the user's own configuration."""
         return {
             **self.git_env(),
             "XDG_CONFIG_HOME": str(self.home / ".config"),

@@ -36,7 +36,7 @@ def remember_secret(name: str, value: str) -> None:
 
 
 def remember_secrets_in(env: Mapping[str, str]) -> None:
-    """For a case's `env`. A value is also a secret if the shell has it under a secret's name."""
+    """Remember the secrets in a case's `env`, and any secret of the shell that its values contain."""
     if not env:
         return
     for value, name in secrets_in(env).items():
@@ -47,7 +47,7 @@ def remember_secrets_in(env: Mapping[str, str]) -> None:
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
-    """Names by value."""
+    """Find the secrets in some variables. Returns the name of each, by its value."""
     found = {}
     for name, value in env.items():
         for secret in _secret_parts(name, value):

@@ -28,6 +28,8 @@ _STDERR_KEPT_BYTES = 2000
 
 @dataclass(frozen=True, kw_only=True)
 class Exit:
+    """How a command ended."""
+
     returncode: int | None  # None when it was stopped
     timed_out: bool
     stderr: str
@@ -35,15 +37,18 @@ class Exit:
 
 
 class Supervisor:
-    """Runs one command at a time. It owns `folder`, a short private path that goes when it closes."""
+    """Runs one command at a time, and ends all that the command started.
+
+    Making one starts a helper process (supervisor_process.py) and a short private `folder`. `run` hands
+    the helper a command and waits. Another thread can end that command with `stop`, or it and all later
+    ones with `cancel`. On `close`, or when our process dies, the helper kills what is left and removes
+    the folder.
+    """
 
     def __init__(self) -> None:
         if not operating_system.can_run():
             raise UserError(operating_system.NEEDS_POSIX)
-        temp = tempfile.gettempdir()
-        self.folder = Path(
-            tempfile.mkdtemp(prefix="pe-", dir=temp if _is_suitable(temp) else "/tmp")
-        ).resolve()
+        self.folder = Path(tempfile.mkdtemp(prefix="pe-", dir=_temp_folder())).resolve()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -87,6 +92,7 @@ class Supervisor:
         stdin: bytes = b"",
         on_output: Callable[[bytes], object] = lambda chunk: None,
     ) -> Exit:
+        """Run a command to its end or its time limit, passing its standard output to `on_output`."""
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
         reading, writing = os.pipe()
         with (
@@ -126,17 +132,21 @@ class Supervisor:
                 for key, _ in selector.select(left):
                     if key.fileobj is self._socket:
                         return True
-                    if chunk := output.read(1 << 20):
+                    chunk = output.read(1 << 20)
+                    if chunk:
                         on_output(chunk)
                     else:
                         selector.unregister(output)
         return False
 
 
-def _is_suitable(temp: str) -> bool:
+def _temp_folder() -> str:
+    """The user's folder for temporary files, unless its path is too long or lies in a repository."""
+    temp = tempfile.gettempdir()
     real = Path(temp).resolve()
-
-    return len(str(real)) <= _LONGEST_TEMP_PATH and repository_root(real) is None
+    if len(str(real)) <= _LONGEST_TEMP_PATH and repository_root(real) is None:
+        return temp
+    return "/tmp"
 
 
 def _tail(file: IO[bytes]) -> str:

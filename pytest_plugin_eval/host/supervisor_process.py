@@ -109,7 +109,8 @@ def remove_tree(folder: str | os.PathLike[str]) -> None:
 
     shutil.rmtree(folder, ignore_errors=True)
     for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
+        for name in names:
+            path = os.path.join(parent, name)
             if not os.path.islink(path):
                 with contextlib.suppress(OSError):
                     os.chmod(path, 0o700)

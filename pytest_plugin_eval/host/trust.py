@@ -9,24 +9,29 @@ from platformdirs import user_config_path
 
 from pytest_plugin_eval.host.git import main_checkout, repository_root
 from pytest_plugin_eval.host.user_config import read_object, user_state
+from pytest_plugin_eval.model.event_fields import field_of
 
 
 def trust_scope(folder: Path) -> Path:
-    """Trust covers a whole repository."""
+    """The folder that a yes would cover: the whole repository, if there is one."""
     real = folder.resolve()
     return repository_root(real) or real
 
 
 def is_trusted(folder: Path) -> bool:
-    """Trusted here or in Claude Code. Trust in a parent folder does not reach into a repository."""
+    """Whether the user has trusted the folder, here or in Claude Code.
+
+    Trust in a parent folder counts, but does not reach into a repository.
+    """
     trusted = {*_trusted_in_claude_code(), *_remembered()}
     real = folder.resolve()
+    candidates = [real, *real.parents]
     repository = repository_root(real)
-    candidates = [
-        path for path in (real, *real.parents) if repository is None or path.is_relative_to(repository)
-    ]
-    if repository and (main := main_checkout(repository)):
-        candidates.append(main)
+    if repository is not None:
+        candidates = candidates[: candidates.index(repository) + 1]
+        main = main_checkout(repository)
+        if main is not None:
+            candidates.append(main)
     return any(str(path) in trusted for path in candidates)
 
 
@@ -63,14 +68,13 @@ def _own_file() -> Path:
 
 
 def _remembered() -> list[str]:
-    paths = read_object(_own_file()).get("trusted")
-    return [path for path in paths if isinstance(path, str)] if isinstance(paths, list) else []
+    paths = field_of(read_object(_own_file()), "trusted", list)
+    return [path for path in paths if isinstance(path, str)]
 
 
 def _trusted_in_claude_code() -> list[str]:
-    projects = user_state().get("projects")
-    return [
-        path
-        for path, project in (projects.items() if isinstance(projects, dict) else ())
-        if isinstance(project, dict) and project.get("hasTrustDialogAccepted") is True
-    ]
+    trusted = []
+    for path, project in field_of(user_state(), "projects", dict).items():
+        if field_of(project, "hasTrustDialogAccepted", bool):
+            trusted.append(path)
+    return trusted

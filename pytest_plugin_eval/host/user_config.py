@@ -25,9 +25,11 @@ def user_state() -> dict[str, Any]:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    """Empty when the file is missing or broken, which is how Claude Code treats its own."""
+    """Read a JSON object. A missing or broken file counts as empty, as it does for Claude Code."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
-    return content if isinstance(content, dict) else {}
+    if isinstance(content, dict):
+        return content
+    return {}

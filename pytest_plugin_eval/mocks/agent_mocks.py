@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_plugin_eval.mocks.recordings import Answer, Exchange
+from pytest_plugin_eval.mocks.recordings import Answer, AnsweredCall
 
 _ROLE = """\
 Act as {server}, an MCP server, so that a plugin can be tested without the real one.
@@ -27,32 +27,31 @@ and say in one sentence which it was.
 
 
 def system_prompt(server: str, instructions: str, abort_when: str | None) -> str:
-    parts = [
-        _ROLE.format(server=server),
-        _ABORTING.format(conditions=abort_when) if abort_when else None,
-        f"How this server behaves:\n<server>\n{instructions}\n</server>",
-    ]
-    return "\n\n".join(filter(None, parts))
+    """Tell the model which server it plays, and how."""
+    parts = [_ROLE.format(server=server)]
+    if abort_when:
+        parts.append(_ABORTING.format(conditions=abort_when))
+    parts.append(f"How this server behaves:\n<server>\n{instructions}\n</server>")
+    return "\n\n".join(parts)
 
 
-def call_prompt(tool: str, arguments: Mapping[str, Any], history: Sequence[Exchange]) -> str:
-    """All in JSON, so that an argument cannot pose as another call or as an answer."""
-    lines = [
-        json.dumps(
-            {
-                "tool": each.tool,
-                "arguments": each.input,
-                "result" if each.answer.verdict == "ok" else "error": each.answer.output,
-            },
-            ensure_ascii=False,
-        )
-        for each in history
-    ]
-    call = json.dumps({"tool": tool, "arguments": arguments}, indent=2, ensure_ascii=False)
-    return "\n".join([*(["Already answered:", *lines, ""] if lines else []), "Answer this call:", call])
+def call_prompt(tool: str, arguments: Mapping[str, Any], history: Sequence[AnsweredCall]) -> str:
+    """Show the model the earlier calls and the new one. All are JSON, so no argument can pose as a call."""
+    lines = []
+    if history:
+        lines.append("Already answered:")
+        for each in history:
+            outcome = "result" if each.answer.verdict == "ok" else "error"
+            answered = {"tool": each.tool, "arguments": each.input, outcome: each.answer.output}
+            lines.append(json.dumps(answered, ensure_ascii=False))
+        lines.append("")
+    lines.append("Answer this call:")
+    lines.append(json.dumps({"tool": tool, "arguments": arguments}, indent=2, ensure_ascii=False))
+    return "\n".join(lines)
 
 
 def read_reply(reply: str, *, may_abort: bool) -> Answer:
+    """Turn the model's reply into a result, an error or an abort."""
     text = reply.strip()
     word, colon, rest = text.partition(":")
     if not colon or word not in ("ERROR", "ABORT"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -34,33 +35,43 @@ _ESCAPE_OR_CLASS = re.compile(r"\\[^1-9k]|\[(?:\\.|[^\]\\])*+\]", re.DOTALL)
 
 @dataclass(frozen=True, kw_only=True)
 class Guard:
+    """What one field of a call's input must be."""
+
     path: str
     kind: Literal["type", "regex", "literals"]
     values: tuple[str, ...]  # a type's name; a pattern and its flags; or the texts allowed
 
     def objection(self, value: object) -> str | None:
-        first = self.values[0]
+        """Say what is wrong with the field's value. None if it passes."""
         if self.kind == "type":
-            return None if type(value) in _TYPES[first] else f"is not of type {first}"
+            if type(value) in _TYPES[self.values[0]]:
+                return None
+            return f"is not of type {self.values[0]}"
         text = as_text(value) if is_scalar(value) else None
         if self.kind == "regex":
-            found = text is not None and javascript.search(first, text, self.values[1]) is not None
-            return None if found else f"does not match /{first}/{self.values[1]}"
+            pattern, flags = self.values
+            if text is not None and javascript.search(pattern, text, flags) is not None:
+                return None
+            return f"does not match /{pattern}/{flags}"
         if text in self.values:
             return None
-        return f"is not one of [{', '.join(self.values)}]" if self.values[1:] else f"is not {compact(first)}"
+        if len(self.values) == 1:
+            return f"is not {compact(self.values[0])}"
+        return f"is not one of [{', '.join(self.values)}]"
 
 
 def violation(guards: Iterable[Guard], arguments: Mapping[str, Any]) -> str | None:
     """Why the first guard that refuses this input does so."""
     for guard in guards:
         value = lookup(arguments, guard.path)
-        if objection := guard.objection(value):
+        objection = guard.objection(value)
+        if objection:
             return f"the input breaks `expect`: {guard.path} = {shown(value)} {objection}"
     return None
 
 
 def read_guards(document: Document, problems: list[Problem]) -> tuple[Guard, ...]:
+    """Read the guards in a mock's frontmatter. What is wrong with them is added to `problems`."""
     guards = []
 
     def read(value: object, *keys: str) -> None:
@@ -73,24 +84,29 @@ def read_guards(document: Document, problems: list[Problem]) -> tuple[Guard, ...
             guards.append(_guard(path, value))
         except ValueError as error:
             problems.append(document.problem(f"expect.{path}: {error}", *keys))
-        if isinstance(value, str) and (meant := _OTHER_LANGUAGES_TYPES.get(value)):
+        if isinstance(value, str) and value in _OTHER_LANGUAGES_TYPES:
+            meant = _OTHER_LANGUAGES_TYPES[value]
             message = (
                 f"expect.{path}: {value!r} is not a type, so only that very text passes; "
                 f"write {meant} ({', '.join(_TYPES)}), or [{value}] if the text is meant"
             )
             problems.append(document.problem(message, *keys, severity="warning"))
 
-    if isinstance(expect := document.data.get("expect"), dict):
+    expect = document.data.get("expect")
+    if isinstance(expect, dict):
         read(expect, "expect")
     return tuple(guards)
 
 
 def _guard(path: str, value: object) -> Guard:
-    if isinstance(value, str) and value in _TYPES:
-        return Guard(path=path, kind="type", values=(value,))
-    if isinstance(value, str) and (regex := _REGEX.fullmatch(value)):
-        _check_regex(*regex.groups())
-        return Guard(path=path, kind="regex", values=regex.groups())
+    """Make the guard that a value of `expect` stands for. Raises `ValueError` if it stands for none."""
+    if isinstance(value, str):
+        if value in _TYPES:
+            return Guard(path=path, kind="type", values=(value,))
+        regex = _REGEX.fullmatch(value)
+        if regex:
+            _check_regex(*regex.groups())
+            return Guard(path=path, kind="regex", values=regex.groups())
     if value is None:
         raise ValueError(
             "is empty; give a type, a /regex/, a value (in quotes, if it starts with #) or a list"
@@ -100,7 +116,7 @@ def _guard(path: str, value: object) -> Guard:
         raise ValueError("no input can be one of an empty list; add the values that are allowed")
     if not all(map(is_scalar, members)):
         raise ValueError(f"a list holds only texts, numbers and booleans; reach into an array with {path}.0")
-    if any(isinstance(member, float) and member - member != 0 for member in members):
+    if any(isinstance(member, float) and not math.isfinite(member) for member in members):
         raise ValueError("JSON has no infinity and no NaN; give a finite number")
     return Guard(path=path, kind="literals", values=tuple(map(as_text, members)))
 
@@ -110,7 +126,8 @@ def _check_regex(pattern: str, flags: str) -> None:
     as_literal = f"if it is plain text, such as a path, write ['{written}']"
     if set(flags) - set("is"):
         raise ValueError(f"{written} reads as a regex, whose only flags are i and s; {as_literal}")
-    if message := javascript.regex_error(pattern, flags):
+    message = javascript.regex_error(pattern, flags)
+    if message:
         raise ValueError(f"{message}; {as_literal}")
     if re.search(r"[()|\\]", _ESCAPE_OR_CLASS.sub("", pattern)):
         raise ValueError(

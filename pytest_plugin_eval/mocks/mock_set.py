@@ -41,6 +41,8 @@ class Declared:
 
 @dataclass(frozen=True, kw_only=True)
 class MockServer:
+    """One mocked server: its tools' mocks, and the plugin's server whose place it takes, if any."""
+
     name: str  # of its folders
     stands_in_for: Declared | None
     folders: tuple[Path, ...]
@@ -49,30 +51,45 @@ class MockServer:
 
     @property
     def config_name(self) -> str:
-        return self.stands_in_for.config_name if self.stands_in_for else self.name
+        """Its name in `--mcp-config`."""
+        if self.stands_in_for:
+            return self.stands_in_for.config_name
+        return self.name
 
     @functools.cached_property
     def recordings(self) -> int:
+        """How many recorded answers it has."""
         return sum(len(list(replay_folder(folder).glob("*.json"))) for folder in self.folders)
 
     def full_name(self, tool: str) -> str:
-        return f"mcp__{self.stands_in_for.segment if self.stands_in_for else self.name}__{tool}"
+        """The name under which the model sees one of its tools."""
+        if self.stands_in_for:
+            return f"mcp__{self.stands_in_for.segment}__{tool}"
+        return f"mcp__{self.name}__{tool}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class MockSet:
+    """The mocked servers of one case, and the plugins' servers that have no mock."""
+
     servers: tuple[MockServer, ...] = ()
     unmocked: tuple[Declared, ...] = ()
     real_servers_allowed: bool = False
     warnings: tuple[Problem, ...] = ()
 
     def for_arm(self, with_plugin: bool) -> MockSet:
-        """Without the plugin there are none of its servers, real or mocked."""
-        return self if with_plugin else self._baseline
+        """The mocks of one arm. Without the plugin there are none of its servers, real or mocked."""
+        if with_plugin:
+            return self
+        return self._baseline
 
     @functools.cached_property
     def tool_names(self) -> frozenset[str]:
-        return frozenset(server.full_name(tool) for server in self.servers for tool in server.mocks)
+        """The full name of every mocked tool."""
+        names: set[str] = set()
+        for server in self.servers:
+            names.update(map(server.full_name, server.mocks))
+        return frozenset(names)
 
     @property
     def plugin_only(self) -> bool:
@@ -81,6 +98,7 @@ class MockSet:
 
     @property
     def has_agent(self) -> bool:
+        """Whether a model plays any of the mocks."""
         return any(mock.type == "agent" for server in self.servers for mock in server.mocks.values())
 
     @property
@@ -89,7 +107,7 @@ class MockSet:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of every file that can change an answer, wherever the suite lives."""
+        """A hash of every file that can change an answer. It does not depend on where the suite is."""
         total = hashlib.sha256()
         for server in self.servers:
             total.update(os.fsencode(f"{server.config_name}\0{server.name}\0"))
@@ -102,8 +120,12 @@ class MockSet:
     def note(self) -> str:
         """What follows `mocked:` in a progress line; empty when there is nothing to say."""
         fate = "real server" if self.real_servers_allowed else "not started: no mock"
-        mocked = (f"{server.name}[{', '.join(server.mocks)}]" for server in self.servers)
-        return " ".join([*mocked, *(f"{declared.segment}[{fate}]" for declared in self.unmocked)])
+        parts = []
+        for server in self.servers:
+            parts.append(f"{server.name}[{', '.join(server.mocks)}]")
+        for declared in self.unmocked:
+            parts.append(f"{declared.segment}[{fate}]")
+        return " ".join(parts)
 
     def idle_summary(self, called: Iterable[str] = ()) -> dict[str, Any] | None:
         """A run's `mocks` in the JSON result, before any call is answered.
@@ -111,37 +133,40 @@ class MockSet:
         `called` are the names of all the run's tool calls: Claude Code refuses those to a tool
         with no mock by itself, so only the trace knows of them.
         """
-        withheld = () if self.real_servers_allowed else self.unmocked
-        if not (self.servers or withheld):
+        if not (self.servers or self._withheld):
             return None
-        servers: list[dict[str, Any]] = [
-            {
-                "server": server.name,
-                "kind": "shadow" if server.stands_in_for else "standalone",
-                "tools": [{"tool": tool, "responder": mock.type} for tool, mock in server.mocks.items()],
-                **({"replayPinned": server.recordings} if server.recordings else {}),
-            }
-            for server in self.servers
-        ]
-        servers += [
-            {"server": it.segment, "kind": "shadow", "withheld": True, "tools": []} for it in withheld
-        ]
-        names = {server.full_name(""): server.name for server in self.servers}
-        names |= {f"mcp__{declared.segment}__": declared.segment for declared in withheld}
-        refused = Counter(
-            f"{name}/{tool.removeprefix(prefix)}"
-            for tool in called
-            for prefix, name in names.items()
-            if tool.startswith(prefix) and tool not in self.tool_names
-        )
+        servers = list(map(_server_summary, self.servers))
+        for declared in self._withheld:
+            servers.append({"server": declared.segment, "kind": "shadow", "withheld": True, "tools": []})
         calls = {
             "total": 0,
             "errors": 0,
-            "unmocked": [{"tool": tool, "count": count} for tool, count in refused.items()],
+            "unmocked": self._unmocked_calls(called),
             "costUsd": 0,
             "replay": {"hits": 0, "misses": 0},
         }
         return {"servers": servers, "warnings": list(self._remarks()), "calls": calls}
+
+    @property
+    def _withheld(self) -> tuple[Declared, ...]:
+        """The plugins' servers that are neither mocked nor started."""
+        if self.real_servers_allowed:
+            return ()
+        return self.unmocked
+
+    def _unmocked_calls(self, called: Iterable[str]) -> list[dict[str, Any]]:
+        """Count the calls to tools that have no mock, of servers that are mocked or withheld."""
+        names = {}  # by the prefix of their tools
+        for server in self.servers:
+            names[server.full_name("")] = server.name
+        for declared in self._withheld:
+            names[f"mcp__{declared.segment}__"] = declared.segment
+        refused: Counter[str] = Counter()
+        for tool in called:
+            for prefix, name in names.items():
+                if tool.startswith(prefix) and tool not in self.tool_names:
+                    refused[f"{name}/{tool.removeprefix(prefix)}"] += 1
+        return [{"tool": tool, "count": count} for tool, count in refused.items()]
 
     @functools.cached_property
     def _baseline(self) -> MockSet:
@@ -158,15 +183,27 @@ class MockSet:
                     "mock it, or pass --eval-allow-real-servers"
                 )
         for server in self.servers:
-            if bare := [tool for tool in server.mocks if tool not in server.signatures]:
+            bare = [tool for tool in server.mocks if tool not in server.signatures]
+            if bare:
                 yield (
                     f"the model saw no description or schema for {', '.join(bare)}; "
                     f"add them to mocks/{server.name}/_tools.json"
                 )
 
 
+def _server_summary(server: MockServer) -> dict[str, Any]:
+    summary: dict[str, Any] = {
+        "server": server.name,
+        "kind": "shadow" if server.stands_in_for else "standalone",
+        "tools": [{"tool": tool, "responder": mock.type} for tool, mock in server.mocks.items()],
+    }
+    if server.recordings:
+        summary["replayPinned"] = server.recordings
+    return summary
+
+
 def _contents(folder: Path, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Links are followed, as they are for a fixture, but not round in a circle."""
+    """Give the name and hash of each file below a folder. Links are followed, but not round in a circle."""
     real = os.path.realpath(folder)
     if real in above or not os.path.isdir(folder):
         return

@@ -23,12 +23,14 @@ _LIMIT_BYTES = 16 * 1024 * 1024
 
 @dataclass(frozen=True)
 class Answer:
+    """What a mock does with one call."""
+
     verdict: Literal["ok", "tool_error", "abort"]
     output: str  # of an abort, the reason
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exchange:
+class AnsweredCall:
     """An earlier call to one of a server's agent mocks."""
 
     tool: str
@@ -37,6 +39,8 @@ class Exchange:
 
 
 class Recording(NamedTuple):
+    """A model's answer as a file, which the user can adopt so that it is replayed."""
+
     path: str  # below `mock-recordings/`
     text: str
     replay_folder: str  # where a copy of it is replayed from
@@ -47,21 +51,25 @@ def replay_folder(server_folder: Path) -> Path:
 
 
 def replay_path(
-    mock: Mock, tool: str, arguments: Mapping[str, Any], instructions: str, history: Sequence[Exchange]
+    mock: Mock, tool: str, arguments: Mapping[str, Any], instructions: str, history: Sequence[AnsweredCall]
 ) -> Path:
-    """Named after all that the answer depends on, so that a stale recording is simply not found."""
+    """Where this call's recording would be.
+
+    The name hashes all that the answer depends on, so a stale recording is simply not found.
+    """
     folder = mock.path.parent
-    earlier = "\n".join(
-        canonical([each.tool, canonical(each.input), each.answer.verdict, each.answer.output])
-        for each in history
-    )
+    earlier = []
+    for each in history:
+        earlier.append(canonical([each.tool, canonical(each.input), each.answer.verdict, each.answer.output]))
     # A checkout with Windows line ends finds the same recordings.
-    source, body = (_hash(text.replace("\r\n", "\n")) for text in (mock.source, instructions))
-    parts = [folder.name, tool, canonical(arguments), source[:16], body, _hash(earlier)]
+    source = _hash(mock.source.replace("\r\n", "\n"))
+    body = _hash(instructions.replace("\r\n", "\n"))
+    parts = [folder.name, tool, canonical(arguments), source[:16], body, _hash("\n".join(earlier))]
     return replay_folder(folder) / f"{tool}-{_hash(' '.join(parts))}.json"
 
 
 def replayed(path: Path) -> Answer | None:
+    """Read a recorded answer. None if there is no usable one."""
     try:
         return _read(path)
     except LoadError:  # absent, or warned about when the case was loaded
@@ -69,6 +77,7 @@ def replayed(path: Path) -> Answer | None:
 
 
 def record(path: Path, arguments: Mapping[str, Any], answer: Answer, model: str | None) -> Recording:
+    """Make the recording of an answer. Nothing is written."""
     content = {
         "input": arguments,
         "output": answer.output,
@@ -86,18 +95,18 @@ def adoption_text(recordings: Iterable[Recording]) -> str:
         "Each line names an agent mock's answer and a folder. Read the file, then copy it into that folder:",
         "from then on the same call gets that answer, with no model call. Commit the folder with the mocks.",
         "",
-        *(
-            f"{path}  sha256={_hash(text)}  -> {folder}/"
-            for path, text, folder in sorted(map(tuple, recordings))
-        ),
     ]
+    for path, text, folder in sorted(map(tuple, recordings)):
+        lines.append(f"{path}  sha256={_hash(text)}  -> {folder}/")
     return "\n".join(lines) + "\n"
 
 
 def unusable_recordings(folder: Path) -> tuple[Problem, ...]:
-    """A warning for each, since a model would be paid to answer in its place."""
+    """Warn of each recording that cannot be read, since a model would be paid to answer in its place."""
+    if not os.path.isdir(folder):
+        return ()
     try:
-        return _unusable(folder, listing(folder)) if os.path.isdir(folder) else ()
+        return _unusable(folder, listing(folder))
     except LoadError as error:
         return error.problems
 

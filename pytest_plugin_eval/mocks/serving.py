@@ -35,6 +35,8 @@ _starting = threading.Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
+    """One mocked server of one run, and the function that answers its calls."""
+
     server: MockServer
     # From a tool and its input to the result and whether it is an error. It may block.
     call: Callable[[str, dict[str, Any]], tuple[str, bool]]
@@ -42,22 +44,35 @@ class Endpoint:
 
 @contextlib.contextmanager
 def serve(endpoints: Sequence[Endpoint]) -> Iterator[dict[str, Any]]:
-    """Gives the content of `--mcp-config`, which opens these endpoints, and no others, until the end."""
+    """Serve these endpoints until the context ends. Gives the `--mcp-config` that reaches only them."""
     with _starting:
         host = _host()
     token = secrets.token_urlsafe(32)
-    host.runs[token] = {f"/{endpoint.server.name}": endpoint for endpoint in endpoints}
-    # Claude Code would report a slow agent mock to the model as a failed call. The run has its own limit.
-    common = {"type": "http", "headers": {_TOKEN_HEADER: token}, "timeout": _DAY_SECONDS * 1000}
-    servers = [endpoint.server for endpoint in endpoints]
+    by_path = {}
+    servers = {}
+    for endpoint in endpoints:
+        path = f"/{endpoint.server.name}"
+        by_path[path] = endpoint
+        servers[endpoint.server.config_name] = {
+            "type": "http",
+            "headers": {_TOKEN_HEADER: token},
+            # Claude Code would report a slow agent mock as a failed call. The run has its own limit.
+            "timeout": _DAY_SECONDS * 1000,
+            "url": f"{host.url}{path}",
+        }
+    host.runs[token] = by_path
     try:
-        yield {"mcpServers": {it.config_name: {**common, "url": f"{host.url}/{it.name}"} for it in servers}}
+        yield {"mcpServers": servers}
     finally:
         del host.runs[token]
 
 
 class _Host:
-    """Lives on a daemon thread until the process ends. Off the main thread, uvicorn leaves signals alone."""
+    """The HTTP server that all runs of this process share. A run's token leads to its endpoints.
+
+    It starts on first use, and lives on a daemon thread until the process ends. Off the main thread,
+    uvicorn leaves signals alone.
+    """
 
     def __init__(self) -> None:
         self.runs: dict[str, dict[str, Endpoint]] = {}
@@ -95,7 +110,8 @@ class _Host:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         token = dict(scope["headers"]).get(_TOKEN_HEADER.encode(), b"").decode("latin-1")
-        if endpoint := self.runs.get(token, {}).get(scope["path"]):
+        endpoint = self.runs.get(token, {}).get(scope["path"])
+        if endpoint:
             await self._manager.handle_request({**scope, "endpoint": endpoint}, receive, send)
         else:
             await send({"type": "http.response.start", "status": 404})
@@ -123,8 +139,11 @@ async def _list_tools(context: ServerRequestContext[Any], params: object) -> typ
     tools = []
     for name in server.mocks:
         known = server.signatures.get(name)
-        description, schema = (known.description, known.input_schema) if known else ("", _ANY_INPUT)
-        tools.append(types.Tool(name=name, description=description, input_schema=dict(schema)))
+        if known:
+            tool = types.Tool(name=name, description=known.description, input_schema=dict(known.input_schema))
+        else:
+            tool = types.Tool(name=name, description="", input_schema=dict(_ANY_INPUT))
+        tools.append(tool)
     return types.ListToolsResult(tools=tools)
 
 

@@ -14,7 +14,7 @@ from pytest_plugin_eval.mocks import agent_mocks, recordings, serving
 from pytest_plugin_eval.mocks.expect import violation
 from pytest_plugin_eval.mocks.files import Mock
 from pytest_plugin_eval.mocks.mock_set import MockServer, MockSet
-from pytest_plugin_eval.mocks.recordings import Answer, Exchange, Recording
+from pytest_plugin_eval.mocks.recordings import Answer, AnsweredCall, Recording
 from pytest_plugin_eval.mocks.template import TemplateError, render
 from pytest_plugin_eval.mocks.values import well_formed
 from pytest_plugin_eval.model import pauses
@@ -26,10 +26,14 @@ _OVER = ("the run is over", True)
 
 
 class MockSession:
-    """Serves the mocks, to whoever has `config`, while it is open.
+    """Serves the mocks of one run, and records the calls to them.
 
-    `ask(system, user, full tool name)` makes one model call and returns its text and cost. `stop` kills the
-    run: after an abort or a failure, and never once the session is closed.
+    Entering its context opens the servers and sets `config`, which Claude Code needs to find them. Each
+    call is then answered on a thread of its own. The first abort or failure is kept in `aborted` or
+    `failure`, and calls `stop` to kill the run; later calls get no answer. Leaving the context closes the
+    servers. After that `stop` is never called, and `calls`, `summary` and `recordings` are final.
+
+    `ask(system, user, full tool name)` makes one model call and returns its text and cost.
     """
 
     def __init__(
@@ -51,12 +55,14 @@ class MockSession:
         self._ask = ask
         self._model = model
         self._stop = stop
-        self._history: dict[str, list[Exchange]] = {server.name: [] for server in mock_set.servers}
+        self._history: dict[str, list[AnsweredCall]] = {server.name: [] for server in mock_set.servers}
         # An answer depends on the ones before it, so each server's agent takes one call at a time.
         self._turns = {server.name: threading.Lock() for server in mock_set.servers}
         self._asking_since: dict[str, float] = {}
         self._recordings: list[Recording] = []
-        self._agent_calls = self._hits = self._misses = 0
+        self._agent_calls = 0
+        self._hits = 0  # calls that a recording answered
+        self._misses = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._serving = contextlib.ExitStack()
@@ -103,14 +109,15 @@ class MockSession:
         return bool(self.aborted or self.failure) or self._closed.is_set()
 
     def _call(self, server: MockServer, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
-        """The result's text, and whether it is an error."""
+        """Answer one call. Returns the result's text, and whether it is an error."""
         mock = server.mocks[tool]
         try:
             answer = self._answer(server, mock, tool, arguments)
         except Exception as error:  # whatever went wrong, the agent must not take it for the tool's result
             self._fail(error, mock)
         else:
-            if result := self._deliver(server, tool, arguments, answer):
+            result = self._deliver(server, tool, arguments, answer)
+            if result is not None:
                 return result
         # Killing takes a moment, in which any reply would buy the model another turn.
         self._closed.wait()
@@ -119,7 +126,9 @@ class MockSession:
     def _deliver(
         self, server: MockServer, tool: str, arguments: dict[str, Any], answer: Answer
     ) -> tuple[str, bool] | None:
-        aborts, is_error = answer.verdict == "abort", answer.verdict == "tool_error"
+        """Record the call and return its result. None if the run is over, or ends with this call."""
+        aborts = answer.verdict == "abort"
+        is_error = answer.verdict == "tool_error"
         output = "" if aborts else well_formed(answer.output)
         with self._lock:
             if self._is_over:
@@ -142,21 +151,24 @@ class MockSession:
                 self._stop()
 
     def _answer(self, server: MockServer, mock: Mock, tool: str, arguments: dict[str, Any]) -> Answer:
-        if reason := violation(mock.guards, arguments):
+        reason = violation(mock.guards, arguments)
+        if reason:
             return Answer("abort", reason)
         if mock.type == "agent":
             with self._turns[server.name]:
-                answer = self._play(server, mock, tool, arguments)
-                self._history[server.name].append(Exchange(tool=tool, input=arguments, answer=answer))
+                answer = self._agent_answer(server, mock, tool, arguments)
+                self._history[server.name].append(AnsweredCall(tool=tool, input=arguments, answer=answer))
                 return answer
         try:
-            return Answer(
-                "tool_error" if mock.error else "ok", render(mock.body, arguments, mock.path.parent)
-            )
+            text = render(mock.body, arguments, mock.path.parent)
         except TemplateError as error:
             return Answer("tool_error", str(error))
+        if mock.error:
+            return Answer("tool_error", text)
+        return Answer("ok", text)
 
-    def _play(self, server: MockServer, mock: Mock, tool: str, arguments: dict[str, Any]) -> Answer:
+    def _agent_answer(self, server: MockServer, mock: Mock, tool: str, arguments: dict[str, Any]) -> Answer:
+        """Answer for an agent mock: from a recording if there is one, and otherwise by asking the model."""
         with self._lock:
             self._agent_calls += 1
             if self._agent_calls > self._budget or self._is_over:

@@ -27,13 +27,15 @@ class TemplateError(Exception):
 
 
 def render(body: str, arguments: Mapping[str, Any], folder: Path) -> str:
-    """In one pass: what an input or a fixture brings in is never read as a placeholder."""
+    """Fill in a body's placeholders. What an input or a fixture brings in is never read as one."""
 
     def fill(match: re.Match[str]) -> str:
         if match["file"]:
             return _read_fixture(match["file"].strip(), arguments, folder)
         value = lookup(arguments, match["field"])
-        return "" if value is MISSING else as_text(value)
+        if value is MISSING:
+            return ""
+        return as_text(value)
 
     return _PLACEHOLDER.sub(fill, body)
 
@@ -47,8 +49,9 @@ def mistakes(body: str, folder: Path) -> Iterator[tuple[int, str, Severity]]:
                 _read_fixture(name, {}, folder)
             except TemplateError as error:
                 yield match.start(), f"{error}{_fixture_advice(name, folder)}", "error"
-        elif name and not os.path.isdir(folder / (fixed := _fixed_part(name))):
-            yield match.start(), f"{match[0]}: there is no folder {fixed}/ beside this file; add it", "error"
+        elif name and not os.path.isdir(folder / _fixed_part(name)):
+            message = f"{match[0]}: there is no folder {_fixed_part(name)}/ beside this file; add it"
+            yield match.start(), message, "error"
     for match in _LOOKALIKE.finditer(body):
         if not _PLACEHOLDER.fullmatch(match[0]):
             advice = "a placeholder looks like {{input.labels.0.name}} or {{file:fixtures/a.json}}"
@@ -64,7 +67,8 @@ def _read_fixture(pattern: str, arguments: Mapping[str, Any], folder: Path) -> s
             raise TemplateError(f"{label} names a path outside the mock's directory")
         if not path.is_file():
             raise FileNotFoundError
-        if (size := path.stat().st_size) > FIXTURE_LIMIT_BYTES:
+        size = path.stat().st_size
+        if size > FIXTURE_LIMIT_BYTES:
             raise TemplateError(
                 f"{label}: is {size} bytes, over the {FIXTURE_LIMIT_BYTES}-byte fixture limit"
             )
@@ -74,6 +78,7 @@ def _read_fixture(pattern: str, arguments: Mapping[str, Any], folder: Path) -> s
 
 
 def _segment(field: re.Match[str], arguments: Mapping[str, Any]) -> str:
+    """Give an input's value as one part of a fixture's path, if it is a plain name."""
     given = value = lookup(arguments, field[1])
     while isinstance(value, list) and len(value) == 1:  # JavaScript makes "a" of ["a"]
         value = value[0]
@@ -84,13 +89,14 @@ def _segment(field: re.Match[str], arguments: Mapping[str, Any]) -> str:
 
 
 def _links_out(path: Path, pattern: str, folder: Path) -> bool:
-    """The author's part of a path may follow any link. The model's part stays below where that leads."""
+    """Whether the model's part of a path follows a link out. The author's part may follow any link."""
     target = Path(os.path.realpath(path))
     roots = (folder, os.path.normpath(folder / _fixed_part(pattern)))
     return not any(target.is_relative_to(os.path.realpath(root)) for root in roots)
 
 
 def _fixed_part(pattern: str) -> str:
+    """The folders of a fixture's path that come before any input."""
     return os.path.dirname(_FIELD.split(pattern)[0])
 
 

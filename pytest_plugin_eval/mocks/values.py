@@ -30,14 +30,18 @@ def is_scalar(value: object) -> bool:
 
 def as_text(value: object) -> str:
     """A string as it is, anything else as compact JSON."""
-    return value if isinstance(value, str) else compact(value)
+    if isinstance(value, str):
+        return value
+    return compact(value)
 
 
 def compact(value: object) -> str:
+    """Write a value as JavaScript's `JSON.stringify` does."""
     text = json.dumps(value)
     # The engine takes 80 ms to start, and these are spelled alike in both languages.
-    alike = value is None or (isinstance(value, int) and abs(value) < 2**53)
-    return text if alike else javascript.compact(text)
+    if value is None or (isinstance(value, int) and abs(value) < 2**53):
+        return text
+    return javascript.compact(text)
 
 
 def canonical(value: object) -> str:
@@ -49,15 +53,21 @@ def _sorted(value: object) -> object:
     if isinstance(value, dict):
         keys = sorted(value, key=by_code_unit)
         return {key: _sorted(value[key]) for key in keys}
-    return list(map(_sorted, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return list(map(_sorted, value))
+    return value
 
 
 def shown(value: object) -> str:
-    """For a message."""
-    text = "(missing)" if value is MISSING else compact(value)
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+    """Write a value for a message, cut short if it is long."""
+    if value is MISSING:
+        return "(missing)"
+    text = compact(value)
+    if len(text) > _SHOWN_CHARACTERS:
+        return text[:_SHOWN_CHARACTERS] + "…"
+    return text
 
 
 def well_formed(text: str) -> str:
-    """With U+FFFD for each half of a surrogate pair that stands alone, which UTF-8 cannot hold."""
+    """Put U+FFFD for each half of a surrogate pair that stands alone, which UTF-8 cannot hold."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -49,10 +49,12 @@ class Ending(StrEnum):
 
     @property
     def partial_reason(self) -> PartialReason | None:
+        """The reason that a result gives for being partial, when a run ends in this way."""
         return _PARTIAL_REASONS.get(self)
 
     @property
     def measured(self) -> bool:
+        """Whether a run that ends in this way gets a score."""
         return self not in _PARTIAL_REASONS and self not in (Ending.BROKEN, Ending.SKIPPED)
 
 
@@ -131,6 +133,6 @@ def is_too_long(api_error: str) -> bool:
 
 
 def another_model_answered(what_happened: str) -> NotMeasuredError:
-    """Its work is not the chosen model's, and a Δ would compare two models."""
+    """The failure for a run in which Claude Code switched models. Its Δ would compare two models."""
     advice = "another model answered; to measure that one, name it with --eval-model"
     return NotMeasuredError(Ending.API_ERROR, f"{what_happened}: {advice}", transient=True)

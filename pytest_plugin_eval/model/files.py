@@ -17,6 +17,8 @@ _MAX_LINK_HOPS = 40
 
 
 class FileState(NamedTuple):
+    """What is at one path of a workspace."""
+
     kind: Literal["file", "executable", "link"]
     content: str  # the hash of a file's bytes, or where a link points
     size: int = 0
@@ -39,6 +41,8 @@ def _no_contents(content_hash: str) -> bytes:
 
 @dataclass(frozen=True, kw_only=True)
 class Files:
+    """A workspace before and after a run. `contents` gives a file's bytes from their hash."""
+
     before: Manifest = field(default_factory=dict)
     after: Manifest = field(default_factory=dict)
     contents: Callable[[str], bytes] = _no_contents
@@ -46,16 +50,20 @@ class Files:
 
     @classmethod
     def of(cls, created: Mapping[str, str | bytes]) -> Files:
-        encoded = {}
+        """Make up a workspace that was empty, and in which a run created these files."""
+        after = {}
+        contents = {}
         for given, content in created.items():
             path = posixpath.normpath(given)
             if path.partition("/")[0] in ("", ".", ".."):
                 raise UserError(f"files: {given} is not inside the workspace; give a relative path")
             if not isinstance(content, str | bytes):
                 raise UserError(f"files: {given} needs text or bytes, not {type(content).__name__}")
-            encoded[path] = content.encode() if isinstance(content, str) else content
-        after = {path: FileState("file", digest(data), len(data)) for path, data in encoded.items()}
-        return cls(after=after, contents={digest(data): data for data in encoded.values()}.__getitem__)
+            if isinstance(content, str):
+                content = content.encode()
+            after[path] = FileState("file", digest(content), len(content))
+            contents[after[path].content] = content
+        return cls(after=after, contents=contents.__getitem__)
 
     @functools.cached_property
     def created(self) -> list[str]:
@@ -76,7 +84,9 @@ class Files:
         if resolved is None:
             raise MissingFileError(f"{path} leads out of the workspace")
         if resolved not in self.after:
-            made = ", ".join(self.created[:10]) + (", ..." if len(self.created) > 10 else "")
+            made = ", ".join(self.created[:10])
+            if len(self.created) > 10:
+                made += ", ..."
             raise MissingFileError(f"the run left no file {path} (it created {made or 'none'})")
         return self.after[resolved]
 
@@ -102,11 +112,13 @@ class Files:
                 (folder / path).mkdir(parents=True, exist_ok=True)
 
     def _resolve(self, path: str) -> str | None:
+        """Follow the links and `..` in a path. None if it leaves the workspace or goes round in a circle."""
         done: list[str] = []
         pending = [path]
         hops = 0
         while pending:
-            if (part := pending.pop()).startswith("/"):
+            part = pending.pop()
+            if part.startswith("/"):
                 return None
             if "/" in part:
                 pending.extend(reversed(part.split("/")))
@@ -118,8 +130,9 @@ class Files:
                 state = self.after.get("/".join([*done, part]))
                 if state is None or state.kind != "link":
                     done.append(part)
-                elif (hops := hops + 1) > _MAX_LINK_HOPS:
+                    continue
+                hops += 1
+                if hops > _MAX_LINK_HOPS:
                     return None
-                else:
-                    pending.append(state.content)
+                pending.append(state.content)
         return "/".join(done)

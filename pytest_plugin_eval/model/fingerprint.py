@@ -10,17 +10,9 @@ from pytest_plugin_eval.model.files import digest
 # Inputs that `fingerprint` does not make. Stored fingerprints are compared whole, so an input that is added
 # later must be left out while it has its default, or older runs could no longer be graded.
 REQUEST = "first request"
-
-
 DAY = "date"
-
-
 PROGRAMS = "programs on PATH"
-
-
 GRANTED_FOLDERS = "granted folders"
-
-
 RECIPE = "workspace's set-up"
 
 
@@ -28,14 +20,14 @@ RECIPE = "workspace's set-up"
 OF_THE_MACHINE = frozenset(
     {"endpoint", "Claude Code version", "environment", "set-up", REQUEST, GRANTED_FOLDERS}
 )
-
-
 OF_THE_JUDGE = frozenset({"agent mocks' model"})
 
 
 def hash_of(value: object) -> str:
+    """A short hash of any JSON-like value."""
     return digest(json.dumps(value, sort_keys=True, default=str).encode())[:24]
 
 
 def hashes_of(inputs: Mapping[str, object]) -> dict[str, str]:
+    """Make a fingerprint from inputs, by their names."""
     return {name: hash_of(value) for name, value in inputs.items()}

@@ -43,6 +43,8 @@ class MockCall:
 
 @dataclass(frozen=True, kw_only=True)
 class ExecResult:
+    """How a command of `Run.exec` ended, and what it printed."""
+
     returncode: int
     stdout: str
     stderr: str
@@ -81,10 +83,12 @@ class Run:
 
     @functools.cached_property
     def events(self) -> list[Event]:
+        """The trace, parsed."""
         return parse_events(self.trace)
 
     @functools.cached_property
     def conversation(self) -> list[Message | ToolCall]:
+        """Text and tool calls in the order they were made, each call with its result."""
         return conversation(self.events)
 
     @functools.cached_property
@@ -95,9 +99,12 @@ class Run:
     @functools.cached_property
     def last_message(self) -> str:
         """Claude's last block of text that is not blank."""
-        messages = (step for step in reversed(self.conversation) if isinstance(step, Message))
-        said = (each.text for each in messages if each.role == "assistant" and not each.by_subagent)
-        return next((text for text in said if text.strip()), "")
+        for step in reversed(self.conversation):
+            if not isinstance(step, Message) or step.role != "assistant" or step.by_subagent:
+                continue
+            if step.text.strip():
+                return step.text
+        return ""
 
     @property
     def skills(self) -> list[str]:
@@ -106,16 +113,21 @@ class Run:
 
     @property
     def had_model_turn(self) -> bool:
+        """Whether the model answered at all. A hook or a local command can end a run before it does."""
         return any(map(is_model_turn, self.events))
 
     @property
     def has_mocks(self) -> bool:
         """Whether any mock was there to be called."""
-        servers = self.mocks["servers"] if self.mocks else ()
-        return bool(self.mock_calls) or any(server["tools"] for server in servers)
+        if self.mock_calls:
+            return True
+        if not self.mocks:
+            return False
+        return any(server["tools"] for server in self.mocks["servers"])
 
     @property
     def created_files(self) -> list[str]:
+        """Files that the run made."""
         return self.files.created
 
     @property
@@ -125,6 +137,7 @@ class Run:
 
     @property
     def deleted_files(self) -> list[str]:
+        """Files that were there before the run and are gone after it."""
         return self.files.deleted
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
@@ -133,6 +146,7 @@ class Run:
         return self.files.read(os.fspath(path))
 
     def read_text(self, path: str | os.PathLike[str]) -> str:
+        """As `read_bytes`, decoded as UTF-8."""
         __tracebackhide__ = True
         return self.read_bytes(path).decode("utf-8-sig", errors="replace")
 
@@ -153,7 +167,8 @@ class Run:
 
         if isinstance(command, str) or not command:
             raise UserError('run.exec takes a list of arguments, such as ["python3", "-m", "unittest"]')
-        return (self.executor or execute_alone)(self, [os.fspath(part) for part in command], timeout_seconds)
+        execute = self.executor or execute_alone
+        return execute(self, [os.fspath(part) for part in command], timeout_seconds)
 
     @classmethod
     def sample(
@@ -169,8 +184,12 @@ class Run:
 
         A tool call is `call(...)`, or a `ToolCall` where its result matters.
         """
-        calls = (call for given in tool_calls for call in _calls_in(given))
-        events = [event for number, call in enumerate(calls) for event in _call_events(call, number)]
+        calls = []
+        for given in tool_calls:
+            calls += _calls_in(given)
+        events = []
+        for number, call in enumerate(calls):
+            events += _call_events(call, number)
         events.append(_event("assistant", {"type": "text", "text": reply}))
         return cls(
             trace="\n".join(json.dumps(event, separators=(",", ":"), ensure_ascii=False) for event in events),
@@ -189,16 +208,7 @@ class Run:
         run = load_run(Path(path))
         if run.started_at:
             return run
-        # A trace alone: its closing event has the figures. Without one the cost is unknown, not zero.
-        end = next((event for event in reversed(run.events) if event.get("type") == "result"), {})
-        return replace(
-            run,
-            turns=end.get("num_turns") or 0,
-            cost_usd=end.get("total_cost_usd"),
-            tokens=Tokens.of(end.get("usage") or {}),
-            duration_seconds=(end.get("duration_ms") or 0) / 1000,
-            ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
-        )
+        return _with_figures_from_trace(run)
 
 
 def _event(role: str, block: dict[str, Any]) -> Event:
@@ -208,21 +218,36 @@ def _event(role: str, block: dict[str, Any]) -> Event:
 def _calls_in(given: ToolCall | Turn) -> list[ToolCall]:
     if isinstance(given, ToolCall):
         return [given]
-    if not hasattr(given, "calls"):
-        raise UserError(f'tool_calls takes call("Read", ...) or ToolCall(name="Read"), not {given!r}')
-    return given.calls
+    if isinstance(given, Turn):
+        return given.calls
+    raise UserError(f'tool_calls takes call("Read", ...) or ToolCall(name="Read"), not {given!r}')
 
 
 def _call_events(call: ToolCall, number: int) -> list[Event]:
+    """Make the two events that a trace has for a call: the call and its result."""
     call_id = f"toolu_{number}"
-    result = {"type": "tool_result", "tool_use_id": call_id, "content": call.result or ""}
-    events = [
-        _event("assistant", {"id": call_id, "type": "tool_use", "name": call.name, "input": call.input}),
-        {
-            **_event("user", {**result, "is_error": call.is_error or call.denied}),
-            "tool_result_meta": [{"id": call_id, "refused_by": "hook"}] if call.denied else [],
-        },
-    ]
-    return (
-        [{**event, "parent_tool_use_id": "toolu_agent"} for event in events] if call.by_subagent else events
+    use = _event("assistant", {"id": call_id, "type": "tool_use", "name": call.name, "input": call.input})
+    block = {"type": "tool_result", "tool_use_id": call_id, "content": call.result or ""}
+    result = _event("user", {**block, "is_error": call.is_error or call.denied})
+    result["tool_result_meta"] = []
+    if call.denied:
+        result["tool_result_meta"].append({"id": call_id, "refused_by": "hook"})
+    if call.by_subagent:
+        use["parent_tool_use_id"] = result["parent_tool_use_id"] = "toolu_agent"
+    return [use, result]
+
+
+def _with_figures_from_trace(run: Run) -> Run:
+    """Fill in a run of which only the trace is known, from its last `result` event."""
+    end: Event = {}
+    for event in run.events:
+        if event.get("type") == "result":
+            end = event
+    return replace(
+        run,
+        turns=end.get("num_turns") or 0,
+        cost_usd=end.get("total_cost_usd"),  # without that event the cost is unknown, not zero
+        tokens=Tokens.of(end.get("usage") or {}),
+        duration_seconds=(end.get("duration_ms") or 0) / 1000,
+        ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
     )

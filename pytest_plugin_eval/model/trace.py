@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pytest_plugin_eval.model.event_fields import field_of
+
 Event = dict[str, Any]
 
 
@@ -33,22 +35,28 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Tokens:
+    """How many tokens of each kind were used."""
+
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
 
     def __add__(self, other: Tokens) -> Tokens:
-        return Tokens(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+        return Tokens(
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cache_read=self.cache_read + other.cache_read,
+            cache_write=self.cache_write + other.cache_write,
+        )
 
     @classmethod
     def of(cls, usage: Mapping[str, Any]) -> Tokens:
         """From the API's `usage`, or from Claude Code's camelCase form of it."""
-        counts = {
-            name.replace("_", "").lower(): count
-            for name, count in usage.items()
-            if isinstance(count, int) and count > 0
-        }
+        counts = {}
+        for name, count in usage.items():
+            if isinstance(count, int) and count > 0:
+                counts[name.replace("_", "").lower()] = count
         return cls(
             input=counts.get("inputtokens", 0),
             output=counts.get("outputtokens", 0),
@@ -58,12 +66,14 @@ class Tokens:
 
 
 def parse_event(line: str | bytes) -> Event | None:
-    """None for a line that is no event, such as one cut short by a kill."""
+    """Read one line of a trace. None if it is no event, such as a line that a kill cut short."""
     try:
         event = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) else None
+    if isinstance(event, dict):
+        return event
+    return None
 
 
 def trace_lines(trace: str) -> list[str]:
@@ -76,19 +86,19 @@ def parse_events(trace: str) -> list[Event]:
 
 
 def message_of(event: Event) -> dict[str, Any]:
-    message = event.get("message")
-    return message if isinstance(message, dict) else {}
+    """The API message in an event. It is empty if the event has none."""
+    return field_of(event, "message", dict)
 
 
 def is_model_turn(event: Event) -> bool:
-    """Claude Code also writes assistant events of its own, to report errors and local commands."""
+    """Whether the model wrote this event. Claude Code writes some itself, for errors and local commands."""
     return event.get("type") == "assistant" and message_of(event).get("model") != "<synthetic>"
 
 
 def conversation(events: list[Event]) -> list[Message | ToolCall]:
-    """Text and tool calls in the order they were made, each call with its result."""
+    """List text and tool calls in the order they were made, each call with its result."""
     steps: list[Message | ToolCall] = []
-    open_calls: dict[str, tuple[int, ToolCall]] = {}
+    open_calls: dict[str, tuple[int, ToolCall]] = {}  # by id, with their place in `steps`
     for event in events:
         role = event.get("type")
         if role not in ("user", "assistant") or (role == "assistant" and event.get("error")):
@@ -99,38 +109,51 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
             if kind == "text":
                 steps.append(Message(role=role, text=str(block.get("text", "")), by_subagent=by_subagent))
             elif kind == "tool_use":
-                given = block.get("input")
-                arguments = given if isinstance(given, dict) else {}
+                arguments = field_of(block, "input", dict)
                 call = ToolCall(name=str(block.get("name")), input=arguments, by_subagent=by_subagent)
                 open_calls[str(block.get("id"))] = len(steps), call
                 steps.append(call)
-            elif kind == "tool_result" and (call_id := str(block.get("tool_use_id"))) in open_calls:
-                index, call = open_calls.pop(call_id)
-                steps[index] = replace(
-                    call,
-                    result="\n".join(str(p["text"]) for p in _blocks(block.get("content")) if "text" in p),
-                    is_error=bool(block.get("is_error")),
-                    denied=any(
-                        meta.get("id") == call_id and meta.get("refused_by") == "hook"
-                        for meta in _blocks(event.get("tool_result_meta"))
-                    ),
-                )
+            elif kind == "tool_result" and str(block.get("tool_use_id")) in open_calls:
+                index, call = open_calls.pop(str(block.get("tool_use_id")))
+                steps[index] = _with_result(call, block, event)
     return steps
 
 
+def _with_result(call: ToolCall, result: dict[str, Any], event: Event) -> ToolCall:
+    texts = [str(part["text"]) for part in _blocks(result.get("content")) if "text" in part]
+    denied = False
+    for meta in _blocks(event.get("tool_result_meta")):
+        if meta.get("id") == str(result.get("tool_use_id")) and meta.get("refused_by") == "hook":
+            denied = True
+    return replace(call, result="\n".join(texts), is_error=bool(result.get("is_error")), denied=denied)
+
+
 def skills_called(steps: Iterable[Message | ToolCall]) -> list[str]:
-    calls = (step for step in steps if isinstance(step, ToolCall) and step.name == "Skill")
-    return [str(call.input.get("skill", "")).strip().removeprefix("/") for call in calls]
+    """The skill that each call of the Skill tool named."""
+    names = []
+    for step in steps:
+        if isinstance(step, ToolCall) and step.name == "Skill":
+            names.append(str(step.input.get("skill", "")).strip().removeprefix("/"))
+    return names
 
 
 def chosen_skill(called: Iterable[str], own_skills: Sequence[str], awaited: str | None = None) -> str | None:
-    """`awaited` if it was called, else the plugin's first, by its full name. Claude may drop the prefix."""
-    chosen = [own for name in called for own in own_skills if name in (own, own.partition(":")[2])]
-    return awaited if awaited in chosen else next(iter(chosen), None)
+    """The full name of the plugin's skill that Claude chose: `awaited` if it was called, else the first."""
+    chosen = []
+    for name in called:
+        for own in own_skills:
+            if name in (own, own.partition(":")[2]):  # Claude may drop the plugin's prefix
+                chosen.append(own)
+    if awaited in chosen:
+        return awaited
+    return next(iter(chosen), None)
 
 
 def _blocks(content: Any) -> Iterator[dict[str, Any]]:
+    """The blocks of a message's content. Plain text counts as one block."""
     if isinstance(content, str):
         yield {"type": "text", "text": content}
     elif isinstance(content, list):
-        yield from (block for block in content if isinstance(block, dict))
+        for block in content:
+            if isinstance(block, dict):
+                yield block

@@ -30,6 +30,7 @@ class Request:
 
     @property
     def tools(self) -> list[str]:
+        """The names of the tools that the model is offered."""
         return [tool["name"] for tool in self.body.get("tools", [])]
 
     @property
@@ -38,6 +39,7 @@ class Request:
 
     @property
     def replies_so_far(self) -> int:
+        """How many messages of the model the conversation already has."""
         return sum(message["role"] == "assistant" for message in self.body["messages"])
 
     @property
@@ -65,7 +67,11 @@ Responder = Callable[[Request], Reply | Failure]
 
 
 class ScriptedApi:
-    """Serves at `url` while it is open."""
+    """A Messages API that asks `respond` for each answer.
+
+    It has its port, and so its `url`, from the start. It answers from when its context is entered, each
+    request on a thread of its own. Leaving the context cuts short any answer that is being delayed.
+    """
 
     def __init__(self, respond: Responder) -> None:
         self._server = _Server(respond)
@@ -136,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._fail(reply.cut_by)
 
     def _wait(self, seconds: float) -> bool:
-        """False if the server closed in the meantime, and then the connection closes too."""
+        """Sleep. Return False, and close the connection, if the server closes in the meantime."""
         if self.server.closing.wait(seconds):
             self.close_connection = True
             return False

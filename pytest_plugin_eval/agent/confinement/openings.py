@@ -13,7 +13,6 @@ from pytest_plugin_eval.host.git import git_output, repository_root
 from pytest_plugin_eval.host.links import is_within, links_on_the_way, links_out_of, real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.programs.installations import Needs, needs_of
-from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Plugin
 
 # In the home these hold every application's files, so they are never opened whole.
@@ -34,55 +33,96 @@ class Openings:
 
 
 def search_path(job: Job, given: str) -> str:
-    """PATH for one arm. An entry in a plugin that the arm does not load would run that plugin's code."""
+    """Adapt PATH to one arm.
+
+    An entry in a plugin that the arm does not load would run that plugin's code. It is dropped, or leads
+    to the same place in the version that the arm does load.
+    """
     entries = []
     for entry in given.split(os.pathsep):
-        owner = _absent_owner(job, real(Path(entry))) if os.path.isabs(entry) else None
+        owner = None
+        if os.path.isabs(entry):
+            owner = _absent_owner(job, real(Path(entry)))
         if owner is None:
             entries.append(entry)
-        elif earlier := _counterpart(job, owner, real(Path(entry))):
+            continue
+        earlier = _counterpart(job, owner, real(Path(entry)))
+        if earlier is not None:
             entries.append(str(earlier))
     return os.pathsep.join(entries)
 
 
 def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Sequence[Path]) -> Openings:
-    """`covered` folders are hidden but for what programs need. `secret` paths are never opened."""
+    """Find what the programs on `path`, and the job's plugins, need of the `covered` folders.
+
+    `secret` paths are never opened.
+    """
     home = real(Path.home())
-    covered = [real(folder) for folder in covered]
-    secret = [*map(real, secret), *(real(home / name) for name in _KEY_FOLDERS)]
-    too_wide = [*covered, *(real(home / name) for name in (*_CROWDED, *_PERSONAL))]
+    covered = list(map(real, covered))
+    secret = [*map(real, secret), *_in_home(home, _KEY_FOLDERS)]
     programs = needs_of(tuple(toolchains.absolute_folders(path)), tuple(toolchains.libraries()), home)
     own = _reached_from_plugins(job)
-    loaded = [real(plugin.path) for plugin in job.plugins]
+    settled = [*secret, *(real(plugin.path) for plugin in job.plugins)]  # closed for good, or already open
 
-    wanted = {each for each in programs.paths if is_within(each, covered)}
-    absent = {each: owner for each in wanted if (owner := _absent_owner(job, each))}
-    wanted -= absent.keys()
-    wanted |= {each for each in own.paths if is_within(each, covered)}
+    wanted = {each for each in own.paths if is_within(each, covered)}
+    absent: dict[Path, Plugin] = {}  # files of plugins that this arm does not load
+    for each in programs.paths:
+        if not is_within(each, covered):
+            continue
+        owner = _absent_owner(job, each)
+        if owner is None:
+            wanted.add(each)
+        else:
+            absent[each] = owner
 
+    opened = _safe_to_open(wanted, settled, too_wide=[*covered, *_in_home(home, (*_CROWDED, *_PERSONAL))])
+    links = _links_to_earlier_version(job, absent, opened, secret)
+    for link in sorted(programs.links | own.links):
+        if is_within(link, covered) and not is_within(link, [*settled, *opened, *links]):
+            links[link] = os.readlink(link)
+    closed = [each for each in secret if is_within(each, opened)]
+    return Openings(paths=opened, closed=[*closed, *_key_files(opened, programs)], links=links)
+
+
+def _in_home(home: Path, names: Sequence[str]) -> list[Path]:
+    return [real(home / name) for name in names]
+
+
+def _safe_to_open(wanted: set[Path], settled: Sequence[Path], too_wide: Sequence[Path]) -> list[Path]:
+    """Choose the outermost wanted paths that hold none of the `too_wide` folders."""
     opened: list[Path] = []
     for each in sorted(wanted):
-        if is_within(each, [*secret, *loaded, *opened]):
+        if is_within(each, [*settled, *opened]):
             continue
         # A plugin that was installed among libraries stays hidden there: the narrower rule wins.
         is_library = each.name in ("lib", "node_modules") and each not in too_wide
         if is_library or not any(is_within(folder, [each]) for folder in too_wide):
             opened.append(each)
+    return opened
+
+
+def _links_to_earlier_version(
+    job: Job, absent: dict[Path, Plugin], opened: Sequence[Path], secret: Sequence[Path]
+) -> dict[Path, str]:
+    """Make what leads to today's plugin lead to the earlier version, in the arm that loads that."""
     links: dict[Path, str] = {}
-    for each, owner in sorted(absent.items()):  # what leads to today's plugin leads to the earlier one
+    for each, owner in sorted(absent.items()):
         earlier = _counterpart(job, owner, each)
         holds_opened = any(is_within(one, [each]) for one in opened)
         if earlier and not holds_opened and not is_within(each, [*secret, *links]):
             links[each] = str(earlier)
-    for link in sorted(programs.links | own.links):
-        if is_within(link, covered) and not is_within(link, [*secret, *loaded, *opened, *links]):
-            links[link] = os.readlink(link)
-    closed = [each for each in secret if is_within(each, opened)]
+    return links
+
+
+def _key_files(opened: Sequence[Path], programs: Needs) -> list[Path]:
+    """The files at the top of opened folders whose names suggest that they hold keys."""
+    found = []
     for folder in filter(os.path.isdir, opened):
-        closed += [
-            file for name in _KEY_FILES for file in folder.glob(name) if _may_hold_keys(file, programs)
-        ]
-    return Openings(paths=opened, closed=closed, links=links)
+        for name in _KEY_FILES:
+            for file in folder.glob(name):
+                if _may_hold_keys(file, programs):
+                    found.append(file)
+    return found
 
 
 def _may_hold_keys(path: Path, programs: Needs) -> bool:
@@ -96,8 +136,10 @@ def linked_parts(job: Job) -> list[Path]:
     for plugin in job.plugins:
         folder = real(plugin.path)
         origin = _origin(folder)
-        above = [each for each in folder.parents if is_within(each, [origin])]
-        ahead = [each / name for each in above for name in ("node_modules", "package.json")]
+        ahead = []
+        for above in folder.parents:
+            if is_within(above, [origin]):
+                ahead += [above / "node_modules", above / "package.json"]
         ahead += links_out_of(plugin.path)
         reached = [folder]
         while ahead:
@@ -125,6 +167,7 @@ def _origin(plugin: Path) -> Path:
 
 
 def _reached_from_plugins(job: Job) -> Needs:
+    """Find what the job's plugins and `add_dirs` link to, and what a plugin's own Python needs."""
     needs = Needs()
     parts = linked_parts(job)
     needs.paths.update(map(real, parts))
@@ -141,9 +184,12 @@ def _reached_from_plugins(job: Job) -> Needs:
 def _counterpart(job: Job, owner: Plugin, path: Path) -> Path | None:
     """The same place in the version of that plugin which this arm loads, if it loads one."""
     versions = [plugin for plugin in job.plugins if plugin.name == owner.name]
-    if job.arm == Arm.AGAINST and owner == job.case.plugins[0]:  # its name may have changed
+    loads_earlier_version = job.arm.is_baseline and job.arm.has_plugin
+    if loads_earlier_version and owner == job.case.plugins[0]:  # its name may have changed
         versions = [job.plugins[0]]
-    return versions[0].path / path.relative_to(real(owner.path)) if versions else None
+    if not versions:
+        return None
+    return versions[0].path / path.relative_to(real(owner.path))
 
 
 def _absent_owner(job: Job, path: Path) -> Plugin | None:

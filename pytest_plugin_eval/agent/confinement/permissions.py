@@ -18,6 +18,7 @@ from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.user_config import config_dir
 from pytest_plugin_eval.model import tools
+from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.model.grants import Rule
 
 # With these a folder is a git repository, whose configuration can name commands to run.
@@ -35,15 +36,15 @@ _READ_BY_PROGRAMS_OUTSIDE = (
 
 
 def allow_rules(job: Job, folder: RunFolder) -> list[str]:
+    """The rules for `--allowed-tools`: the job's grants, tied to the run's folders, and its mocked tools."""
     rules = []
     readable = list(job.case.add_dirs)
     for rule in job.grants.allowed:
-        if rule.tool in tools.WRITE_TOOLS:
-            # Claude Code checks every kind of write against Edit rules.
-            scopes = (
-                [_anchored(rule.scope, folder)] if rule.scope else map(_below, (folder.workspace, folder.tmp))
-            )
-            rules += [Rule("Edit", scope) for scope in scopes]
+        # Claude Code checks every kind of write against Edit rules.
+        if rule.tool in tools.WRITE_TOOLS and rule.scope:
+            rules.append(Rule("Edit", _anchored(rule.scope, folder)))
+        elif rule.tool in tools.WRITE_TOOLS:
+            rules += [Rule("Edit", _below(folder.workspace)), Rule("Edit", _below(folder.tmp))]
         elif rule.tool in tools.READ_TOOLS and rule.scope:
             rules.append(Rule(rule.tool, _anchored(rule.scope, folder)))
         elif rule.tool in tools.READ_TOOLS:
@@ -52,35 +53,38 @@ def allow_rules(job: Job, folder: RunFolder) -> list[str]:
             rules.append(rule)
     for path in _with_real_paths(readable):
         scope = _below(path) if path.is_dir() else _exactly(path)
-        rules += [Rule(tool, scope) for tool in tools.READ_TOOLS]
-    return [*map(str, dict.fromkeys(rules)), *sorted(job.mocks.tool_names if job.mocks else ())]
+        for tool in tools.READ_TOOLS:
+            rules.append(Rule(tool, scope))
+    allowed = list(map(str, dict.fromkeys(rules)))
+    if job.mocks:
+        allowed += sorted(job.mocks.tool_names)
+    return allowed
 
 
 def deny_rules(job: Job, folder: RunFolder, gained_tools: Iterable[str]) -> list[str]:
+    """The rules for `--disallowed-tools`: hidden and read-only paths, and every tool that is not granted."""
     unreadable = [folder.config, Path("/proc"), *_hidden(job)]
-    unwritable = [
-        folder.config,
-        *_with_real_paths(plugin.path for plugin in job.plugins),
-        *(folder.workspace / name for name in _REPOSITORY_PARTS),
-    ]
-    rules = [
-        Rule(tool, scope)
-        for tool, paths in (("Read", unreadable), ("Edit", unwritable))
-        for path in paths
-        for scope in (_exactly(path), _below(path))
-    ]
+    unwritable = [folder.config, *_with_real_paths(_folders(job.plugins))]
+    for name in _REPOSITORY_PARTS:
+        unwritable.append(folder.workspace / name)
+    rules = []
+    for tool, paths in (("Read", unreadable), ("Edit", unwritable)):
+        for path in paths:
+            rules += [Rule(tool, _exactly(path)), Rule(tool, _below(path))]
     denied = (tools.GUARDED_TOOLS - job.grants.available) | job.grants.disallowed | set(gained_tools)
     return [*map(str, rules), *sorted(denied)]
 
 
 def openings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> Openings:
+    """Find what Bash may read inside the folders that the sandbox hides."""
     return find_openings(
         job, env.get("PATH", os.defpath), covered=_covered(job, folder), secret=_secret(job, folder, env)
     )
 
 
 def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str], opened: Openings) -> dict[str, Any]:
-    plugins = _with_real_paths(plugin.path for plugin in job.plugins)
+    """The value of `sandbox` in the run's settings."""
+    plugins = _with_real_paths(_folders(job.plugins))
     private = [*_covered(job, folder), *_secret(job, folder, env), *opened.closed]
     readable = [
         *(folder.home, folder.tmp, folder.shell, *folder.config_for_bash),
@@ -89,68 +93,79 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str], opened
         *_with_real_paths(job.case.add_dirs),
         *opened.paths,
     ]
-    domains = [
-        rule.scope.removeprefix("domain:")
-        for rule in job.grants.allowed
-        if rule.tool == "WebFetch" and rule.scope and rule.scope.startswith("domain:")
-    ]
-    secrets = (
-        name for name in env if environment.is_access(name) or ("@" in env[name] and "PROXY" in name.upper())
-    )
+    unwritable = [folder.config, *plugins]
+    for name in _READ_BY_PROGRAMS_OUTSIDE:
+        unwritable.append(folder.home / name)
     return {
         "enabled": True,
         "failIfUnavailable": True,
         "autoAllowBashIfSandboxed": False,
         "allowUnsandboxedCommands": False,
-        "network": {"allowedDomains": domains},
+        "network": {"allowedDomains": _granted_domains(job)},
         "filesystem": {
             "allowWrite": _absolute([folder.home, folder.tmp]),
-            "denyWrite": _absolute(
-                [folder.config, *plugins, *(folder.home / p for p in _READ_BY_PROGRAMS_OUTSIDE)]
-            ),
-            "denyRead": _absolute(path for path in _with_real_paths(private) if path.exists()),
+            "denyWrite": _absolute(unwritable),
+            "denyRead": _absolute(filter(Path.exists, _with_real_paths(private))),
             "allowRead": _absolute(readable),
         },
-        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in sorted(secrets)]},
+        "credentials": {"envVars": _denied_variables(env)},
     }
 
 
+def _granted_domains(job: Job) -> list[str]:
+    domains = []
+    for rule in job.grants.allowed:
+        if rule.tool == "WebFetch" and rule.scope and rule.scope.startswith("domain:"):
+            domains.append(rule.scope.removeprefix("domain:"))
+    return domains
+
+
+def _denied_variables(env: Mapping[str, str]) -> list[dict[str, str]]:
+    """Entries that keep the model's credentials, and a proxy's password, from Bash."""
+    denied = []
+    for name in sorted(env):
+        is_proxy_with_password = "@" in env[name] and "PROXY" in name.upper()
+        if environment.is_access(name) or is_proxy_with_password:
+            denied.append({"name": name, "mode": "deny"})
+    return denied
+
+
 def _covered(job: Job, folder: RunFolder) -> list[Path]:
-    """Hidden from Bash, except for what the programs on PATH need."""
+    """The folders that are hidden from Bash, except for what the programs on PATH need."""
     home = Path.home().resolve()
+    covered = [path for path in (home, home.parent) if path != path.parent]
+    covered += map(Path, _SHARED_FOLDERS)
+    covered.append(folder.root.parent.parent)  # other workers' runs
+    for plugin in job.case.plugins_with_dependencies:
+        if plugin not in job.plugins:
+            covered.append(plugin.path)
     loaded = [plugin.path.resolve() for plugin in job.plugins]
     shell = Path("/bin/sh").resolve()
-    return [
-        *(path for path in (home, home.parent) if path != path.parent),
-        *map(Path, _SHARED_FOLDERS),
-        folder.root.parent.parent,  # other workers' runs
-        *(plugin.path for plugin in job.case.plugins_with_dependencies if plugin not in job.plugins),
-        *(path for path in _checkouts(job) if path not in loaded and not shell.is_relative_to(path)),
-    ]
+    for checkout in _checkouts(job):
+        if checkout not in loaded and not shell.is_relative_to(checkout):
+            covered.append(checkout)
+    return covered
 
 
 def _secret(job: Job, folder: RunFolder, env: Mapping[str, str]) -> list[Path]:
-    """Hidden from Bash, whatever needs them."""
+    """The paths that are hidden from Bash, whatever needs them."""
+    secret = [config_dir(), folder.config, *_hidden(job)]
+    for checkout in _checkouts(job):
+        secret.append(checkout / ".git")
     suite = job.case.suite
-    return [
-        config_dir(),
-        folder.config,
-        *_hidden(job),
-        *(path / ".git" for path in _checkouts(job)),
-        *([suite.scope / suite.eval_dir.name / "results"] if suite.scope else []),
-        *(
-            Path(value)
-            for name, value in env.items()
-            if environment.is_access(name) and _is_private_file(name, value)
-        ),
-    ]
+    if suite.scope:
+        secret.append(suite.scope / suite.eval_dir.name / "results")
+    for name, value in env.items():
+        if environment.is_access(name) and _is_private_file(name, value):
+            secret.append(Path(value))
+    return secret
 
 
 def _checkouts(job: Job) -> list[Path]:
-    """Their history holds the suite; beside it are other suites, and results of `--eval-all`."""
+    """Every checkout of the suite and its plugins. They hold graders, in files and in their history."""
     found = []
     plugins = (*job.case.plugins_with_dependencies, *job.plugins)
-    for path in (job.case.suite.root, *(plugin.path for plugin in plugins)):
+    for path in (job.case.suite.root, *_folders(plugins)):
         repository = repository_root(path.resolve()) or path.resolve()
         found += [repository, *_other_checkouts(repository)]
     return list(dict.fromkeys(found))
@@ -177,33 +192,33 @@ def _is_private_file(name: str, value: str) -> bool:
 
 
 def _plugin_entries(job: Job) -> Iterator[Path]:
-    """A plugin's root itself stays closed, so that no search starts above its suite."""
+    """What may be read of each plugin. Its root stays closed, so that no search starts above its suite."""
     for plugin in job.plugins:
-        yield from (entry for entry in sorted(plugin.path.iterdir()) if entry not in job.hidden)
+        for entry in sorted(plugin.path.iterdir()):
+            if entry not in job.hidden:
+                yield entry
     yield from linked_parts(job)
 
 
 def _hidden(job: Job) -> list[Path]:
-    kept = _with_real_paths([*job.case.add_dirs, *(plugin.path for plugin in job.plugins)])
+    """The job's hidden paths, under each of their names, but for the plugins and `add_dirs` inside them."""
+    given = _with_real_paths([*job.case.add_dirs, *_folders(job.plugins)])
     # Claude Code follows links in rules, so a kept folder is spared under each name of a hidden one.
-    names = [(path, real(path)) for path in job.hidden]
-    kept += [
-        target / each.relative_to(path)
-        for path, target in names
-        for each in kept
-        if each.is_relative_to(path)
-    ]
-    denied = (
-        form
-        for path, target in names
-        for part in _all_but(target, kept)
-        for form in (path / part.relative_to(target), part)
-    )
+    kept = list(given)
+    for path in job.hidden:
+        for each in given:
+            if each.is_relative_to(path):
+                kept.append(real(path) / each.relative_to(path))
+    denied = []
+    for path in job.hidden:
+        target = real(path)
+        for part in _all_but(target, kept):
+            denied += [path / part.relative_to(target), part]
     return list(dict.fromkeys(denied))
 
 
 def _all_but(path: Path, kept: list[Path]) -> Iterator[Path]:
-    """Deny beats allow, so on the way down to a kept folder each sibling is denied instead."""
+    """Cover a path but for the kept folders in it. Deny beats allow, so their siblings are named instead."""
     if not any(folder.is_relative_to(path) for folder in kept):
         yield path
     elif path not in kept:
@@ -211,11 +226,20 @@ def _all_but(path: Path, kept: list[Path]) -> Iterator[Path]:
             yield from _all_but(child, kept)
 
 
+def _folders(plugins: Iterable[Plugin]) -> list[Path]:
+    return [plugin.path for plugin in plugins]
+
+
 def _with_real_paths(paths: Iterable[Path]) -> list[Path]:
-    return list(dict.fromkeys(form for path in paths for form in (path, real(path))))
+    """Each path as it is given and with its links followed, once."""
+    forms = []
+    for path in paths:
+        forms += [path, real(path)]
+    return list(dict.fromkeys(forms))
 
 
 def _anchored(scope: str, folder: RunFolder) -> str:
+    """Make a rule's relative scope start at the workspace."""
     if scope.startswith(("//", "~")):
         return scope
     return f"{_exactly(folder.workspace)}/{scope.removeprefix('./').removeprefix('/')}"

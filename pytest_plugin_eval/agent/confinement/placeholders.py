@@ -51,15 +51,17 @@ def hide_from_git(folder: RunFolder) -> None:
 
 
 def without_placeholders(before: Manifest, after: Manifest, workspace: Path) -> Manifest:
-    return {
-        path: state
-        for path, state in after.items()
-        if path in before or state.size or state.kind != "file" or not _is_placeholder(path, workspace)
-    }
+    """Take the placeholders that a killed run left behind out of its manifest."""
+    kept = {}
+    for path, state in after.items():
+        is_new_and_empty = path not in before and state.kind == "file" and not state.size
+        if not (is_new_and_empty and _is_placeholder(path, workspace)):
+            kept[path] = state
+    return kept
 
 
 def _is_placeholder(path: str, workspace: Path) -> bool:
-    """Of an empty file that is new. One that a command made with `touch` is writable."""
+    """Whether a new, empty file is the sandbox's. One that a command made with `touch` is writable."""
     if _IN_A_REPOSITORY.search(path):
         return True
     is_protected = any(f"/{path}".endswith(f"/{name}") for name in NAMES) or "/.claude/" in f"/{path}"

@@ -9,9 +9,7 @@ from pytest_plugin_eval.agent.inputs.request_digest import is_credential_header
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.model.fingerprint import (
-    hashes_of,
-)
+from pytest_plugin_eval.model.fingerprint import hashes_of
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 
@@ -30,21 +28,27 @@ def fingerprint(
     claude_version: str,
     credentials: Credentials | None,
 ) -> dict[str, str]:
+    """Hash each kind of input to a run of this job. Stored runs are matched by these names and hashes."""
     case = job.case
     behaviour = environment.affecting_answers(env)
-    models = {name: behaviour.pop(name) for name in list(behaviour) if name.endswith("_MODEL")}
-    own_values = {name: behaviour.pop(name) for name in list(behaviour) if name.startswith("EVAL_")}
-    inputs = {
+    models = {}
+    own_values = {}
+    for name in list(behaviour):
+        if name.endswith("_MODEL"):
+            models[name] = behaviour.pop(name)
+        elif name.startswith("EVAL_"):
+            own_values[name] = behaviour.pop(name)
+    inputs: dict[str, object] = {
         "prompt": (case.prompt, case.append_system_prompt),
         "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
         "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
         "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
-        "endpoint": _endpoint(env, credentials) if job.source.uses_credentials else None,
+        "endpoint": None,
         "Claude Code version": claude_version,
         "environment": behaviour,
         "EVAL_* values": {**own_values, **case.env},
-        "mocks": (job.mocks.digest, job.mocks.starts_real_servers) if job.mocks else None,
-        "agent mocks' model": job.mock_model if job.mocks and job.mocks.has_agent else None,
+        "mocks": None,
+        "agent mocks' model": None,
         "history": case.history_file and hash_file(case.history_file),
         "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
         "workspace": workspace,
@@ -54,6 +58,12 @@ def fingerprint(
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
+    if job.source.uses_credentials:
+        inputs["endpoint"] = _endpoint(env, credentials)
+    if job.mocks:
+        inputs["mocks"] = (job.mocks.digest, job.mocks.starts_real_servers)
+        if job.mocks.has_agent:
+            inputs["agent mocks' model"] = job.mock_model
     inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins)))
     return hashes_of(inputs)
 

@@ -23,15 +23,15 @@ _QUARTER_HOUR = 900  # midnight falls on one in every time zone
 
 
 def observation_key(job: Job) -> str:
-    """Jobs with the same key can share one observation."""
+    """A key that is equal for jobs which can share one observation."""
     grants = sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)
     return hash_of([job.model, grants, date.today(), time.time() // _QUARTER_HOUR])
 
 
 def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run]:
-    """Inputs that are read off a free run with the job's model and tools, and that run.
+    """Make a free run with the job's model and tools. Returns the inputs that it shows, and the run.
 
-    They show what Claude Code adds of its own accord, as from managed settings or the clock. The run has no
+    Those are what Claude Code adds by itself, as from managed settings or the clock. The run has no
     plugin and an empty workspace, so no hook or scaffold runs for it. It uses the runner's folder.
     """
     heard: list[Request] = []
@@ -58,7 +58,7 @@ def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run
 
 def answering_model(run: Run) -> str:
     """The model that the API named in its first reply to the main agent. Empty if that tells nothing."""
-    if run.arm != Arm.WITHOUT and run.prompt.lstrip().startswith("/"):
+    if run.arm.has_plugin and run.prompt.lstrip().startswith("/"):
         return ""  # a plugin's command may choose its own model, which is then part of what is tested
     for line in run.trace.split("\n"):
         event = parse_event(line)

@@ -44,14 +44,16 @@ def masked_request(request: Request, run_folder: Path) -> dict[str, Any]:
 
 
 def request_digest(request: Request, run_folder: Path) -> str:
-    """Equal for two requests that show the model the same, the date aside."""
+    """Hash a request. Two that show the model the same, the date aside, get the same hash."""
     return digest(json.dumps(masked_request(request, run_folder), sort_keys=True).encode())[:24]
 
 
 def date_told(request: Request) -> str | None:
     """The date that Claude Code gave the model as today's."""
     found = _DATE_TOLD.search(request.text)
-    return found[0] if found else None
+    if found is None:
+        return None
+    return found[0]
 
 
 def is_credential_header(name: str) -> bool:
@@ -59,7 +61,7 @@ def is_credential_header(name: str) -> bool:
 
 
 def _names_of(folder: Path) -> list[str]:
-    """Claude Code also names a folder with dashes in place of its punctuation. The longest comes first."""
+    """Each way in which Claude Code spells a folder, longest first. One has dashes for all punctuation."""
     paths = {str(folder), str(folder.resolve())}
     dashed = {re.sub(r"[^A-Za-z0-9]", "-", path) for path in paths}
     return sorted(paths | dashed, key=len, reverse=True)
@@ -85,9 +87,12 @@ def _is_billing_block(part: object) -> bool:
 
 
 def _with_results_in_order(parts: list[Any]) -> list[Any]:
-    """The results of parallel calls come in the order in which the calls ended."""
-    places = [n for n, part in enumerate(parts) if isinstance(part, dict) and "tool_use_id" in part]
-    results = sorted((parts[n] for n in places), key=lambda result: str(result["tool_use_id"]))
-    for place, result in zip(places, results, strict=True):
+    """Sort tool results by their ids. Those of parallel calls come in the order in which the calls ended."""
+    results = {}  # by place
+    for place, part in enumerate(parts):
+        if isinstance(part, dict) and "tool_use_id" in part:
+            results[place] = part
+    in_order = sorted(results.values(), key=lambda result: str(result["tool_use_id"]))
+    for place, result in zip(results, in_order, strict=True):
         parts[place] = result
     return parts

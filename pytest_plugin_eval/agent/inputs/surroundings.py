@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import stat
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -25,7 +26,7 @@ _SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 
 
 def surroundings(job: Job) -> dict[str, Listing]:
-    """By the name of the input. One that the job does not have is left out."""
+    """List the granted folders and the programs on PATH, each only if a run of the job can reach it."""
     found: dict[str, Listing] = {}
     granted = {}
     for root in _readable_roots(job):
@@ -56,7 +57,9 @@ def changed_since_named(run: Run) -> Path | None:
         with contextlib.suppress(OSError):
             if _is_always_changing(path):
                 continue
-            files = itertools.islice(files_below(path), MAX_GRANTED_FILES) if os.path.exists(name) else ()
+            files: Iterable[Path] = ()
+            if os.path.exists(name):
+                files = itertools.islice(files_below(path), MAX_GRANTED_FILES)
             for each in itertools.chain([path], files):
                 if each.stat().st_mtime > started:
                     return each
@@ -86,7 +89,7 @@ def _roots(job: Job, of_tools: set[str]) -> list[Path]:
 
 
 def _can_be_followed(root: Path, job: Job) -> bool:
-    """Not a folder that runs write to themselves, or one that is too large to look through for each run."""
+    """Whether a folder's changes can be tracked: runs do not write to it, and it is small."""
     for written in _roots(job, set(tools.WRITE_TOOLS)):
         if written.is_relative_to(root) or root.is_relative_to(written):
             return False
@@ -100,6 +103,7 @@ def _is_small(root: Path) -> bool:
 
 @functools.cache
 def _programs(search_path: str) -> Listing:
+    """List the programs on a PATH, and the packages that are installed beside them."""
     programs: dict[str, str] = {}
     for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
         # The system's packages keep their files' times, and are too many to read.
@@ -115,11 +119,13 @@ def _programs(search_path: str) -> Listing:
 
 def _libraries(prefix: Path) -> list[Path]:
     """What names the version of each Python and Node package that is installed beside a `bin`."""
-    patterns = ("lib/python3*/*-packages/*.dist-info", "lib/node_modules/*/package.json")
-    return [path for pattern in patterns for path in prefix.glob(pattern)]
+    of_python = prefix.glob("lib/python3*/*-packages/*.dist-info")
+    of_node = prefix.glob("lib/node_modules/*/package.json")
+    return [*of_python, *of_node]
 
 
 def _state(file: Path | os.DirEntry[str], largest_read_bytes: int) -> str:
+    """A text that changes when the file does: its hash or, for a large file, its size and time."""
     try:
         status = file.stat()
         if status.st_size > largest_read_bytes:

@@ -23,8 +23,11 @@ _OF_THE_SUITE = re.compile(r"prompt\.md|(case|script|examples|defaults)\.yaml|gr
 
 def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: Files) -> Listing:
     """The scaffold, the hooks' code, the suite's files that those name, and the files that are copied in."""
-    recipe = {f"files: {path}": state.content for path, state in files.after.items()}
-    recipe |= {f"files: {path}": hash_of(text) for path, text in case.inline_files.items()}
+    recipe = {}
+    for path, state in files.after.items():
+        recipe[f"files: {path}"] = state.content
+    for path, text in case.inline_files.items():
+        recipe[f"files: {path}"] = hash_of(text)
     sources = list(case.workspace_files.values())
     if case.scaffold_script:
         script = _COMMENT_LINE.sub("", os.fsdecode(case.scaffold_script.read_bytes()))
@@ -45,7 +48,9 @@ def _files_named(text: str, holder: Path, case: Case) -> Iterator[Path]:
     words = set(_FILE_NAME.findall(text))
     patterns = [word for word in words if "*" in word]
     folders = {holder.parent, *holder.parents, case.folder, *case.folder.parents}
-    for folder in sorted(each for each in folders if each.is_relative_to(case.suite.eval_dir)):
+    for folder in sorted(folders):
+        if not folder.is_relative_to(case.suite.eval_dir):
+            continue
         for name in sorted(os.listdir(folder)):
             is_named = name in words or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
             if is_named and folder / name not in (holder, case.file) and _is_data(folder / name):
@@ -55,7 +60,8 @@ def _files_named(text: str, holder: Path, case: Case) -> Iterator[Path]:
 def _is_data(path: Path) -> bool:
     if _OF_THE_SUITE.fullmatch(path.name) or is_editors_file(path):
         return False
-    return not any(any(path.glob(f"**/{name}")) for name in ("prompt.md", "case.yaml"))
+    holds_a_case = any(path.glob("**/prompt.md")) or any(path.glob("**/case.yaml"))
+    return not holds_a_case
 
 
 def _code_of(function: Callable[..., object], seen: set[object]) -> Iterator[str]:

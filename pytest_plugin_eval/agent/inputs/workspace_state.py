@@ -27,13 +27,17 @@ _TIMESTAMP = re.compile(r"\b\d{10}\b")
 
 
 class WorkspaceState:
-    """The folder as it is now. A time since `filled_since` counts as "now", and so equals any other such."""
+    """Describes a run folder as it is now.
+
+    Every time since `filled_since` is written as "now", so that two fillings have the same times.
+    """
 
     def __init__(self, folder: RunFolder, filled_since: float) -> None:
         self._folder = folder
         self._since = filled_since
 
     def describe(self, workspace: Manifest, contents: Callable[[str], bytes]) -> list[object]:
+        """List the workspace's files, the layout of the whole folder, and each repository's history."""
         parts: list[object] = []
         repositories = {self._folder.home / ".git"}
         for path, state in sorted(workspace.items()):
@@ -45,7 +49,8 @@ class WorkspaceState:
             else:
                 parts.append((path, state.kind, self._digest(contents(state.content))))
         parts += self._layout()
-        parts += [self._history(git) for git in sorted(repositories)]
+        for git in sorted(repositories):
+            parts.append(self._history(git))
         return parts
 
     def _layout(self) -> Iterator[object]:
@@ -62,8 +67,11 @@ class WorkspaceState:
                     yield self._digest(Path(path).read_bytes())
 
     def _history(self, git: Path) -> object:
+        """Describe a repository's commits, references and staged files, apart from when they were made."""
         if not any((git / "objects").glob("*/*")):
-            return (git / "HEAD").read_text() if (git / "HEAD").is_file() else None
+            if (git / "HEAD").is_file():
+                return (git / "HEAD").read_text()
+            return None
         env = {**self._folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
         questions = (
             ("log", "--all", "--reflog", "--topo-order", "--reverse", "-z", f"--format={_COMMIT_FORMAT}"),
@@ -91,7 +99,9 @@ class WorkspaceState:
 
     def _time(self, seconds: int) -> str:
         # File systems and git round down.
-        return "now" if self._since - 2 <= seconds <= time.time() else str(seconds)
+        if self._since - 2 <= seconds <= time.time():
+            return "now"
+        return str(seconds)
 
     def _digest(self, data: bytes) -> str:
         return digest(data.replace(os.fsencode(self._folder.root), b""))

@@ -15,7 +15,11 @@ _AUTH_RETRIES = 1  # a login may only need refreshing
 
 
 class ApiWaits:
-    """Times the main agent's requests, and counts the retries of every agent."""
+    """Times the main agent's requests, and counts the retries of every agent.
+
+    A silence starts with a request, and again with each part of its answer. It ends with the next part,
+    the end of the answer, or a retry. Long silences and waits between retries add up to `lost_seconds`.
+    """
 
     def __init__(self, limit_seconds: float, *, retries_are_set: bool) -> None:
         self._limit_seconds = limit_seconds
@@ -53,7 +57,7 @@ class ApiWaits:
         self.pending_retry = None
 
     def see_retry(self, retry: Event, *, of_main_agent: bool) -> NotMeasuredError | None:
-        """A reason to give up now, if waiting for more retries is pointless."""
+        """Count a retry. Returns a reason to give up now, if waiting for more is pointless."""
         if of_main_agent:
             self._end_silence()
             self.pending_retry = retry

@@ -18,7 +18,7 @@ _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST = 0.25
 
 
 def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
-    """A measured ending and its error text. Any other ending raises `NotMeasuredError`."""
+    """Return a measured ending and its error text. Any other ending raises `NotMeasuredError`."""
     if monitor.stopped_for:
         raise monitor.stopped_for
     if not (monitor.skill_was_chosen or end.timed_out):
@@ -48,7 +48,7 @@ def _check_not_interrupted(end: Exit) -> None:
 
 
 def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
-    """The agent carries on without a subagent, a hook or a summary, and would be scored for that."""
+    """Raise if the API failed a subagent, a hook or a summary. The agent had to go on without it."""
     failure = monitor.log.side_failure(run_has_ended=True) or monitor.subagents.outage()
     if failure:
         raise failure
@@ -61,6 +61,7 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
 
 
 def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
+    """Decide the ending of a run whose process ended by itself."""
     survivors = [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
     if survivors:
         monitor.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
@@ -81,7 +82,7 @@ def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | No
 
 
 def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
-    """Claude Code reports some of the model's own doing in the same way as an outage."""
+    """Tell the model's own doing from an outage. Claude Code reports both as an API error."""
     result = monitor.result
     if result.get("api_error") == "max_output_tokens":
         return Ending.OUTPUT_LIMIT
@@ -102,6 +103,7 @@ def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
 
 
 def _at_the_time_limit(monitor: StreamMonitor) -> tuple[Ending, str]:
+    """Decide the ending of a run that ran out of time. It is measured only if the model used that time."""
     limit = monitor.job.case.timeout_seconds
     error = f"timed out after {limit}s"
     cause = _how_the_api_took_the_time(monitor)
@@ -118,10 +120,13 @@ def _at_the_time_limit(monitor: StreamMonitor) -> tuple[Ending, str]:
 
 
 def _how_the_api_took_the_time(monitor: StreamMonitor) -> str | None:
+    """Say how the API used up the run's time, if it did."""
     waits, log = monitor.waits, monitor.log
     if waits.pending_retry is not None:
         status = field_of(waits.pending_retry, "error_status", int)
-        return f"while retrying the API (status {status})" if status else "while retrying the API"
+        if status:
+            return f"while retrying the API (status {status})"
+        return "while retrying the API"
     if log.retrying():
         return f"while {log.retrying()} was retrying the API"
     who, seconds = monitor.silence

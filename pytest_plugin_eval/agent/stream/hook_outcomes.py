@@ -11,7 +11,10 @@ _REFUSES = 2  # as an exit code
 
 
 class HookOutcomes:
-    """A hook that fails is the plugin's own behaviour, so it earns a warning and the run is measured."""
+    """Follows the events of a run's hooks.
+
+    A hook that fails is the plugin's own behaviour, so it earns a warning and the run is still measured.
+    """
 
     def __init__(self) -> None:
         self._one_said_why = False

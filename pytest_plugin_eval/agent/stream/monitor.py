@@ -74,6 +74,7 @@ class StreamMonitor:
         return len(self.answers.turns)
 
     def feed(self, chunk: bytes) -> None:
+        """Take in a piece of Claude Code's output, which may end in the middle of a line."""
         self._unfinished += chunk
         if b"\n" in chunk:
             *lines, self._unfinished = self._unfinished.split(b"\n")
@@ -94,7 +95,7 @@ class StreamMonitor:
         self.usage.add_subagents(self.subagents.messages.items())
 
     def _halt(self, reason: NotMeasuredError | None) -> None:
-        """The first reason stands. What follows a routing run's choice does not matter."""
+        """Stop the run for this reason, unless it was stopped before or a routing run has chosen."""
         if reason and self.stopped_for is None and not self.skill_was_chosen:
             self.stopped_for = reason
             self._stop()
@@ -184,7 +185,7 @@ class StreamMonitor:
 
 
 def _is_of_a_plain_session(event: Event) -> bool:
-    """We ask for more events, to see failures. Graders get only those of a plain `claude -p`."""
+    """Whether a plain `claude -p` gives this event too. Only such events go into the trace."""
     if event.get("subtype") in HOOK_EVENTS:
         return event.get("hook_event") in STARTING_HOOKS
     return event.get("type") != "stream_event" and event.get("status") != "requesting"

@@ -60,18 +60,18 @@ class Usage:
             self._streaming.estimated_output = 0
 
     def see_turn(self, event: Event) -> None:
-        """For a message that was not streamed to us, such as a subagent's."""
+        """Count a message that was not streamed to us, such as a subagent's."""
         message = message_of(event)
         self._since_result.setdefault(str(message.get("id")), MessageUsage.of(message))
 
     def see_result(self, event: Event) -> None:
-        """With background subagents there are several results, each a running total."""
+        """Take Claude Code's running total in place of all that was counted so far."""
         self._result = event
         self._result_at = time.time()
         self._since_result.clear()
 
     def add_subagents(self, messages: Iterable[tuple[str, MessageUsage]]) -> None:
-        """The stream leaves out some of a subagent's messages, and the true counts of the others."""
+        """Count messages from subagents' transcripts. The stream lacks some, and the true counts of all."""
         for message_id, message in messages:
             if message.written_at > self._result_at:
                 self._since_result[message_id] = message

@@ -46,7 +46,7 @@ class Needs:
 
 @functools.cache
 def needs_of(program_folders: tuple[Path, ...], libraries: tuple[Path, ...], home: Path) -> Needs:
-    """Looked up once in a process. The caller decides which of these paths may be opened."""
+    """Find what these programs and libraries need. The caller decides which of it may be opened."""
     search = _Search(home)
     for folder in program_folders:
         search.add_programs(folder)
@@ -129,7 +129,8 @@ class _Search:
             self._add_shared_data(prefix)
         for packages in python_packages.site_packages(prefix):
             self._add_site_packages(packages)
-        if base := python_packages.base_interpreter_folder(prefix):
+        base = python_packages.base_interpreter_folder(prefix)
+        if base is not None:
             self._follow(base)
             self._add_installation(real(base))
         if os.path.isdir(prefix / "lib/node_modules"):
@@ -187,7 +188,10 @@ class _Search:
     def _add_all(self, folder: Path, patterns: tuple[str, ...]) -> None:
         for pattern in patterns:
             for path in _matching(folder, pattern):
-                self._add(path.parent if path.name == "__init__.py" and "/" in pattern else path)
+                if path.name == "__init__.py" and "/" in pattern:  # it marks a package
+                    self._add(path.parent)
+                else:
+                    self._add(path)
 
     def _add(self, path: Path) -> Path:
         self._follow(path)

@@ -32,6 +32,7 @@ _MANAGERS = {
 
 
 def variables() -> dict[str, str]:
+    """The variables that lead a toolchain to its files from another home."""
     env = {name: os.environ[name] for name in (*_LIBRARY_VARIABLES, *_CHOICES) if os.environ.get(name)}
     for name, (default, _) in _MANAGERS.items():
         folder = os.environ.get(name) or str(Path.home() / default)
@@ -41,22 +42,25 @@ def variables() -> dict[str, str]:
 
 
 def absolute_folders(search_path: str) -> list[Path]:
-    """A relative entry means the workspace in a run, so there is nothing to open for it."""
+    """The absolute entries of a search path. In a run, a relative one means the workspace."""
     return [Path(entry) for entry in search_path.split(os.pathsep) if os.path.isabs(entry)]
 
 
 def libraries() -> list[Path]:
     """What programs load through these variables, or from their default places in the home."""
     env = variables()
-    found = [folder for name in _LIBRARY_VARIABLES for folder in absolute_folders(env.get(name, ""))]
+    found = []
+    for name in _LIBRARY_VARIABLES:
+        found += absolute_folders(env.get(name, ""))
     for name, (_, parts) in _MANAGERS.items():
         if name in env:
-            found += [path for part in parts for path in Path(env[name]).glob(part)]
+            for part in parts:
+                found += Path(env[name]).glob(part)
     return [*found, *_user_packages()]
 
 
 def write_default_versions(folder: Path) -> None:
-    """asdf and mise look for this file in every folder above the workspace.
+    """Write the user's default versions where asdf and mise find them: above the workspace.
 
     Only versions are taken from mise's configuration, since it may also hold secrets.
     """
