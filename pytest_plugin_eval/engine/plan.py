@@ -1,8 +1,7 @@
-"""Turns a case and the settings into runs to make and a bar to reach, finding mistakes on the way."""
+"""Turns a case and the settings into a plan: the runs to make, the graders to apply and the bar to reach."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +10,11 @@ from pathlib import Path
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import source_for
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
-from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean, has_error
-from pytest_plugin_eval.grading.grade import Grader, from_python, from_spec, passes_on_nothing
-from pytest_plugin_eval.grading.judge.evidence import read_baseline
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, gathering, has_error
+from pytest_plugin_eval.grading.grade import passes_on_nothing
+from pytest_plugin_eval.grading.grader import Grader, from_python, from_spec
 from pytest_plugin_eval.grading.python.functions import PythonGrader, load_graders
-from pytest_plugin_eval.grading.settings import BaselineGrader, RouteGrader
+from pytest_plugin_eval.grading.spec import GradingContext, specs_of
 from pytest_plugin_eval.host.secrets import remember_secret, remember_secrets_in
 from pytest_plugin_eval.mocks.loading import MockSet, load_mocks
 from pytest_plugin_eval.model.arm import Arm
@@ -35,6 +34,8 @@ from pytest_plugin_eval.suite.plugin_files import survey
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """All that is decided about a case before its first run."""
+
     id: str
     case: Case
     grants: Grants
@@ -44,19 +45,20 @@ class Plan:
     arms: tuple[Arm, ...] = (Arm.WITH,)
     ablation: Ablation = field(default_factory=Ablation)
     slots: tuple[Slot, ...] = ()
-    scripts: Mapping[Arm, Script] = field(default_factory=dict)
+    scripts: Mapping[Arm, Script] = field(default_factory=dict)  # under --eval-scripted
     own_skills: list[str] = field(default_factory=list)
     warnings: tuple[Problem, ...] = ()
 
 
 class Planner:
+    """Makes the plans of one invocation, and the job for each run of a plan."""
+
     def __init__(self, settings: Settings, outputs: Iterable[Path] = ()) -> None:
         """`outputs` are files and folders that this invocation writes; no agent may read them."""
         self.settings = settings
         self._granted = parse_rules(settings.allow_tools, "--eval-allow-tools")
-        self._denied = [
-            rule.tool for rule in parse_rules(settings.disallow_tools, "--eval-disallow-tools", bare=True)
-        ]
+        denials = parse_rules(settings.disallow_tools, "--eval-disallow-tools", bare=True)
+        self._denied = [rule.tool for rule in denials]
         self._outputs = tuple(outputs)
         self._skill_names = functools.cache(skill_names)
         self._check_against = functools.cache(check_against)
@@ -69,31 +71,43 @@ class Planner:
         return resolve_grants((), self._granted, self._denied).needs_sandbox
 
     def graders(self, case: Case) -> list[Grader]:
-        python = [grader for path in case.python_grader_files for grader in load_graders(path)]
+        """Load a case's graders without planning its runs."""
+        python = []
+        for path in case.python_grader_files:
+            python += load_graders(path)
         return _graders(self.ungraded("", case), python)
 
     def ungraded(self, id: str, case: Case) -> Plan:
+        """Plan as much as it takes to make a run: the tools and the mocks, but no graders or slots."""
         remember_secrets_in(case.env)
         for name, value in secrets_in(case.plugin_options, case.plugins_with_dependencies):
             remember_secret(name, value)
         mocks = load_mocks(case, self.settings)
         denied = [*self._denied, *case.disallowed_tools]
         grants = resolve_grants(case.allowed_tools, self._granted, denied, mocks.tool_names)
-        own_skills = [name for plugin in case.plugins for name in self._skill_names(plugin)]
+        own_skills: list[str] = []
+        for plugin in case.plugins:
+            own_skills += self._skill_names(plugin)
         return Plan(id=id, case=case, grants=grants, mocks=mocks, own_skills=own_skills)
 
     def plan(
         self, id: str, case: Case, body: PythonGrader | None = None, *, hook_fills_workspace: bool = False
     ) -> Plan:
-        """Raises `LoadError` with every problem, warnings too, if any is an error."""
+        """Plan a case in full. `body` is the test function of an `eval_case`.
+
+        If there is an error, this raises `LoadError` with every problem, warnings included.
+        """
         problems = list(case.warnings)
-        python = [body] if body else []
+        python = []
+        if body:
+            python.append(body)
         for path in case.python_grader_files:
-            with _noting(problems, path):
+            with gathering(problems, path):
                 python += load_graders(path)
-        with _noting(problems, case.file):
+        with gathering(problems, case.file):
             plan = self._with_graders(self.ungraded(id, case), python)
-            problems += [*plan.mocks.warnings, *self._mistakes(plan, problems, hook_fills_workspace)]
+            mistakes = self._mistakes(plan, not has_error(problems), hook_fills_workspace)
+            problems += [*plan.mocks.warnings, *mistakes]
             if self.settings.scripted:
                 plan = _with_scripts(plan)
         if has_error(problems):
@@ -101,20 +115,18 @@ class Planner:
         return replace(plan, warnings=tuple(problems))
 
     def job(self, plan: Plan, arm: Arm, scratch: Path) -> Job:
+        """Describe one run of an arm for the agent. An earlier version is exported into `scratch`."""
         case = plan.case
-        plugins = () if arm == Arm.WITHOUT else case.plugins
-        private = [case.suite.eval_dir, *self._outputs]
-        if arm == Arm.AGAINST and self.settings.against:
-            plugins = (self._earlier_version(plugins[0], self.settings.against, scratch), *plugins[1:])
-            if case.suite.eval_dir.is_relative_to(case.plugins[0].path):
-                private.append(plugins[0].path / case.suite.eval_dir.relative_to(case.plugins[0].path))
-        elif Arm.AGAINST in plan.arms and not self._check_against(plugins[0], self.settings.against or ""):
-            private.append(Path(self.settings.against or "").expanduser().resolve())  # it has a suite too
-        plugins = with_dependencies(plugins)
-        surveys = [self.survey(plugin.path, tuple(private)) for plugin in plugins]
-        if case.folder.is_relative_to(case.suite.eval_dir) and not case.folder.resolve().is_relative_to(
-            case.suite.eval_dir.resolve()
-        ):
+        under_test = self._plugins_for(case, arm, scratch)
+        private = [case.suite.eval_dir, *self._outputs, *self._earlier_suites(plan, arm, under_test)]
+        plugins = with_dependencies(under_test)
+        hashes = []
+        hidden_in_plugins: list[Path] = []
+        for plugin in plugins:
+            files = self.survey(plugin.path, tuple(private))
+            hashes.append(_plugin_hash(plugin, files.content_hash))
+            hidden_in_plugins += files.hidden
+        if _is_linked_out_of_suite(case):
             private.append(case.folder.resolve())
         return Job(
             case=case_for_arm(case, arm),
@@ -122,8 +134,8 @@ class Planner:
             arm=arm,
             plugins=plugins,
             own_skills=tuple(plan.own_skills),
-            plugin_hashes=tuple(map(_plugin_hash, plugins, (files.content_hash for files in surveys))),
-            hidden=tuple(dict.fromkeys([*private, *(path for files in surveys for path in files.hidden)])),
+            plugin_hashes=tuple(hashes),
+            hidden=tuple(dict.fromkeys([*private, *hidden_in_plugins])),
             mocks=plan.mocks.for_arm(bool(plugins)),
             real_servers=self.settings.real_servers and bool(plugins),
             model=self.settings.model or case.model,
@@ -131,31 +143,52 @@ class Planner:
             source=source_for(plan.scripts.get(arm)),
         )
 
+    def _plugins_for(self, case: Case, arm: Arm, scratch: Path) -> tuple[Plugin, ...]:
+        """The plugins that an arm loads, without their dependencies."""
+        if not arm.has_plugin:
+            return ()
+        if arm.is_baseline and self.settings.against:
+            first, *others = case.plugins
+            return (self._earlier_version(first, self.settings.against, scratch), *others)
+        return case.plugins
+
+    def _earlier_suites(self, plan: Plan, arm: Arm, plugins: Sequence[Plugin]) -> list[Path]:
+        """What to hide from an arm because the plugin's earlier version has a copy of the suite too."""
+        against = self.settings.against
+        if not against or not _has_earlier_version(plan.arms):
+            return []
+        eval_dir = plan.case.suite.eval_dir
+        current = plan.case.plugins[0]
+        if arm.is_baseline:
+            if eval_dir.is_relative_to(current.path):
+                return [plugins[0].path / eval_dir.relative_to(current.path)]
+        elif not self._check_against(current, against):  # it is a folder, and no git revision
+            return [Path(against).expanduser().resolve()]
+        return []
+
     def _with_graders(self, plan: Plan, python: Sequence[PythonGrader]) -> Plan:
         case, settings = plan.case, self.settings
         graders = _graders(plan, python)
         ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
-        arms, indicators = ablation.arms, ablation.indicators
-        if Arm.AGAINST in arms and settings.against:
+        if settings.against and _has_earlier_version(ablation.arms):
             self._check_against(case.plugins[0], settings.against)
         if ablation.drops_indicators:
-            graders = [replace(grader, with_only=grader.name in indicators) for grader in graders]
-        bar = Bar(
-            threshold=settings.threshold if case.gates.threshold is None else case.gates.threshold,
-            strictly=any(isinstance(spec, RouteGrader) and not spec.fires for spec in case.graders),
-            min_delta=settings.min_delta if case.gates.min_delta is None else case.gates.min_delta,
-            required=tuple(
-                dict.fromkeys([*case.gates.required, *(each.name for each in python if each.required)])
-            ),
-            must_fire=indicators if settings.require_fired else (),
-            outside_delta=ablation.outside_delta,
-            no_delta_because=ablation.no_delta_because,
-        )
+            graders = [replace(grader, with_only=grader.name in ablation.indicators) for grader in graders]
         # The arms take turns, so that a suite that is cut short has measured both.
-        slots = tuple(Slot(plan.id, arm, n + 1) for n in range(settings.runs or case.runs) for arm in arms)
-        return replace(plan, graders=tuple(graders), bar=bar, arms=arms, ablation=ablation, slots=slots)
+        slots = []
+        for number in range(1, (settings.runs or case.runs) + 1):
+            for arm in ablation.arms:
+                slots.append(Slot(plan.id, arm, number))
+        return replace(
+            plan,
+            graders=tuple(graders),
+            bar=_bar(case, settings, ablation, python),
+            arms=ablation.arms,
+            ablation=ablation,
+            slots=tuple(slots),
+        )
 
-    def _mistakes(self, plan: Plan, earlier: list[Problem], hook_fills_workspace: bool) -> list[Problem]:
+    def _mistakes(self, plan: Plan, all_graders_loaded: bool, hook_fills_workspace: bool) -> list[Problem]:
         case = plan.case
         problems = lint(
             case,
@@ -165,82 +198,105 @@ class Planner:
             two_arms=plan.ablation.drops_indicators,
             prepared_workspace=hook_fills_workspace,
         )
-        names = [grader.name for grader in plan.graders]
-        errors = [
-            f"two graders are named {name!r}; rename one"
-            for name in sorted(set(names))
-            if names.count(name) > 1
-        ]
-        all_graders_loaded = not has_error(earlier)
-        if all_graders_loaded:
-            errors += [
-                f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
-                for name in plan.bar.required
-                if name not in names
-            ]
-            errors += [] if names else ["no graders; mark a function in graders/*.py with @grader"]
-        for spec in case.graders:
-            if isinstance(spec, BaselineGrader):
-                with _noting(problems, case.file):
-                    read_baseline(case.folder / spec.baseline_file)
-        problems += [Problem(path=case.file, message=message) for message in errors]
+        for message in _errors_in_names(plan, all_graders_loaded):
+            problems.append(Problem(path=case.file, message=message))
         if not has_error(problems):
-            problems += [Problem(path=case.file, message=text, severity="warning") for text in _doubts(plan)]
+            for message in _warnings(plan):
+                problems.append(Problem(path=case.file, message=message, severity="warning"))
         return problems
 
 
+def _has_earlier_version(arms: Iterable[Arm]) -> bool:
+    return any(arm.is_baseline and arm.has_plugin for arm in arms)
+
+
+def _is_linked_out_of_suite(case: Case) -> bool:
+    """Whether the case's folder is reached through a link, so that hiding the suite does not hide it."""
+    eval_dir = case.suite.eval_dir
+    return case.folder.is_relative_to(eval_dir) and not case.folder.resolve().is_relative_to(
+        eval_dir.resolve()
+    )
+
+
 def _plugin_hash(plugin: Plugin, content_hash: str) -> str:
-    """A marketplace entry is a part of its plugin, though it may lie outside the folder."""
-    return hash_of([content_hash, plugin.entry.definition]) if plugin.entry else content_hash
+    """Add the marketplace entry to the hash. It is a part of its plugin, though outside the folder."""
+    if plugin.entry:
+        return hash_of([content_hash, plugin.entry.definition])
+    return content_hash
 
 
 def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:
-    return [
-        *(from_spec(spec, plan.case, plan.own_skills) for spec in plan.case.graders),
-        *map(from_python, python),
-    ]
+    context = GradingContext(case=plan.case, own_skills=plan.own_skills)
+    written = [from_spec(spec, context) for spec in specs_of(plan.case)]
+    return [*written, *map(from_python, python)]
 
 
-def _doubts(plan: Plan) -> Iterator[str]:
+def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[PythonGrader]) -> Bar:
+    """What a case must reach to pass. Its own values come before those of the command line."""
+    gates = case.gates
+    required = list(gates.required)
+    for grader in python:
+        if grader.required:
+            required.append(grader.name)
+    return Bar(
+        threshold=settings.threshold if gates.threshold is None else gates.threshold,
+        strictly=case.route is not None and not case.route.fires,
+        min_delta=settings.min_delta if gates.min_delta is None else gates.min_delta,
+        required=tuple(dict.fromkeys(required)),
+        must_fire=ablation.indicators if settings.require_fired else (),
+        outside_delta=ablation.outside_delta,
+        no_delta_because=ablation.no_delta_because,
+    )
+
+
+def _errors_in_names(plan: Plan, all_graders_loaded: bool) -> Iterator[str]:
+    names = [grader.name for grader in plan.graders]
+    for name in sorted(set(names)):
+        if names.count(name) > 1:
+            yield f"two graders are named {name!r}; rename one"
+    if not all_graders_loaded:  # a grader that seems to be missing may be in the file that did not load
+        return
+    for name in plan.bar.required:
+        if name not in names:
+            yield f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
+    if not names:
+        yield "no graders; mark a function in graders/*.py with @grader"
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
     if plan.grants.not_granted:
         yield f"not granted: {', '.join(plan.grants.not_granted)}; see --eval-allow-tools"
     yield from plan.ablation.warnings
-    if plan.case.gates.min_delta is not None and plan.ablation.no_delta_because:
-        yield f"min_delta is not checked, since {plan.ablation.no_delta_because}"
-    elif plan.case.gates.min_delta is not None and len(plan.arms) == 1:
-        yield "min_delta is not checked, since this case runs one arm"
-    scored = [grader for grader in plan.graders if not grader.with_only]
-    if (
-        scored
-        and not plan.case.is_routing
-        and all(not each.python and passes_on_nothing(each) for each in scored)
-    ):
+    if plan.case.gates.min_delta is not None:
+        if plan.ablation.no_delta_because:
+            yield f"min_delta is not checked, since {plan.ablation.no_delta_because}"
+        elif len(plan.arms) == 1:
+            yield "min_delta is not checked, since this case runs one arm"
+    if not plan.case.is_routing and _passes_an_idle_run(plan.graders):
         yield "every scored grader passes when the agent does nothing; add one that checks what it must do"
 
 
+def _passes_an_idle_run(graders: Sequence[Grader]) -> bool:
+    """Whether doing nothing is sure to get full marks. The user's own code is not run to find out."""
+    scored = [grader for grader in graders if not grader.with_only]
+    for grader in scored:
+        if grader.python or not passes_on_nothing(grader):
+            return False
+    return bool(scored)
+
+
 def _with_scripts(plan: Plan) -> Plan:
+    """Add each arm's script, which must have a vote for each judged grader."""
     from pytest_plugin_eval.suite.script_file import SCRIPT_FILE, load_scripts
 
     scripts = load_scripts(plan.case, plan.arms)
-    missing = [
-        Problem(
-            path=plan.case.folder / SCRIPT_FILE,
-            message=f"`{arm}` has no vote for the grader {grader.name}; add `judge: {{{grader.name}: PASS}}`",
-        )
-        for arm, script in scripts.items()
-        for grader in plan.graders
-        if grader.judged and grader.name not in script.votes and not (grader.with_only and arm == Arm.WITHOUT)
-    ]
+    missing = []
+    for arm, script in scripts.items():
+        for grader in plan.graders:
+            if grader.judged and grader.applies_to(arm) and grader.name not in script.votes:
+                name = grader.name
+                message = f"`{arm}` has no vote for the grader {name}; add `judge: {{{name}: PASS}}`"
+                missing.append(Problem(path=plan.case.folder / SCRIPT_FILE, message=message))
     if missing:
         raise LoadError(*missing)
     return replace(plan, scripts=scripts)
-
-
-@contextlib.contextmanager
-def _noting(problems: list[Problem], path: Path) -> Iterator[None]:
-    try:
-        yield
-    except LoadError as error:
-        problems += error.problems
-    except UserError as error:
-        problems.append(Problem(path=path, message=str(error)))

@@ -1,1 +1,1 @@
-"""A run to verdicts: the six graders, Python graders and the judge."""
+"""Turns a run into verdicts: the types of grader, Python graders and the judge."""

@@ -1,4 +1,4 @@
-"""The part of a run that a grader looks at."""
+"""Targets: the parts of a run that a grader can look at."""
 
 from __future__ import annotations
 
@@ -10,43 +10,97 @@ from typing import Literal, get_args
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.run import MockCall, Run
-from pytest_plugin_eval.model.trace import message_of, parse_event, trace_lines
+from pytest_plugin_eval.reading.strict import Strict
+
+
+class FileTarget(Strict):
+    """A file of the workspace, as a case's files name it."""
+
+    source: Literal["file"] = "file"
+    path: str
+
 
 _Named = Literal["last_message", "trace", "files", "mock_calls"]
-# A workspace file is `Path("out.json")` or, as in case files, `{"source": "file", "path": "out.json"}`.
-Target = _Named | os.PathLike[str] | Mapping[str, str]
+WrittenTarget = _Named | FileTarget
+# Python code may also name a file as `Path("out.json")` or `{"source": "file", "path": "out.json"}`.
+Target = WrittenTarget | os.PathLike[str] | Mapping[str, str]
 
 MAX_FILE_BYTES = 10 << 20
-_PROGRESS_TYPES = ("stream_event", "tool_progress", "rate_limit_event", "keep_alive", "auth_status")
-_PROGRESS_SUBTYPES = (
-    *("thinking_tokens", "status", "api_retry", "session_state_changed", "hook_progress"),
-    *("task_progress", "task_updated", "background_tasks_changed"),
-)
+_DESCRIPTIONS = {
+    "last_message": "the last message",
+    "trace": "the trace",
+    "files": "the list of created files",
+    "mock_calls": "the mock calls",
+}
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
 def file_path(target: Target) -> str | None:
+    """The path of a file target, or None for a named one. Anything else is the user's mistake."""
+    if isinstance(target, FileTarget):
+        return target.path
     if isinstance(target, Mapping) and "path" in target:
         return target["path"]
     if isinstance(target, os.PathLike):
         return os.fspath(target)
-    if target not in get_args(_Named):
-        file = target if isinstance(target, str) else "out.json"
-        raise UserError(
-            f"unknown target {target!r}; use one of {', '.join(get_args(_Named))} or Path({file!r})"
-        )
-    return None
+    names = get_args(_Named)
+    if target in names:
+        return None
+    example = target if isinstance(target, str) else "out.json"
+    raise UserError(f"unknown target {target!r}; use one of {', '.join(names)} or Path({example!r})")
 
 
 def label(target: Target) -> str:
+    """How a verdict names a target."""
     return file_path(target) or str(target)
 
 
+def describe_target(target: WrittenTarget) -> str:
+    """How the description of a grader names a target."""
+    if isinstance(target, FileTarget):
+        return f"the file {target.path}"
+    return _DESCRIPTIONS[target]
+
+
+def text_of(run: Run, target: Target) -> str:
+    """Read a target as text.
+
+    Raises `AssertionError` if the run does not have it, which also fails a grader that wants no match.
+    """
+    __tracebackhide__ = True
+    path = file_path(target)
+    if path is not None:
+        if is_image(file_content(run, path)):
+            raise AssertionError(f"{path} is an image, which only an `llm` grader can look at")
+        return run.read_text(path)
+    if target == "mock_calls":
+        if not run.has_mocks:
+            raise AssertionError("this run had no mocked tools, so there are no mock_calls to look at")
+        return "\n".join(map(_mock_call_line, run.mock_calls))
+    if target == "files":
+        return "\n".join(run.created_files)
+    if target == "trace":
+        return run.trace
+    return run.last_message
+
+
 def file_content(run: Run, path: str) -> bytes:
+    """Read a file of the workspace, unless it is too large to grade."""
     __tracebackhide__ = True
     if run.files.state(path).size > MAX_FILE_BYTES:
         raise AssertionError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to grade")
     return run.read_bytes(path)
+
+
+def made_files(run: Run) -> list[str]:
+    """The paths of the files that the run created or changed."""
+    return sorted({*run.created_files, *run.changed_files})
+
+
+def is_text_file(run: Run, path: str) -> bool:
+    """Whether a file that the run left is text, and small enough to grade."""
+    state = run.files.after[path]
+    return state.kind != "link" and state.size <= MAX_FILE_BYTES and not is_binary(run.read_bytes(path))
 
 
 def is_image(data: bytes) -> bool:
@@ -57,46 +111,11 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data or data.startswith((b"%PDF-", b"PK\x03\x04"))
 
 
-def text_of(run: Run, target: Target) -> str:
-    """Evidence that is not there fails the grader, also one that wants something to be absent."""
-    __tracebackhide__ = True
-    if (path := file_path(target)) is not None:
-        if is_image(file_content(run, path)):
-            raise AssertionError(f"{path} is an image, which only an `llm` grader can look at")
-        return run.read_text(path)
-    if target == "mock_calls":
-        if not run.has_mocks:
-            raise AssertionError("this run had no mocked tools, so there are no mock_calls to look at")
-        return "\n".join(map(_mock_call_line, run.mock_calls))
-    if target == "files":
-        return "\n".join(run.created_files)
-    return run.trace if target == "trace" else run.last_message
-
-
-def lines_of_work(trace: str) -> list[str]:
-    """The trace without progress reports and withheld thinking, which would crowd out the work."""
-    lines = []
-    for line in trace_lines(trace):
-        event = parse_event(line) or {}
-        if event.get("type") in _PROGRESS_TYPES:
-            continue
-        if event.get("type") == "system" and event.get("subtype") in _PROGRESS_SUBTYPES:
-            continue
-        content = message_of(event).get("content")
-        if isinstance(content, list) and content and all(map(_is_empty_thinking, content)):
-            continue
-        lines.append(line)
-    return lines
-
-
-def _is_empty_thinking(block: object) -> bool:
-    if not isinstance(block, dict):
-        return False
-    return block.get("type") in ("thinking", "redacted_thinking") and not block.get("thinking")
-
-
 def _mock_call_line(call: MockCall) -> str:
-    ending = {"isError": True, "verdict": "tool_error"} if call.is_error else {"verdict": "ok"}
-    return javascript.compact(
-        json.dumps({"tool": call.tool, "input": call.input, "output": call.output, **ending})
-    )
+    """One call as JSON, with the keys of `claude plugin eval`, since suites match patterns against them."""
+    fields: dict[str, object] = {"tool": call.tool, "input": call.input, "output": call.output}
+    if call.is_error:
+        fields |= {"isError": True, "verdict": "tool_error"}
+    else:
+        fields["verdict"] = "ok"
+    return javascript.compact(json.dumps(fields))

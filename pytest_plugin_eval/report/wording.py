@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import Any
 
+from pytest_plugin_eval.grading.judge.voting import vote_word
+from pytest_plugin_eval.grading.registry import stored_spec
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.trace import ToolCall
@@ -19,6 +19,7 @@ STATUS_MARKS: dict[CaseStatus, str] = {
     "not_run": "-",
 }
 
+_VERDICT_MARKS = {"passed": "✓", "failed": "✗", "no verdict": "?"}
 _ENDINGS = {
     Ending.TURN_LIMIT: "hit the turn limit",
     Ending.TIME_LIMIT: "hit the time limit",
@@ -35,13 +36,6 @@ _ENDINGS = {
     Ending.BROKEN: "broken set-up or grader",
     Ending.SKIPPED: "skipped",
 }
-_ODD_MOCK_CALLS = {"errors": "failed", "unmocked": "with no mock"}
-_TARGETS = {
-    "last_message": "the last message",
-    "trace": "the trace",
-    "files": "the list of created files",
-    "mock_calls": "the mock calls",
-}
 
 
 def run_label(arm: Arm, run: RunResult) -> str:
@@ -49,59 +43,85 @@ def run_label(arm: Arm, run: RunResult) -> str:
 
 
 def ending(run: RunResult) -> str:
-    """How the run ended; nothing when that was as planned."""
-    return _ENDINGS.get(run.ending, "error" if run.error else "")
+    """How the run ended. It is empty when that was as planned."""
+    if run.ending in _ENDINGS:
+        return _ENDINGS[run.ending]
+    if run.error:
+        return "error"
+    return ""
 
 
 def ending_detail(run: RunResult) -> str:
+    """The cause of the ending, where there is more to say than `ending` does."""
     if run.aborted:
         return f"{run.aborted.server}/{run.aborted.tool}: {run.aborted.reason}"
-    return "" if run.error in (None, ending(run)) else str(run.error)
+    if run.error is None or run.error == ending(run):
+        return ""
+    return run.error
 
 
 def warnings(run: RunResult) -> list[str]:
-    of_mocks = run.mocks.get("warnings") if run.mocks else None
-    return list(dict.fromkeys([*(run.warnings or ()), *map(str, of_mocks or ())]))
+    """The run's own warnings and those of its mocks, each once."""
+    of_mocks = (run.mocks or {}).get("warnings") or ()
+    return list(dict.fromkeys([*(run.warnings or ()), *map(str, of_mocks)]))
 
 
 def mock_calls(run: RunResult) -> str:
-    """Nothing for a run without mocks."""
-    calls = run.mocks.get("calls") if run.mocks else None
+    """Count the run's mock calls. It is empty for a run without mocks."""
+    calls = (run.mocks or {}).get("calls")
     if not calls:
         return ""
-    counts = {**calls, "unmocked": sum(each["count"] for each in calls.get("unmocked") or ())}
-    odd = [f"{counts[key]} {words}" for key, words in _ODD_MOCK_CALLS.items() if counts.get(key)]
-    return ", ".join([f"mock calls: {calls.get('total', 0)}", *odd])
+    parts = [f"mock calls: {calls.get('total', 0)}"]
+    if calls.get("errors"):
+        parts.append(f"{calls['errors']} failed")
+    unmocked = sum(each["count"] for each in calls.get("unmocked") or ())
+    if unmocked:
+        parts.append(f"{unmocked} with no mock")
+    return ", ".join(parts)
 
 
 def verdict(grader: GraderResult) -> str:
-    return "no verdict" if grader.error else "passed" if grader.passed else "failed"
+    if grader.error:
+        return "no verdict"
+    if grader.passed:
+        return "passed"
+    return "failed"
 
 
 def verdict_mark(grader: GraderResult) -> str:
-    return "?" if grader.error else "✓" if grader.passed else "✗"
+    return _VERDICT_MARKS[verdict(grader)]
 
 
 def vote(passed: bool) -> str:
-    return "PASS" if passed else "FAIL"
+    return vote_word(passed)
 
 
 def is_split(grader: GraderResult) -> bool:
+    """Whether the judge's votes disagreed."""
     return len(set(grader.judge_votes or ())) > 1
 
 
 def judge_reasons(grader: GraderResult) -> list[str]:
     """What the judge wrote under its votes, where the explanation does not already quote it."""
     quoted = " ".join(grader.explanation.split())
-    reasons = (" ".join(answer.strip().partition("\n")[2].split()) for answer in grader.judge_answers or ())
-    return [reason for reason in dict.fromkeys(reasons) if reason not in quoted]
+    reasons = []
+    for answer in grader.judge_answers or ():
+        _, _, below_the_vote = answer.strip().partition("\n")
+        reason = " ".join(below_the_vote.split())
+        if reason not in quoted and reason not in reasons:
+            reasons.append(reason)
+    return reasons
 
 
 def call_outcome(call: ToolCall) -> str:
-    """Nothing for a call that simply worked."""
+    """What went wrong with a tool call. It is empty for one that worked."""
     if call.denied:
         return "denied by a hook"
-    return "failed" if call.is_error else "no result" if call.result is None else ""
+    if call.is_error:
+        return "failed"
+    if call.result is None:
+        return "no result"
+    return ""
 
 
 def call_input(call: ToolCall) -> str:
@@ -109,51 +129,7 @@ def call_input(call: ToolCall) -> str:
 
 
 def wanted(grader: GraderDefinition) -> str:
-    """What a run must do to pass this grader."""
-    config = grader.config
-    match grader.type:
-        case "regex":
-            return _wanted_match(config)
-        case "tool_used":
-            return f"{_times(config.get('min'), config.get('max'))} to {_tool(config)}"
-        case "tool_order":
-            return f"a call to {_tool(config.get('before'))} before one to {_tool(config.get('after'))}"
-        case "file_exists":
-            return f"{'a' if config.get('exists', True) else 'no'} new file matching {config.get('path')}"
-        case "route":
-            skill = config.get("skill") or "no skill of the plugin"
-            return f"{skill} chosen" if config.get("fires", True) else f"anything but {skill} chosen"
-    rubric = grader.grader_markdown or config.get("criteria")
-    return str(rubric).strip() if rubric else f"no failed assertion in {grader.name}"
-
-
-def _wanted_match(config: Mapping[str, Any]) -> str:
-    rule = str(config.get("match", "contains"))
-    amount = {"contains": "a match", "not_contains": "no match", "count:1": "exactly 1 match"}.get(
-        rule, f"exactly {rule.removeprefix('count:')} matches"
-    )
-    target = config.get("target", "last_message")
-    place = (
-        f"the file {target.get('path')}" if isinstance(target, dict) else _TARGETS.get(str(target), target)
-    )
-    return f"{amount} for /{config.get('pattern')}/{config.get('flags') or ''} in {place}"
-
-
-def _times(least: int | None, most: int | None) -> str:
-    least = 1 if least is None else least
-    if most == 0:
-        return "no call"
-    if most is None:
-        amount = f"at least {least}"
-    elif least == most:
-        amount = f"exactly {most}"
-    else:
-        amount = f"{least} to {most}" if least else f"at most {most}"
-    return f"{amount} call{'' if (most or least) == 1 else 's'}"
-
-
-def _tool(match: Any) -> str:
-    if not isinstance(match, dict):
-        return str(match)
-    pattern = match.get("input_match")
-    return f"{match.get('tool')}" + (f" with input matching /{pattern}/" if pattern else "")
+    """What a run must do to pass this grader. For a Python grader, that is its source."""
+    spec = stored_spec(grader.name, grader.type, grader.config)
+    description = spec.describe() if spec else (grader.grader_markdown or "").strip()
+    return description or f"no failed assertion in {grader.name}"

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +7,9 @@ from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run, assert_file_exists, assert_regex, assert_tool_order, assert_tool_used
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.checks import assert_route, glob_matches
+from pytest_plugin_eval.grading.spec import GradingContext
+from pytest_plugin_eval.grading.types.file_exists import glob_matches
+from pytest_plugin_eval.grading.types.route import RouteGrader
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.trace import ToolCall
 
@@ -150,7 +153,8 @@ def test_only_new_files_exist():
 )
 def test_the_first_skill_of_the_plugin_is_the_route(called, chosen):
     run = Run.sample(tool_calls=[ToolCall(name="Skill", input={"skill": skill}) for skill in called])
+    context = GradingContext(case=SimpleNamespace(awaited_skill=None), own_skills=["p:a", "p:b"])
     for skill in ("p:a", "p:b", None):
         for fires in (True, False):
-            passed, _ = outcome(assert_route, run, skill, fires=fires, own_skills=["p:a", "p:b"])
+            passed = RouteGrader(name="route", skill=skill, fires=fires).grade(run, context).passed
             assert passed == (skill == chosen if fires else skill != chosen)

@@ -11,8 +11,9 @@ from PIL import Image
 
 from pytest_plugin_eval import Run, assert_baseline, assert_llm
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.judge.evidence import assert_expectation, read_baseline
-from pytest_plugin_eval.grading.judge.voting import Panel, sitting
+from pytest_plugin_eval.grading.judge.majority import Judge, using_judge
+from pytest_plugin_eval.grading.types.baseline import read_baseline
+from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
 from pytest_plugin_eval.model.trace import ToolCall
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -21,9 +22,9 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 def shown(check, *arguments, **options):
     """The judge's request, and whether its evidence was flagged as cut."""
     requests = []
-    with sitting(panel := Panel(grader="g", ask=lambda request: requests.append(request) or "PASS")):
+    with using_judge(judge := Judge(grader="g", ask=lambda request: requests.append(request) or "PASS")):
         check(*arguments, **options)
-    return requests[0], panel.rulings[0].cut
+    return requests[0], judge.records[0].cut
 
 
 def encoded(image, kind):
@@ -106,7 +107,7 @@ def test_a_heavy_image_is_brought_under_the_apis_limit():
     ],
 )
 def test_what_the_judge_cannot_read_fails_unasked(data, message):
-    with pytest.raises(AssertionError, match=message):  # with no panel, asking would raise UserError
+    with pytest.raises(AssertionError, match=message):  # with no judge, asking would raise UserError
         assert_llm(Run.sample(files={"a": data}), "c", focus=Path("a"))
 
 
@@ -131,7 +132,7 @@ def test_a_missing_baseline_is_a_mistake(tmp_path):
 def test_an_expectation_sees_the_conversation_and_text_files():
     calls = [ToolCall(name="Write", input={"path": "é"}, result="written")]
     run = Run.sample("done", tool_calls=calls, files={"a.txt": "words", "b.bin": b"\0\0"})
-    assert shown(assert_expectation, run, "c")[0].evidence.split("\n")[1:] == [
+    assert shown(ExpectationGrader(name="g", criteria="c").grade, run, None)[0].evidence.split("\n")[1:] == [
         f"[call] Write {json.dumps({'path': 'é'}, ensure_ascii=False)}",
         *("[result] written", "[assistant] done", ""),
         *("[file] a.txt", "words", "[file] b.bin", "(2 bytes, not shown)"),

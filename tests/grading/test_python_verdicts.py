@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_plugin_eval import Run
+from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.grading.grade import apply, from_python
-from pytest_plugin_eval.grading.judge.voting import Panel
+from pytest_plugin_eval.grading.grade import apply
+from pytest_plugin_eval.grading.grader import from_python
 from pytest_plugin_eval.grading.python.functions import load_graders
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
@@ -50,7 +51,7 @@ def outcome(tmp_path, body):
         raise NotMeasuredError(Ending.JUDGE_ERROR, "529 overloaded")
 
     run = Run.sample("It is 41.", files=FILES)
-    result = apply(load(tmp_path, body), run, Panel(grader="check", ask=judge_is_down)).result
+    result = result_of(apply(load(tmp_path, body), run, judge_is_down))
     return result.error or ("passed" if result.passed else "failed")
 
 

@@ -1,10 +1,12 @@
 import pytest
 from suite_files import HEADER, case_at, entries, fenced, one_entry, write
 
-from pytest_plugin_eval.grading.settings import LlmGrader, RegexGrader, ToolOrderGrader, ToolUsedGrader
+from pytest_plugin_eval.grading.types.llm import LlmGrader
+from pytest_plugin_eval.grading.types.regex import RegexGrader
+from pytest_plugin_eval.grading.types.tool_order import ToolOrderGrader
+from pytest_plugin_eval.grading.types.tool_used import ToolUsedGrader
 from pytest_plugin_eval.model.tools import HARMLESS_TOOLS
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.lint.indicators import with_only
 from pytest_plugin_eval.suite.lint.problems import lint
 
 MOCKED = "mcp__plugin_notes_tracker__get_issue"
@@ -176,5 +178,5 @@ def test_two_arms_on_request_need_a_plugin(tmp_path):
     ],
 )
 def test_with_only(spec, with_plugin_mocks, otherwise):
-    assert with_only(spec, mocks_are_plugin_only=True) is with_plugin_mocks
-    assert with_only(spec, mocks_are_plugin_only=False) is otherwise
+    assert spec.is_indicator(mocks_are_plugin_only=True) is with_plugin_mocks
+    assert spec.is_indicator(mocks_are_plugin_only=False) is otherwise

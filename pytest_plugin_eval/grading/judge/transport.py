@@ -13,12 +13,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pytest_plugin_eval.agent.stream.debug_log import DebugLog
-from pytest_plugin_eval.agent.stream.usage import unpriced_models
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
-from pytest_plugin_eval.host.prices import price_usd
+from pytest_plugin_eval.host.debug_log import DebugLog
+from pytest_plugin_eval.host.prices import price_usd, unpriced_models
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.model.trace import Event, Tokens, parse_events

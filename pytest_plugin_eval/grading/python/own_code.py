@@ -11,7 +11,11 @@ from pathlib import Path
 from types import CodeType, FunctionType
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_NOT_OWN = (Path(inspect.__file__).parent, Path(__file__).parent.parent)
+# The standard library, and this package.
+_NOT_OWN = (
+    Path(inspect.__file__).parent,
+    Path(__file__).parents[2],
+)
 
 
 @functools.cache

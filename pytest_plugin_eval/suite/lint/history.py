@@ -32,19 +32,23 @@ def outdated_skills(turns: Sequence[dict[str, Any]], plugins: Sequence[Plugin]) 
 
 def _loaded_texts(turns: Sequence[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     """Each skill's name, and the text that Claude Code gave the model for it."""
-    calls: dict[str, str] = {}
-    typed = None
+    calls: dict[str, str] = {}  # the skill that each Skill call asked for, by the call's id
+    typed = None  # the /command of the turn before
     for turn in turns:
         text = ""
         for block in listed(as_object(turn.get("message")).get("content")):
-            fields = {"text": block} if isinstance(block, str) else as_object(block)
+            if isinstance(block, str):
+                text += block
+                continue
+            fields = as_object(block)
             text += str(fields.get("text", ""))
             if fields.get("name") == "Skill":
                 calls[str(fields.get("id"))] = str(as_object(fields.get("input")).get("skill"))
         name = calls.get(str(turn.get("sourceToolUseID")))
         if turn.get("isMeta"):
             name = name or typed
-        if heading := _BASE_DIRECTORY.match(text):
+        heading = _BASE_DIRECTORY.match(text)
+        if heading:
             name = name or PurePath(heading[1].strip()).name
             text = text[heading.end() :]
         if name and text and turn["type"] == "user":

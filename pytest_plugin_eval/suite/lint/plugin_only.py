@@ -1,19 +1,18 @@
-"""Finds the graders whose verdict is settled in the baseline, because they look for a part of the plugin."""
+"""Tells whether what a grader looks for is a part of the plugin, which the baseline can never show."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.grading.settings import GraderSpec
+from pytest_plugin_eval.grading.patterns import matches_input
+from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.reading.documents import read_text
@@ -27,31 +26,27 @@ _FOUND = "\0"  # stands for one of the plugin's names, in a pattern that is bein
 
 @dataclass(frozen=True, kw_only=True)
 class PluginOnly:
-    """Knows what a case's runs have only with the plugin: its skills, agents, MCP tools and files."""
+    """What a case's runs have only with the plugin: its skills, agents, MCP tools and files.
+
+    Graders ask it as `PluginParts`. When in doubt, it says that something is not the plugin's.
+    """
 
     case: Case
     plugin_mocks: Collection[str] = ()  # full names of the mocked tools of the plugin's servers
     shared_mocks: Collection[str] = ()  # those that the baseline has too
 
-    def has_nothing_to_read(self, spec: GraderSpec) -> bool:
-        """Whether it grades `mock_calls`, while the baseline has no mocks."""
-        target = getattr(spec, "target", None) or getattr(spec, "focus", None)
-        return target == "mock_calls" and not self.shared_mocks
-
-    def settles(self, spec: GraderSpec) -> bool:
-        """Whether the baseline cannot pass this grader or cannot fail it, whatever it does."""
-        if spec.type == "tool_used":
-            return self._is_own_call(spec.tool, spec.input_match)
-        if spec.type == "tool_order":
-            return any(self._is_own_call(side.tool, side.input_match) for side in (spec.before, spec.after))
-        if spec.type == "regex" and spec.target == "mock_calls":
-            return needs_one_of(spec.pattern, self._own_tool_names())
-        if spec.type == "regex" and spec.target == "trace":
-            return needs_one_of(spec.pattern, [_PLUGIN_TOOL_PREFIX, *self._prefixes()])
+    def is_own_text(self, pattern: str, target: WrittenTarget) -> bool:
+        """Whether the pattern can match this target only by naming a part of the plugin."""
+        if target == "mock_calls":
+            return needs_one_of(pattern, self._own_tool_names())
+        if target == "trace":
+            return needs_one_of(pattern, [_PLUGIN_TOOL_PREFIX, *self._prefixes()])
         return False
 
-    def settles_python(self, source: str) -> bool:
-        """Whether the function always asserts a call that only the plugin allows."""
+    def is_needed_by_python(self, source: str) -> bool:
+        """Whether the function with this source always asserts a call that only the plugin allows."""
+        if "assert_tool_" not in source:
+            return False
         try:
             function = ast.parse(textwrap.dedent(source)).body[0]
         except (SyntaxError, IndexError):
@@ -60,23 +55,22 @@ class PluginOnly:
             if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
                 return False  # what follows may not be reached
             for tool, pattern in _calls_demanded_by(statement):
-                if self._is_own_call(tool, pattern):
+                if self.is_own_call(tool, pattern):
                     return True
         return False
 
-    def _is_own_call(self, tool: str, pattern: str | None) -> bool:
+    def is_own_call(self, tool: str, pattern: str | None) -> bool:
+        """Whether a call to this tool, with input that matches, can be made only with the plugin."""
         if tool.startswith(_PLUGIN_TOOL_PREFIX):
             return True
         if pattern is None:
             return tool == "Skill"
         if tool == "Skill":
-            skills = [name for plugin in self.case.plugins for name in _skill_names(plugin)]
-            return self._picks(pattern, "skill", skills)
+            return self._picks(pattern, "skill", self._from_each_plugin(_skill_names))
         if tool == "Agent":
-            if any(_matches_call(pattern, "subagent_type", name) for name in _BUILT_IN_AGENTS):
+            if any(matches_input(pattern, "subagent_type", name) for name in _BUILT_IN_AGENTS):
                 return False
-            agents = [name for plugin in self.case.plugins for name in _agent_names(plugin)]
-            return self._picks(pattern, "subagent_type", agents)
+            return self._picks(pattern, "subagent_type", self._from_each_plugin(_agent_names))
         if tool in ("Bash", "Read"):
             return needs_one_of(pattern, self._own_file_names())
         return False
@@ -85,9 +79,9 @@ class PluginOnly:
         """Whether the pattern asks for one of these `plugin:name`s, with or without the prefix."""
         if needs_one_of(pattern, self._prefixes()):
             return True
-        if _matches_call(pattern, field, ""):
+        if matches_input(pattern, field, ""):
             return False
-        return any(_matches_call(pattern, field, name) for name in names)
+        return any(matches_input(pattern, field, name) for name in names)
 
     def _prefixes(self) -> list[str]:
         return [f"{plugin.name}:" for plugin in self.case.plugins]
@@ -101,13 +95,18 @@ class PluginOnly:
         return names
 
     def _own_file_names(self) -> list[str]:
-        """Without those that the case mentions, since its workspace may have a file of the same name."""
+        """The plugin's files, less those that the case mentions: its workspace may have one of that name."""
         mentions = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files]
         if self.case.scaffold_script:
             mentions.append(_text(self.case.scaffold_script))
         mentioned = "\n".join(mentions)
-        names = [name for plugin in self.case.plugins for name in _file_names(plugin)]
-        return [name for name in names if name not in mentioned]
+        return [name for name in self._from_each_plugin(_file_names) if name not in mentioned]
+
+    def _from_each_plugin(self, names_of: Callable[[Plugin], Iterable[str]]) -> list[str]:
+        names: list[str] = []
+        for plugin in self.case.plugins:
+            names += names_of(plugin)
+        return names
 
 
 def needs_one_of(pattern: str, names: Collection[str]) -> bool:
@@ -115,10 +114,12 @@ def needs_one_of(pattern: str, names: Collection[str]) -> bool:
     text = re.sub(r"\\([-.:/_])", r"\1", pattern)
     text = re.sub(r"\\.|\[[^\]]*\]", " ", text)  # other escapes, and classes
     for name in names:
-        start = r"(?<![A-Za-z0-9-])"
-        end = r"(?![\w-])" if name[-1].isalnum() else ""
-        if name in text:
-            text = re.sub(start + re.escape(name) + end, _FOUND, text)
+        if name not in text:
+            continue
+        whole_name = r"(?<![A-Za-z0-9-])" + re.escape(name)
+        if name[-1].isalnum():
+            whole_name += r"(?![\w-])"
+        text = re.sub(whole_name, _FOUND, text)
     text = f"({text})"
     while _INNERMOST_GROUP.search(text):
         text = _INNERMOST_GROUP.sub(_reduce_group, text)
@@ -126,11 +127,15 @@ def needs_one_of(pattern: str, names: Collection[str]) -> bool:
 
 
 def _reduce_group(group: re.Match[str]) -> str:
+    """Replace a group with `_FOUND` if each of its choices needs a name, and else with a blank."""
     is_optional = bool(group[2])
     is_negative = group[1].startswith(("?!", "?<!"))
     if is_optional or is_negative:
         return " "
-    return _FOUND if all(_FOUND in choice for choice in group[1].split("|")) else " "
+    for choice in group[1].split("|"):
+        if _FOUND not in choice:
+            return " "
+    return _FOUND
 
 
 def _calls_demanded_by(statement: ast.stmt) -> list[tuple[str, str | None]]:
@@ -145,7 +150,9 @@ def _calls_demanded_by(statement: ast.stmt) -> list[tuple[str, str | None]]:
     except (ValueError, TypeError):
         return []
     if helper == "assert_tool_used" and keywords.get("min") != 0:
-        sides = [{"tool": arguments[0], **keywords} if arguments else keywords]
+        if arguments:
+            keywords.setdefault("tool", arguments[0])
+        sides = [keywords]
     elif helper == "assert_tool_order":
         sides = [*arguments, *keywords.values()]
     else:
@@ -159,14 +166,6 @@ def _calls_demanded_by(statement: ast.stmt) -> list[tuple[str, str | None]]:
     return calls
 
 
-@functools.cache
-def _matches_call(pattern: str, field: str, name: str) -> bool:
-    try:
-        return javascript.search(pattern, f'{{"{field}":"{name}"}}') is not None
-    except javascript.RegexError:  # lint reports it
-        return False
-
-
 _skill_names = functools.cache(skill_names)
 
 
@@ -175,7 +174,10 @@ def _agent_names(plugin: Plugin) -> list[str]:
     names = []
     for file in sorted((plugin.path / "agents").rglob("*.md")):
         declared = re.search(r"""^name:[ \t]*["']?([\w-]+)""", _text(file), re.MULTILINE)
-        names.append(f"{plugin.name}:{declared[1] if declared else file.stem}")
+        if declared:
+            names.append(f"{plugin.name}:{declared[1]}")
+        else:
+            names.append(f"{plugin.name}:{file.stem}")
     return names
 
 
@@ -183,16 +185,23 @@ def _agent_names(plugin: Plugin) -> list[str]:
 def _file_names(plugin: Plugin) -> list[str]:
     """How a pattern would name the files that the plugin has Claude read or run."""
     skills = skill_folders(plugin).values()
-    names = ["CLAUDE_PLUGIN_ROOT", *(f"{skill.name}/SKILL.md" for skill in skills)]
-    names += [program.name for program in plugin.path.glob("bin/*")]
+    names = ["CLAUDE_PLUGIN_ROOT"]
+    for skill in skills:
+        names.append(f"{skill.name}/SKILL.md")
+    for program in plugin.path.glob("bin/*"):
+        names.append(program.name)
     for root in (plugin.path, *skills):
         for folder in _FILE_FOLDERS:
             for file in root.glob(f"{folder}/*.*"):
-                names.append(file.name if folder == "scripts" else f"{folder}/{file.name}")
+                if folder == "scripts":
+                    names.append(file.name)
+                else:
+                    names.append(f"{folder}/{file.name}")
     return names
 
 
 def _text(file: Path) -> str:
-    with contextlib.suppress(LoadError):
+    try:
         return read_text(file)
-    return ""
+    except LoadError:
+        return ""

@@ -15,6 +15,7 @@ _FORMER_TOOLS = frozenset(
 
 
 def mcp_prefix(plugin: str, server: str) -> str:
+    """How Claude Code begins the names of the tools of a plugin's server."""
     return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", f"plugin_{plugin}_{server}") + "__"
 
 
@@ -40,24 +41,28 @@ def meant_mcp_tool(name: str, mocked: frozenset[str], prefixes: dict[str, str]) 
     return None
 
 
-def similar_mocked_tool(name: str, mocked: frozenset[str]) -> str | None:
-    return None if name in mocked else one_slip_away(name, mocked)
-
-
 def _same_last_word(server: str, other: str) -> bool:
     return re.split("[_:]", server)[-1] == other.rpartition("_")[2]
 
 
 def one_slip_away(name: str, choices: Iterable[str]) -> str | None:
-    """Letter case and separators aside, one letter is added, dropped, changed or moved."""
+    """The nearest choice that differs by at most one letter: added, dropped, changed or moved.
+
+    Letter case and separators do not count.
+    """
     typed = _letters(name)
-    slips = {}
+    nearest = None
+    fewest = 2
     for choice in sorted(choices):
         right = _letters(choice)
-        if abs(len(typed) - len(right)) <= 1:
-            blocks = difflib.SequenceMatcher(a=typed, b=right, autojunk=False).get_matching_blocks()
-            slips[choice] = max(len(typed), len(right)) - sum(block.size for block in blocks)
-    return min((choice for choice in slips if slips[choice] <= 1), key=slips.__getitem__, default=None)
+        if abs(len(typed) - len(right)) > 1:
+            continue
+        blocks = difflib.SequenceMatcher(a=typed, b=right, autojunk=False).get_matching_blocks()
+        slips = max(len(typed), len(right)) - sum(block.size for block in blocks)
+        if slips < fewest:
+            nearest = choice
+            fewest = slips
+    return nearest
 
 
 def _letters(name: str) -> str:

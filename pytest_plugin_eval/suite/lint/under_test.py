@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import Problem, did_you_mean, shown_path
-from pytest_plugin_eval.grading.settings import RouteGrader, ToolMatch, ToolUsedGrader
+from pytest_plugin_eval.grading.patterns import matches_input
+from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.options import unset_options
 
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s|$)")
+_NAME_FIELDS = {"Skill": "skill", "Agent": "subagent_type"}  # where the input names a component
 _INLINE_SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`|```!\s*([^\n`]+)")
 
 
@@ -23,12 +24,14 @@ def missing_parts(case: Case, *, has_bash: bool, real_servers: bool) -> Iterator
     if case.source == "evals_json" and not case.plugins:
         yield "prompt", "this file tests a skill, and none was found for it; pass --eval-plugin"
     for plugin in case.plugins_with_dependencies:
-        if names := unset_options(case.plugin_options, plugin, real_servers=real_servers):
+        names = unset_options(case.plugin_options, plugin, real_servers=real_servers)
+        if names:
             example = ", ".join(f"{name}: ..." for name in names)
             yield "plugin_options", f"{plugin.name} has required options; set `plugin_options: {{{example}}}`"
     for plugin in case.plugins:
-        if message := _unknown_command(case, plugin):
-            yield "prompt", message
+        unknown = _unknown_command(case, plugin)
+        if unknown:
+            yield "prompt", unknown
         if not has_bash and not case.is_routing:
             for message in _shell_commands(case, plugin):
                 yield "prompt", message
@@ -47,21 +50,39 @@ def skill_that_does_not_load(case: Case, pattern: str) -> str | None:
 
 
 def weigh(case: Case, plugin: Plugin, problems: Sequence[Problem]) -> list[Problem]:
-    """The plugin's problems for this case: a fault in a skill, command or agent that it tests is an error."""
+    """Return the plugin's problems, with those in a component that the case tests made into errors."""
     if not problems:
         return []
-    faulty = {problem.path.resolve() for problem in problems}
-    files = components.component_files(plugin)
-    tested = {file.resolve() for name, file in files if _is_named(case, name, file)}
-    if not tested:  # then it tests whatever there is, so something has to be sound
-        skills = {file.resolve() for file in components.skill_files(plugin).values()}
-        candidates = skills or {file.resolve() for _, file in files}
-        if candidates <= faulty and (skills or not components.runs_own_code(plugin)):
-            tested = candidates
-    return [replace(each, severity="error") if each.path.resolve() in tested else each for each in problems]
+    tested = _tested_files(case, plugin, faulty={problem.path.resolve() for problem in problems})
+    weighed = []
+    for problem in problems:
+        if problem.path.resolve() in tested:
+            weighed.append(replace(problem, severity="error"))
+        else:
+            weighed.append(problem)
+    return weighed
+
+
+def _tested_files(case: Case, plugin: Plugin, faulty: set[Path]) -> set[Path]:
+    """The files of the skills, commands and agents without which the case means nothing."""
+    every_file = set()
+    named = set()
+    for name, file in components.component_files(plugin):
+        every_file.add(file.resolve())
+        if _is_named(case, name, file):
+            named.add(file.resolve())
+    if named:
+        return named
+    # A case that names none tests whatever there is, so at least one part has to be sound.
+    skills = {file.resolve() for file in components.skill_files(plugin).values()}
+    candidates = skills or every_file
+    if candidates <= faulty and (skills or not components.runs_own_code(plugin)):
+        return candidates
+    return set()
 
 
 def _unknown_command(case: Case, plugin: Plugin) -> str | None:
+    """A message, if the prompt starts with a `/plugin:command` that the plugin does not have."""
     typed = _COMMAND.match(case.prompt)
     if not typed or not typed[1].startswith(f"{plugin.name}:"):
         return None
@@ -70,14 +91,22 @@ def _unknown_command(case: Case, plugin: Plugin) -> str | None:
     files = _callable_files(plugin)
     if any(_is_typed(case, name, file) for name, file in files.items()):
         return None
-    choices = f"; choose from {', '.join(files)}" if files else "; it has none"
-    return f"{plugin.name} has no command /{typed[1]}{did_you_mean(typed[1], files) or choices}"
+    message = f"{plugin.name} has no command /{typed[1]}"
+    if not files:
+        return f"{message}; it has none"
+    return message + (did_you_mean(typed[1], files) or f"; choose from {', '.join(files)}")
 
 
 def _shell_commands(case: Case, plugin: Plugin) -> Iterator[str]:
-    """Claude Code refuses a whole skill or command if it may not run one of its inline commands."""
+    """A message for each tested skill or command that has an inline shell command.
+
+    Without Bash, Claude Code refuses to load it at all.
+    """
     for name, file in _callable_files(plugin).items():
-        if _is_named(case, name, file) and (found := _INLINE_SHELL.search(components.body_of(file))):
+        if not _is_named(case, name, file):
+            continue
+        found = _INLINE_SHELL.search(components.body_of(file))
+        if found:
             yield (
                 f"{name} runs `{found[1] or found[2]}` as it loads ({shown_path(file)}), "
                 "and Bash is not granted; pass --eval-allow-tools Bash"
@@ -94,23 +123,18 @@ def _is_named(case: Case, name: str, file: Path) -> bool:
         return True
     if _is_typed(case, name, file):
         return True
-    for spec in case.graders:
-        if isinstance(spec, RouteGrader) and spec.skill == name:
-            return True
-        calls: list[ToolMatch | ToolUsedGrader] = []
-        if spec.type == "tool_used" and spec.min != 0:
-            calls = [spec]
-        elif spec.type == "tool_order":
-            calls = [spec.before, spec.after]
-        for call in calls:
-            key = {"Skill": "skill", "Agent": "subagent_type"}.get(call.tool)
-            if key and call.input_match and _matches(call.input_match, key, name):
+    if case.route and case.route.skill == name:
+        return True
+    for spec in specs_of(case):
+        for call in spec.sought_calls:
+            field = _NAME_FIELDS.get(call.tool)
+            if field and call.is_needed and call.input_match and _matches(call.input_match, field, name):
                 return True
     return False
 
 
 def _is_typed(case: Case, name: str, file: Path) -> bool:
-    """A skill also answers to the name in its frontmatter."""
+    """Whether the prompt starts with this component's command, or with the name in its frontmatter."""
     typed = _COMMAND.match(case.prompt)
     if not typed:
         return False
@@ -118,11 +142,6 @@ def _is_typed(case: Case, name: str, file: Path) -> bool:
     return typed[1].removeprefix(f"{prefix}:") in (bare, components.declared_name(file))
 
 
-def _matches(pattern: str, key: str, name: str) -> bool:
-    try:
-        return any(
-            javascript.search(pattern, f'{{"{key}":"{each}"}}', "") is not None
-            for each in (name, name.partition(":")[2])
-        )
-    except javascript.RegexError:  # reported with the grader
-        return False
+def _matches(pattern: str, field: str, name: str) -> bool:
+    """Whether an `input_match` selects the call of this `plugin:name`, with or without its prefix."""
+    return matches_input(pattern, field, name) or matches_input(pattern, field, name.partition(":")[2])

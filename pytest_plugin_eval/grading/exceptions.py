@@ -1,0 +1,73 @@
+"""Reads an exception from a grader: either the run failed the grader, or there is no verdict."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from pathlib import Path
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.grader import Grader
+from pytest_plugin_eval.grading.python.blame import is_graders_fault, with_causes
+from pytest_plugin_eval.grading.python.calling import TimeUp
+from pytest_plugin_eval.grading.python.functions import PythonGrader, problem_in
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+
+
+def why_no_verdict(error: BaseException, grader: Grader, workspace: Path | None) -> NotMeasuredError | None:
+    """The outage or breakdown that this exception stands for. None if it is the run's fault."""
+    # Look among the causes too: `except Exception: pytest.fail(...)` must not turn an outage into a score.
+    for cause in with_causes(error):
+        if isinstance(cause, NotMeasuredError):
+            return cause
+    if isinstance(error, AssertionError):
+        return None
+    if grader.python and not isinstance(error, TimeUp) and not is_graders_fault(error, workspace):
+        return None
+    return NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_describe(error, grader.python)}")
+
+
+def explain_failure(error: BaseException, grader: Grader, workspace: Path | None) -> str:
+    """The explanation of the failed verdict that this exception stands for."""
+    missing = _missing_file(error, workspace)
+    if isinstance(error, AssertionError):
+        text = str(error) or "an assertion failed"
+    elif missing:
+        text = f"the run left no file {missing}"
+    else:
+        text = _describe(error, grader.python)
+    return "\n".join([text, *getattr(error, "__notes__", ())])
+
+
+def as_teardown_error(error: BaseException) -> BaseException:
+    """Blame the set-up for an error of a fixture that belongs to no grader, unless it is an assertion."""
+    if isinstance(error, AssertionError | NotMeasuredError):
+        return error
+    return NotMeasuredError(Ending.BROKEN, f"teardown failed: {_describe(error, None)}")
+
+
+def _missing_file(error: BaseException, workspace: Path | None) -> Path | None:
+    """The file that was read through `run.workspace` and is not there."""
+    if isinstance(error, FileNotFoundError) and isinstance(error.filename, str) and workspace:
+        path = Path(error.filename)
+        if path.is_relative_to(workspace):
+            return path.relative_to(workspace)
+    return None
+
+
+def _describe(error: BaseException, grader: PythonGrader | None) -> str:
+    """The exception, with its place in the grader's file or else in another file of the user's."""
+    if isinstance(error, TimeUp):
+        error = UserError(str(error)).with_traceback(error.__traceback__)
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    own_files = list(filter(is_own_file, files))
+    if grader:
+        file = inspect.unwrap(grader.function).__code__.co_filename
+        if file in files or not own_files:
+            return str(problem_in(Path(file), error))
+    if own_files:
+        return str(problem_in(Path(own_files[-1]), error))
+    if isinstance(error, UserError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

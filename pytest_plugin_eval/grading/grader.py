@@ -1,0 +1,54 @@
+"""A grader that is ready to be applied, whether it was written as settings or in Python."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pytest_plugin_eval.grading.python.calling import time_limit, verdict_from_return
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.verdict import Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grader:
+    """One grader of one case. Make it with `from_spec` or `from_python`."""
+
+    name: str
+    check: Callable[[Run], object]  # a spec's `grade`, or the user's function
+    weight: float = 1
+    with_only: bool = False  # reported in the arms that have the plugin, and scored in none
+    judged: bool = False
+    keeps_evidence: bool = True
+    python: PythonGrader | None = None
+
+    def applies_to(self, arm: Arm) -> bool:
+        """Whether the runs of this arm are graded by it."""
+        return arm.has_plugin or not self.with_only
+
+    def grade(self, run: Run) -> Verdict:
+        """Decide on a run. The caller sorts out what this raises, with `exceptions.py`."""
+        with time_limit(self.python):
+            returned = self.check(run)
+        if self.python:
+            return verdict_from_return(returned, self.python, run)
+        assert isinstance(returned, Verdict)
+        return returned
+
+
+def from_spec(spec: GraderSpec, context: GradingContext) -> Grader:
+    return Grader(
+        name=spec.name,
+        check=functools.partial(spec.grade, context=context),
+        weight=spec.weight,
+        judged=spec.is_judged,
+        keeps_evidence=spec.keeps_evidence,
+    )
+
+
+def from_python(python: PythonGrader) -> Grader:
+    return Grader(name=python.name, check=python.function, weight=python.weight, python=python)

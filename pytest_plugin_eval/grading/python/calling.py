@@ -1,0 +1,58 @@
+"""The rules for a call to a Python grader: how long it may take, and what it may return."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import signal
+import threading
+from collections.abc import Iterator
+
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.python.idle_checks import COMPLAINT, may_return_none
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.verdict import Verdict
+
+
+class TimeUp(BaseException):
+    """A grader ran past its time limit. It is no `Exception`, which a retry loop would swallow."""
+
+
+@contextlib.contextmanager
+def time_limit(grader: PythonGrader | None) -> Iterator[None]:
+    """Raise `TimeUp` inside a Python grader that takes too long. Signals only reach the main thread."""
+    if grader is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise TimeUp(f"it timed out after {grader.timeout_seconds:g}s")
+
+    handler = signal.signal(signal.SIGALRM, expire)
+    timer = signal.setitimer(signal.ITIMER_REAL, grader.timeout_seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Verdict:
+    """The verdict of a grader that raised nothing.
+
+    It passes by returning nothing, or text that explains the pass. Any other value raises `UserError`,
+    since it was probably meant as a verdict and would pass whatever the run did.
+    """
+    if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
+        returned.close()
+        raise UserError("it must be a plain function, without `async` or `yield`")
+    if returned is None:
+        if not may_return_none(grader.function):
+            raise UserError("the value that it returned is None; use `assert` to give the verdict")
+        return Verdict.of(True, "passed")
+    if not isinstance(returned, str):
+        raise UserError(f"it returned {returned!r}; use `assert` to give the verdict")
+    if COMPLAINT.match(returned) and returned not in run.last_message:
+        return Verdict.of(False, returned)
+    return Verdict.of(True, returned or "passed")

@@ -1,0 +1,25 @@
+"""A pattern of skill-creator's `evals.json`. Results record it as a `regex` grader."""
+
+from __future__ import annotations
+
+from pytest_plugin_eval import javascript
+from pytest_plugin_eval.grading.spec import GradingContext
+from pytest_plugin_eval.grading.targets import FileTarget, Target, is_text_file, label, made_files, text_of
+from pytest_plugin_eval.grading.types.regex import RegexGrader, grade_regex
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.verdict import Verdict
+
+
+class OutputGrader(RegexGrader):
+    """Looks for a pattern in its target, and in each text file that the run made or changed."""
+
+    def grade(self, run: Run, context: GradingContext) -> Verdict:
+        targets: list[Target] = [self.target]
+        for path in made_files(run):
+            if is_text_file(run, path):
+                targets.append(FileTarget(path=path))
+        for target in targets:
+            if javascript.search(self.pattern, text_of(run, target), self.flags) is not None:
+                return grade_regex(run, self.pattern, self.flags, self.match, target)
+        where = f"{label(self.target)} or in a file that the run made"
+        return Verdict.of(self.match == "not_contains", f"/{self.pattern}/{self.flags} not found in {where}")

@@ -1,0 +1,103 @@
+"""What the runs of a case will be given, and so what they cannot do."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
+from pytest_plugin_eval.grading.targets import FileTarget, WrittenTarget
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS, HARMLESS_TOOLS, NEED_A_USER, NEVER_GRANTED
+from pytest_plugin_eval.plugin.finding import runs_own_code
+from pytest_plugin_eval.settings import Settings
+
+_NEVER_WRITE = HARMLESS_TOOLS | {"WebFetch", "WebSearch"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSetup:
+    """The tools, mocks and files of a case's runs. Graders ask it what is ruled out, as `RunLimits`.
+
+    It gives a reason only when that is certain. If a hook, a server or a script might help, it gives none.
+    """
+
+    case: Case
+    settings: Settings
+    granted_tools: frozenset[str]
+    mcp_tools: frozenset[str]
+    two_arms: bool
+    prepared_workspace: bool
+
+    def why_no_call_to(self, tool: str) -> str | None:
+        if tool in NEED_A_USER:
+            return f"runs have no user to answer, so {tool} is never offered; grade the reply's text instead"
+        if tool in NEVER_GRANTED:
+            return f"{tool} is never available in a run; grade something else"
+        if tool in self.granted_tools or tool in self.mcp_tools:
+            return None
+        if tool in (*self.case.disallowed_tools, *self.settings.disallow_tools):
+            return f"{tool} is disallowed; take it off that list"
+        if tool in BUILT_IN_TOOLS - HARMLESS_TOOLS:
+            return f"{tool} is not granted; pass --eval-allow-tools {tool}"
+        if tool.startswith("mcp__") and not self.settings.real_servers:
+            return f"{tool} has no mock; add one under mocks/, or pass --eval-allow-real-servers"
+        return None
+
+    def why_no_new_file(self) -> str | None:
+        if self._makes_files:
+            return None
+        return "no granted tool can make a file; pass --eval-allow-tools Write"
+
+    def why_unreadable(self, target: WrittenTarget) -> str | None:
+        if target == "mock_calls" and not self.mcp_tools:
+            if self.settings.mocks == "off":
+                return "it reads mock_calls, and mocks are off; drop --eval-mocks off"
+            return "it reads mock_calls, and the case has no mocks; add mocks/<server>/<tool>.md"
+        if not isinstance(target, FileTarget) or target.path.startswith(("/", "..")):
+            return None
+        case = self.case
+        if case.scaffold_script or case.workspace_files or case.inline_files or self.prepared_workspace:
+            return None
+        return self.why_no_new_file()
+
+    @property
+    def threshold(self) -> float:
+        if self.case.gates.threshold is None:
+            return self.settings.threshold
+        return self.case.gates.threshold
+
+    def scored_graders(self) -> list[GraderSpec]:
+        """The graders that count towards the score, apart from those written in Python."""
+        specs = list(specs_of(self.case))
+        plugin_only = bool(self.mcp_tools) and all(tool.startswith("mcp__plugin_") for tool in self.mcp_tools)
+        scored = [spec for spec in specs if not spec.is_indicator(mocks_are_plugin_only=plugin_only)]
+        if self.two_arms and (scored or self._has_python_graders):
+            return scored
+        return specs
+
+    def falls_short(self, failing: Collection[str]) -> bool:
+        """Whether the case misses its threshold when these graders fail, whatever the others do."""
+        total = lost = Fraction(0)
+        for spec in self.scored_graders():
+            weight = Fraction(str(spec.weight))
+            total += weight
+            if spec.name in failing:
+                lost += weight
+        if self._has_python_graders:  # their weights are not known here
+            return lost > 0 and self.threshold == 1
+        return lost > (1 - Fraction(str(self.threshold))) * total
+
+    @property
+    def _has_python_graders(self) -> bool:
+        return bool(self.case.python_grader_files) or self.case.source == "python"
+
+    @functools.cached_property
+    def _makes_files(self) -> bool:
+        return (
+            not self.granted_tools <= _NEVER_WRITE
+            or self.settings.real_servers
+            or any(map(runs_own_code, self.case.plugins_with_dependencies))
+        )
