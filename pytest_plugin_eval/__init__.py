@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.adapter.fixture import PluginEval
-    from pytest_plugin_eval.grading.checks import (
-        assert_file_exists,
-        assert_regex,
-        assert_tool_order,
-        assert_tool_used,
-    )
-    from pytest_plugin_eval.grading.judge.evidence import assert_baseline, assert_llm
     from pytest_plugin_eval.grading.judge.voting import JudgeRequest
     from pytest_plugin_eval.grading.python.functions import grader
+    from pytest_plugin_eval.grading.types.baseline import assert_baseline
+    from pytest_plugin_eval.grading.types.file_exists import assert_file_exists
+    from pytest_plugin_eval.grading.types.llm import assert_llm
+    from pytest_plugin_eval.grading.types.regex import assert_regex
+    from pytest_plugin_eval.grading.types.tool_order import assert_tool_order
+    from pytest_plugin_eval.grading.types.tool_used import assert_tool_used
     from pytest_plugin_eval.model.case import Case
     from pytest_plugin_eval.model.ending import Ending
     from pytest_plugin_eval.model.run import ExecResult, MockCall, Run
@@ -53,9 +52,13 @@ _MODULES = {
     "model.ending": ("Ending",),
     "model.run": ("ExecResult", "MockCall", "Run"),
     "model.trace": ("ToolCall",),
-    "grading.checks": ("assert_file_exists", "assert_regex", "assert_tool_order", "assert_tool_used"),
+    "grading.types.baseline": ("assert_baseline",),
+    "grading.types.file_exists": ("assert_file_exists",),
+    "grading.types.llm": ("assert_llm",),
+    "grading.types.regex": ("assert_regex",),
+    "grading.types.tool_order": ("assert_tool_order",),
+    "grading.types.tool_used": ("assert_tool_used",),
     "grading.judge.voting": ("JudgeRequest",),
-    "grading.judge.evidence": ("assert_baseline", "assert_llm"),
     "grading.python.functions": ("grader",),
     "results.document": ("Result",),
     "scripted.script": ("Turn", "call", "say"),

@@ -21,12 +21,14 @@ from pytest_plugin_eval.adapter.wiring import RUNNING
 from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.sandboxed_command import execute
+from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.votes import Votes
 from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.grading.grade import grade
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, read_vote, sitting
+from pytest_plugin_eval.grading.judge.majority import Judge, using_judge
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
 from pytest_plugin_eval.grading.python import functions
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
@@ -77,7 +79,7 @@ class PluginEval:
         self._heard: dict[str, Request] = {}  # the latest request of each conversation
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(sitting(Panel(grader=self._item.name, ask=self._vote)))
+        self._stack.enter_context(using_judge(Judge(grader=self._item.name, ask=self._vote)))
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -160,11 +162,11 @@ class PluginEval:
         script = Script(turns=(), votes={name: [vote] for name, vote in (judge or {}).items()})
         chosen = [grader for grader in graders if not grader.judged or grader.name in script.votes]
         run = replace(run, executor=run.executor or self._executor((suite.eval_dir,)))
-        graded = grade(run, chosen, lambda name: Panel(grader=name, ask=script.vote))
+        graded = grade(run, chosen, script.vote)
         for each in graded:
             if each.failure:
                 raise UserError(each.failure.message)
-        return {each.result.name: each.result for each in graded}
+        return {each.grader.name: result_of(each) for each in graded}
 
     def _executor(self, hidden: Sequence[Path]) -> Executor:
         return lambda run, command, seconds: execute(self._resources.runner, hidden, run, command, seconds)

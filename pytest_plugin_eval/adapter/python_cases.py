@@ -16,7 +16,7 @@ import pytest
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.outcomes import as_a_test
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
-from pytest_plugin_eval.grading.grade import Grader
+from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
 from pytest_plugin_eval.model.case import NUMBER_FIELDS, Case, Suite

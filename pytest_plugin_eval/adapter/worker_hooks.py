@@ -24,7 +24,8 @@ from pytest_plugin_eval.engine.controller import CaseOutcome, Controller
 from pytest_plugin_eval.engine.messages import OpenSession
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.worker import Obtained, Worker
-from pytest_plugin_eval.grading.grade import Graded, Grader, after_teardown
+from pytest_plugin_eval.grading.grade import Graded, after_teardown
+from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs

@@ -10,7 +10,7 @@ from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.inputs import hash_python_inputs
-from pytest_plugin_eval.grading.settings import GraderSpec, RouteGrader
+from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
@@ -88,9 +88,9 @@ def record_load_error(
 
 
 def _route(plan: Plan) -> Route | None:
-    for spec in plan.case.graders:
-        if isinstance(spec, RouteGrader):
-            return Route(skill=spec.skill, fires=spec.fires)
+    route = plan.case.route
+    if route:
+        return Route(skill=route.skill, fires=route.fires)
     return None
 
 
@@ -103,7 +103,7 @@ def _python_files(plan: Plan) -> list[str]:
 
 
 def _definitions(plan: Plan) -> list[GraderDefinition]:
-    definitions = [_definition(spec) for spec in plan.case.graders]
+    definitions = [_definition(spec) for spec in specs_of(plan.case)]
     for grader in plan.graders:
         if grader.python:
             definition = GraderDefinition(

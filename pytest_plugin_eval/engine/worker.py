@@ -16,6 +16,7 @@ from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.sandboxed_command import execute
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
+from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, PassOver, StoreGradingNotes
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
@@ -23,8 +24,9 @@ from pytest_plugin_eval.engine.run_inputs import RunInputs, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
 from pytest_plugin_eval.engine.votes import Votes, vote_call
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.grade import Graded, Grader, grade, gravity
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, Panel, text_block
+from pytest_plugin_eval.grading.grade import Graded, grade, gravity
+from pytest_plugin_eval.grading.grader import Grader
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, text_block
 from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
@@ -111,7 +113,7 @@ class Worker:
             # A hook's votes are never stored, since nothing tells us when its code has changed.
             return extensions.judge(request) or obtained.votes.ask(request)
 
-        return grade(run, graders, lambda name: Panel(grader=name, ask=ask))
+        return grade(run, graders, ask)
 
     def finish(
         self,
@@ -123,7 +125,7 @@ class Worker:
     ) -> None:
         """Store the verdicts, and tell the controller how the run ended. `output` is what graders printed."""
         attempt, earlier = obtained.attempt, obtained.votes.notes
-        results = [each.result for each in graded]
+        results = [result_of(each) for each in graded]
         failures = [attempt.failure, *(each.failure for each in graded)]
         case = _lasting_name(plan)
         if earlier.case == case:

@@ -6,14 +6,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.model import case_rules as rules
 from pytest_plugin_eval.model.case_fields import Block, Hashed, fields_of, written
-
-if TYPE_CHECKING:
-    from pytest_plugin_eval.grading.settings import GraderSpec
+from pytest_plugin_eval.model.grader import CaseGrader, ExpectedRoute
 
 Source = Literal["prose", "case_yaml", "mixed", "python", "routing", "trigger_eval", "evals_json"]
 
@@ -179,7 +177,7 @@ class Case:
     suite: Suite
     file: Path
     source: Source
-    graders: tuple[GraderSpec, ...] = ()
+    graders: tuple[CaseGrader, ...] = ()
     python_grader_files: tuple[Path, ...] = ()
     skill: str | None = None  # `plugin:name`, if its file is about one skill
     workspace_files: Mapping[str, Path] = field(default_factory=dict)  # copied in, by workspace path
@@ -211,11 +209,18 @@ class Case:
         return replace(place, message=message)
 
     @property
+    def route(self) -> ExpectedRoute | None:
+        """The choice of skill that a routing case expects."""
+        for grader in self.graders:
+            if grader.route:
+                return grader.route
+        return None
+
+    @property
     def awaited_skill(self) -> str | None:
         """The skill of a trigger query. Its run goes on past the plugin's other skills."""
-        for spec in self.graders:
-            if spec.type == "route" and self.source == "trigger_eval":
-                return spec.skill
+        if self.route and self.source == "trigger_eval":
+            return self.route.skill
         return None
 
 

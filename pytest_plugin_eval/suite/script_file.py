@@ -11,12 +11,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
 from pytest_plugin_eval.grading.judge.voting import read_vote
-from pytest_plugin_eval.grading.settings import Strict
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.reading.documents import Document, read_yaml
 from pytest_plugin_eval.reading.loose_json import as_object
+from pytest_plugin_eval.reading.strict import Strict
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
 from pytest_plugin_eval.suite.layout import as_list
 

@@ -6,12 +6,10 @@ import json
 import re
 from typing import Any
 
-from pytest_plugin_eval.grading.settings import (
-    ExpectationGrader,
-    FileExistsGrader,
-    GraderSpec,
-    ToolUsedGrader,
-)
+from pytest_plugin_eval.grading.spec import GraderSpec
+from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
+from pytest_plugin_eval.grading.types.file_exists import FileExistsGrader
+from pytest_plugin_eval.grading.types.tool_used import ToolUsedGrader
 from pytest_plugin_eval.suite.rows.dialects import plain_fields, plain_key
 from pytest_plugin_eval.suite.rows.text_assertions import TEXT_KEYS, TEXT_TYPE, in_javascript, text_grader
 

@@ -10,7 +10,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from pytest_plugin_eval.errors import LoadError, gathering
-from pytest_plugin_eval.grading.settings import GraderSpec, RouteGrader
+from pytest_plugin_eval.grading.spec import GraderSpec
+from pytest_plugin_eval.grading.types.route import RouteGrader
 from pytest_plugin_eval.model.case import Case, Gates, Plugin, Source, Suite
 from pytest_plugin_eval.model.tools import READ_TOOLS
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pytest_plugin_eval.errors import did_you_mean
-from pytest_plugin_eval.grading.settings import ExpectationGrader, GraderSpec
+from pytest_plugin_eval.grading.spec import GraderSpec
+from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
 from pytest_plugin_eval.reading.documents import Key
 from pytest_plugin_eval.suite.rows.assertions import grader_for
 from pytest_plugin_eval.suite.rows.dialects import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pytest_plugin_eval.grading.settings import FileTarget, OutputGrader, RegexGrader
+from pytest_plugin_eval.grading.targets import FileTarget
+from pytest_plugin_eval.grading.types.output import OutputGrader
+from pytest_plugin_eval.grading.types.regex import RegexGrader
 
 TEXT_TYPE = re.compile(
     r"((content|output|response|text|file|must)_)?"
