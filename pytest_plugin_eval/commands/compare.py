@@ -30,7 +30,7 @@ def run(before: Path, after: Path) -> int:
         print(f"{side} {one_line(str(path), 1000)} ({figures.moment(result.started_at)})")
     comparison = compare(old, new)
     print("", *comparison_lines(comparison, old, new), sep="\n")
-    if comparison.verdict == "regression" or comparison.broken:
+    if comparison.conclusion == "regression" or comparison.broken:
         return 1
     if comparison.unmeasured and not comparison.pairs:
         return 2

@@ -72,7 +72,7 @@ def _conclusion(comparison: Comparison) -> Iterator[str]:
         p_value = "p < 0.001"
     yield " · ".join(
         [
-            (comparison.verdict or "no change detected").upper(),
+            (comparison.conclusion or "no change detected").upper(),
             figures.count(len(comparison.pairs), "case"),
             f"mean change {figures.delta(comparison.change)}",
             f"one-sided {p_value}",
@@ -81,7 +81,7 @@ def _conclusion(comparison: Comparison) -> Iterator[str]:
     broke = sum(pair.flip == "broke" for pair in comparison.pairs)
     if broke:
         yield f"Look at the {figures.count(broke, 'case')} that went from always passing to always failing."
-    if comparison.verdict is None:
+    if comparison.conclusion is None:
         yield f"A change counts at p < {SIGNIFICANCE}. Few runs can hide a real one: try more --eval-runs."
 
 
@@ -92,11 +92,14 @@ def _set_up(result: Result) -> dict[str, list[str | None]]:
     """
     suite = result.suite
     asked_for = {suite.model_override or case.model or "the default" for case in result.cases}
+    writer = "claude plugin eval"
+    if is_ours(result):
+        writer = "plugin-eval"
     return {
         "models": [", ".join(sorted(suite.resolved_models)), ", ".join(sorted(asked_for))],
         "judges": [suite.resolved_judge_model, suite.judge_model or "the default"],
         "Claude Code versions": [result.claude_version],
-        "tools that wrote them": ["plugin-eval" if is_ours(result) else "claude plugin eval"],
+        "tools that wrote them": [writer],
     }
 
 

@@ -30,7 +30,11 @@ def failure_text(case: CaseResult, open_run: Callable[[RunResult], Run | None]) 
             account = (_outcome(run), *_account(run, definitions, open_run(run)))
             accounts.setdefault(account, []).append((arm, run))
 
-    lines = [excerpt(reason, 2000) for reason in case.reasons] or [f"{one_line(case.name)}: {case.status}"]
+    lines = []
+    for reason in case.reasons:
+        lines.append(excerpt(reason, 2000))
+    if not lines:
+        lines.append(f"{one_line(case.name)}: {case.status}")
     for advisory in case.advisories or ():
         lines.append(f"advice: {one_line(advisory, 500)}")
     unexplained = []

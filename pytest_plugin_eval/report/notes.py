@@ -162,4 +162,7 @@ def _reuse(case: CaseResult) -> list[Note]:
     for arm, run in all_runs(case):
         if run.reused_from:
             by_day.setdefault(figures.day(run.reused_from), []).append((arm, run))
-    return [Note(f"{run_list(runs)} reused from {day}") for day, runs in sorted(by_day.items())]
+    notes = []
+    for day in sorted(by_day):
+        notes.append(Note(f"{run_list(by_day[day])} reused from {day}"))
+    return notes

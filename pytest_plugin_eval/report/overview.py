@@ -77,7 +77,10 @@ def suite_contrast(result: Result) -> Contrast | None:
     contrasts = list(filter(None, map(case_contrast, result.cases)))
     if not contrasts:
         return None
-    scores = [each.score for each in contrasts if each.score is not None and each.delta is not None]
+    scores = []
+    for contrast in contrasts:
+        if contrast.score is not None and contrast.delta is not None:
+            scores.append(contrast.score)
     arm = contrasts[0].arm
     return Contrast(
         arm=arm,
@@ -89,7 +92,12 @@ def suite_contrast(result: Result) -> Contrast | None:
 
 
 def has_several_plugins(result: Result) -> bool:
-    return len({tuple(case.plugins) for case in result.cases if case.plugins}) > 1
+    """Whether the cases load different plugins, so that a name alone may not tell them apart."""
+    loaded = set()
+    for case in result.cases:
+        if case.plugins:
+            loaded.add(tuple(case.plugins))
+    return len(loaded) > 1
 
 
 def case_title(case: CaseResult, with_plugin: bool) -> str:

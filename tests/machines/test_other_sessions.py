@@ -11,10 +11,11 @@ import gc, signal, sys
 import pytest
 
 @pytest.mark.parametrize("name", ["with-1"])
-def test_state(name):
+def test_state(name, pytestconfig):
     handlers = [getattr(signal.getsignal(number), "__name__", None) for number in (2, 15)]
     finders = [getattr(finder, "__name__", type(finder).__name__) for finder in sys.meta_path]
-    print("STATE", handlers, gc.get_freeze_count(), finders)
+    is_frozen = not any(each is pytestconfig for each in gc.get_objects())
+    print("STATE", handlers, is_frozen, finders)
 """
 
 
