@@ -311,8 +311,7 @@ class ControllerHooks:
     def _say_now(self, line: str) -> None:
         """Print a line at once, even while a test's output is being captured."""
         self._progress.put(plain(line))
-        capture = self._config.pluginmanager.get_plugin("capturemanager")
-        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+        with protocol.captured_output_shown(self._config):
             self._print_progress()
 
     def _print_progress(self) -> None:

@@ -58,7 +58,7 @@ class Comparison:
     p_values: PValues
 
     @property
-    def verdict(self) -> Literal["regression", "improvement"] | None:
+    def conclusion(self) -> Literal["regression", "improvement"] | None:
         if self.p_values.fall < SIGNIFICANCE:
             return "regression"
         return "improvement" if self.p_values.rise < SIGNIFICANCE else None
