@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +55,6 @@ class Draft:
     def report(self, message: str, *keys: Key, severity: Severity = "error") -> None:
         """Add a problem, at the place that `locate` gives."""
         self.problems.append(dataclasses.replace(self.locate(message, *keys), severity=severity))
-
-    @contextlib.contextmanager
-    def gathering(self) -> Iterator[None]:
-        """Carry on after a `LoadError`, so that one pass finds every problem."""
-        try:
-            yield
-        except LoadError as error:
-            self.problems += error.problems
 
     def finish(self) -> tuple[Problem, ...]:
         """Return the warnings. If there is an error, raise it with the warnings, which may explain it."""
