@@ -37,8 +37,13 @@ def delta_interval(cases: Sequence[tuple[Scores, Scores]]) -> tuple[float, float
 
 
 def effect(interval: tuple[float, float]) -> Literal["helps", "hurts", "inconclusive"]:
+    """What an interval on Δ shows. It shows nothing while it holds zero."""
     low, high = interval
-    return "helps" if low > 0 else "hurts" if high < 0 else "inconclusive"
+    if low > 0:
+        return "helps"
+    if high < 0:
+        return "hurts"
+    return "inconclusive"
 
 
 class _Estimate(NamedTuple):
