@@ -67,6 +67,7 @@ def _next_order():
 
 def _become_pytest(order):
     os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in a background job
     os.chdir(order["cwd"])
     os.environ.clear()
     os.environ.update(order["env"])

@@ -26,7 +26,7 @@ def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = Fals
     """
     problems: list[Problem] = []
     for each in (plugin, *plugin.dependencies):
-        with tempfile.TemporaryDirectory(prefix="plugin-eval-") as home:
+        with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
             found = _loading_problems(claude, each, Path(home), real_servers)
             if each is plugin:
                 found += _file_problems(claude, each, Path(home), skip_manifest=bool(found))

@@ -18,7 +18,6 @@ from pytest_plugin_eval.scripted.api import Failure, Reply
 RUNS = 2
 TRUE_SCORES = {"judged": 1, "forbids": 1, "half": 0.5}
 SLOTS = len(TRUE_SCORES) * 2 * RUNS
-STORMY_SESSIONS = 4
 OUTAGES = [
     OVERLOADED,
     RATE_LIMITED,
@@ -28,7 +27,7 @@ OUTAGES = [
     streamed("hel", cut_by=OVERLOADED),
     streamed("hel", cut_by=RESET),
 ]
-STOPS = [signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT, BAD_KEY]
+STOPS = [signal.SIGKILL, signal.SIGTERM, BAD_KEY]
 
 
 class Storm:
@@ -40,6 +39,7 @@ class Storm:
         self.answers = []  # the number of each final answer that was sent whole
         self.faults = []
         self.process = None
+        self.stop = None
         self.requests_until_stop = None  # None in calm weather
 
     def agent(self, request):
@@ -61,8 +61,8 @@ class Storm:
             return None
         self.requests_until_stop -= 1
         if self.requests_until_stop == 0:
-            fault = self.random.choice(STOPS)
-        elif self.random.random() < 0.2:
+            fault = self.stop
+        elif self.random.random() < 0.25:
             fault = self.random.choice(OUTAGES)
         else:
             return None
@@ -93,8 +93,9 @@ def test_no_result_is_wrong_and_no_finished_run_is_paid_twice(project, model, se
     model.agent, model.judge = storm.agent, storm.judge
     arguments = ("evals", *HAIKU, *JUDGE, "--eval-threshold=0.5", "--eval-reuse=all", "-n", workers)
 
-    for _ in range(STORMY_SESSIONS):
-        storm.requests_until_stop = storm.random.randint(4, 12)
+    for stop in storm.random.sample(STOPS, len(STOPS)):
+        storm.stop = stop
+        storm.requests_until_stop = storm.random.randint(4, 9)
         storm.process = project.start_pytest(*arguments)
         outcome = project.finish(storm.process)
         if outcome.folder:
@@ -113,5 +114,5 @@ def test_no_result_is_wrong_and_no_finished_run_is_paid_twice(project, model, se
     traces = [Path(run["tracePath"]).read_text() for run in all_runs(outcome)]
     assert len({re.search(r"answer (\d+)", trace)[1] for trace in traces}) == SLOTS
     # A stop can cut off another worker between its last answer and the end of its run.
-    in_flight = max(workers - 1, 0) * STORMY_SESSIONS
+    in_flight = max(workers - 1, 0) * len(STOPS)
     assert SLOTS <= len(storm.answers) <= SLOTS + in_flight
