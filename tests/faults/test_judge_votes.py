@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_plugin_eval.grading.judge.voting import Exhibit, Panel, read_vote
+from pytest_plugin_eval.grading.judge.evidence import Evidence
+from pytest_plugin_eval.grading.judge.majority import Judge
+from pytest_plugin_eval.grading.judge.voting import read_vote
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -78,7 +80,7 @@ def test_a_vote_is_the_first_word_of_the_answer(answer):
 
 
 def decide(*votes, evidence="hello"):
-    """Each vote is the list of what the judge says to it. Gives the verdict and the panel's requests."""
+    """Each vote is the list of what the judge says to it. Gives the verdict and the judge's requests."""
     left, requests = [list(answers) for answers in votes], []
     together = threading.Barrier(2, timeout=30)
 
@@ -90,16 +92,13 @@ def decide(*votes, evidence="hello"):
             raise answer
         return answer
 
-    panel = Panel(grader="tone", ask=ask)
+    judge = Judge(grader="tone", ask=ask)
     try:
-        panel.decide("Polite.", "Is it?", [Exhibit(title="the reply", text=evidence)])
-        verdict = True
-    except AssertionError:
-        verdict = False
+        verdict = judge.decide("Polite.", "Is it?", [Evidence(title="the reply", text=evidence)]).passed
     except NotMeasuredError:
         verdict = None
     assert not any(left)
-    return verdict, requests, panel.rulings[0]
+    return verdict, requests, judge.records[0]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +118,10 @@ def decide(*votes, evidence="hello"):
     ],
 )
 def test_two_votes_that_agree_decide_and_every_answer_is_kept(votes, verdict):
-    decided, _, ruling = decide(*votes)
+    decided, _, record = decide(*votes)
 
     assert decided is verdict
-    assert ruling.answers == [answer for answers in votes for answer in answers if answer is not OUTAGE]
+    assert record.answers == [answer for answers in votes for answer in answers if answer is not OUTAGE]
 
 
 @pytest.mark.parametrize(
@@ -130,15 +129,16 @@ def test_two_votes_that_agree_decide_and_every_answer_is_kept(votes, verdict):
 )
 def test_only_a_silent_judge_counts_as_an_outage(answer, ending):
     with pytest.raises(NotMeasuredError) as raised:
-        Panel(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
+        Judge(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
 
     assert raised.value.ending is ending
 
 
 @pytest.mark.parametrize("answer", ["FAIL: no headings", "**FAIL** - no headings", "FAIL\nno headings"])
 def test_the_reason_is_reported_wherever_it_stands(answer):
-    with pytest.raises(AssertionError, match=r"^judge votes: FAIL FAIL: no headings$"):
-        Panel(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
+    verdict = Judge(grader="tone", ask=lambda request: answer).decide("Polite.", "Is it?", [])
+
+    assert (verdict.score, verdict.explanation) == (0, "judge votes: FAIL FAIL: no headings")
 
 
 def test_evidence_cannot_close_its_own_fence():

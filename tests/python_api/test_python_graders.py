@@ -3,9 +3,10 @@ from harness import JUDGE, regex
 from inner_tests import expect_tests, run_tests, verdicts, with_and_without_workers, write_python
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.grading.grade import from_python, grade
-from pytest_plugin_eval.grading.judge.voting import Panel
+from pytest_plugin_eval.grading.grade import grade
+from pytest_plugin_eval.grading.grader import from_python
 from pytest_plugin_eval.grading.python.functions import load_graders
 
 
@@ -88,8 +89,8 @@ def test_graders_are_scored_and_explained(project, model, workers):
 
 def graded(project, source, run=None):
     graders = list(map(from_python, load_graders(case_with(project, "one", source))))
-    results = grade(run or Run.sample(), graders, lambda name: Panel(grader=name, ask=None))
-    return {each.result.name: each.result for each in results}
+    results = grade(run or Run.sample(), graders, None)
+    return {each.grader.name: result_of(each) for each in results}
 
 
 def test_a_timeout_a_returned_value_or_a_missing_file_of_its_own_breaks_a_grader(project):

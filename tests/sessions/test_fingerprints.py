@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.loading import entries_in
@@ -47,7 +48,7 @@ class Inputs:
         claude = Claude(path=CLAUDE, version=self.version)
         with contextlib.closing(Runner(claude, lambda: Credentials(label=self.login))) as runner:
             return runner.prepare(
-                planner.job(planner.ungraded("c", case), "with", runner.supervisor.folder)
+                planner.job(planner.ungraded("c", case), Arm.WITH, runner.supervisor.folder)
             ).fingerprint
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from suite_files import failure, fenced
 
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.grading.settings import WrittenGrader
+from pytest_plugin_eval.grading.registry import written_grader
 from pytest_plugin_eval.reading import core_yaml
 from pytest_plugin_eval.reading.documents import read_json, read_markdown, read_text, read_yaml
 
@@ -148,7 +148,7 @@ def test_lines_are_the_files_own(file):
 
 def test_validation_gives_every_problem_in_plain_words(file):
     document = read_markdown(file(fenced("type: regex\nname: 1\npatern: x\nweight: '2'\ntarget: trac")))
-    assert failure(lambda: document.validate(WrittenGrader)) == [
+    assert failure(lambda: document.validate(written_grader())) == [
         "f:2: 'pattern' is missing; add it",
         "f:3: 'name' must be text, not 1; put it in quotes",
         "f:4: unknown key 'patern'; did you mean 'pattern'?",
@@ -198,7 +198,7 @@ def test_any_text_is_read_or_refused_with_a_message(file, text):
     for read, content in [(read_yaml, text), (read_json, text), (read_markdown, fenced(text))]:
         with contextlib.suppress(LoadError):
             assert read(file(content)).line_of("a", 0, "a") != 0
-        assert failure(lambda: read(file(content)).validate(WrittenGrader))  # noqa: B023
+        assert failure(lambda: read(file(content)).validate(written_grader()))  # noqa: B023
 
 
 def test_json_escapes_of_an_emoji_count_only_in_double_quotes():

@@ -1,0 +1,49 @@
+"""Writes what came of a grader as a part of the result document."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pytest_plugin_eval.grading.grade import MAX_EXPLANATION_CHARACTERS, Graded
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.results.document import GraderResult
+
+_ERRORS: dict[Ending, Literal["broken", "skipped"]] = {
+    Ending.BROKEN: "broken",
+    Ending.COST_CEILING: "skipped",
+    Ending.SKIPPED: "skipped",
+}
+
+
+def result_of(graded: Graded) -> GraderResult:
+    grader = graded.grader
+    fields: dict[str, object] = {
+        "name": grader.name,
+        "passed": graded.passed,
+        "weight": grader.weight,
+        "with_only": grader.with_only,
+        "scored": not grader.with_only,
+    }
+    if graded.verdict:
+        fields["explanation"] = graded.verdict.explanation
+    if graded.failure:
+        fields["explanation"] = graded.failure.message[:MAX_EXPLANATION_CHARACTERS]
+        fields["error"] = _ERRORS.get(graded.failure.ending, "outage")
+    if graded.vote_records:
+        fields |= _judge_fields(graded)
+    return GraderResult.model_validate(fields)
+
+
+def _judge_fields(graded: Graded) -> dict[str, object]:
+    """What the judge was shown and what it said, over all of the grader's questions."""
+    votes: list[bool] = []
+    answers: list[str] = []
+    fields: dict[str, object] = {"judge_votes": votes, "judge_answers": answers}
+    for record in graded.vote_records:
+        votes.extend(record.votes)
+        answers.extend(record.answers)
+        if record.cut:
+            fields["evidence_cut"] = True
+    if graded.grader.keeps_evidence:
+        fields["evidence"] = "\n\n".join(record.evidence for record in graded.vote_records)
+    return fields
