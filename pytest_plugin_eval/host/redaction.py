@@ -73,8 +73,6 @@ class Redactor:
         """As `value`, and replace pieces of a secret too."""
         return _throughout(value, self._without_pieces)
 
-    quoting = message
-
     def _mark(self, secret: str) -> str:
         name = self._patterns.names.get(secret, _LOGIN_NAME)
         self.taken_out.add((name, _check(secret)))

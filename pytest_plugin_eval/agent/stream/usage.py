@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_plugin_eval.host.prices import one_hour_cache_writes, price_usd, usage_by_model
-from pytest_plugin_eval.host.prices import unpriced_models as unpriced_models
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
 from pytest_plugin_eval.model.trace import Event, Tokens, message_of
 
