@@ -5,7 +5,9 @@ import json
 import pytest
 from suite_files import PLUGIN, entries, failure, write
 
+from pytest_plugin_eval import javascript
 from pytest_plugin_eval.suite.plugin_files import survey
+from pytest_plugin_eval.suite.rows.assertions import grader_for
 
 ROW = {"prompt": "Plan it.", "expectations": ["It plans"]}
 
@@ -74,3 +76,19 @@ def test_skill_creators_earlier_runs_are_hidden_from_the_agent(tmp_path):
     for name in hidden:
         assert any((tmp_path / name).is_relative_to(path) for path in files.hidden), name
     assert set(readable) <= files.listing.keys()
+
+
+def test_a_check_on_the_skills_own_script_is_required_and_stays_out_of_the_baseline(tmp_path):
+    write(tmp_path, PLUGIN | {"evals/evals.json": evals({"expected_script": "scripts/plan.py"})})
+    case = entries(tmp_path)[0].load()
+    assert [grader.arm for grader in case.graders] == [None, "with-only"]
+    assert case.gates.required == ("expectation-2",)
+
+
+@pytest.mark.parametrize(
+    "pattern", ['-m "wip"', r"-m \"wip\"", "-m ['\"]wip", '-m "[^"]+"', '"command":"git']
+)
+def test_a_quote_in_a_tool_pattern_matches_a_quote_in_the_command(pattern):
+    grader = grader_for({"type": "not_tool_use", "tool": "Bash", "pattern": pattern}, "a")
+    assert javascript.search(grader.input_match, r'{"command":"git commit -m \"wip\""}') is not None
+    assert javascript.search(grader.input_match, '{"command":"ls -m wip"}') is None

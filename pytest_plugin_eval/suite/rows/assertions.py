@@ -32,6 +32,7 @@ _CODE_KEYS = ("command", "cmd", "script", "code", "run")
 _CODE_TYPES = ("script", "command", "shell", "bash", "python", "javascript")
 _JUDGED_TYPES = ("llm", "llm_rubric", "llm_judge", "judge", "rubric", "semantic")
 _NEGATION = re.compile(r"(?:^|(?<=_))(?:does_not|must_not|not|no)_")
+_PATTERN_PART = re.compile(r'\\.|\[(?:\\.|[^\]\\])*\]|"')  # an escape, a class or a quote
 _TOOL_TYPES = ("tool_use", "tool_used", "tool_call", "tool_called")
 # In `{"not_contains": "soup"}` the key is the type. Each is listed with the key that its value belongs under.
 _TYPES_AS_KEYS = {
@@ -91,11 +92,21 @@ def _tool_grader(fields: dict[str, Any], name: str, *, wanted: bool) -> ToolUsed
     pattern, flags = in_javascript(pattern)
     if pattern.startswith("^") or pattern.endswith("$"):
         return None  # it would be anchored to the input's JSON, not to the command
+    pattern = _PATTERN_PART.sub(_allow_escaped_quote, pattern)
     if flags:
         pattern = f"(?{flags}:{pattern})"
     if wanted:
         return ToolUsedGrader(name=name, tool=tool, input_match=pattern or None)
     return ToolUsedGrader(name=name, tool=tool, input_match=pattern or None, min=0, max=0)
+
+
+def _allow_escaped_quote(part: re.Match[str]) -> str:
+    """The pattern is tried on the input's JSON, where a command's quotes have a backslash before them."""
+    if part[0] in ('"', r"\""):
+        return r'(?:\\?")'
+    if part[0].startswith("[") and not part[0].startswith("[^") and '"' in part[0]:
+        return rf'(?:\\"|{part[0]})'
+    return part[0]
 
 
 def _judged_grader(kind: str, fields: dict[str, Any], name: str) -> ExpectationGrader:

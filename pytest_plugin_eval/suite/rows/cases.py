@@ -87,7 +87,7 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
         message = "there is nothing to judge; add 'expectations', an 'expected_output' or 'should_trigger'"
         draft.problems.append(document.problem(message, *row.keys))
 
-    required = []
+    firing_graders = []
     neighbour = None
     turns, seconds = EVAL_MAX_TURNS, EVAL_TIMEOUT_SECONDS
     with gathering(draft.problems):
@@ -98,9 +98,10 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
         if firing.is_about_firing(document, row):
             wanted = firing.firing_of(document, row, suite)
             neighbour = wanted.neighbour
-            required = firing.firing_graders(wanted, document, row, suite)
-    case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *required])
-    # Whether a skill fired is left out of the score when there is a baseline, so it is a gate.
+            firing_graders = firing.firing_graders(wanted, document, row, suite)
+    case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *firing_graders])
+    # What only the plugin makes possible is left out of the score when there is a baseline, so it is a gate.
+    required = [grader for grader in checks.graders if grader.arm == "with-only"] + firing_graders
     gates = Gates(required=tuple(grader.name for grader in required))
     return replace(_with_neighbour(case, neighbour), max_turns=turns, timeout_seconds=seconds, gates=gates)
 

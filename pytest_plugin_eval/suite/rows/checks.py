@@ -31,6 +31,7 @@ _SOUNDS_LIKE_A_CHECK = re.compile(
     r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_|includes$|excludes$)"
     r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords)$"
 )
+_NAMES_PART_OF_THE_PLUGIN = re.compile(r"expected_(scripts?|skills|(sub)?agents?|references?)")
 _HOLDS_ASSERTIONS = re.compile(r"assert(s|ion)?|\w+_assertions|graders?")
 _NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
 
@@ -49,7 +50,7 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
     fields = row.fields
     for key in (row.trigger_key, "expected_skill", *read_elsewhere):
         fields.pop(key or "", None)
-    entries = [(entry, row.keys) for entry in row.shared_checks]
+    entries = [(entry, "", row.keys) for entry in row.shared_checks]
     has_expectations = False
     for key, value in fields.items():
         if _NEEDS_ANOTHER_RUNNER.fullmatch(key):
@@ -60,12 +61,16 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
             checks.faults.append((message, row.keys_to(key)))
         has_expectations = has_expectations or key in EXPECTATION_KEYS
         for index, entry in enumerate(_entries(key, value)):
-            entries.append((entry, (*row.keys_to(key), index)))
-    for number, (entry, place) in enumerate(entries, 1):
+            entries.append((entry, key, (*row.keys_to(key), index)))
+    for number, (entry, key, place) in enumerate(entries, 1):
         try:
-            checks.graders.append(grader_for(entry, f"expectation-{number}"))
+            grader = grader_for(entry, f"expectation-{number}")
         except ValueError as error:
             checks.faults.append((f"this expectation {error}", place))
+            continue
+        if _NAMES_PART_OF_THE_PLUGIN.fullmatch(key):  # the baseline could never pass it
+            grader = grader.model_copy(update={"arm": "with-only"})
+        checks.graders.append(grader)
     if has_expectations:  # as in skill-creator, this then only describes the eval
         fields.pop("expected_output", None)
     checks.graders += _answer_graders(fields)
