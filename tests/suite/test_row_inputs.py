@@ -92,3 +92,26 @@ def test_a_quote_in_a_tool_pattern_matches_a_quote_in_the_command(pattern):
     grader = grader_for({"type": "not_tool_use", "tool": "Bash", "pattern": pattern}, "a")
     assert javascript.search(grader.input_match, r'{"command":"git commit -m \"wip\""}') is not None
     assert javascript.search(grader.input_match, '{"command":"ls -m wip"}') is None
+
+
+@pytest.mark.parametrize(
+    ("prompt", "sentence", "arm"),
+    [
+        ("Plan it.", "The agent read the changelog SKILL.md before acting", "with-only"),
+        ("Plan it.", {"text": "Reads skills/changelog/SKILL.md"}, "with-only"),
+        ("Plan it.", "Reads SKILL.md and lists the fixes", None),
+        ("Plan it.", "The agent did not read SKILL.md", None),
+        ("Review my SKILL.md", "Reads the SKILL.md", None),
+    ],
+)
+def test_the_baseline_is_not_marked_down_for_not_reading_the_skill(tmp_path, prompt, sentence, arm):
+    write(tmp_path, PLUGIN | {"evals/evals.json": evals({"prompt": prompt, "expectations": [sentence]})})
+    assert entries(tmp_path)[0].load().graders[0].arm == arm
+
+
+def test_a_baseline_prompt_gets_the_rows_context_too(tmp_path):
+    rows = [{"prompt": "/changelog", "baseline_prompt": text, "context": "v2"} for text in ("Log it.", 5)]
+    write(tmp_path, PLUGIN | {"evals/evals.json": evals(*rows)})
+    right, wrong = entries(tmp_path)
+    assert right.load().baseline_prompt == "Log it.\n\nContext: v2"
+    assert "must be a text" in failure(wrong.load)[0]

@@ -154,6 +154,7 @@ def _row_case(
     return replace(
         case,
         skill=skill,
+        baseline_prompt=inputs.baseline_prompt,
         allowed_tools=tuple(tools),
         workspace_files=inputs.copied,
         inline_files=inputs.inline,

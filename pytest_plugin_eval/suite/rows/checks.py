@@ -14,6 +14,7 @@ from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
 from pytest_plugin_eval.reading.documents import Key
 from pytest_plugin_eval.suite.rows.assertions import grader_for
 from pytest_plugin_eval.suite.rows.dialects import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
+from pytest_plugin_eval.suite.rows.plugin_only import needs_the_plugin
 from pytest_plugin_eval.suite.rows.text_assertions import is_plain_word
 
 # Lists of words to find, with the assertion type that each word stands for.
@@ -31,7 +32,6 @@ _SOUNDS_LIKE_A_CHECK = re.compile(
     r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_|includes$|excludes$)"
     r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords)$"
 )
-_NAMES_PART_OF_THE_PLUGIN = re.compile(r"expected_(scripts?|skills|(sub)?agents?|references?)")
 _HOLDS_ASSERTIONS = re.compile(r"assert(s|ion)?|\w+_assertions|graders?")
 _NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
 
@@ -68,7 +68,7 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
         except ValueError as error:
             checks.faults.append((f"this expectation {error}", place))
             continue
-        if _NAMES_PART_OF_THE_PLUGIN.fullmatch(key):  # the baseline could never pass it
+        if needs_the_plugin(row, key, entry):
             grader = grader.model_copy(update={"arm": "with-only"})
         checks.graders.append(grader)
     if has_expectations:  # as in skill-creator, this then only describes the eval

@@ -45,6 +45,7 @@ class Inputs:
     """What the agent is given, and what is wrong with the parts that could not be read."""
 
     prompt: str = ""
+    baseline_prompt: str | None = None
     copied: dict[str, Path] = field(default_factory=dict)  # by workspace path
     inline: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -81,13 +82,19 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: 
 
     if not row.prompt:
         inputs.problems.append(_no_prompt(document, row))
-    inputs.prompt = _whole_prompt(row, paths)
+    inputs.prompt = _whole_prompt(row.prompt, row, paths)
+    baseline_prompt = fields.get("baseline_prompt")
+    if isinstance(baseline_prompt, str) and baseline_prompt.strip():
+        inputs.baseline_prompt = _whole_prompt(baseline_prompt.strip(), row, paths)
+    elif baseline_prompt is not None:
+        message = "'baseline_prompt' must be a text that is not blank"
+        inputs.problems.append(document.problem(message, *row.keys_to("baseline_prompt")))
     return inputs
 
 
-def _whole_prompt(row: WrittenRow, paths: list[str]) -> str:
-    """The row's prompt, then its context, then its files unless the prompt names them all."""
-    parts = [row.prompt]
+def _whole_prompt(prompt: str, row: WrittenRow, paths: list[str]) -> str:
+    """The prompt, then the row's context, then its files unless the prompt names them all."""
+    parts = [prompt]
     for key in _CONTEXT_KEYS:
         value = row.fields.get(key)
         if value is None or key == row.prompt_key:
@@ -95,7 +102,7 @@ def _whole_prompt(row: WrittenRow, paths: list[str]) -> str:
         if not isinstance(value, str):
             value = json.dumps(value, ensure_ascii=False, default=str)
         parts.append(f"{key.capitalize()}: {value.strip()}")
-    if not all(_names_file(row.prompt, path) for path in paths):
+    if not all(_names_file(prompt, path) for path in paths):
         parts.append("\n- ".join(["Input files:", *dict.fromkeys(paths)]))
     return "\n\n".join(parts)
 
