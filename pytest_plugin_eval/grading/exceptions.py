@@ -10,7 +10,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.blame import is_graders_fault, with_causes
 from pytest_plugin_eval.grading.python.calling import TimeUp
-from pytest_plugin_eval.grading.python.functions import PythonGrader, problem_in
+from pytest_plugin_eval.grading.python.functions import PythonGrader, exception_text, problem_in
 from pytest_plugin_eval.grading.python.own_code import is_own_file
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 
@@ -68,6 +68,4 @@ def _describe(error: BaseException, grader: PythonGrader | None) -> str:
             return str(problem_in(Path(file), error))
     if own_files:
         return str(problem_in(Path(own_files[-1]), error))
-    if isinstance(error, UserError):
-        return str(error)
-    return f"{type(error).__name__}: {error}"
+    return exception_text(error)

@@ -37,7 +37,10 @@ _WRONG_USE = re.compile(
 
 
 def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
-    """`workspace` is the copy of the run's files that the grader was given, if it asked for one."""
+    """Whether no run could have caused this exception, so that the grader is broken.
+
+    `workspace` is the copy of the run's files that the grader was given, if it asked for one.
+    """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if any(_is_agents_code(frame, workspace) for frame in frames):
         return False
@@ -79,12 +82,16 @@ def with_causes(error: BaseException) -> Iterator[BaseException]:
 
 def leaves(error: BaseException) -> list[BaseException]:
     """The members of an exception group, at any depth. Any other exception is its own only leaf."""
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for member in error.exceptions for leaf in leaves(member)]
-    return [error]
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    found = []
+    for member in error.exceptions:
+        found += leaves(member)
+    return found
 
 
 def _is_agents_code(frame: FrameType, workspace: Path | None) -> bool:
+    """Whether the frame runs code that the agent wrote, which the grader imported or evaluated."""
     code = frame.f_code
     is_evaluated_text = (code.co_filename, code.co_name) == ("<string>", "<module>")
     return is_evaluated_text or (os.path.isabs(code.co_filename) and _is_inside(code.co_filename, workspace))
@@ -120,7 +127,7 @@ def _is_wrong_call(error: TypeError) -> bool:
 
 
 def _unpacked_its_arguments(error: TypeError) -> bool:
-    """In `Order(**json.loads(text))` the run chose the keywords."""
+    """Whether the failed call was like `Order(**json.loads(text))`, where the run chose the keywords."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

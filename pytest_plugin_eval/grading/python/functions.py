@@ -33,6 +33,8 @@ _MAY_HOLD_GRADERS = re.compile(r"pytest_plugin_eval|@grader\b|^\s*from \.", re.M
 
 @dataclass(frozen=True, kw_only=True)
 class PythonGrader:
+    """A user's function with its settings: one marked `@grader`, or the body of an `eval_case`."""
+
     name: str
     function: Callable[..., Any]
     weight: float = 1
@@ -94,7 +96,9 @@ def grader(
         setattr(check, _ATTRIBUTE, settings)
         return check
 
-    return mark if function is None else mark(function)
+    if function is None:
+        return mark
+    return mark(function)
 
 
 def _check_function(check: object) -> None:
@@ -111,9 +115,11 @@ def _check_function(check: object) -> None:
 
 
 def load_graders(path: Path) -> list[PythonGrader]:
-    """Each `graders/` is a package of its own: two cases may each have a `checks.py`, and a `_shared.py`."""
+    """Import a file of `graders/` and return its graders. Raises `LoadError` if one would grade nothing."""
     source = read_text(path)
-    graders = _import_graders(path) if _MAY_HOLD_GRADERS.search(source) else []
+    graders = []
+    if _MAY_HOLD_GRADERS.search(source):
+        graders = _import_graders(path)
     problems = list(_lost_graders(path, source, {each.name for each in graders}))
     for each in graders:
         problems += idle_checks(each.function)
@@ -123,6 +129,7 @@ def load_graders(path: Path) -> list[PythonGrader]:
 
 
 def _import_graders(path: Path) -> list[PythonGrader]:
+    """Import the file's folder as a package of its own, so that two cases may each have a `checks.py`."""
     if "." in path.stem:
         raise LoadError(Problem(path=path, message="Python cannot import a name with two dots; rename it"))
     package = f"{PACKAGE}.case_{digest(os.fsencode(path.parent))[:12]}"
@@ -134,13 +141,20 @@ def _import_graders(path: Path) -> list[PythonGrader]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # also sys.exit() and pytest.importorskip()
-        problem = problem_in(path, error)
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing and path.with_name(f"{missing}.py").exists():
-            problem = replace(problem, message=f"{problem.message}; write `from .{missing} import ...`")
-        raise LoadError(problem) from None
-    found = (getattr(value, _ATTRIBUTE, None) for value in vars(module).values())
-    return [settings for settings in found if isinstance(settings, PythonGrader)]
+        raise LoadError(_import_problem(path, error)) from None
+    graders = []
+    for value in vars(module).values():
+        settings = getattr(value, _ATTRIBUTE, None)
+        if isinstance(settings, PythonGrader):
+            graders.append(settings)
+    return graders
+
+
+def _import_problem(path: Path, error: BaseException) -> Problem:
+    problem = problem_in(path, error)
+    if isinstance(error, ModuleNotFoundError) and error.name and path.with_name(f"{error.name}.py").exists():
+        return replace(problem, message=f"{problem.message}; write `from .{error.name} import ...`")
+    return problem
 
 
 def _lost_graders(path: Path, source: str, loaded: set[str]) -> Iterator[Problem]:
@@ -154,7 +168,8 @@ def _lost_graders(path: Path, source: str, loaded: set[str]) -> Iterator[Problem
     for node in tree.body:
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             continue
-        name, takes_run = node.name, [each.arg for each in node.args.args] == ["run"]
+        name = node.name
+        takes_run = len(node.args.args) == 1 and node.args.args[0].arg == "run"
         if name in loaded and name in seen:
             yield Problem(path=path, line=node.lineno, message=f"two graders are named {name!r}; rename one")
         elif takes_run and name not in loaded | used and not name.startswith("_"):
@@ -167,8 +182,15 @@ def problem_in(path: Path, error: BaseException) -> Problem:
     """An exception of the user's code, at the last line of their file that it passed through."""
     if isinstance(error, SyntaxError) and error.filename == str(path):
         return Problem(path=path, line=error.lineno, message=f"SyntaxError: {error.msg}")
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-    ]
-    message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-    return Problem(path=path, line=lines[-1] if lines else None, message=message)
+    line = None
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename == str(path):
+            line = frame.lineno
+    return Problem(path=path, line=line, message=exception_text(error))
+
+
+def exception_text(error: BaseException) -> str:
+    """An exception as a message. Our own need no name in front."""
+    if isinstance(error, UserError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

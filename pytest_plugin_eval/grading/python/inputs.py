@@ -12,12 +12,13 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from types import FunctionType, ModuleType
 
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.own_code import (
+    FunctionNode,
     is_own_class,
     is_own_file,
     nested_code,
@@ -33,15 +34,18 @@ _NOT_DATA = frozenset({"__pycache__", "results"})
 
 
 def hash_python_inputs(grader: PythonGrader, eval_dir: Path) -> str:
+    """Hash a grader's code and fixtures, with the helpers, constants and data files that they use."""
     layers = own_layers(grader.function)
-    folder = Path(layers[-1].__code__.co_filename).parent if layers else eval_dir
+    folder = eval_dir
+    if layers:
+        folder = Path(layers[-1].__code__.co_filename).parent
     functions = [_hash_function(each, folder, eval_dir) for each in (*layers, *grader.fixtures)]
     return hash_of([functions, _Description(folder, eval_dir).hash(grader.data)])
 
 
 @functools.cache
 def _hash_function(function: object, folder: Path, eval_dir: Path) -> str:
-    """Cached, since all the rows of a test share its function."""
+    """Hash one function. It is cached, since all the rows of a test share their function."""
     return _Description(folder, eval_dir).hash(function)
 
 
@@ -59,9 +63,10 @@ class _Description:
 
     def hash(self, value: object) -> str:
         description = self._describe(value)
-        files = {
-            file for name in self._names for folder in self._folders for file in self._data(folder, name)
-        }
+        files: set[Path] = set()
+        for name in self._names:
+            for folder in self._folders:
+                files.update(self._data(folder, name))
         return hash_of([description, sorted(map(hash_file, files))])
 
     def _describe(self, value: object) -> object:
@@ -74,12 +79,12 @@ class _Description:
         if isinstance(value, set | frozenset):
             return sorted(repr(self._describe(each)) for each in value)
         if isinstance(value, tuple):
-            return [self._describe(each) for each in value]
+            return list(map(self._describe, value))
         if id(value) in self._seen:
             return "described above"
         self._seen[id(value)] = value  # held, so that its id is not used again
         if isinstance(value, list):
-            return [self._describe(each) for each in value]
+            return list(map(self._describe, value))
         if isinstance(value, Mapping) and value is not os.environ:
             return [self._describe(value[key]) for key in sorted(value, key=repr)], self._describe(set(value))
         return self._describe_object(value)
@@ -93,8 +98,9 @@ class _Description:
             return repr((value.pattern, value.flags))
         if isinstance(value, type) and is_own_class(value):
             return self._describe((_members_of(value), value.__bases__))
-        if layers := own_layers(value):
-            return [self._describe_function(layer) for layer in layers]
+        layers = own_layers(value)
+        if layers:
+            return list(map(self._describe_function, layers))
         if isinstance(value, type | ModuleType) or inspect.isroutine(value):
             return getattr(value, "__name__", "").rpartition(".")[2]
         if is_own_class(type(value)) or dataclasses.is_dataclass(value):
@@ -109,15 +115,10 @@ class _Description:
         if node is None:
             return function.__name__
         self._folders.add(Path(function.__code__.co_filename).parent)
-        body = [node.body] if isinstance(node, ast.Lambda) else node.body[bool(ast.get_docstring(node)) :]
-        for part in (each for statement in body for each in ast.walk(statement)):
-            if isinstance(part, ast.Constant) and isinstance(part.value, str):
-                self._names.add(part.value)
-            elif isinstance(part, ast.Import | ast.ImportFrom):  # inside the function, so not yet loaded
-                modules = [getattr(part, "module", None), *(alias.name for alias in part.names)]
-                self._names.update(f"{name.replace('.', '/')}.py" for name in modules if name)
-        # pytest's rewritten asserts add names that begin with @.
-        names = {name for code in nested_code(function.__code__) for name in code.co_names if name[0] != "@"}
+        body = _body_without_docstring(node)
+        for statement in body:
+            self._names.update(_possible_file_names(statement))
+        names = _names_used_by(function)
         if "with_suffix" in names:
             self._names.add(Path(function.__code__.co_filename).stem)
         held = (function.__defaults__, function.__kwdefaults__, _closure_of(function))
@@ -150,7 +151,39 @@ class _Description:
         return _files_named(path)
 
 
+def _body_without_docstring(node: FunctionNode) -> Sequence[ast.AST]:
+    if isinstance(node, ast.Lambda):
+        return [node.body]
+    if ast.get_docstring(node):
+        return node.body[1:]
+    return node.body
+
+
+def _possible_file_names(statement: ast.AST) -> Iterator[str]:
+    """Each literal text in a statement, and the file of each module that it imports."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+        elif isinstance(node, ast.Import | ast.ImportFrom):  # inside the function, so not yet loaded
+            modules = [alias.name for alias in node.names]
+            if isinstance(node, ast.ImportFrom) and node.module:
+                modules.append(node.module)
+            for module in modules:
+                yield f"{module.replace('.', '/')}.py"
+
+
+def _names_used_by(function: FunctionType) -> set[str]:
+    """The global names and attributes that a function mentions."""
+    names = set()
+    for code in nested_code(function.__code__):
+        for name in code.co_names:
+            if not name.startswith("@"):  # pytest's rewritten asserts add these
+                names.add(name)
+    return names
+
+
 def _members_of(kind: type) -> dict[str, object]:
+    """The attributes of a user's class that a verdict may rest on. Its other tests are not among them."""
     members: dict[str, object] = {}
     for name, value in vars(kind).items():
         if name == "__annotations__":
@@ -175,17 +208,24 @@ def _files_named(path: Path) -> list[Path]:
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
-        return [file for file in path.rglob("*") if _is_data(file)]
+        return list(filter(_is_data, path.rglob("*")))
     by_stem = _files_by_stem(path.parent)
-    if path.name.startswith("*."):
-        return [file for files in by_stem.values() for file in files if file.match(path.name)]
-    return by_stem.get(path.name, [])
+    if not path.name.startswith("*."):
+        return by_stem.get(path.name, [])
+    matching = []
+    for files in by_stem.values():
+        for file in files:
+            if file.match(path.name):
+                matching.append(file)
+    return matching
 
 
 @functools.cache
 def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for file in folder.iterdir() if os.path.isdir(folder) else ():
+    if not os.path.isdir(folder):
+        return found
+    for file in folder.iterdir():
         if _is_data(file) and file.suffix != ".py":
             found.setdefault(file.stem, []).append(file)
     return found

@@ -20,6 +20,7 @@ _NOT_OWN = (
 
 @functools.cache
 def is_own_file(name: str | None) -> bool:
+    """Whether this is a Python file of the user's."""
     if not name or not name.endswith(".py"):
         return False
     path = Path(name)
@@ -44,6 +45,7 @@ def own_layers(value: object) -> list[FunctionType]:
 
 
 def node_of(function: FunctionType) -> FunctionNode | None:
+    """The syntax tree of a function, read from its file."""
     code = function.__code__
     changed_at = Path(code.co_filename).stat().st_mtime_ns
     return _functions_in(code.co_filename, changed_at).get((code.co_firstlineno, code.co_name))
@@ -59,7 +61,7 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 @functools.cache
 def _functions_in(file: str, changed_at: int) -> dict[tuple[int, str], FunctionNode]:
-    """By first line and name, as a code object gives them."""
+    """A file's functions by first line and name. `changed_at` only keeps the cache fresh."""
     found: dict[tuple[int, str], FunctionNode] = {}
     for node in ast.walk(ast.parse(Path(file).read_bytes())):
         if isinstance(node, ast.Lambda):
