@@ -1,9 +1,10 @@
 """Which stored run fills a slot, and why none does."""
 
+from datetime import UTC, date, datetime, time
+
 import pytest
 from engine_parts import slot
 
-from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import REQUEST
 from pytest_plugin_eval.settings import Settings
@@ -17,8 +18,12 @@ INPUTS = {"prompt": "p", "plugin": "aa", REQUEST: "r"}
 WANTED = Wanted(fingerprint=INPUTS)
 
 
+def this_morning():
+    return datetime.combine(date.today(), time()).astimezone(UTC).isoformat()
+
+
 def entry(name, slot, day=None, inputs=None, **fields):
-    started_at = f"2026-01-{day:02}T00:00:00.000Z" if day else timestamp()
+    started_at = f"2026-01-{day:02}T00:00:00.000Z" if day else this_morning()
     fingerprint = INPUTS | (inputs or {})
     return IndexEntry(
         id=name,
