@@ -83,7 +83,7 @@ class ClaudeCaller:
         if not seen:
             return CallSettings(model=self._name)
         request = seen[0]
-        body = {}
+        body: dict[str, Any] = {}
         for key in ("temperature", "output_config"):
             if key in request:
                 body[key] = request[key]
