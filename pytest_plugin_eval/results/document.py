@@ -105,6 +105,10 @@ class RunResult(Part):
     skills: list[str] = Field(default_factory=list)  # chosen with the Skill tool, in order
     warnings: list[str] | None = None
     output: dict[str, str] | None = None  # what graders and fixtures printed, by pytest's section title
+    values: dict[str, Any] | None = None  # what graders kept with `run.record`
+    # The agent's own, without the judge's, in the session that made the run. Reuse does not change them.
+    agent_cost_usd: float | None = None  # None when its model has no known price
+    agent_tokens: TokenCounts | None = None
 
 
 class GraderDefinition(Part):
@@ -173,6 +177,33 @@ class CaseResult(Part):
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
     no_delta_because: str | None = None
+    set_id: str | None = None  # the id of the `pass_rate` gate that counts this case
+
+
+class SetRate(Part):
+    """How many of a set's cases passed. A case without a verdict is neither a hit nor a miss."""
+
+    nullable = ("rate",)
+
+    wanted: float  # the set's `pass_rate`
+    rate: float | None = None  # passed / (passed + missed)
+    interval: tuple[float, float] | None = None
+    passed: int = 0
+    missed: int = 0
+    skipped: int = 0
+    unmeasured: int = 0
+
+
+class GateResult(Part):
+    """A test of many cases: a set's `pass_rate`, or a test that uses `eval_results`."""
+
+    id: str  # pytest's node id
+    name: str
+    kind: Literal["pass_rate", "test"]
+    status: CaseStatus = "not_run"
+    reasons: list[str] = Field(default_factory=list)
+    expected_to_fail: bool | None = None  # xfail
+    pass_rate: SetRate | None = None  # of a set
 
 
 class PluginInfo(Part):
@@ -253,3 +284,4 @@ class Result(Part):
     cost_unknown: bool | None = None
     tokens: TokenCounts | None = None
     load_errors: list[LoadProblem] = Field(default_factory=list)
+    gates: list[GateResult] = Field(default_factory=list)
