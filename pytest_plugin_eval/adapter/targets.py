@@ -158,7 +158,10 @@ class Targets:
 def mentions_evals(path: Path) -> bool:
     """Whether any Python file at or below it uses this package."""
     files = [path] if path.is_file() else path.rglob("*.py")
-    return any(file.is_file() and re.search(rb"eval_case|plugin_eval", file.read_bytes()) for file in files)
+    return any(
+        file.is_file() and re.search(rb"eval_case|eval_results|plugin_eval", file.read_bytes())
+        for file in files
+    )
 
 
 def targets_of(config: pytest.Config) -> Targets:
