@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.inputs.observation import answering_model
@@ -33,7 +33,7 @@ from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
-from pytest_plugin_eval.results.document import Abort, GraderResult, RunResult
+from pytest_plugin_eval.results.document import Abort, GraderResult, RunResult, TokenCounts
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 
@@ -271,6 +271,9 @@ def _describe(
         skills=run.skills,
         warnings=list(run.warnings) or None,
         output=output or None,
+        values=dict(run.values) or None,
+        agent_cost_usd=run.cost_usd,
+        agent_tokens=TokenCounts(**asdict(run.tokens)),
     )
 
 

@@ -114,7 +114,7 @@ def passes_on_nothing(grader: Grader, like: Run | None = None) -> bool | None:
         return None
     like = like or Run.sample(mock_calls=[])
     unchanged = Files(before=like.files.before, after=like.files.before, contents=like.files.contents)
-    graded = apply(grader, replace(like, trace="", files=unchanged, mock_calls=()), _no_judge)
+    graded = apply(grader, replace(like, trace="", files=unchanged, mock_calls=(), values={}), _no_judge)
     if graded.failure:
         return None
     return graded.passed

@@ -96,6 +96,10 @@ class Gates:
         default=None, metadata=written(rules.optional_number(-1, 1), Block.PYTEST, **_GATE)
     )
     required: tuple[str, ...] = field(default=(), metadata=written(rules.TEXTS, Block.PYTEST, **_GATE))
+    # The share of its set's cases that must pass.
+    pass_rate: float | None = field(
+        default=None, metadata=written(rules.optional_number(0, 1), Block.PYTEST, **_GATE)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,7 @@ from pytest_plugin_eval.model.trace import (
     skills_called,
 )
 from pytest_plugin_eval.model.turn import Turn
+from pytest_plugin_eval.model.values import as_json_value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +78,7 @@ class Run:
     warnings: tuple[str, ...] = ()
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # a hash for each kind of input
     executor: Executor | None = None
+    values: dict[str, Any] = field(default_factory=dict)  # from `record`; copies of the run share them
 
     def __repr__(self) -> str:
         return f"<Run {self.arm}: {self.ending}, {len(self.tool_calls)} tool calls>"
@@ -139,6 +141,12 @@ class Run:
     def deleted_files(self) -> list[str]:
         """Files that were there before the run and are gone after it."""
         return self.files.deleted
+
+    def record(self, /, **values: object) -> None:
+        """Keep JSON values with the run, for the result and `eval_results`. A name's last value stands."""
+        __tracebackhide__ = True
+        for name, value in values.items():
+            self.values[name] = as_json_value(name, value)
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         """A workspace file as the run left it. In a grader, a missing file is a failed verdict."""
