@@ -15,7 +15,7 @@ _ADDED = {
     r"result\.aggregates": "meanDeltaInterval effect",
     _CASE: "id status reasons tags plugins threshold contentHash",
     rf"{_CASE}\.aggregates": "deltaInterval effect firedRate",
-    _RUN: "number ending evidenceDir model tokens skills warnings",
+    _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills warnings",
     _VERDICT: "judgeAnswers evidenceCut",
 }
 
@@ -30,6 +30,7 @@ IN_FIELDS = {
     "stored-traces": (rf"{_RUN}\.tracePath", "<run>"),
     "warnings": (rf"{_CASE}\.advisories.*|{_RUN}\.mocks\.warnings.*", ""),
     "two-votes": (rf"(result|{_RUN})\.(costUsd|judgeCostUsd)|{_VERDICT}\.judgeVotes", ""),
+    "killed-cost": (rf"(result|{_RUN})\.costUsd", ""),
     "placeholders": (rf"{_VERDICT}\.evidence", r"\[image shown|\(no "),
     "sandbox-paths": (r"requests\..*\.messages\.1\.content.*", r"(?s).*denyOnly"),
     "fair-delta": (rf"{_CASE}\.(outsideDelta|aggregates\.delta)|result\.aggregates\.meanDelta", ""),

@@ -154,7 +154,7 @@ def test_agent_mocks_and_their_recordings(suite, project):
     nine = sum((call(f"{TRACKER}find", q=number) for number in range(8)), call(f"{TRACKER}find"))
     suite.case("over-budget", [load, nine], max_turns=2)
     both = suite.compare("--ablation", "none")
-    both.differs_only_in("warnings")
+    both.differs_only_in("warnings", "killed-cost")
     assert both.ours.run("played")["score"] == 1
     assert len(recordings(both.ours)) == 2
     assert recordings(both.ours) == recordings(both.theirs)
