@@ -34,7 +34,6 @@ from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.ending import NotMeasuredError
-from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Executor, Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
@@ -119,6 +118,8 @@ class PluginEval:
         planner = Planner(settings, self._resources.outputs)
         if played and len(played.turns) >= Case.max_turns:
             fields.setdefault("max_turns", len(played.turns) + 1)
+        if files is not None:
+            fields["files"] = files
         case = case_from_fields(
             {"prompt": prompt, **fields},
             name=item.name,
@@ -130,7 +131,7 @@ class PluginEval:
             raise UserError("a scaffold_script runs only with --eval-scaffold; files= needs no flag")
         plan = planner.ungraded(item.nodeid, case)
         check_plugins(item.config, self._resources, plan, is_paid=running is not None)
-        extensions = extensions_for(item, case, Files.of(files or {}))
+        extensions = extensions_for(item, case)
         if running:
             return self._paid_run(running, plan, extensions)
         assert played is not None

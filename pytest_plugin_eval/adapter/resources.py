@@ -11,7 +11,6 @@ import pluggy
 import pytest
 
 from pytest_plugin_eval.adapter.configuration import outputs_of
-from pytest_plugin_eval.adapter.python_cases import files_of
 from pytest_plugin_eval.adapter.targets import targets_of
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Planner
@@ -80,15 +79,15 @@ def resources_of(config: pytest.Config) -> Resources:
     return config.stash[_resources_key]
 
 
-def extensions_for(item: pytest.Item, case: Case, files: Files | None = None) -> Extensions:
+def extensions_for(item: pytest.Item, case: Case) -> Extensions:
     """The hooks as this item sees them, so that one suite's `conftest.py` does not reach another's.
 
-    `files` go into the workspace after them; the default is those of the item's `eval_case`.
+    The case's `files` go into the workspace after them.
     """
     prepare = item.ihook.pytest_eval_prepare_workspace
 
     def workspace_files() -> Files:
-        return files_of(item) if files is None else files
+        return Files.of(case.files)
 
     def prepare_workspace(workspace: Path) -> None:
         call_hook(prepare, workspace=workspace, case=case)

@@ -15,6 +15,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import FileState, Manifest, digest
 from pytest_plugin_eval.plugin.stray_files import is_editors_file
+from pytest_plugin_eval.suite.workspace_folder import WorkspaceError, parts_of
 
 SCAFFOLD_LIMIT_SECONDS = 120
 MAX_FILES = 200_000
@@ -24,6 +25,8 @@ MAX_WORKSPACE_BYTES = 2 << 30
 
 def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
     """Put the case's files into the workspace, and then run its scaffold."""
+    if case.workspace is not None:
+        _copy_workspace(case.workspace, case.suite.root, folder.workspace)
     for name, source in case.workspace_files.items():
         target = folder.workspace / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -37,6 +40,25 @@ def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
         target.write_bytes(text.encode(errors="replace"))
     if case.scaffold_script is not None:
         _run_scaffold(case.scaffold_script, folder, supervisor)
+
+
+def _copy_workspace(source: Path, suite_root: Path, workspace: Path) -> None:
+    """The copy is the agent's to change, also where the original is read-only."""
+    try:
+        for part in parts_of(source, suite_root):
+            target = workspace / part.name
+            if part.kind == "folder":
+                target.mkdir(exist_ok=True)
+            elif part.kind == "link":
+                target.symlink_to(os.readlink(part.source))
+            else:
+                shutil.copyfile(part.source, target)
+                if part.source.stat().st_mode & stat.S_IXUSR:
+                    target.chmod(0o755)
+    except (WorkspaceError, OSError) as error:
+        raise NotMeasuredError(
+            Ending.BROKEN, f"the workspace {source.name} was not copied: {error}"
+        ) from None
 
 
 def _run_scaffold(script: Path, folder: RunFolder, supervisor: Supervisor) -> None:

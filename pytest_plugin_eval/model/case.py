@@ -81,7 +81,7 @@ _NOT_HASHED = {"fingerprint": Hashed.NEVER, "content_hash": Hashed.NEVER}
 _HASHED_BY_NAME = {"fingerprint": Hashed.BY_NAME, "content_hash": Hashed.BY_NAME}
 _NOTE = {**_NOT_HASHED, "is_note": True}
 _IGNORED = {**_NOT_HASHED, "is_ignored": True}
-_GATE = {**_NOT_HASHED, "in_frontmatter": False}
+_GATE = _NOT_HASHED
 _CONTEXT = {**_HASHED_BY_NAME, "in_frontmatter": False}
 
 
@@ -168,14 +168,19 @@ class Case:
     # What the arm without the plugin is asked. It is hashed as that arm's prompt.
     baseline_prompt: str | None = field(
         default=None,
-        metadata=written(
-            rules.BASELINE_PROMPT, Block.PYTEST, fingerprint=Hashed.BY_NAME, content_hash=Hashed.NEVER
-        ),
+        metadata=written(rules.BASELINE_PROMPT, Block.PYTEST, fingerprint=Hashed.BY_NAME),
     )
     # Only the options that the case sets, without the plugin's defaults.
     plugin_options: Mapping[str, Any] = field(
         default_factory=dict,
-        metadata=written(rules.MAPPING, Block.PYTEST, needs_plugin=True, content_hash=Hashed.NEVER),
+        metadata=written(rules.MAPPING, Block.PYTEST, needs_plugin=True),
+    )
+    # These two fill the workspace, and a run's fingerprint has all that is in the workspace.
+    workspace: Path | None = field(
+        default=None, metadata=written(rules.ARGUMENT, Block.PYTEST, fingerprint=Hashed.BY_NAME)
+    )
+    files: Mapping[str, str | bytes] = field(
+        default_factory=dict, metadata=written(rules.FILES, Block.PYTEST, fingerprint=Hashed.BY_NAME)
     )
 
     suite: Suite
@@ -193,6 +198,8 @@ class Case:
     grader_places: Mapping[str, Problem] = field(default_factory=dict)
     # The same for each field (`allowed_tools`) and each grader's key (`graders.tone.pattern`).
     key_places: Mapping[str, Problem] = field(default_factory=dict)
+    # For each field whose value the case got from a `defaults.yaml`, that file.
+    inherited: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -201,6 +208,13 @@ class Case:
     @property
     def plugins_with_dependencies(self) -> tuple[Plugin, ...]:
         return with_dependencies(self.plugins)
+
+    @property
+    def declared_tools(self) -> tuple[str, ...]:
+        """The tools that its author listed. Those of an eval file's row are otherwise our guess."""
+        if self.source == "evals_json" and "allowed_tools" not in self.inherited:
+            return ()
+        return self.allowed_tools
 
     @property
     def is_routing(self) -> bool:

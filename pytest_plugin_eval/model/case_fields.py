@@ -4,7 +4,8 @@ To add a field, add one attribute there::
 
     effort: str | None = field(default=None, metadata=written(rules.ARGUMENT, Block.PYTEST))
 
-It is then read from frontmatter, `case.yaml` and Python, and a case that sets it has other hashes.
+It is then read from frontmatter, `case.yaml`, `defaults.yaml` and Python, and a case that sets it has
+other hashes.
 """
 
 from __future__ import annotations

@@ -5,9 +5,11 @@ A rule is plain data, so that `Case` can be imported without pydantic. `suite/fi
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from pytest_plugin_eval.errors import did_you_mean
@@ -75,6 +77,26 @@ def _check_variable_names(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+def _check_files(files: object) -> dict[str, str | bytes]:
+    if not isinstance(files, dict):
+        raise ValueError(
+            'maps each path to its content, as in {"notes.txt": "..."}; for a folder, use workspace'
+        )
+    checked = {}
+    for written, content in files.items():
+        path = posixpath.normpath(_check_no_nul(str(written)))
+        if path.partition("/")[0] in ("", ".", ".."):
+            raise ValueError(f"{written} is not inside the workspace; give a relative path")
+        if not isinstance(content, str | bytes):
+            raise ValueError(f"{written} needs text or bytes, not {type(content).__name__}; put it in quotes")
+        checked[path] = content
+    for path in checked:
+        for folder in PurePosixPath(path).parents:
+            if str(folder) in checked:
+                raise ValueError(f"{folder} is both a file and the folder of {path}; rename one")
+    return checked
+
+
 FLAG = ValueRule(bool)
 TEXT = ValueRule(str)
 NAME = ValueRule(str, min_length=1)
@@ -86,5 +108,6 @@ MAPPING = ValueRule(dict, item=ValueRule(Any))
 
 BASELINE_PROMPT = ValueRule(str, check=_check_baseline_prompt)
 BUILT_IN_TOOL_NAMES = ValueRule(list, item=ValueRule(str, check=_check_built_in), comma_separated=True)
+FILES = ValueRule(Any, check=_check_files)
 SCHEMA_VERSION = ValueRule(Any, check=_check_schema_version)
 VARIABLES = ValueRule(dict, item=ARGUMENT, check=_check_variable_names)

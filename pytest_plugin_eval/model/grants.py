@@ -11,6 +11,8 @@ from typing import NamedTuple
 from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.model import tools
 
+DECLARED = "declared"  # in `--eval-allow-tools`: whatever each case lists, as far as that is confined
+
 # No parentheses in a scope: Claude Code would end the rule there, and read the rest as more rules.
 _RULE = re.compile(r"([A-Za-z][\w-]*\*?)(?:\(([^()]+)\))?")
 
@@ -66,6 +68,8 @@ def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tu
     """
     rules = []
     for entry in _entries(values):
+        if entry == DECLARED and not bare:
+            continue
         rule = parse_rule(entry)
         if rule is None and entry.count("(") > 1 and not bare:
             raise UserError(f"{option}: {entry!r} has parentheses inside its own; write * in their place")
@@ -73,13 +77,24 @@ def parse_rules(values: Iterable[str], option: str, *, bare: bool = False) -> tu
             example = "WebSearch" if bare else 'Write, "Bash(npm test *)" or "mcp__plugin_jira_tracker__*"'
             raise UserError(f"{option}: cannot read {entry!r}; name a tool, such as {example}")
         if rule.tool not in tools.BUILT_IN_TOOLS and (bare or not rule.tool.startswith("mcp__")):
-            raise UserError(
-                f"{option}: unknown tool {rule.tool!r}{did_you_mean(rule.tool, tools.BUILT_IN_TOOLS)}"
-            )
+            advice = did_you_mean(rule.tool, [*tools.BUILT_IN_TOOLS, DECLARED])
+            raise UserError(f"{option}: unknown tool {rule.tool!r}{advice}")
         if rule.tool in tools.NEVER_GRANTED and not bare:
             raise UserError(f"{option}: {rule.tool} is never available in a run; leave it out")
         rules.append(rule)
     return tuple(rules)
+
+
+def declared_rules(values: Iterable[str], listed: Iterable[str]) -> list[Rule]:
+    """What `declared`, if it is among the option's values, grants a case that lists these tools."""
+    if DECLARED not in _entries(values):
+        return []
+    rules = []
+    for entry in _entries(listed):
+        rule = parse_rule(entry)
+        if rule and rule.tool in ("Bash", *tools.WRITE_TOOLS) and _stays_in_workspace(rule):
+            rules.append(rule)
+    return rules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,8 +154,8 @@ def resolve_grants(
 
 
 def _stays_in_workspace(rule: Rule) -> bool:
-    """Whether the rule reads only the workspace. Only the user may open a path outside it."""
-    if rule.tool not in (*tools.READ_TOOLS, "NotebookRead") or rule.scope is None:
+    """Whether the rule opens only the workspace. Only the user may open a path outside it."""
+    if rule.tool not in (*tools.READ_TOOLS, *tools.WRITE_TOOLS, "NotebookRead") or rule.scope is None:
         return True
     return not re.search(r"^\s*[/~]|\.\.", rule.scope)
 
@@ -151,4 +166,6 @@ def _is_covered(rule: Rule, given: Grants, mocked: list[str]) -> bool:
         return given.covers_mcp_tool(rule.tool) or any(map(rule.covers_mcp_tool, mocked))
     if rule.tool in tools.READ_TOOLS:
         return rule in given.allowed
+    if not _stays_in_workspace(rule):
+        return any(each.tool in tools.WRITE_TOOLS and not _stays_in_workspace(each) for each in given.allowed)
     return rule.tool in given.available

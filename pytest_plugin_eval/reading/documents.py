@@ -159,7 +159,11 @@ def text_or_nothing(path: Path) -> str:
 
 def read_yaml(path: Path) -> Document:
     """Parse a YAML file. For an empty file, `data` is None."""
-    text = read_text(path)
+    return parse_yaml(read_text(path), path)
+
+
+def parse_yaml(text: str, path: Path) -> Document:
+    """Parse the text of the YAML file at `path`."""
     return Document(path=path, data=_parse_yaml(text, path), source=text)
 
 

@@ -1,7 +1,8 @@
 """Makes a `Case` from the fields that were written, wherever that was.
 
-A reader puts the values into a `Draft`: `case_files.py` those of `prompt.md` and `case.yaml`, and
-`python_case` those of `eval_case` and `plugin_eval.run`. From there on, all are treated alike.
+A reader puts the values into a `Draft`, over those of `defaults.yaml`: `case_files.py` those of `prompt.md`
+and `case.yaml`, `row_fields.py` those of a row, and `python_case` those of `eval_case` and
+`plugin_eval.run`. From there on, all are treated alike.
 """
 
 from __future__ import annotations
@@ -14,19 +15,29 @@ from typing import Any
 
 from pytest_plugin_eval.model.case import FIELDS, Case, Source, Suite
 from pytest_plugin_eval.suite import context
+from pytest_plugin_eval.suite.defaults import defaults_for
 from pytest_plugin_eval.suite.draft import Draft
+from pytest_plugin_eval.suite.field_places import take_defaults
 from pytest_plugin_eval.suite.fields import valid_values
+from pytest_plugin_eval.suite.grader_files import Graders
 
 PROMPT_PLACEHOLDER = "TODO: describe what the agent should do"
 
 _HOW_TO_SET_THE_PROMPT = {"python": "pass prompt=", "case_yaml": "set execution.prompt, or add a prompt.md"}
 
 
-def build_case(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case:
-    """The case, as yet without graders. Raises `LoadError` if the draft has an error, old or new."""
+def build_case(
+    draft: Draft, suite: Suite, *, name: str, source: Source, checked_prompt: str | None = None
+) -> Case:
+    """The case, as yet without graders. Raises `LoadError` if the draft has an error, old or new.
+
+    `checked_prompt` is for a reader that has its own rules for the prompt.
+    """
     values = valid_values(draft)
     values["name"] = name
-    values["prompt"] = _checked_prompt(draft, values.get("prompt", ""), source)
+    if checked_prompt is None:
+        checked_prompt = _checked_prompt(draft, values.get("prompt", ""), source)
+    values["prompt"] = checked_prompt
     for field, value in values.items():
         if value and FIELDS[field].declaration.is_ignored:
             draft.report(f"{field!r} has no effect under pytest; remove it", field, severity="warning")
@@ -38,19 +49,34 @@ def build_case(draft: Draft, suite: Suite, *, name: str, source: Source) -> Case
         source=source,
         mock_dirs=context.mock_folders(draft.file.parent, suite),
         key_places={field: draft.locate("", field) for field in draft.values},
+        inherited=draft.inherited,
         warnings=draft.finish(),
     )
 
 
 def python_case(fields: Mapping[str, Any], *, name: str, file: Path, line: int, suite: Suite) -> Case:
-    """The case that these keyword arguments describe. None stands for a field's default."""
+    """The case that these keyword arguments describe. None stands for a field's built-in default."""
     draft = Draft(file, line)
-    for field, value in fields.items():
-        if value is not None:
+    defaults = defaults_for(file.parent, suite.eval_dir)
+    take_defaults(draft, defaults)
+    own = dict(fields)
+    if isinstance(own.get("context"), Mapping):
+        own.update(own.pop("context"))
+    for field, value in own.items():
+        draft.drop(field)
+        if field == "files" and isinstance(value, Mapping):
+            draft.values[field] = dict(value)  # a path as a file's content is a mistake, and not text
+        elif value is not None:
             draft.values[field] = _as_written(value)
-    if isinstance(draft.values.get("context"), dict):
-        draft.values.update(draft.values.pop("context"))
-    return build_case(draft, suite, name=name, source="python")
+    graders = Graders(draft)
+    graders.add_listed(defaults.documents)
+    case = build_case(draft, suite, name=name, source="python")
+    return dataclasses.replace(
+        case,
+        graders=tuple(graders.specs),
+        grader_places=graders.places,
+        key_places={**case.key_places, **graders.key_places},
+    )
 
 
 def _as_written(value: object) -> object:

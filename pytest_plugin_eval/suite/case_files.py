@@ -1,4 +1,4 @@
-"""Reads a case's folder: the fields of `case.yaml`, then those of `prompt.md`, then the graders."""
+"""Reads a case's folder: its defaults, the fields of `case.yaml`, those of `prompt.md`, then the graders."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
 from pytest_plugin_eval.model.case import Case, Source, Suite
 from pytest_plugin_eval.reading.documents import Document, text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.case_builder import build_case
+from pytest_plugin_eval.suite.defaults import Defaults, looks_like_ours
 from pytest_plugin_eval.suite.draft import Draft
-from pytest_plugin_eval.suite.field_places import take_case_yaml, take_frontmatter
+from pytest_plugin_eval.suite.field_places import take_case_yaml, take_defaults, take_frontmatter
 from pytest_plugin_eval.suite.grader_files import Graders
 
 _CASE_KEY = re.compile(r"^(schema_version|graders|execution|pytest):", re.MULTILINE)
@@ -25,6 +26,7 @@ def load_case(
     suite: Suite,
     *,
     name: str,
+    defaults: Defaults,
     prompt: Document | None,
     settings: Document | None,
     unreadable: Sequence[Problem],
@@ -34,21 +36,27 @@ def load_case(
     `prompt` is `prompt.md`, and `settings` is `case.yaml`. `unreadable` says why one could not be parsed.
     """
     draft = Draft(file)
+    take_defaults(draft, defaults)
     if settings and settings.data:
         take_case_yaml(draft, settings)
     if prompt:
         take_frontmatter(draft, prompt)
 
     problems_before = len(draft.problems)
-    graders = Graders(draft, settings)
+    graders = Graders(draft)
+    graders.add_listed(defaults.documents)
+    if settings:
+        graders.add_listed([settings])
+    graders.add_folder()
     has_broken_grader = len(draft.problems) > problems_before
-    if unreadable:  # what seems to be missing may be in that file
+    if unreadable or has_error(defaults.problems):  # what seems to be missing may be in that file
         raise LoadError(*unreadable, *draft.problems)
     if not (graders.specs or graders.python_files or has_broken_grader):
         _report_no_graders(draft)
     if settings and settings.data:
         _check_header(draft, settings, name)
     _check_for_ignored_files(draft)
+    _warn_of_own_defaults(draft, suite)
 
     case = build_case(draft, suite, name=name, source=_source(prompt, settings))
     return dataclasses.replace(
@@ -92,6 +100,13 @@ def _report_no_graders(draft: Draft) -> None:
             message += f" ({name} is not read)"
             break
     draft.report(message)
+
+
+def _warn_of_own_defaults(draft: Draft, suite: Suite) -> None:
+    file = draft.file.with_name(layout.DEFAULTS_FILE)
+    if file.parent != suite.eval_dir and looks_like_ours(file):
+        message = "is in a case's folder, so it is data and sets nothing; move it up to the group"
+        draft.problems.append(Problem(path=file, message=message, severity="warning"))
 
 
 def _check_for_ignored_files(draft: Draft) -> None:

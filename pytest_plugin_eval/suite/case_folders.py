@@ -13,6 +13,7 @@ from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.folder_tree import MAX_DEPTH, NEVER_SEARCHED, FolderTree, is_loop
+from pytest_plugin_eval.suite.named_workspaces import NamedWorkspaces
 from pytest_plugin_eval.suite.rows.shapes import Shape, shape_of
 
 
@@ -25,6 +26,7 @@ class CaseFolders:
         self._tree = tree
         self._suite_at = suite_at
         self._warn = warn
+        self._workspaces = NamedWorkspaces(tree)
         self.case_file = functools.cache(self._find_case_file)
         self.enclosing_case = functools.cache(self._find_enclosing_case)
         self.is_hidden = functools.cache(self._find_hidden)
@@ -122,7 +124,10 @@ class CaseFolders:
             return False
         if path.name in NEVER_SEARCHED or self._tree.is_installed_code(path) or is_loop(path):
             return True
-        if depth > MAX_DEPTH and not self.enclosing_case(path.parent, eval_dir):
+        is_in_a_case = self.enclosing_case(path.parent, eval_dir) is not None
+        if not is_in_a_case and self._workspaces.is_workspace(path, eval_dir):
+            return True
+        if depth > MAX_DEPTH and not is_in_a_case:
             message = f"is over {MAX_DEPTH} folders deep and was not searched; move its cases up"
             self._warn(Problem(path=path, message=message, severity="warning"))
         return depth > MAX_DEPTH

@@ -30,6 +30,8 @@ def content_inputs(case: Case) -> list[Any]:
     """What the case adds to the list from which its content hash is made."""
     inputs = []
     for name, field in sorted(FIELDS.items()):  # moving a declaration must not change the hash
+        if name == "files" and case.source == "python" and name not in case.inherited:
+            continue  # a test's own files are in its Python hash, as they are in stored results
         if field.declaration.content_hash is Hashed.WHEN_SET and _is_set(field, case):
             inputs.append((name, _hashable(field.value_in(case))))
     return inputs

@@ -1,4 +1,4 @@
-"""Finds and checks what a case points at: its plugins, scaffold, history, readable folders and mocks."""
+"""Finds and checks what a case points at: its plugins, workspace, scaffold, history, folders and mocks."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from pytest_plugin_eval.plugin.options import wrong_values
 from pytest_plugin_eval.reading.documents import read_text
 from pytest_plugin_eval.suite.draft import Draft, path_in
 from pytest_plugin_eval.suite.lint.history import outdated_skills
+from pytest_plugin_eval.suite.workspace_folder import WorkspaceError, clash_with, find_workspace, secret_in
 
 TRANSCRIPT_LIMIT_BYTES = 64 * 1024 * 1024
 
@@ -26,9 +27,10 @@ def find_on_disk(draft: Draft, suite: Suite, values: Mapping[str, Any]) -> dict[
     _check_plugin_options(draft, values.get("plugin_options", {}), plugins)
     return {
         "plugins": plugins,
+        "workspace": _workspace(draft, suite, values.get("workspace", ""), values.get("files", {})),
         "scaffold_script": _named_file(draft, "scaffold_script", values.get("scaffold_script", "")),
         "history_file": _history_file(draft, values.get("history_file", ""), plugins),
-        "add_dirs": _readable_folders(draft, values.get("add_dirs", ())),
+        "add_dirs": _readable_folders(draft, suite, values.get("add_dirs", ())),
     }
 
 
@@ -86,6 +88,21 @@ def _check_plugin_options(draft: Draft, written: Mapping[str, Any], plugins: tup
         draft.report(message, "plugin_options", name)
 
 
+def _workspace(draft: Draft, suite: Suite, written: str, files: Mapping[str, object]) -> Path | None:
+    if not written:
+        return None
+    try:
+        folder = find_workspace(written, draft.folder_of("workspace"), draft.file, suite)
+    except WorkspaceError as error:
+        draft.report(f"workspace {written!r} {error}", "workspace")
+        return None
+    clash = clash_with(folder, files)
+    if clash:
+        message = f"{clash!r} and workspace {written!r} need one name for a file and a folder; rename one"
+        draft.report(message, "files", clash)
+    return folder
+
+
 def _named_file(draft: Draft, field: str, written: str) -> Path | None:
     if not written:
         return None
@@ -135,7 +152,7 @@ def _check_turns(draft: Draft, written: str, turns: list[dict[str, Any]]) -> Non
         draft.report(message, "history_file", severity="warning")
 
 
-def _readable_folders(draft: Draft, written: Sequence[str]) -> tuple[Path, ...]:
+def _readable_folders(draft: Draft, suite: Suite, written: Sequence[str]) -> tuple[Path, ...]:
     """The folders of `add_dirs`. None of them may show the agent how it is graded."""
     folders = []
     for index, entry in enumerate(written):
@@ -144,8 +161,13 @@ def _readable_folders(draft: Draft, written: Sequence[str]) -> tuple[Path, ...]:
         except ValueError as error:
             draft.report(f"add_dirs entry {error}", "add_dirs", index)
             continue
+        shown = None
         if _shows_the_case(folder.resolve(), draft.file.parent):
-            message = f"add_dirs entry {entry!r} would show the agent the case's own files"
+            shown = "the case's own files"
+        elif "add_dirs" in draft.inherited:  # from a group, it can reach other cases too
+            shown = secret_in(folder, suite)
+        if shown:
+            message = f"add_dirs entry {entry!r} would show the agent {shown}"
             draft.report(f"{message}; name a folder that holds only fixtures", "add_dirs", index)
         else:
             folders.append(folder)

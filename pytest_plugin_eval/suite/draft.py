@@ -23,13 +23,35 @@ class Draft:
         self.file = file
         self.values: dict[str, Any] = {}
         self.problems: list[Problem] = []
+        self.inherited: dict[str, Path] = {}  # becomes `Case.inherited`
+        self._in_defaults: set[str] = set()
         self._line = line
         self._origins: dict[Key, tuple[Document, tuple[Key, ...]]] = {}
 
     def take(self, document: Document, *keys: str, value: object) -> None:
-        """Set the field that the last key names, in place of any earlier value."""
-        self.values[keys[-1]] = value
-        self._origins[keys[-1]] = (document, keys)
+        """Set the field that the last key names, in place of any earlier value.
+
+        An empty value takes back what a `defaults.yaml` said of the field.
+        """
+        field = keys[-1]
+        takes_back_a_default = value is None and field in self._in_defaults
+        self.drop(field)
+        if not takes_back_a_default:
+            self.values[field] = value
+            self._origins[field] = (document, keys)
+
+    def inherit(self, document: Document, *keys: str, value: object) -> None:
+        """Like `take`, for a value of a `defaults.yaml`."""
+        self.take(document, *keys, value=value)
+        self._in_defaults.add(keys[-1])
+        if keys[-1] in self.values:
+            self.inherited[keys[-1]] = document.path
+
+    def drop(self, field: str) -> None:
+        """Forget the field's value, so that it has its default."""
+        self.values.pop(field, None)
+        self.inherited.pop(field, None)
+        self._origins.pop(field, None)
 
     def take_body(self, document: Document, field: str) -> None:
         """Set a field to the text below a Markdown file's frontmatter."""

@@ -1,4 +1,4 @@
-"""Takes fields from `case.yaml` and from frontmatter, and says where a misplaced one belongs."""
+"""Takes fields from `defaults.yaml`, `case.yaml` and frontmatter, and says where a misplaced one belongs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pytest_plugin_eval.model.case import FIELDS
 from pytest_plugin_eval.model.case_fields import Block
 from pytest_plugin_eval.reading.documents import Document
 from pytest_plugin_eval.reading.validation import unknown
+from pytest_plugin_eval.suite.defaults import Defaults
 from pytest_plugin_eval.suite.draft import Draft
 
 
@@ -20,6 +21,22 @@ _FRONTMATTER = [name for name, field in FIELDS.items() if field.declaration.in_f
 _TOP_LEVEL = _fields_in(Block.TOP_LEVEL)
 _BLOCKS = {block.value: _fields_in(block) for block in Block if block is not Block.TOP_LEVEL}
 _YAML_KEYS = [*_TOP_LEVEL, *_BLOCKS, "graders"]
+_SHARED = [name for name in _FRONTMATTER if name != "name"]
+
+
+def take_defaults(draft: Draft, defaults: Defaults) -> None:
+    """Put the fields of each `defaults.yaml` into the draft, and report every other key but `graders`."""
+    draft.problems += defaults.problems
+    for document in defaults.documents:
+        for key in document.repeated_keys():  # YAML would drop the first without a word
+            draft.problems.append(document.problem(f"{key!r} is written twice; keep one", key))
+        for key, value in document.data.items():
+            if key in _SHARED:
+                draft.inherit(document, key, value=value)
+            elif key == Block.CONTEXT.value:
+                _take_shared_context(draft, document)
+            elif key != "graders":
+                draft.problems.append(document.problem(_why_not_shared(key), key))
 
 
 def take_case_yaml(draft: Draft, settings: Document) -> None:
@@ -58,6 +75,38 @@ def _take_block(draft: Draft, settings: Document, block: str) -> None:
             draft.problems.append(settings.problem(unknown("key", key, known), block, key))
         else:
             draft.problems.append(_without_effect(settings, known, block, key))
+
+
+def _take_shared_context(draft: Draft, document: Document) -> None:
+    values = document.data["context"]
+    if not isinstance(values, dict):
+        message = "'context' must be a mapping; indent its keys below it, or leave it out"
+        draft.problems.append(document.problem(message, "context"))
+        return
+    for key, value in values.items():
+        if key in _BLOCKS["context"]:
+            draft.inherit(document, "context", key, value=value)
+        elif key in _SHARED:
+            message = f"{key!r} does not belong under `context:`; move it to the top level"
+            draft.problems.append(document.problem(message, "context", key))
+        else:
+            draft.problems.append(document.problem(unknown("key", key, _BLOCKS["context"]), "context", key))
+
+
+def _why_not_shared(key: str) -> str:
+    if key in ("name", "prompt"):
+        return f"{key!r} cannot be shared, since each case has its own; remove it"
+    if key in _BLOCKS:
+        return f"defaults.yaml has no `{key}:` block; move its keys to the top level"
+    if key in _BLOCKS["context"]:
+        return f"{key!r} has no effect here; move it under `context:`"
+    advice = did_you_mean(key, [*_SHARED, "context", "graders"])
+    if advice:
+        return f"unknown key {key!r}{advice}"
+    return (
+        f"unknown key {key!r}; remove it. If this file is another tool's, rename it or move it: "
+        "a defaults.yaml sets the fields of every case below it"
+    )
 
 
 def _why_not_in_frontmatter(key: str) -> str:

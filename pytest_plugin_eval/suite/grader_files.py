@@ -1,15 +1,17 @@
-"""Reads a case's graders: those listed in `case.yaml`, then the files of `graders/`."""
+"""Reads a case's graders: those listed in `defaults.yaml` and `case.yaml`, then the files of `graders/`."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem, gathering
 from pytest_plugin_eval.grading.registry import written_grader, written_types
 from pytest_plugin_eval.grading.spec import GraderSpec, JudgedSpec
+from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.reading.documents import Document, Key, read_markdown, read_text
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.reading.validation import Locate, validate
@@ -21,19 +23,26 @@ _MISTAKEN_SUFFIXES = (".yaml", ".yml", ".json", ".txt", ".markdown", "")
 
 
 class Graders:
-    """The graders of one case, which are read on construction. Problems are added to the draft."""
+    """The graders of one case, in the order in which they are added. Problems are added to the draft."""
 
-    def __init__(self, draft: Draft, settings: Document | None) -> None:
+    def __init__(self, draft: Draft) -> None:
         self.specs: list[GraderSpec] = []
         self.python_files: list[Path] = []
         self.places: dict[str, Problem] = {}  # becomes `Case.grader_places`
         self.key_places: dict[str, Problem] = {}  # becomes a part of `Case.key_places`
         self._draft = draft
         self._folder = draft.file.parent
-        if settings and "graders" in (settings.data or {}):
-            self._add_listed(settings)
+
+    def add_listed(self, documents: Iterable[Document]) -> None:
+        """Add the graders that these files list under `graders:`."""
+        for document in documents:
+            if "graders" in (document.data or {}):
+                self._add_listed(document)
+
+    def add_folder(self) -> None:
+        """Add the files of the case's `graders/`."""
         for name in names_in(self._folder / "graders"):
-            with gathering(draft.problems, draft.file):
+            with gathering(self._draft.problems, self._draft.file):
                 self._add_file(self._folder / "graders" / name)
         if self.specs or self.python_files:  # else the case fails to load anyway
             self._warn_of_misplaced()
@@ -102,7 +111,7 @@ class Graders:
             raise LoadError(
                 locate(f"{first} already has a grader named {spec.name!r}; rename one of them", "name")
             )
-        self.specs.append(spec)
+        self.specs.append(self._with_paths_from_case(spec, document))
         self.places[spec.name] = locate("", "type")
         for key in values:
             self.key_places[f"graders.{spec.name}.{key}"] = locate("", key)
@@ -112,7 +121,7 @@ class Graders:
         if isinstance(spec, JudgedSpec) and CRITERIA_PLACEHOLDER in spec.criteria:
             message = "the criteria still have the template's TODO line; say what passes and what fails"
             raise LoadError(locate(message, "criteria"))
-        self._check_files(spec, locate)
+        self._check_files(spec, self._start_of_paths(document), locate)
 
     def _check_not_cut_by_comment(self, document: Document, *keys: Key) -> None:
         """In `pattern: issue #12`, YAML drops the `#12`. A comment that starts with `# ` is meant as one."""
@@ -124,10 +133,26 @@ class Graders:
             )
             self._draft.problems.append(document.problem(message, *keys))
 
-    def _check_files(self, spec: GraderSpec, locate: Locate) -> None:
+    def _start_of_paths(self, document: Document) -> Path:
+        """The folder of a `defaults.yaml`, or else the case's."""
+        if document.path.parent == self._folder / "graders":
+            return self._folder
+        return document.path.parent
+
+    def _with_paths_from_case(self, spec: GraderSpec, document: Document) -> GraderSpec:
+        """A grader opens its files from the case's folder, wherever it was written."""
+        start = self._start_of_paths(document)
+        if start == self._folder:
+            return spec
+        paths = {}
+        for field in spec.file_fields:
+            paths[field] = os.path.relpath(real(start) / getattr(spec, field), real(self._folder))
+        return spec.model_copy(update=paths)
+
+    def _check_files(self, spec: GraderSpec, start: Path, locate: Locate) -> None:
         for field in spec.file_fields:
             try:
-                file = path_in(self._folder, getattr(spec, field))
+                file = path_in(start, getattr(spec, field))
             except ValueError as error:
                 raise LoadError(locate(f"{field} {error}", field)) from None
             spec.check_file(file)

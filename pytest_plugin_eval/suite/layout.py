@@ -9,6 +9,7 @@ from pathlib import Path
 
 PROMPT_FILE = "prompt.md"
 CASE_FILE = "case.yaml"
+DEFAULTS_FILE = "defaults.yaml"
 ROUTING_FILES = ("routing.yaml", "routing.yml")
 TRIGGER_FILE = "trigger-eval.json"
 EVALS_FILE = "evals.json"
@@ -17,7 +18,7 @@ RESERVED_FOLDERS = ("mocks", "results")
 TEST_FOLDERS = ("eval", "evaluation", "evaluations", "test", "tests", "testing", "benchmark", "benchmarks")
 # These quote prompts and expectations, but are a case's own files or what skill-creator's runs wrote.
 NEVER_COLLECTIONS = (
-    *(CASE_FILE, "case.yml", "script.yaml"),
+    *(CASE_FILE, "case.yml", DEFAULTS_FILE, "script.yaml"),
     *("eval_metadata.json", "grading.json", "benchmark.json", "feedback.json", "aggregate-result.json"),
 )
 
@@ -42,6 +43,17 @@ def data_folder(names: Iterable[str]) -> str | None:
         if _DATA_FOLDER.fullmatch(name):
             return name
     return None
+
+
+def groups_down_to(folder: Path, eval_dir: Path) -> list[Path]:
+    """The eval directory, then each folder on the way down to this one. There are none if it is outside."""
+    depth = len(eval_dir.parts)
+    if folder.parts[:depth] != eval_dir.parts:
+        return []
+    groups = [eval_dir]
+    for name in folder.parts[depth:]:
+        groups.append(groups[-1] / name)
+    return groups
 
 
 def canonical(name: str) -> str:
@@ -84,3 +96,11 @@ def as_words(value: object) -> object:
     if not isinstance(value, str):
         return value
     return [word.strip() for word in re.findall(r"(?:\([^()]*\)|[^,])+", value) if word.strip()]
+
+
+def as_tags(value: object) -> tuple[str, ...] | None:
+    """The tags that this value of `tags` stands for. None if it is no list of words."""
+    tags = as_words(value)
+    if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags):
+        return tuple(tags)
+    return None

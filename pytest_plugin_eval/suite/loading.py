@@ -17,6 +17,7 @@ from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.reading.documents import Document, read_markdown, read_yaml
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout
+from pytest_plugin_eval.suite.defaults import defaults_for
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,7 +60,7 @@ def entries_in(file: Path, suite: Suite) -> list[CaseEntry]:
 
 
 def case_from_fields(fields: Mapping[str, Any], *, name: str, file: Path, line: int, suite: Suite) -> Case:
-    """A case written in Python, with no graders. Its paths are relative to the folder of `file`."""
+    """A case written in Python, without its body. Its paths are relative to the folder of `file`."""
     from pytest_plugin_eval.suite.case_builder import python_case
 
     return python_case(fields, name=name, file=file, line=line, suite=suite)
@@ -87,12 +88,26 @@ def _folder_entry(file: Path, suite: Suite) -> CaseEntry:
     if merged.get("name") and isinstance(merged["name"], str):
         name = merged["name"]
 
+    group = file.parent
+    if group != suite.eval_dir:
+        group = group.parent
+    defaults = defaults_for(group, suite.eval_dir)
+
     def build() -> Case:
         from pytest_plugin_eval.suite.case_files import load_case
 
-        return load_case(file, suite, name=name, prompt=prompt, settings=settings, unreadable=problems)
+        return load_case(
+            file, suite, name=name, defaults=defaults, prompt=prompt, settings=settings, unreadable=problems
+        )
 
-    tags = None if problems else _tags(merged.get("tags", []))
+    if problems:
+        tags = None
+    elif "tags" in merged:
+        tags = layout.as_tags(merged["tags"])
+        if merged["tags"] is None and defaults.sets("tags"):  # it takes them back
+            tags = ()
+    else:
+        tags = defaults.tags()
     return CaseEntry(name=name, file=file, suite=suite, tags=tags, build=build)
 
 
@@ -101,13 +116,6 @@ def _read_settings(file: Path) -> Document:
     if not isinstance(settings.data, dict | None):
         raise LoadError(settings.problem("must be `key: value` lines, with a space after each colon"))
     return settings
-
-
-def _tags(value: object) -> tuple[str, ...] | None:
-    tags = layout.as_words(value)
-    if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags):
-        return tuple(tags)
-    return None
 
 
 def _misplaced(file: Path, suite: Suite) -> Problem | None:
@@ -135,10 +143,14 @@ def _collection_entries(file: Path, suite: Suite) -> list[CaseEntry]:
         rows = rows_in(file, suite)
     except LoadError as error:
         return [broken_entry(file.stem, file, suite, *error.problems)]
-    return [
-        CaseEntry(name=row.name, file=file, suite=suite, tags=row.tags, build=row.build, line=row.line)
-        for row in rows
-    ]
+    defaults = defaults_for(file.parent, suite.eval_dir)
+    entries = []
+    for row in rows:
+        tags = defaults.tags(row.tags)
+        entries.append(
+            CaseEntry(name=row.name, file=file, suite=suite, tags=tags, build=row.build, line=row.line)
+        )
+    return entries
 
 
 def broken_entry(name: str, file: Path, suite: Suite, *problems: Problem) -> CaseEntry:

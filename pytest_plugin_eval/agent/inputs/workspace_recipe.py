@@ -13,7 +13,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.stray_files import is_editors_file
-from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
+from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file, list_folder
 
 _FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*\n?", re.MULTILINE)
@@ -28,6 +28,9 @@ def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: 
         recipe[f"files: {path}"] = state.content
     for path, text in case.inline_files.items():
         recipe[f"files: {path}"] = hash_of(text)
+    if case.workspace:
+        for path, content in list_folder(case.workspace).items():
+            recipe[f"workspace: {path}"] = content
     sources = list(case.workspace_files.values())
     if case.scaffold_script:
         script = _COMMENT_LINE.sub("", os.fsdecode(case.scaffold_script.read_bytes()))
