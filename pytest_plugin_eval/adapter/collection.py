@@ -17,6 +17,7 @@ from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in
 
 entry_key = pytest.StashKey[CaseEntry]()
 _suite_key = pytest.StashKey[Suite]()
+_tags_unknown_key = pytest.StashKey[bool]()
 _file_key = pytest.StashKey[Path]()
 # As marks, these would do something. Such a tag is only an `eval_tag`.
 _LIVE_MARKS = frozenset(
@@ -59,7 +60,7 @@ def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
     name = re.sub(r"[<>\n\t]|::", "_", plain(entry.name))
     item = CaseItem.from_parent(file, name=name, callobj=no_body)
     item.stash[entry_key] = entry
-    add_tags(item, entry.tags or ())
+    add_tags(item, entry.tags)
     return item
 
 
@@ -80,8 +81,11 @@ def _case_file(parent: pytest.Collector, path: Path, suite: Suite) -> CaseFile:
     return file
 
 
-def add_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
+def add_tags(item: pytest.Item, tags: tuple[str, ...] | None) -> None:
     """Mark the item with each tag: as an `eval_tag`, and under its own name where that is harmless."""
+    if tags is None:
+        item.stash[_tags_unknown_key] = True
+        return
     for tag in tags:
         item.add_marker(pytest.mark.eval_tag(name=tag))
         name = re.sub(r"[^\w.+/-]", "_", tag).lstrip("_")
@@ -133,7 +137,7 @@ class Collection:
         return pytest.CollectReport(report.nodeid, "passed", None, [item])
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        add_tags(item, tags_of(item))
+        add_tags(item, tags_of(item, self._targets.asked_for(item.path)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(
@@ -150,8 +154,7 @@ class Collection:
         shielded = []
         items.clear()
         for item in unique.values():
-            entry = item.stash.get(entry_key, None)
-            if entry and entry.tags is None and config.getoption("markexpr"):
+            if _tags_unknown_key in item.stash and config.getoption("markexpr"):
                 shielded.append(item)
             else:
                 items.append(item)

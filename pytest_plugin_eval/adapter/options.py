@@ -97,7 +97,12 @@ OPTIONS = (
     ),
     Option("reuse", "string", "none|baseline|all", "which earlier runs may stand in (default: baseline)"),
     Option("regrade", "bool", "", "grade stored runs again and start no agent", has_ini_key=False),
-    Option("allow_tools", "linelist", "TOOL", "grant a tool that is not read-only; may be repeated"),
+    Option(
+        "allow_tools",
+        "linelist",
+        "TOOL",
+        "grant a tool, or `declared`: the Write, Edit and Bash rules that each case lists; may be repeated",
+    ),
     Option("disallow_tools", "linelist", "TOOL", "take a built-in tool away; may be repeated"),
     Option("scaffold", "bool", "", "run the cases' scaffold scripts, outside the sandbox"),
     Option("mocks", "string", "record|off", "off ignores mocks/ and starts the plugin's real MCP servers"),

@@ -20,8 +20,8 @@ from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
 from pytest_plugin_eval.model.case import NUMBER_FIELDS, Case, Suite
-from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.suite.defaults import defaults_for
 from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields
 
@@ -33,31 +33,26 @@ def python_case(item: pytest.Function, suite: Suite) -> Case:
     line = inspect.unwrap(item.function).__code__.co_firstlineno
     try:
         _check_signature(item)
-        files_of(item)
     except UserError as error:
         raise LoadError(Problem(path=item.path, line=line, message=str(error))) from None
     problems = idle_checks(item.function)
     if problems:
         raise LoadError(*problems)
+    return case_from_fields(_fields(item), name=item.name, file=item.path, line=line, suite=suite)
+
+
+def tags_of(item: pytest.Item, suite: Suite | None) -> tuple[str, ...] | None:
+    """The test's tags, read before the case is loaded so that -m can select by them.
+
+    None when they are in a `defaults.yaml` that cannot be read.
+    """
     fields = _fields(item)
-    fields.pop("files", None)
-    return case_from_fields(fields, name=item.name, file=item.path, line=line, suite=suite)
-
-
-def tags_of(item: pytest.Item) -> tuple[str, ...]:
-    """The test's tags, read before the case is loaded so that -m can select by them."""
-    tags = as_words(_fields(item).get("tags", []))
+    if suite and item.get_closest_marker("eval_case") and "tags" not in fields:
+        return defaults_for(item.path.parent, suite.eval_dir).tags()
+    tags = as_words(fields.get("tags", []))
     if not isinstance(tags, list):
         return ()  # loading reports it
     return tuple(map(str, tags))
-
-
-def files_of(item: pytest.Item) -> Files:
-    """What `files=` puts into the workspace."""
-    files = _fields(item).get("files") or {}
-    if not isinstance(files, dict):
-        raise UserError('files maps each path to its content, as in files={"notes.txt": "..."}')
-    return Files.of(files)
 
 
 def body_of(item: pytest.Function) -> PythonGrader:

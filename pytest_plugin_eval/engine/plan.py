@@ -20,7 +20,7 @@ from pytest_plugin_eval.mocks.loading import MockSet, load_mocks
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin, with_dependencies
 from pytest_plugin_eval.model.fingerprint import hash_of
-from pytest_plugin_eval.model.grants import Grants, parse_rules, resolve_grants
+from pytest_plugin_eval.model.grants import Grants, declared_rules, parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
 from pytest_plugin_eval.plugin.finding import skill_names
@@ -84,7 +84,8 @@ class Planner:
             remember_secret(name, value)
         mocks = load_mocks(case, self.settings)
         denied = [*self._denied, *case.disallowed_tools]
-        grants = resolve_grants(case.allowed_tools, self._granted, denied, mocks.tool_names)
+        granted = [*self._granted, *declared_rules(self.settings.allow_tools, case.declared_tools)]
+        grants = resolve_grants(case.allowed_tools, granted, denied, mocks.tool_names)
         own_skills: list[str] = []
         for plugin in case.plugins:
             own_skills += self._skill_names(plugin)
@@ -228,6 +229,8 @@ def _plugin_hash(plugin: Plugin, content_hash: str) -> str:
 def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:
     context = GradingContext(case=plan.case, own_skills=plan.own_skills)
     written = [from_spec(spec, context) for spec in specs_of(plan.case)]
+    if plan.case.source == "python":  # a test's body is its first grader
+        return [*map(from_python, python), *written]
     return [*written, *map(from_python, python)]
 
 
@@ -240,7 +243,7 @@ def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[Py
             required.append(grader.name)
     return Bar(
         threshold=settings.threshold if gates.threshold is None else gates.threshold,
-        strictly=case.route is not None and not case.route.fires,
+        strictly=case.route is not None and not case.route.fires and "threshold" not in case.inherited,
         min_delta=settings.min_delta if gates.min_delta is None else gates.min_delta,
         required=tuple(dict.fromkeys(required)),
         must_fire=ablation.indicators if settings.require_fired else (),

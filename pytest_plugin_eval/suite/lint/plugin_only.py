@@ -15,6 +15,7 @@ from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
+from pytest_plugin_eval.plugin.survey import list_folder
 from pytest_plugin_eval.reading.documents import read_text
 
 _PLUGIN_TOOL_PREFIX = "mcp__plugin_"
@@ -96,7 +97,9 @@ class PluginOnly:
 
     def _own_file_names(self) -> list[str]:
         """The plugin's files, less those that the case mentions: its workspace may have one of that name."""
-        mentions = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files]
+        mentions = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files, *self.case.files]
+        if self.case.workspace:
+            mentions += list_folder(self.case.workspace)
         if self.case.scaffold_script:
             mentions.append(_text(self.case.scaffold_script))
         mentioned = "\n".join(mentions)

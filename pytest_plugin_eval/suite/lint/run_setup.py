@@ -59,6 +59,8 @@ class RunSetup:
         if not isinstance(target, FileTarget) or target.path.startswith(("/", "..")):
             return None
         case = self.case
+        if case.workspace or case.files:
+            return None
         if case.scaffold_script or case.workspace_files or case.inline_files or self.prepared_workspace:
             return None
         return self.why_no_new_file()

@@ -12,14 +12,13 @@ from pydantic import AfterValidator
 from pytest_plugin_eval.errors import LoadError, gathering
 from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.grading.types.route import RouteGrader
-from pytest_plugin_eval.model.case import Case, Gates, Plugin, Source, Suite
-from pytest_plugin_eval.model.tools import READ_TOOLS
+from pytest_plugin_eval.model.case import Case, Plugin, Source, Suite
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.reading.validation import unknown
-from pytest_plugin_eval.suite import context
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.fields import type_of
+from pytest_plugin_eval.suite.row_fields import row_case, with_fallbacks, with_own
 from pytest_plugin_eval.suite.rows import firing
 from pytest_plugin_eval.suite.rows.checks import Checks, checks_of
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
@@ -89,7 +88,7 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
 
     firing_graders = []
     neighbour = None
-    turns, seconds = EVAL_MAX_TURNS, EVAL_TIMEOUT_SECONDS
+    turns, seconds = None, None
     with gathering(draft.problems):
         if "max_turns" in row.fields:
             turns = document.validate(type_of("max_turns"), *row.keys_to("max_turns"))
@@ -102,8 +101,10 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
     case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *firing_graders])
     # What only the plugin makes possible is left out of the score when there is a baseline, so it is a gate.
     required = [grader for grader in checks.graders if grader.arm == "with-only"] + firing_graders
-    gates = Gates(required=tuple(grader.name for grader in required))
-    return replace(_with_neighbour(case, neighbour), max_turns=turns, timeout_seconds=seconds, gates=gates)
+    gates = replace(case.gates, required=(*case.gates.required, *(grader.name for grader in required)))
+    case = with_fallbacks(case, max_turns=EVAL_MAX_TURNS, timeout_seconds=EVAL_TIMEOUT_SECONDS)
+    case = with_own(case, max_turns=turns, timeout_seconds=seconds)
+    return replace(_with_neighbour(case, neighbour), gates=gates)
 
 
 def _routed_skill(written: str, plugin: Plugin, document: Document) -> str | None:
@@ -146,15 +147,16 @@ def _row_case(
     draft.problems += inputs.problems
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
     tools = list(case.allowed_tools)
-    if source == "evals_json":
+    if source == "evals_json" and "allowed_tools" not in case.inherited:
         # Only the user can grant these. Asking for them gives the file one warning before anything is paid.
         tools.append("Write")
         if skill_folder and os.path.isdir(skill_folder / "scripts"):
             tools.append("Bash")
+    if inputs.copied or inputs.inline:
+        case = with_own(case, files={})
     return replace(
-        case,
+        with_own(case, baseline_prompt=inputs.baseline_prompt),
         skill=skill,
-        baseline_prompt=inputs.baseline_prompt,
         allowed_tools=tuple(tools),
         workspace_files=inputs.copied,
         inline_files=inputs.inline,
@@ -181,20 +183,4 @@ def _case(
     *graders: GraderSpec,
 ) -> Case:
     place = document.problem("", *keys)
-    case = Case(
-        name=name,
-        suite=suite,
-        file=document.path,
-        source=source,
-        prompt=prompt,
-        graders=graders,
-        plugins=context.plugins_of(draft, suite, []),
-        allowed_tools=(*READ_TOOLS, "Skill"),
-        mock_dirs=context.mock_folders(document.path.parent, suite),
-        warnings=draft.finish(),
-        grader_places={grader.name: place for grader in graders},
-        key_places={"prompt": place},
-    )
-    if case.is_routing:
-        return replace(case, gates=Gates(threshold=0.5), tags=("routing",))
-    return case
+    return row_case(draft, place, suite, name=name, source=source, prompt=prompt, graders=graders)
