@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.conclusion import conclude
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import Ending
-from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.files import Files, Manifest
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.plugin import plugin_loading
 
@@ -27,6 +28,7 @@ class EndedSession:
     job: Job
     monitor: StreamMonitor
     mocks: MockSession | None  # None when no mock was served
+    conversation: Conversation | None  # None for a case of one message
     end: Exit
     started_at: str
     duration_seconds: float
@@ -39,6 +41,8 @@ class EndedSession:
             ending, error = Ending.ABORTED, None
         else:
             ending, error = conclude(self.monitor, self.end)
+        if self.conversation and self.conversation.failure:
+            raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
         return ending, error
 
@@ -71,6 +75,13 @@ class EndedSession:
             fingerprint=fingerprint,
         )
         return self._with_mocks(run)
+
+    @property
+    def files_between(self) -> tuple[Manifest, ...]:
+        """The workspace at the end of each exchange but the last."""
+        if self.conversation is None:
+            return ()
+        return tuple(self.conversation.files_between)
 
     def recordings(self, ending: Ending) -> Sequence[Recording]:
         """The new answers of agent mocks. Only those of a run that finished are offered for replay."""

@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.model_source import LiveModel, ModelSource
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.grants import Grants
+from pytest_plugin_eval.model.replies import QUESTION_TOOL
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.mock_set import MockSet
@@ -29,8 +30,13 @@ class Job:
     mocks: MockSet | None = None
     real_servers: bool = False
     model: str | None = None
-    mock_model: str | None = None  # plays the agent mocks
+    mock_model: str | None = None  # plays the agent mocks and the user
     source: ModelSource = field(default_factory=LiveModel)
+
+    @property
+    def offers_questions(self) -> bool:
+        """Whether the model is offered AskUserQuestion. Only a conversation has a user to answer it."""
+        return self.case.is_conversation and self.grants.has(QUESTION_TOOL)
 
     @property
     def reaches_outside(self) -> bool:

@@ -15,6 +15,8 @@ from pytest_plugin_eval.agent.model_source import Connection
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model import tools
+from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.plugin import plugin_loading
 
 
@@ -46,6 +48,7 @@ def set_up_launch(
     command = [
         claude,
         *_session_arguments(job, folder),
+        *_conversation_arguments(job),
         *plugin_loading.plugin_arguments(job.plugins),
         *_model_arguments(job, folder),
         *_mcp_arguments(job, folder, mcp_config),
@@ -71,6 +74,8 @@ def _environment(
 ) -> dict[str, str]:
     env = dict(connection.env)
     env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
+    if job.case.is_conversation:
+        env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"  # tells when it is the user's turn
     if has_mocks:
         env = environment.bypassing_proxy_on_loopback(env)
     # The folder's variables come last, so that no case can undo them.
@@ -87,6 +92,15 @@ def _session_arguments(job: Job, folder: RunFolder) -> list[str]:
         *("--include-hook-events", "--include-partial-messages"),
         f"--debug-file={folder.config / DebugLog.FILE_NAME}",
     ]
+
+
+def _conversation_arguments(job: Job) -> list[str]:
+    arguments = []
+    if job.case.is_conversation:
+        arguments += ["--input-format", "stream-json"]
+    if job.offers_questions:
+        arguments += ["--permission-prompt-tool", "stdio"]  # without it, the tool does not exist
+    return arguments
 
 
 def _model_arguments(job: Job, folder: RunFolder) -> list[str | Path]:
@@ -122,7 +136,10 @@ def _permission_arguments(job: Job, folder: RunFolder, gained_tools: Iterable[st
     allowed = permissions.allow_rules(job, folder)
     if allowed:
         arguments += ["--allowed-tools", *allowed]
-    return [*arguments, "--disallowed-tools", *permissions.deny_rules(job, folder, gained_tools)]
+    denied = set(gained_tools)
+    if job.offers_questions:  # its flag brings the tools of plan mode too, which nobody answers
+        denied |= set(tools.NEED_A_USER) - {QUESTION_TOOL}
+    return [*arguments, "--disallowed-tools", *permissions.deny_rules(job, folder, denied)]
 
 
 def _write_json(path: Path, content: object) -> None:

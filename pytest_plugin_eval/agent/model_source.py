@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from pytest_plugin_eval.agent.conversation.played_user import AskUser
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -50,6 +51,9 @@ class ModelSource(Protocol):
     def mock_answerer(self, ask_model: AskMock) -> AskMock:
         """Choose what answers the run's agent mocks. `ask_model` makes a paid call."""
 
+    def user_player(self, ask_model: AskUser) -> AskUser:
+        """Choose what plays the case's `user`. `ask_model` makes a paid call."""
+
 
 @dataclass(frozen=True)
 class LiveModel:
@@ -70,6 +74,9 @@ class LiveModel:
             yield Connection(env=signed_in, settings=credentials.settings, private=credentials.private)
 
     def mock_answerer(self, ask_model: AskMock) -> AskMock:
+        return ask_model
+
+    def user_player(self, ask_model: AskUser) -> AskUser:
         return ask_model
 
 
@@ -95,6 +102,9 @@ class ScriptedModel:
 
     def mock_answerer(self, ask_model: AskMock) -> AskMock:
         return self.script.answer_mock
+
+    def user_player(self, ask_model: AskUser) -> AskUser:
+        return lambda request: self.script.play_user(request.number)
 
 
 def source_for(script: Script | None) -> ModelSource:

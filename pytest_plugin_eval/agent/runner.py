@@ -14,6 +14,9 @@ from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent import workspace
 from pytest_plugin_eval.agent.confinement import placeholders
+from pytest_plugin_eval.agent.conversation.driver import Conversation
+from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
+from pytest_plugin_eval.agent.conversation.user import most_exchanges
 from pytest_plugin_eval.agent.ended_session import EndedSession
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
@@ -104,15 +107,15 @@ class Runner:
         )
         return Prepared(job=job, files=files, fingerprint=inputs)
 
-    def start(self, prepared: Prepared, ask_mock: AskMock) -> Attempt:
+    def start(self, prepared: Prepared, ask_mock: AskMock, ask_user: AskUser) -> Attempt:
         """Run Claude Code in the prepared folder, and wait for its end."""
         env = environment.inherited()
-        session = self._run_claude(prepared.job, env, ask_mock)
+        session = self._run_claude(prepared, env, ask_mock, ask_user)
 
         files = Files(before=prepared.files, after=prepared.files, contents=self.recorder.contents)
         failure = None
         try:
-            files = self._record_files(prepared)
+            files = self._record_files(prepared, session.files_between)
             ending, error = session.conclude()
         except NotMeasuredError as raised:
             failure = raised
@@ -149,7 +152,7 @@ class Runner:
         """Start a free run, and make it again if Claude Code offered a tool that must be denied."""
         while True:
             known = len(self._gained_tools)
-            attempt = self.start(prepare(), _no_model)
+            attempt = self.start(prepare(), _no_model, _no_user)
             if len(self._gained_tools) == known:
                 return attempt
 
@@ -163,8 +166,11 @@ class Runner:
             return self._find_credentials()
         return None
 
-    def _run_claude(self, job: Job, env: dict[str, str], ask_mock: AskMock) -> EndedSession:
+    def _run_claude(
+        self, prepared: Prepared, env: dict[str, str], ask_mock: AskMock, ask_user: AskUser
+    ) -> EndedSession:
         """Open the model and the mocks, run Claude Code to its end, and close them again."""
+        job = prepared.job
         monitor = StreamMonitor(
             job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
         )
@@ -182,23 +188,45 @@ class Runner:
                 mcp_config=mocks.config if mocks else None,
                 gained_tools=self._gained_tools,
             )
+            conversation = None
+            if job.case.is_conversation:
+                conversation = self._open_conversation(prepared, monitor, mocks, ask_user)
             end = self.supervisor.run(
                 launch.command,
                 cwd=self.folder.workspace,
                 env=launch.env,
-                stdin=job.case.prompt.encode(errors="replace"),
+                stdin=conversation.input if conversation else job.case.prompt.encode(errors="replace"),
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=monitor.feed,
             )
             monitor.close()
+        duration_seconds = time.monotonic() - started
+        if conversation:
+            duration_seconds -= conversation.input.paused_seconds  # the user's time is not the plugin's
         return EndedSession(
             job=job,
             monitor=monitor,
             mocks=mocks,
+            conversation=conversation,
             end=end,
             started_at=started_at,
-            duration_seconds=time.monotonic() - started,
+            duration_seconds=duration_seconds,
         )
+
+    def _open_conversation(
+        self, prepared: Prepared, monitor: StreamMonitor, mocks: MockSession | None, ask_user: AskUser
+    ) -> Conversation:
+        def count_mock_calls() -> int:
+            return len(mocks.calls) if mocks else 0
+
+        conversation = Conversation(
+            monitor,
+            prepared.job.source.user_player(ask_user),
+            record_files=functools.partial(self._record_workspace, prepared),
+            count_mock_calls=count_mock_calls,
+        )
+        monitor.listener = conversation.see
+        return conversation
 
     def _serve_mocks(self, job: Job, ask: AskMock) -> contextlib.AbstractContextManager[MockSession | None]:
         if not (job.mocks and job.mocks.tool_names):
@@ -207,20 +235,24 @@ class Runner:
 
         return MockSession(
             job.mocks,
-            max_turns=job.case.max_turns,
+            max_turns=job.case.max_turns * most_exchanges(job.case),
             ask=job.source.mock_answerer(ask),
             model=job.mock_model,
             stop=self.supervisor.stop,
         )
 
-    def _record_files(self, prepared: Prepared) -> Files:
-        """Record the workspace as the run left it."""
+    def _record_workspace(self, prepared: Prepared) -> Manifest:
         after = self.recorder.record(self.folder.workspace, again=True)
         if prepared.job.grants.needs_sandbox:
             after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
+        return after
+
+    def _record_files(self, prepared: Prepared, between: tuple[Manifest, ...]) -> Files:
+        """Record the workspace as the run left it."""
         return Files(
             before=prepared.files,
-            after=after,
+            between=between,
+            after=self._record_workspace(prepared),
             contents=self.recorder.contents,
             empty_folders=workspace.empty_folders(self.folder.workspace),
         )
@@ -234,3 +266,7 @@ class Runner:
 
 def _no_model(system: str, call: str, tool: str) -> tuple[str, float]:
     raise UserError(f"no model may be asked to play {tool} here")
+
+
+def _no_user(request: UserRequest) -> str:
+    raise UserError("no model may be asked to play the user here")

@@ -57,7 +57,20 @@ def forecast(
         cost = _estimate(fresh, earlier)
         if most and not fresh:
             cost += " and the judge's"
-    return f"plan: {len(plan_of)} runs, {reuse}, {judge_calls} judge calls, estimated cost {cost}"
+    calls = f"{judge_calls} judge calls"
+    users_calls = _played_replies(fresh, plan_of)
+    if users_calls:
+        calls += f", up to {users_calls} for the played user"
+    return f"plan: {len(plan_of)} runs, {reuse}, {calls}, estimated cost {cost}"
+
+
+def _played_replies(slots: Iterable[Slot], plan_of: Mapping[Slot, Plan]) -> int:
+    count = 0
+    for slot in slots:
+        case = plan_of[slot].case
+        if case.user and case.is_conversation:
+            count += case.max_replies
+    return count
 
 
 def _judged_graders(slots: Iterable[Slot], plan_of: Mapping[Slot, Plan]) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from pytest_plugin_eval.agent.conversation.played_user import UserRequest
 from pytest_plugin_eval.agent.inputs.observation import answering_model
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
 from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
@@ -30,10 +31,11 @@ from pytest_plugin_eval.grading.judge.voting import JudgeRequest, text_block
 from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
-from pytest_plugin_eval.results.document import Abort, GraderResult, RunResult, TokenCounts
+from pytest_plugin_eval.results.document import Abort, GraderResult, ReplyResult, RunResult, TokenCounts
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 
@@ -227,7 +229,17 @@ class Worker:
     def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared) -> Attempt:
         """Start the agent once, if the budget allows it, and charge for it."""
 
+        users_costs: list[float] = []
+
         def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
+            return ask_model(system, user)
+
+        def ask_user(request: UserRequest) -> str:
+            text, cost_usd = ask_model(request.system, request.text)
+            users_costs.append(cost_usd)
+            return text
+
+        def ask_model(system: str, user: str) -> tuple[str, float]:
             call = ModelCall(
                 slot=slot,
                 system=redact(system),
@@ -238,13 +250,16 @@ class Worker:
             answer = self._controller.ask(call)
             return answer.text, answer.cost_usd or 0.0
 
-        if plan.mocks.has_agent or any(grader.judged for grader in plan.graders):
+        if plan.mocks.has_agent or plan.case.user or any(grader.judged for grader in plan.graders):
             self._controller.allow(Expense.RUN_WITH_JUDGE)
         else:
             self._controller.allow(Expense.RUN)
         self.holds_unstored_run = True
-        attempt = self._runner.start(prepared, ask_mock)
+        attempt = self._runner.start(prepared, ask_mock, ask_user)
         self._controller.send(Charge(slot, attempt.run.cost_usd, attempt.run.tokens))
+        if users_costs and attempt.run.cost_usd is not None:  # each of those calls is charged already
+            run = replace(attempt.run, cost_usd=attempt.run.cost_usd + sum(users_costs))
+            return replace(attempt, run=run)
         return attempt
 
 
@@ -269,12 +284,20 @@ def _describe(
         original_cost_usd=run.cost_usd if obtained.reused else None,
         redacted=obtained.redacted or None,
         skills=run.skills,
+        replies=_replies(run) or None,
         warnings=list(run.warnings) or None,
         output=output or None,
         values=dict(run.values) or None,
         agent_cost_usd=run.cost_usd,
         agent_tokens=TokenCounts(**asdict(run.tokens)),
     )
+
+
+def _replies(run: Run) -> list[ReplyResult]:
+    return [
+        ReplyResult(text=reply.text, source=reply.source, number=reply.number, question=reply.question)
+        for reply in given_replies(run.events)
+    ]
 
 
 def _compared_with(earlier: GradingNotes, result: GraderResult) -> GraderResult:

@@ -115,6 +115,14 @@ class DebugLog:
                     self._now = datetime.fromisoformat(match[1]).timestamp()
                     self._see(match[2])
 
+    def begin_exchange(self) -> None:
+        """Forget how the last exchange's time was spent, and the requests that it had no more use for."""
+        self._unanswered.clear()
+        self._retrying.clear()
+        self.lost_seconds = 0.0
+        self.subagent_was_answered = False
+        self.ever_stalled = self.stalled_in_this_turn = False
+
     def side_failure(self, *, run_has_ended: bool) -> NotMeasuredError | None:
         """The first of Claude Code's own requests that failed for good."""
         for each in self._side_failures:

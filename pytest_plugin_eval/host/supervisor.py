@@ -11,8 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
@@ -20,6 +19,7 @@ from typing import IO, Self
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import operating_system, supervisor_process
 from pytest_plugin_eval.host.git import repository_root
+from pytest_plugin_eval.host.live_input import LiveInput
 
 # The sandbox's socket paths, which start with the folder's, must fit in about 100 bytes.
 _LONGEST_TEMP_PATH = 20
@@ -89,32 +89,35 @@ class Supervisor:
         cwd: Path,
         env: Mapping[str, str],
         timeout_seconds: float,
-        stdin: bytes = b"",
+        stdin: bytes | LiveInput = b"",
         on_output: Callable[[bytes], object] = lambda chunk: None,
     ) -> Exit:
-        """Run a command to its end or its time limit, passing its standard output to `on_output`."""
+        """Run a command to its end or its time limit, passing its standard output to `on_output`.
+
+        With a `LiveInput`, `on_output` may send the command more, and restart or pause its clock.
+        """
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
+        live = stdin if isinstance(stdin, LiveInput) else LiveInput()
         reading, writing = os.pipe()
         with (
             open(reading, "rb", buffering=0) as output,
-            tempfile.TemporaryFile(dir=self.folder) as given,
             tempfile.TemporaryFile(dir=self.folder) as errors,
         ):
-            given.write(stdin)
-            given.seek(0)
-            with self._sending, open(writing, "wb"):
+            with self._sending, open(writing, "wb"), self._open_input(stdin) as given:
                 socket.send_fds(
                     self._socket, [supervisor_process.RUN], [given.fileno(), writing, errors.fileno()]
                 )
                 self._socket.sendall(len(command).to_bytes(supervisor_process.LENGTH_BYTES) + command)
             try:
-                timed_out = not self._cancelled and not self._follow(output, on_output, timeout_seconds)
+                live.restart_clock()
+                timed_out = not self._cancelled and not self._follow(output, on_output, live, timeout_seconds)
             finally:
                 self.stop()
                 with self._socket.makefile("rb") as replies:
                     reply = json.loads(
                         replies.readline() or '{"error": "the supervising process was killed"}'
                     )
+                live.disconnect()  # only now, or the command might take it for its cue to end
             if "error" in reply:
                 raise UserError(reply["error"])
             os.set_blocking(reading, False)
@@ -122,21 +125,39 @@ class Supervisor:
                 on_output(chunk)
             return Exit(timed_out=timed_out, stderr=_tail(errors), **reply)
 
-    def _follow(self, output: IO[bytes], on_output: Callable[[bytes], object], seconds: float) -> bool:
-        """Pass output on until the command has ended. False if time ran out first."""
-        deadline = time.monotonic() + seconds
-        with selectors.DefaultSelector() as selector:
-            selector.register(output, selectors.EVENT_READ)
-            selector.register(self._socket, selectors.EVENT_READ)
-            while (left := deadline - time.monotonic()) > 0:
-                for key, _ in selector.select(left):
-                    if key.fileobj is self._socket:
-                        return True
-                    chunk = output.read(1 << 20)
-                    if chunk:
-                        on_output(chunk)
-                    else:
-                        selector.unregister(output)
+    @contextlib.contextmanager
+    def _open_input(self, stdin: bytes | LiveInput) -> Iterator[IO[bytes]]:
+        """Open what the command will read. It gets a copy, so ours can be closed once that is sent."""
+        if isinstance(stdin, LiveInput):
+            with open(stdin.connect(), "rb") as pipe:
+                yield pipe
+        else:
+            with tempfile.TemporaryFile(dir=self.folder) as file:
+                file.write(stdin)
+                file.seek(0)
+                yield file
+
+    def _follow(
+        self, output: IO[bytes], on_output: Callable[[bytes], object], live: LiveInput, seconds: float
+    ) -> bool:
+        """Pass input and output on until the command has ended. False if time ran out first."""
+        has_output = True
+        while (left := seconds - live.used_seconds) > 0:
+            live.flush()
+            with selectors.DefaultSelector() as selector:
+                selector.register(self._socket, selectors.EVENT_READ)
+                if has_output:
+                    selector.register(output, selectors.EVENT_READ)
+                if live.pipe is not None and live.has_unsent:
+                    selector.register(live.pipe, selectors.EVENT_WRITE)
+                ready = [key.fileobj for key, _ in selector.select(left)]
+            if self._socket in ready:
+                return True
+            if output in ready:
+                chunk = output.read(1 << 20)
+                has_output = bool(chunk)
+                if chunk:
+                    on_output(chunk)
         return False
 
 

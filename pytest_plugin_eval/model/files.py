@@ -45,6 +45,7 @@ class Files:
 
     before: Manifest = field(default_factory=dict)
     after: Manifest = field(default_factory=dict)
+    between: tuple[Manifest, ...] = ()  # in a conversation, at the end of each exchange but the last
     contents: Callable[[str], bytes] = _no_contents
     empty_folders: tuple[str, ...] = ()  # after the run; without them, git does not know a new repository
 
@@ -76,6 +77,27 @@ class Files:
     @functools.cached_property
     def deleted(self) -> list[str]:
         return sorted(self.before.keys() - self.after.keys())
+
+    def of_exchange(self, index: int) -> Files:
+        """The workspace before and after one exchange, counted from 0. It is empty if none was recorded."""
+        states = [self.before, *self.between, self.after]
+        if index + 1 >= len(states):
+            return Files()
+        empty_folders = self.empty_folders
+        if index < len(self.between):
+            empty_folders = self._empty_folders_in(self.between[index])
+        return Files(
+            before=states[index], after=states[index + 1], contents=self.contents, empty_folders=empty_folders
+        )
+
+    def _empty_folders_in(self, earlier: Manifest) -> tuple[str, ...]:
+        """Only the last are recorded. Those of a repository that was there earlier are what git needs."""
+        kept = []
+        for path in self.empty_folders:
+            repository, is_in_one, _ = f"/{path}".partition("/.git/")
+            if is_in_one and f"{repository}/.git/HEAD".removeprefix("/") in earlier:
+                kept.append(path)
+        return tuple(kept)
 
     def state(self, path: str) -> FileState:
         """The regular file at `path`, through links that stay inside the workspace."""

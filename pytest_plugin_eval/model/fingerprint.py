@@ -14,13 +14,14 @@ DAY = "date"
 PROGRAMS = "programs on PATH"
 GRANTED_FOLDERS = "granted folders"
 RECIPE = "workspace's set-up"
+USERS_MODEL = "played user's model"
 
 
 # Grading again needs the same case and plugin, but not the same machine, account or judge.
 OF_THE_MACHINE = frozenset(
     {"endpoint", "Claude Code version", "environment", "set-up", REQUEST, GRANTED_FOLDERS}
 )
-OF_THE_JUDGE = frozenset({"agent mocks' model"})
+OF_THE_JUDGE = frozenset({"agent mocks' model", USERS_MODEL})
 
 
 def hash_of(value: object) -> str:

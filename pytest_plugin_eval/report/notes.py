@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import figures, wording
+from pytest_plugin_eval.report import figures, replies, wording
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, RunResult
 
@@ -66,6 +66,7 @@ def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
         _reasons(case, explained=any(note.tone == "bad" for note in endings)),
         endings,
         _failed_grader(case),
+        _different_replies(case),
         _about_delta(case),
         [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
         _warnings(case),
@@ -141,6 +142,13 @@ def _about_delta(case: CaseResult) -> list[Note]:
         lead = "Δ is not WITH − W/OUT, since it leaves out graders that need the plugin"
         return [Note(lead, ", ".join(case.outside_delta))]
     return []
+
+
+def _different_replies(case: CaseResult) -> list[Note]:
+    difference = replies.difference(case)
+    if difference is None:
+        return []
+    return [Note("the arms got different set replies", difference, "warn")]
 
 
 def _warnings(case: CaseResult) -> list[Note]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.replies import DONE
 from pytest_plugin_eval.model.turn import Turn
 from pytest_plugin_eval.scripted.api import Reply, Request, Responder
 
@@ -19,7 +20,7 @@ _OUT_OF_TURNS = "(The script has no more turns.)"
 
 
 def say(text: str) -> Turn:
-    """The model answers with this text, which ends the run."""
+    """The model answers with this text, which ends the run, or in a conversation the exchange."""
     if not isinstance(text, str):
         raise UserError(f"say() takes text, not {text!r}")
     return Turn(({"type": "text", "text": text},))
@@ -52,6 +53,7 @@ class Script:
     subagent_turns: Sequence[Turn] = ()  # each subagent plays these from the start
     votes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by grader; the last one repeats
     mock_answers: Mapping[str, str] = field(default_factory=dict)  # of agent mocks, by tool
+    user_answers: Sequence[str] = ()  # of the played user, who is done after the last
     listener: Callable[[Request], object] | None = None  # is given each request for a turn
 
     @property
@@ -59,6 +61,8 @@ class Script:
         """The parts that shape a run, for its fingerprint. Votes only shape its grading."""
         main = [turn.blocks for turn in self.turns]
         subagent = [turn.blocks for turn in self.subagent_turns]
+        if self.user_answers:
+            return [main, subagent], self.mock_answers, list(self.user_answers)
         return [main, subagent], self.mock_answers
 
     @property
@@ -80,6 +84,12 @@ class Script:
         if not votes:
             raise UserError(f"the script has no vote for it; add `judge: {{{request.grader}: PASS}}`")
         return votes[min(request.vote, len(votes) - 1)]
+
+    def play_user(self, number: int) -> str:
+        """Answer in place of the played user's model, which this run has asked `number` times before."""
+        if number < len(self.user_answers):
+            return self.user_answers[number]
+        return DONE
 
     def answer_mock(self, system: str, user: str, tool: str) -> tuple[str, float]:
         """Answer in place of an agent mock's model, at no cost."""

@@ -6,6 +6,7 @@ Contents carry no name or extension, so pytest never imports or collects what an
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -79,6 +80,9 @@ class Packer:
 
         before = {path: stored(state) for path, state in run.files.before.items()}
         after = {path: stored(state) for path, state in run.files.after.items()}
+        between = []
+        for manifest in run.files.between:
+            between.append({path: stored(state) for path, state in manifest.items()})
         facts = {
             **{name: getattr(run, name) for name in _PLAIN_FIELDS},
             "arm": str(run.arm),
@@ -87,9 +91,10 @@ class Packer:
             "empty_folders": list(run.files.empty_folders),
             "tokens": asdict(run.tokens),
             "mock_calls": [asdict(call) for call in run.mock_calls],
-            "files": {path: list(state) for path, state in after.items() if before.get(path) != state},
-            "deleted_files": run.deleted_files,
+            **_changes(before, after),
         }
+        if between:
+            facts["files_between"] = [_changes(*pair) for pair in itertools.pairwise([before, *between])]
         safe_facts, trace = redactor.value(facts), redactor.text(run.trace)
         listing = redactor.text(json.dumps(before, sort_keys=True))
         stored_trace = trace.encode(errors="replace")
@@ -109,12 +114,13 @@ class Packer:
 
 def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Run:
     """The run as it is stored. `contents` reads a content by its hash."""
-    before, after = _manifests(record, contents)
+    before, *between, after = _manifests(record, contents)
     return Run(
         **{name: record[name] for name in _PLAIN_FIELDS},
         trace=trace.decode(errors="replace").rstrip("\n"),
         files=Files(
             before=before,
+            between=tuple(between),
             after=after,
             contents=contents,
             empty_folders=tuple(record.get("empty_folders", ())),
@@ -152,18 +158,33 @@ def named_contents(record: Record, contents: Callable[[str], bytes]) -> set[str]
     return hashes
 
 
-def _manifests(record: Record, contents: Callable[[str], bytes]) -> tuple[Manifest, Manifest]:
-    """The workspace's files before and after the run. The record holds only what changed."""
+def _manifests(record: Record, contents: Callable[[str], bytes]) -> list[Manifest]:
+    """The workspace's files before the run, between its exchanges, and after it."""
     before = {}
     if record["files_before"]:
         for path, state in json.loads(contents(record["files_before"])).items():
             before[path] = FileState(*state)
+    manifests: list[Manifest] = [before]
+    for changes in record.get("files_between", ()):
+        manifests.append(_with_changes(manifests[-1], changes))
+    return [*manifests, _with_changes(before, record)]
+
+
+def _changes(before: Manifest, after: Manifest) -> Record:
+    """A record holds only what changed."""
+    return {
+        "files": {path: list(state) for path, state in after.items() if before.get(path) != state},
+        "deleted_files": sorted(before.keys() - after.keys()),
+    }
+
+
+def _with_changes(before: Manifest, changes: Record) -> Manifest:
     after = dict(before)
-    for path in record["deleted_files"]:
+    for path in changes["deleted_files"]:
         after.pop(path, None)
-    for path, state in record["files"].items():
+    for path, state in changes["files"].items():
         after[path] = FileState(*state)
-    return before, after
+    return after
 
 
 def content_path(result_folder: Path, content_hash: str) -> Path:

@@ -65,6 +65,12 @@ def _vote(text: str) -> str:
     return text
 
 
+def _users_words(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty; write what the user says, or DONE")
+    return text
+
+
 def _as_text(answer: object) -> object:
     if isinstance(answer, dict | list):
         return json.dumps(answer)
@@ -79,6 +85,9 @@ class _Part(Strict):
     subagent: list[_Turn] = Field(default_factory=list)
     judge: dict[str, _Votes] = Field(default_factory=dict)
     mocks: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
+    user: Annotated[list[Annotated[str, AfterValidator(_users_words)]], BeforeValidator(as_list)] = Field(
+        default_factory=list
+    )
 
 
 class _Parts(Strict):
@@ -109,11 +118,15 @@ def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
         part = _part_for(arm, levels)
         if part is None:
             raise LoadError(_no_part(arm, case, names, document, file))
+        if case.user and "user" not in part.model_fields_set:
+            message = f"`{arm}` has no answers for the played user of {case.name}; add `user: [TEXT, DONE]`"
+            raise LoadError(document.problem(message, *_keys_of(part, names, file)))
         scripts[arm] = Script(
             turns=[_turn(turn) for turn in part.turns],
             subagent_turns=[_turn(turn) for turn in part.subagent],
             votes=part.judge,
             mock_answers=part.mocks,
+            user_answers=part.user,
         )
     return scripts
 
@@ -137,6 +150,17 @@ def _part_for(arm: Arm, levels: list[_Parts]) -> _Part | None:
         if part:
             return part
     return None
+
+
+def _keys_of(part: _Part, names: list[str], file: _File) -> tuple[str, ...]:
+    """Where a part stands in the file. `names` are the entries under `cases:` that may hold it."""
+    levels: dict[tuple[str, ...], _Parts] = {("cases", name): file.cases[name] for name in names}
+    levels[()] = file
+    for keys, level in levels.items():
+        for key, each in (("with", level.with_), ("without", level.without), ("against", level.against)):
+            if each is part:
+                return (*keys, key)
+    return ()
 
 
 def _not_found(path: Path) -> Problem:

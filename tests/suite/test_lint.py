@@ -73,8 +73,12 @@ def used(tool, more=""):
         ("type: regex\npattern: a|b|", "warning x.md:2", "cannot fail"),
         (used("Skill", "input_match: change-log"), "error x.md:4", "did you mean 'changelog'?"),
         (used("Skill", "input_match: review"), "warning x.md:4", "choose from notes:changelog"),
-        (used("AskUserQuestion"), "error x.md:2", "never offered"),
-        (used("AskUserQuestion", "min: 0\nmax: 0"), "warning x.md:2", "cannot fail: runs have no user"),
+        (used("AskUserQuestion"), "error x.md:2", "offered only in a conversation"),
+        (
+            used("AskUserQuestion", "min: 0\nmax: 0"),
+            "warning x.md:2",
+            "cannot fail: AskUserQuestion is offered",
+        ),
         (used("Monitor"), "error x.md:2", "never available"),
     ],
 )

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from pytest_plugin_eval.agent.conversation import played_user
 from pytest_plugin_eval.agent.inputs.request_digest import is_credential_header
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.model.fingerprint import hashes_of
+from pytest_plugin_eval.model.fingerprint import USERS_MODEL, hashes_of
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 
@@ -64,6 +65,8 @@ def fingerprint(
         inputs["mocks"] = (job.mocks.digest, job.mocks.starts_real_servers)
         if job.mocks.has_agent:
             inputs["agent mocks' model"] = job.mock_model
+    if case.user and job.source.uses_credentials:
+        inputs[USERS_MODEL] = (job.mock_model, played_user.INSTRUCTIONS)
     inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins)))
     return hashes_of(inputs)
 

@@ -28,6 +28,11 @@ class Answers:
     def is_streaming(self) -> bool:
         return self._streaming is not None
 
+    def begin_exchange(self) -> None:
+        self.turns = set()
+        self.has_begun = False
+        self.was_asked = False
+
     def see_stream(self, part: dict[str, Any]) -> None:
         kind = part.get("type")
         if kind == "message_start":

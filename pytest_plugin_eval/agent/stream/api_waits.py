@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure
@@ -40,6 +42,22 @@ class ApiWaits:
         if self._silent_since is None:
             return 0
         return time.monotonic() - self._silent_since
+
+    def begin_exchange(self) -> None:
+        """Each exchange has its own time limit, so time that an earlier one lost no longer counts."""
+        self._silent_since = None
+        self._retry_seconds = 0.0
+        self._long_pauses_seconds = 0.0
+        self.pending_retry = None
+        self.retries = 0
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """While we do not read Claude Code's output, its silence is not the API's."""
+        started = time.monotonic()
+        yield
+        if self._silent_since is not None:
+            self._silent_since += time.monotonic() - started
 
     def see_request(self) -> None:
         self._end_silence()

@@ -74,10 +74,12 @@ def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | No
         return _reported_as_api_error(monitor, error), error
     if end.returncode or not result or result.get("is_error"):
         raise NotMeasuredError(Ending.BROKEN, error)
-    if monitor.answers.turns or monitor.subagents.messages:
+    if monitor.was_answered:
         return Ending.FINISHED, None
     if monitor.answers.was_asked:
         raise api_failure(None, "the API's answer was empty")
+    if monitor.had_earlier_answer:
+        return Ending.FINISHED, None
     return Ending.NO_MODEL_TURN, None
 
 
@@ -89,7 +91,7 @@ def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
     if result.get("stop_reason") == "refusal":
         return Ending.REFUSED
     if result.get("terminal_reason") in _CONTEXT_IS_FULL:
-        if monitor.answers.turns:
+        if monitor.answers.turns or monitor.had_earlier_answer:
             return Ending.CONTEXT_LIMIT
         raise NotMeasuredError(Ending.BROKEN, error)  # the case's own input is too long
     monitor.waits.unreachable = result.get("api_error") == "connection_failed"

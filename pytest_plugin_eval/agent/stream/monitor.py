@@ -29,6 +29,8 @@ from pytest_plugin_eval.model.trace import (
 )
 
 MAX_TRACE_BYTES = 128 << 20
+# With these, Claude Code and we take turns in a conversation. They say nothing about the run.
+_TURN_TAKING = ("control_request", "control_response", "control_cancel_request", "command_lifecycle")
 _ONLY_WHEN_STREAMING = re.compile(r',"begun_message_ids":\[[^]]*]')
 
 
@@ -37,6 +39,9 @@ class StreamMonitor:
 
     `feed` takes Claude Code's output and hands each event to the parts that want it. `close` follows
     as soon as the process has ended. `conclusion.conclude` then decides the ending from those parts.
+
+    In a conversation, `listener` is given each event too. The ending is decided after each exchange,
+    and `begin_exchange` then forgets what belongs to that one alone.
     """
 
     def __init__(
@@ -54,7 +59,11 @@ class StreamMonitor:
         self.subagents = Subagents(folder.config)
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
-        self.result: Event = {}  # the last one
+        self.result: Event = {}  # the last one of this exchange
+        self.listener: Callable[[Event], None] | None = None
+        self.had_earlier_answer = False  # from the model, in an earlier exchange
+        self._earlier_turns = 0
+        self._earlier_subagent_messages = 0
         self.stopped_for: NotMeasuredError | None = None
         self.skill_was_chosen = False
         self.silence: tuple[str, float] = ("", 0)  # who was waiting for the API at the end, and how long
@@ -70,8 +79,13 @@ class StreamMonitor:
     @property
     def turns(self) -> int:
         if self.result:
-            return int(figure_of(self.result, "num_turns"))
-        return len(self.answers.turns)
+            return self._earlier_turns + int(figure_of(self.result, "num_turns"))
+        return self._earlier_turns + len(self.answers.turns)
+
+    @property
+    def was_answered(self) -> bool:
+        """Whether the model has answered in this exchange, be it only to a subagent."""
+        return bool(self.answers.turns) or len(self.subagents.messages) > self._earlier_subagent_messages
 
     def feed(self, chunk: bytes) -> None:
         """Take in a piece of Claude Code's output, which may end in the middle of a line."""
@@ -83,18 +97,35 @@ class StreamMonitor:
         if self._size + len(self._unfinished) > MAX_TRACE_BYTES:
             self._unfinished.clear()
             message = f"the trace is past its limit of {MAX_TRACE_BYTES >> 20} MiB"
-            self._halt(NotMeasuredError(Ending.BROKEN, message))
+            self.halt(NotMeasuredError(Ending.BROKEN, message))
 
     def close(self) -> None:
-        """Read what Claude Code left in its files."""
-        self.log.read()
+        """Read what Claude Code left in its files, and note who was still waiting for the API."""
+        self.read_files()
         self.silence = self.log.longest_wait(time.time())
         if self.waits.silence_seconds() > self.silence[1]:
             self.silence = ("the agent", self.waits.silence_seconds())
+
+    def read_files(self) -> None:
+        self.log.read()
         self.subagents.read_transcripts()
         self.usage.add_subagents(self.subagents.messages.items())
 
-    def _halt(self, reason: NotMeasuredError | None) -> None:
+    def begin_exchange(self) -> None:
+        """Start afresh, so that an earlier answer cannot hide an outage, nor an earlier wait feign one."""
+        self.had_earlier_answer |= self.was_answered
+        self._earlier_turns = self.turns
+        self._earlier_subagent_messages = len(self.subagents.messages)
+        self.result = {}
+        self.answers.begin_exchange()
+        self.waits.begin_exchange()
+        self.log.begin_exchange()
+
+    def add_to_trace(self, line: str) -> None:
+        self._lines.append(line)
+        self._size += len(line)
+
+    def halt(self, reason: NotMeasuredError | None) -> None:
         """Stop the run for this reason, unless it was stopped before or a routing run has chosen."""
         if reason and self.stopped_for is None and not self.skill_was_chosen:
             self.stopped_for = reason
@@ -111,6 +142,8 @@ class StreamMonitor:
             self._lines.append(line)
             self._size += len(raw)
         self._see(event)
+        if self.listener:
+            self.listener(event)
         # The message's true usage comes last, so a routing run is stopped only after that.
         if self.skill_was_chosen and not self.answers.is_streaming:
             self._stop()
@@ -128,30 +161,32 @@ class StreamMonitor:
         elif kind == "assistant":
             self._see_assistant(event)
         elif kind == "user":
-            self._halt(self.disk.see_results(event))
+            self.halt(self.disk.see_results(event))
         elif kind == "status" and event.get("status") == "requesting":
             self.waits.see_request()
             self._check_log()
         elif kind == "api_retry":
             self._check_log()
-            self._halt(self.waits.see_retry(event, of_main_agent=True))
+            self.halt(self.waits.see_retry(event, of_main_agent=True))
         elif kind == "tool_progress" and "subagent_retry" in event:
             self._check_log()
-            self._halt(self.waits.see_retry(field_of(event, "subagent_retry", dict), of_main_agent=False))
+            self.halt(self.waits.see_retry(field_of(event, "subagent_retry", dict), of_main_agent=False))
         elif kind == "task_started":
             self.subagents.see_start(event)
         elif kind == "task_notification":
-            self._halt(self.subagents.see_end(event))
+            self.halt(self.subagents.see_end(event))
         elif kind in ("model_fallback", "model_refusal_fallback"):
             self._fallback = field_of(event, "content", str)[:300] or "Claude Code switched models"
         elif kind == "init":
             self._see_start(event)
         elif kind == "result":
             self._see_result(event)
+        elif kind == "conversation_reset":
+            self.usage.see_reset()
 
     def _check_log(self) -> None:
         self.log.read()
-        self._halt(self.log.lasting_failure or self.log.side_failure(run_has_ended=False))
+        self.halt(self.log.lasting_failure or self.log.side_failure(run_has_ended=False))
 
     def _see_start(self, event: Event) -> None:
         self.model = field_of(event, "model", str) or None
@@ -159,7 +194,7 @@ class StreamMonitor:
         self.warnings += start_warnings(event)
         problem = start_problem(self.job, event)
         if problem:
-            self._halt(NotMeasuredError(Ending.BROKEN, problem))
+            self.halt(NotMeasuredError(Ending.BROKEN, problem))
 
     def _see_assistant(self, event: Event) -> None:
         if not event.get("parent_tool_use_id") and not self.answers.is_streaming:
@@ -170,7 +205,7 @@ class StreamMonitor:
         self.usage.see_turn(event)
         self.disk.see_turn(event)
         if self._fallback:
-            self._halt(another_model_answered(self._fallback))
+            self.halt(another_model_answered(self._fallback))
         if self.job.case.is_routing and self.stopped_for is None:
             called = skills_called(conversation([event]))
             awaited = self.job.case.awaited_skill
@@ -188,4 +223,6 @@ def _is_of_a_plain_session(event: Event) -> bool:
     """Whether a plain `claude -p` gives this event too. Only such events go into the trace."""
     if event.get("subtype") in HOOK_EVENTS:
         return event.get("hook_event") in STARTING_HOOKS
+    if event.get("type") in _TURN_TAKING or event.get("subtype") == "session_state_changed":
+        return False
     return event.get("type") != "stream_event" and event.get("status") != "requesting"

@@ -44,6 +44,7 @@ class Usage:
         self._result_at = 0.0
         self._since_result: dict[str, MessageUsage] = {}
         self._streaming: MessageUsage | None = None
+        self._before_reset: tuple[float | None, Tokens] = (0.0, Tokens())
 
     def see_stream(self, part: dict[str, Any]) -> None:
         kind = part.get("type")
@@ -69,6 +70,11 @@ class Usage:
         self._result_at = time.time()
         self._since_result.clear()
 
+    def see_reset(self) -> None:
+        """Keep what was used so far, since `/clear` sets Claude Code's running total back to zero."""
+        self._before_reset = self.total()
+        self.see_result({})
+
     def add_subagents(self, messages: Iterable[tuple[str, MessageUsage]]) -> None:
         """Count messages from subagents' transcripts. The stream lacks some, and the true counts of all."""
         for message_id, message in messages:
@@ -77,8 +83,10 @@ class Usage:
 
     def total(self) -> tuple[float | None, Tokens]:
         """Cost and tokens. The cost is None if a model has no known price."""
-        tokens = sum(map(Tokens.of, usage_by_model(self._result).values()), Tokens())
-        cost: float | None = figure_of(self._result, "total_cost_usd")
+        cost, tokens = self._before_reset
+        tokens = sum(map(Tokens.of, usage_by_model(self._result).values()), tokens)
+        if cost is not None:
+            cost += figure_of(self._result, "total_cost_usd")
         for message in self._since_result.values():
             used = message.tokens()
             tokens += used

@@ -1,0 +1,1 @@
+"""Runs in which the user says more than the prompt."""
