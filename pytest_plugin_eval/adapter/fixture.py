@@ -34,6 +34,7 @@ from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin, Suite
 from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.model.run import Executor, Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
@@ -41,6 +42,7 @@ from pytest_plugin_eval.plugin.finding import enclosing_plugin, read_plugin
 from pytest_plugin_eval.results.document import GraderResult
 from pytest_plugin_eval.scripted.api import Request
 from pytest_plugin_eval.scripted.script import Script, Turn
+from pytest_plugin_eval.suite.conversation_fields import why_no_questions
 from pytest_plugin_eval.suite.loading import case_from_fields, entries_in
 
 P = ParamSpec("P")
@@ -97,6 +99,7 @@ class PluginEval:
         script: Sequence[Turn] | None = None,
         subagent: Sequence[Turn] = (),
         mocks: Mapping[str, str] | None = None,
+        user_script: Sequence[str] | None = None,
         allow_tools: Iterable[str] = (),
         files: Mapping[str, str | bytes] | None = None,
         plugin: str | os.PathLike[str] | None = None,
@@ -105,12 +108,15 @@ class PluginEval:
         """One session with the plugin loaded.
 
         `script` plays the model, `subagent` each subagent, and `mocks` answers agent mocks by tool.
+        `user_script` lists what the case's `user` says.
         Without a script a real model is called, and the test skips unless evals were asked for.
         `files` go into the workspace first. `plugin` is a folder, relative to the test's file.
         `fields` are those of `prompt.md`.
         """
         self._heard.clear()
-        played = _script(script, subagent, mocks)
+        played = _script(script, subagent, mocks, user_script)
+        if played and bool(fields.get("user")) != (user_script is not None):
+            raise UserError('in a scripted run, user= and user_script=["what the user says"] go together')
         running = None if played else self._paying()
         item, settings = self._item, self._resources.settings
         granted = [allow_tools] if isinstance(allow_tools, str) else allow_tools
@@ -236,21 +242,30 @@ class PluginEval:
 
 
 def _script(
-    turns: Sequence[Turn] | None, subagent: Sequence[Turn], mocks: Mapping[str, str] | None
+    turns: Sequence[Turn] | None,
+    subagent: Sequence[Turn],
+    mocks: Mapping[str, str] | None,
+    user: Sequence[str] | None,
 ) -> Script | None:
     if turns is None:
-        if subagent or mocks:
-            raise UserError("subagent= and mocks= are parts of a script; pass script= too")
+        if subagent or mocks or user:
+            raise UserError("subagent=, mocks= and user_script= are parts of a script; pass script= too")
         return None
     for given in (turns, subagent):
         if not isinstance(given, Sequence) or not all(isinstance(turn, Turn) for turn in given):
             raise UserError(f"a script is a list of call(...) and say(...), not {given!r}")
-    return Script(turns=turns, subagent_turns=subagent, mock_answers=mocks or {})
+    said = () if user is None else user
+    if not isinstance(said, list | tuple) or not all(isinstance(text, str) and text.strip() for text in said):
+        raise UserError(f"user_script is a list of what the user says, not {user!r}")
+    return Script(turns=turns, subagent_turns=subagent, mock_answers=mocks or {}, user_answers=said)
 
 
 def _check_tools(plan: Plan, script: Script, *, real_servers: bool) -> None:
     """Refuse a script that calls a tool which is not offered. No hook would see such a call."""
     offered = plan.grants.available | plan.mocks.tool_names
+    no_questions = why_no_questions(plan.case, plan.grants)
+    if no_questions and QUESTION_TOOL in script.tools:
+        raise UserError(f"the script asks a question, but {no_questions}")
     for tool in script.tools:
         if tool in offered or (real_servers and plan.grants.covers_mcp_tool(tool)):
             continue

@@ -10,8 +10,10 @@ from typing import Any, Literal
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.model import case_rules as rules
+from pytest_plugin_eval.model import reply_rules
 from pytest_plugin_eval.model.case_fields import Block, Hashed, fields_of, written
 from pytest_plugin_eval.model.grader import CaseGrader, ExpectedRoute
+from pytest_plugin_eval.model.replies import SetReply
 
 Source = Literal["prose", "case_yaml", "mixed", "python", "routing", "trigger_eval", "evals_json"]
 
@@ -164,6 +166,13 @@ class Case:
     )
     add_dirs: tuple[Path, ...] = field(default=(), metadata=written(rules.PATHS, Block.CONTEXT, **_CONTEXT))
 
+    replies: tuple[SetReply, ...] = field(default=(), metadata=written(reply_rules.REPLIES, Block.PYTEST))
+    # Who the judge's model plays when no set reply applies, and how often at most.
+    user: str | None = field(default=None, metadata=written(reply_rules.USER, Block.PYTEST))
+    max_replies: int = field(
+        default=5, metadata=written(rules.whole_number(1, reply_rules.MOST_REPLIES), Block.PYTEST)
+    )
+
     gates: Gates = Gates()
     # What the arm without the plugin is asked. It is hashed as that arm's prompt.
     baseline_prompt: str | None = field(
@@ -220,6 +229,11 @@ class Case:
     def is_routing(self) -> bool:
         """Whether it only asks which skill fires. It then runs one arm, and a run ends at that choice."""
         return self.source in ("routing", "trigger_eval")
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the user may say more than the prompt."""
+        return bool(self.replies or self.user) and not self.is_routing
 
     def problem_at(self, key: str, message: str) -> Problem:
         """An error at the place where this field is written, or else at the case's file."""

@@ -15,6 +15,7 @@ from typing import Any
 
 from pytest_plugin_eval.model.case import Entry, Plugin
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.replies import starts_exchange
 from pytest_plugin_eval.model.trace import is_model_turn, parse_event
 from pytest_plugin_eval.plugin.components import dependencies_of
 from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE
@@ -99,7 +100,7 @@ def check_inline_commands(trace: str) -> None:
     """Raises `NotMeasuredError` if a skill or command did not load for want of a grant.
 
     Claude Code has no field for this. Its words are taken only from where it alone writes:
-    the failed result of a Skill call, and the result of a session in which the model had no turn.
+    the failed result of a Skill call, and the result of an exchange in which the model had no turn.
     """
     if _INLINE_REFUSAL not in trace:
         return
@@ -107,6 +108,8 @@ def check_inline_commands(trace: str) -> None:
     has_model_turn = False
     for line in trace.split("\n"):
         event = parse_event(line) or {}
+        if starts_exchange(event):
+            has_model_turn = False
         has_model_turn = has_model_turn or is_model_turn(event)
         said = []
         if event.get("type") == "result" and not has_model_turn:

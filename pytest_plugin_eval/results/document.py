@@ -74,6 +74,15 @@ class Abort(Part):
     reason: str
 
 
+class ReplyResult(Part):
+    """Something that the user said after the prompt."""
+
+    text: str
+    source: Literal["set", "played"]
+    number: int | None = None  # of a set reply: its place in `replies`, from 1
+    question: str | None = None  # set when it answers AskUserQuestion, and so starts no exchange
+
+
 class RunResult(Part):
     """One run of a case in one arm."""
 
@@ -103,6 +112,7 @@ class RunResult(Part):
     original_cost_usd: float | None = None  # what that run cost then
     redacted: bool | None = None
     skills: list[str] = Field(default_factory=list)  # chosen with the Skill tool, in order
+    replies: list[ReplyResult] | None = None  # in a conversation, in order
     warnings: list[str] | None = None
     output: dict[str, str] | None = None  # what graders and fixtures printed, by pytest's section title
     values: dict[str, Any] | None = None  # what graders kept with `run.record`

@@ -15,6 +15,7 @@ from typing import Any
 
 from pytest_plugin_eval.model.case import FIELDS, Case, Source, Suite
 from pytest_plugin_eval.suite import context
+from pytest_plugin_eval.suite.conversation_fields import check_conversation
 from pytest_plugin_eval.suite.defaults import defaults_for
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.field_places import take_defaults
@@ -41,6 +42,7 @@ def build_case(
     for field, value in values.items():
         if value and FIELDS[field].declaration.is_ignored:
             draft.report(f"{field!r} has no effect under pytest; remove it", field, severity="warning")
+    check_conversation(draft, values)
     values.update(context.find_on_disk(draft, suite, values))
     return Case(
         **_as_attributes(values),

@@ -10,9 +10,12 @@ from fractions import Fraction
 from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
 from pytest_plugin_eval.grading.targets import FileTarget, WrittenTarget
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.grants import resolve_grants
+from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS, HARMLESS_TOOLS, NEED_A_USER, NEVER_GRANTED
 from pytest_plugin_eval.plugin.finding import runs_own_code
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.conversation_fields import why_no_questions
 
 _NEVER_WRITE = HARMLESS_TOOLS | {"WebFetch", "WebSearch"}
 
@@ -32,8 +35,12 @@ class RunSetup:
     prepared_workspace: bool
 
     def why_no_call_to(self, tool: str) -> str | None:
+        if tool == QUESTION_TOOL:
+            denied = set(NEED_A_USER) - self.granted_tools
+            grants = resolve_grants([*self.case.allowed_tools, *self.settings.allow_tools], (), denied)
+            return why_no_questions(self.case, grants)
         if tool in NEED_A_USER:
-            return f"runs have no user to answer, so {tool} is never offered; grade the reply's text instead"
+            return f"runs have no plan mode, so {tool} is never offered; grade the reply's text instead"
         if tool in NEVER_GRANTED:
             return f"{tool} is never available in a run; grade something else"
         if tool in self.granted_tools or tool in self.mcp_tools:
