@@ -108,7 +108,7 @@ def test_an_unrelated_run_imports_only_the_entry_modules(tmp_path):
         "import sys\n"
         "def test_it():\n"
         "    ours = {name.split('.')[-1] for name in sys.modules if 'pytest_plugin_eval.' in name}\n"
-        "    assert ours == {'adapter', 'entry', 'hooks', 'options'}\n"
+        "    assert ours == {'adapter', 'entry', 'hooks', 'importing', 'options'}\n"
         "    assert not {'pydantic', 'yaml', 'anthropic', 'mcp'} & sys.modules.keys()\n"
     )
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
@@ -120,7 +120,7 @@ def test_only_the_adapter_imports_pytest():
     importing = [
         file for file in package.rglob("*.py") if re.search(r"(import|from) _?pytest\b", file.read_text())
     ]
-    assert {file.parent.name for file in importing} == {"adapter"}
+    assert {file.relative_to(package).parts[0] for file in importing} == {"adapter"}
 
 
 def test_an_idle_worker_makes_the_runs_that_are_queued_behind_a_slow_one(project, model):
