@@ -18,6 +18,7 @@ from pytest_plugin_eval.mocks.files import (
     read_server_folder,
 )
 from pytest_plugin_eval.mocks.mock_set import Declared, MockServer, MockSet
+from pytest_plugin_eval.mocks.programs.files import PROGRAMS_FOLDER, Program, read_programs
 from pytest_plugin_eval.mocks.recordings import replay_folder, unusable_recordings
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.plugin.finding import mcp_server_names
@@ -27,12 +28,14 @@ __all__ = ["MockSet", "load_mocks"]
 
 
 def load_mocks(case: Case, settings: Settings) -> MockSet:
-    """The mock servers of a case. If it finds an error, it raises `LoadError`, with the warnings too."""
+    """The mocks of a case. If it finds an error, it raises `LoadError`, with the warnings too."""
     declared = _declared_servers(case)
     problems: list[Problem] = []
     layers = {}
+    programs: tuple[Program, ...] = ()
     if settings.mocks != "off":
         layers = _layers(case.mock_dirs, problems)
+        programs = read_programs(case.mock_dirs, problems)
     servers: list[MockServer] = []
     for name, folders in layers.items():
         server = _merge(name, folders, _match(folders[-1].path, declared, problems))
@@ -48,6 +51,7 @@ def load_mocks(case: Case, settings: Settings) -> MockSet:
         raise LoadError(*problems)
     return MockSet(
         servers=tuple(servers),
+        programs=programs,
         unmocked=tuple(unmocked),
         real_servers_allowed=settings.real_servers,
         warnings=tuple(problems),
@@ -67,6 +71,8 @@ def _layers(mock_dirs: Sequence[Path], problems: list[Problem]) -> dict[str, lis
     layers: dict[str, list[ServerFolder]] = {}
     for root in mock_dirs:
         for path in _entries(root, problems):
+            if os.path.isdir(path) and path.name == PROGRAMS_FOLDER:
+                continue
             if os.path.isdir(path):
                 with gathering(problems):
                     folder = read_server_folder(Path(os.path.abspath(path)))
@@ -75,6 +81,9 @@ def _layers(mock_dirs: Sequence[Path], problems: list[Problem]) -> dict[str, lis
                 problems.append(Problem(path=path, message="links to nothing; mend the link"))
             elif path.suffix.lower() == ".md" and path.stem.lower() != "readme":
                 problems.append(_warning(path, f"is not used here; move it to mocks/<server>/{path.name}"))
+            elif path.suffix.lower() in (".yaml", ".yml"):
+                way_out = f"to stand in for a program, move it to mocks/{PROGRAMS_FOLDER}/"
+                problems.append(_warning(path, f"is not used here; {way_out}"))
     return layers
 
 
@@ -138,7 +147,10 @@ def _server_problems(
     for folder in folders:
         problems += folder.problems
     if not server.mocks and not problems:
-        problems.append(_warning(place, "mocks no tool; add a <tool>.md file for each"))
+        way_out = "add a <tool>.md file for each"
+        if server.name.strip("_").lower() == "bin" or any(place.glob("*.y*ml")):
+            way_out = f"stand-ins for programs go in mocks/{PROGRAMS_FOLDER}/"
+        problems.append(_warning(place, f"mocks no tool; {way_out}"))
     for other in earlier:
         if server.mocks and other.config_name == server.config_name:
             message = f"{shown_path(other.folders[-1])} mocks the same server; give both folders one name"

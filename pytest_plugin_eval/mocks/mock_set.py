@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.mocks.programs.files import PROGRAMS_FOLDER, Program, data_folders
 from pytest_plugin_eval.mocks.recordings import replay_folder
 from pytest_plugin_eval.plugin.stray_files import is_editors_file
 from pytest_plugin_eval.plugin.survey import hash_file
@@ -70,9 +71,11 @@ class MockServer:
 
 @dataclass(frozen=True, kw_only=True)
 class MockSet:
-    """The mocked servers of one case, and the plugins' servers that have no mock."""
+    """The mocked servers and programs of one case, and the plugins' servers that have no mock."""
 
     servers: tuple[MockServer, ...] = ()
+    programs: tuple[Program, ...] = ()
+    has_shell: bool = True  # without one, only the plugin's hooks can call a program
     unmocked: tuple[Declared, ...] = ()
     real_servers_allowed: bool = False
     warnings: tuple[Problem, ...] = ()
@@ -92,9 +95,18 @@ class MockSet:
         return frozenset(names)
 
     @property
+    def program_names(self) -> frozenset[str]:
+        return frozenset(program.name for program in self.programs)
+
+    @property
+    def names(self) -> frozenset[str]:
+        """All that `mock_calls` can name: the mocked tools and programs."""
+        return self.tool_names | self.program_names
+
+    @property
     def plugin_only(self) -> bool:
         """There are mocks, and the baseline gets none of them."""
-        return bool(self.servers) and all(server.stands_in_for for server in self.servers)
+        return bool(self.names) and not self._baseline.names
 
     @property
     def has_agent(self) -> bool:
@@ -114,6 +126,10 @@ class MockSet:
             for folder in server.folders:
                 for place in (folder, replay_folder(folder)):
                     total.update(os.fsencode("\0".join(_contents(place)) + "\0\0"))
+        for program in self.programs:
+            total.update(os.fsencode(f"{program.path.name}\0{hash_file(program.path)}\0"))
+            for folder in data_folders(program):
+                total.update(os.fsencode("\0".join(_contents(folder, f"{folder.name}/")) + "\0\0"))
         return total.hexdigest()
 
     @property
@@ -123,6 +139,8 @@ class MockSet:
         parts = []
         for server in self.servers:
             parts.append(f"{server.name}[{', '.join(server.mocks)}]")
+        if self.programs:
+            parts.append(f"{PROGRAMS_FOLDER}[{', '.join(sorted(self.program_names))}]")
         for declared in self.unmocked:
             parts.append(f"{declared.segment}[{fate}]")
         return " ".join(parts)
@@ -133,9 +151,11 @@ class MockSet:
         `called` are the names of all the run's tool calls: Claude Code refuses those to a tool
         with no mock by itself, so only the trace knows of them.
         """
-        if not (self.servers or self._withheld):
+        if not (self.servers or self.programs or self._withheld):
             return None
         servers = list(map(_server_summary, self.servers))
+        if self.programs:
+            servers.append(_programs_summary(self.programs))
         for declared in self._withheld:
             servers.append({"server": declared.segment, "kind": "shadow", "withheld": True, "tools": []})
         calls = {
@@ -171,7 +191,8 @@ class MockSet:
     @functools.cached_property
     def _baseline(self) -> MockSet:
         servers = tuple(server for server in self.servers if not server.stands_in_for)
-        return replace(self, servers=servers, unmocked=())
+        programs = self.programs if self.has_shell else ()
+        return replace(self, servers=servers, programs=programs, unmocked=())
 
     def _remarks(self) -> Iterator[str]:
         for declared in self.unmocked:
@@ -200,6 +221,13 @@ def _server_summary(server: MockServer) -> dict[str, Any]:
     if server.recordings:
         summary["replayPinned"] = server.recordings
     return summary
+
+
+def _programs_summary(programs: Iterable[Program]) -> dict[str, Any]:
+    tools = []
+    for program in programs:
+        tools.append({"tool": program.name, "responder": "executable" if program.is_executable else "fixed"})
+    return {"server": PROGRAMS_FOLDER, "kind": "programs", "tools": tools}
 
 
 def _contents(folder: Path, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:

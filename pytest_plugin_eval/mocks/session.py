@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from pytest_plugin_eval.errors import UserError, shown_path
-from pytest_plugin_eval.mocks import agent_mocks, recordings, serving
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.mocks import agent_mocks, recordings
 from pytest_plugin_eval.mocks.expect import violation
 from pytest_plugin_eval.mocks.files import Mock
 from pytest_plugin_eval.mocks.mock_set import MockServer, MockSet
+from pytest_plugin_eval.mocks.programs.files import PROGRAMS_FOLDER
+from pytest_plugin_eval.mocks.programs.session import ProgramSession
 from pytest_plugin_eval.mocks.recordings import Answer, AnsweredCall, Recording
 from pytest_plugin_eval.mocks.template import TemplateError, render
 from pytest_plugin_eval.mocks.values import well_formed
@@ -33,7 +36,8 @@ class MockSession:
     `failure`, and calls `stop` to kill the run; later calls get no answer. Leaving the context closes the
     servers. After that `stop` is never called, and `calls`, `summary` and `recordings` are final.
 
-    `ask(system, user, full tool name)` makes one model call and returns its text and cost.
+    `ask(system, user, full tool name)` makes one model call and returns its text and cost. Stand-in programs
+    are put in the run's `folder`. Their calls join `calls`, which is in order and may be read at any time.
     """
 
     def __init__(
@@ -44,8 +48,9 @@ class MockSession:
         ask: Callable[[str, str, str], tuple[str, float]],
         model: str | None,
         stop: Callable[[], None],
+        folder: RunFolder | None = None,
     ) -> None:
-        self.config: dict[str, Any] = {}
+        self.config: dict[str, Any] | None = None  # stays None when no server is mocked
         self.calls: list[MockCall] = []
         self.aborted: dict[str, str] | None = None
         self.failure: NotMeasuredError | UserError | None = None
@@ -66,15 +71,35 @@ class MockSession:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._serving = contextlib.ExitStack()
+        self._programs: ProgramSession | None = None
+        if mock_set.programs and folder is not None:
+            self._programs = ProgramSession(
+                mock_set.programs,
+                folder,
+                calls=self.calls,
+                lock=self._lock,
+                abort=self._abort_by_program,
+                fail=self._end_with,
+            )
 
     def __enter__(self) -> Self:
+        with contextlib.ExitStack() as opened:
+            if self._mock_set.servers:
+                self.config = opened.enter_context(self._serve_tools())
+            if self._programs:
+                opened.enter_context(self._programs)
+            self._serving = opened.pop_all()
+        self._opened_at = time.monotonic()
+        return self
+
+    def _serve_tools(self) -> contextlib.AbstractContextManager[dict[str, Any]]:
+        from pytest_plugin_eval.mocks import serving  # a second to import
+
         endpoints = [
             serving.Endpoint(server=server, call=functools.partial(self._call, server))
             for server in self._mock_set.servers
         ]
-        self.config = self._serving.enter_context(serving.serve(endpoints))
-        self._opened_at = time.monotonic()
-        return self
+        return serving.serve(endpoints)
 
     def __exit__(self, exception_type: object, *exc_info: object) -> None:
         self._serving.close()
@@ -98,6 +123,9 @@ class MockSession:
                 "costUsd": self.cost_usd,
                 "replay": {"hits": self._hits, "misses": self._misses},
             }
+        if summary and self._programs:
+            summary["calls"]["unmocked"] += self._programs.unmatched_counts()
+            summary["warnings"] += self._programs.warnings()
         return summary
 
     def recordings(self) -> list[Recording]:
@@ -145,6 +173,15 @@ class MockSession:
     def _fail(self, error: Exception, mock: Mock) -> None:
         if not isinstance(error, NotMeasuredError | UserError):
             error = UserError(f"{shown_path(mock.path)} could not answer: {error!r}")
+        self._end_with(error)
+
+    def _abort_by_program(self, program: str, reason: str) -> None:
+        with self._lock:
+            if not self._is_over:
+                self.aborted = {"server": PROGRAMS_FOLDER, "tool": program, "reason": reason}
+                self._stop()
+
+    def _end_with(self, error: NotMeasuredError | UserError) -> None:
         with self._lock:
             if not self._is_over:
                 self.failure = error

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent.confinement import permissions, placeholders
+from pytest_plugin_eval.agent.confinement import permissions, placeholders, stand_ins
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.links import real
@@ -30,25 +30,28 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
     """Choose the run's PATH and, if it may run commands, prepare its sandbox."""
     path = search_path(job, env.get("PATH", os.defpath))
     toolchains.share_user_packages(folder.home)
+    own_path = stand_ins.path_for_hooks(job, folder, path)
     if not job.grants.needs_sandbox:
-        return ShellSetUp(env={"PATH": path})
+        return ShellSetUp(env={"PATH": own_path})
     env = {**env, "PATH": path}
     openings = permissions.openings(job, folder, env)
     if not any(map(real(claude).is_relative_to, openings.paths)):
         openings = replace(openings, paths=[*openings.paths, real(claude)])  # the shell's `rg` runs it
     sandbox = permissions.sandbox_settings(job, folder, env, openings)
+    stand_ins.open_to_bash(job, folder, sandbox)
     placeholders.hide_from_git(folder)
     for needed in folder.config_for_bash:  # the sandbox opens only what exists
         needed.mkdir(parents=True, exist_ok=True)
-    prelude = _write_prelude(folder, path, openings.links)
-    return ShellSetUp(env={"PATH": path, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
+    prelude = _write_prelude(job, folder, path, openings.links)
+    return ShellSetUp(env={"PATH": own_path, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
 
 
-def _write_prelude(folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:
+def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:
     """Write the script that the shell runs before each command, inside the sandbox."""
     lines = [_restore_link(link, target) for link, target in links.items()]
     lines += _set_up_git(folder, path)
-    lines += _keep_tmp(folder)
+    lines += _keep_tmp(folder, path)
+    lines += stand_ins.prelude_lines(job, folder)
     lines.append("true")
     return _write_script(folder.shell / "prelude.sh", lines)
 
@@ -78,9 +81,10 @@ def _set_up_git(folder: RunFolder, path: str) -> list[str]:
     ]
 
 
-def _keep_tmp(folder: RunFolder) -> list[str]:
+def _keep_tmp(folder: RunFolder, path: str) -> list[str]:
     """Return the line that carries /tmp over from one command to the next."""
     script = Path(__file__).with_name("keep_tmp.sh").read_text("utf-8").splitlines()
+    script.insert(0, f"PATH={_quote(path)}")  # or it would call a stand-in for `cp` or `rm`
     keep = f"sh {_quote(_write_script(folder.shell / 'keep_tmp.sh', script))} {_quote(folder.tmp / '.kept')}"
     leave = f'{keep} save "$_tmp_at_start" 2>/dev/null'
     return [f"_tmp_at_start=$({keep} restore 2>/dev/null) && trap {shlex.quote(leave)} EXIT"]

@@ -1,0 +1,1 @@
+"""Stand-ins for command-line programs: `mocks/_bin/`."""
