@@ -229,9 +229,9 @@ class Runner:
         return conversation
 
     def _serve_mocks(self, job: Job, ask: AskMock) -> contextlib.AbstractContextManager[MockSession | None]:
-        if not (job.mocks and job.mocks.tool_names):
+        if not (job.mocks and job.mocks.names):
             return contextlib.nullcontext()
-        from pytest_plugin_eval.mocks.session import MockSession  # a second to import
+        from pytest_plugin_eval.mocks.session import MockSession  # slow to import
 
         return MockSession(
             job.mocks,
@@ -239,6 +239,7 @@ class Runner:
             ask=job.source.mock_answerer(ask),
             model=job.mock_model,
             stop=self.supervisor.stop,
+            folder=self.folder,
         )
 
     def _record_workspace(self, prepared: Prepared) -> Manifest:

@@ -99,7 +99,7 @@ def _settled_in_baseline(case: Case, mocks: MockSet, python: Sequence[PythonGrad
 
     With `arm: both`, the author asks for the arms to be compared on such a grader all the same.
     """
-    shared = mocks.for_arm(with_plugin=False).tool_names
+    shared = mocks.for_arm(with_plugin=False).names
     plugin_only = PluginOnly(case=case, plugin_mocks=mocks.tool_names - shared, shared_mocks=shared)
     settled = set()
     for spec in specs_of(case):

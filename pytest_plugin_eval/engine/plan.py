@@ -86,6 +86,7 @@ class Planner:
         denied = [*self._denied, *case.disallowed_tools]
         granted = [*self._granted, *declared_rules(self.settings.allow_tools, case.declared_tools)]
         grants = resolve_grants(case.allowed_tools, granted, denied, mocks.tool_names)
+        mocks = replace(mocks, has_shell=grants.needs_sandbox)
         own_skills: list[str] = []
         for plugin in case.plugins:
             own_skills += self._skill_names(plugin)
@@ -196,6 +197,7 @@ class Planner:
             settings=replace(self.settings, threshold=plan.bar.threshold),
             granted_tools=plan.grants.available,
             mcp_tools=plan.mocks.tool_names,
+            programs=plan.mocks.program_names,
             two_arms=plan.ablation.drops_indicators,
             prepared_workspace=hook_fills_workspace,
         )

@@ -21,11 +21,13 @@ def lint(
     granted_tools: frozenset[str],
     mcp_tools: frozenset[str],
     two_arms: bool,
+    programs: frozenset[str] = frozenset(),
     prepared_workspace: bool = False,
 ) -> list[Problem]:
     """Return a case's errors and warnings, less those already in `case.warnings`.
 
     `granted_tools` are the built-in tools that a run will have, and `mcp_tools` the mocked ones.
+    `programs` are the commands that have a stand-in.
     `prepared_workspace` says that something other than the case may put files in the workspace.
     """
     setup = RunSetup(
@@ -33,11 +35,12 @@ def lint(
         settings=settings,
         granted_tools=granted_tools,
         mcp_tools=mcp_tools,
+        programs=programs,
         two_arms=two_arms,
         prepared_workspace=prepared_workspace,
     )
     problems = list(_case_problems(setup))
-    call_linter = CallLinter(case, mcp_tools)
+    call_linter = CallLinter(case, mcp_tools, programs)
     sound = []
     for spec in specs_of(case):
         found = [_placed(case, spec, mistake) for mistake in (*call_linter.lint(spec), *spec.lint())]

@@ -31,6 +31,7 @@ class RunSetup:
     settings: Settings
     granted_tools: frozenset[str]
     mcp_tools: frozenset[str]
+    programs: frozenset[str]
     two_arms: bool
     prepared_workspace: bool
 
@@ -59,10 +60,16 @@ class RunSetup:
         return "no granted tool can make a file; pass --eval-allow-tools Write"
 
     def why_unreadable(self, target: WrittenTarget) -> str | None:
+        if target == "mock_calls" and not self.mcp_tools and self.programs:
+            if "Bash" in self.granted_tools or any(map(runs_own_code, self.case.plugins_with_dependencies)):
+                return None
+            return f"no granted tool can run {min(self.programs)}; pass --eval-allow-tools Bash"
         if target == "mock_calls" and not self.mcp_tools:
             if self.settings.mocks == "off":
                 return "it reads mock_calls, and mocks are off; drop --eval-mocks off"
-            return "it reads mock_calls, and the case has no mocks; add mocks/<server>/<tool>.md"
+            return (
+                "it reads mock_calls, and the case has no mocks; add mocks/<server>/<tool>.md or mocks/_bin/"
+            )
         if not isinstance(target, FileTarget) or target.path.startswith(("/", "..")):
             return None
         case = self.case
@@ -81,7 +88,10 @@ class RunSetup:
     def scored_graders(self) -> list[GraderSpec]:
         """The graders that count towards the score, apart from those written in Python."""
         specs = list(specs_of(self.case))
-        plugin_only = bool(self.mcp_tools) and all(tool.startswith("mcp__plugin_") for tool in self.mcp_tools)
+        shared = [tool for tool in self.mcp_tools if not tool.startswith("mcp__plugin_")]
+        if "Bash" in self.granted_tools:
+            shared += self.programs
+        plugin_only = bool(self.mcp_tools or self.programs) and not shared
         scored = [spec for spec in specs if not spec.is_indicator(mocks_are_plugin_only=plugin_only)]
         if self.two_arms and (scored or self._has_python_graders):
             return scored

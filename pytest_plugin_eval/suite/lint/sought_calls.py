@@ -22,9 +22,10 @@ _COMMAND_PROMPT = re.compile(r"\s*/[\w:-]+(\s|$)")
 class CallLinter:
     """Finds the mistakes in the `sought_calls` of one case's graders."""
 
-    def __init__(self, case: Case, mocked_tools: frozenset[str]) -> None:
+    def __init__(self, case: Case, mocked_tools: frozenset[str], programs: frozenset[str]) -> None:
         self._case = case
         self._mocked = mocked_tools
+        self._programs = programs
 
     def lint(self, spec: GraderSpec) -> Iterator[Mistake]:
         for call in spec.sought_calls:
@@ -43,6 +44,8 @@ class CallLinter:
         elif tool in _WITHDRAWN_TOOLS:
             message = f"today's Claude Code does not offer {tool}; grade {_WITHDRAWN_TOOLS[tool]} instead"
             yield Mistake(key, message, "warning")
+        elif tool in self._programs and tool not in BUILT_IN_TOOLS:
+            yield Mistake(key, f"{tool!r} is a program, not a tool; use a regex with `target: mock_calls`")
         elif tool not in BUILT_IN_TOOLS and tool not in self._mocked:
             yield from self._lint_unknown_tool(tool, key)
 
