@@ -17,7 +17,8 @@ def _as_set_reply(written: object) -> SetReply:
         return SetReply(say=_text(written, "").strip())
     for key in written:
         if key not in SetReply._fields:
-            advice = did_you_mean(str(key), SetReply._fields) or f"; {_FORMS}, and quote text that has ': '"
+            quoting = f"; {_FORMS}, and quote text that has ': ' or a comma"
+            advice = did_you_mean(str(key), SetReply._fields) or quoting
             raise ValueError(f"has the unknown key {str(key)[:60]!r}{advice}")
     if "say" not in written:
         raise ValueError(f"has no `say`; {_FORMS}")
