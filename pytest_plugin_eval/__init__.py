@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.adapter.fixture import PluginEval
+    from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, GradedRun
     from pytest_plugin_eval.grading.judge.voting import JudgeRequest
     from pytest_plugin_eval.grading.python.functions import grader
     from pytest_plugin_eval.grading.types.baseline import assert_baseline
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Case",
     "Ending",
+    "EvalResults",
     "ExecResult",
+    "GradedRun",
     "JudgeRequest",
     "MockCall",
     "PluginEval",
@@ -49,6 +52,7 @@ __all__ = [
 
 _MODULES = {
     "adapter.fixture": ("PluginEval",),
+    "adapter.gates.eval_results": ("EvalResults", "GradedRun"),
     "model.ending": ("Ending",),
     "model.run": ("ExecResult", "MockCall", "Run"),
     "model.trace": ("ToolCall",),

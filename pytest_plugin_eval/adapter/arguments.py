@@ -13,6 +13,7 @@ from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.suite.left_out import left_out_below
 
 _RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
+_SET_GATE_ID = re.compile(r"(?:(?P<function>[^\[]+)\[pass_rate\]|pass_rate)(?:\[.+\])?")
 
 
 def read_arguments(config: pytest.Config, targets: Targets) -> None:
@@ -57,6 +58,11 @@ def _rewrite(config: pytest.Config, targets: Targets, argument: str) -> str | No
     if file is None and path.is_dir() and discovery.is_hidden(path, suite):
         return None  # as in `pytest evals/*`
     place, _, names = argument.partition("::")
+    gate = _SET_GATE_ID.fullmatch(names)  # it stands for its set
+    if gate and gate["function"]:
+        names = gate["function"]
+    elif path.name == "defaults.yaml" and (gate or not names):
+        return os.path.dirname(place) or "."
     run = _RUN_ID.fullmatch(names)
     if run:
         names = run[1]

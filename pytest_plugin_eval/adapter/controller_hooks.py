@@ -17,12 +17,13 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.crashes import Crashes
-from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
+from pytest_plugin_eval.adapter.reported import after_report, cause_in
 from pytest_plugin_eval.adapter.resources import Resources, call_hook
 from pytest_plugin_eval.adapter.rpc import WorkerConnection
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.adapter.targets import Targets
-from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS, SCORES_PROPERTY
+from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
@@ -35,7 +36,7 @@ from pytest_plugin_eval.engine.records import RunRecord, SessionRecord
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.report.terminal import progress_line, summary_lines
-from pytest_plugin_eval.report.text import one_line, plain
+from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import Result, SuiteInfo
 
 _PARTIAL = 2  # the exit code of a session in which runs are missing
@@ -84,7 +85,7 @@ class ControllerHooks:
 
     def controller_for(self, worker: str) -> LocalController:
         """What serves the calls of the worker with this name."""
-        return LocalController(self.ledger, self._observations, worker)
+        return LocalController(self.ledger, self._observations, worker, self._result_so_far)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
@@ -149,17 +150,8 @@ class ControllerHooks:
         ended_normally = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if self._interruptions.exit_code or not ended_normally:
             self._interrupt()
-        seconds = time.monotonic() - self._started
         record = self.ledger.close(_GRACE_SECONDS)
-        result = build_result(
-            record,
-            self._reported,
-            self._settings,
-            self._suite_info(),
-            started_at=self._started_at,
-            seconds=seconds,
-            signalled=self._interruptions.exit_code is not None,
-        )
+        result = self._build_result(record, self._reported)
         session.exitstatus = self._exit_code(session, result, stopped_by_pytest=stopped_by_pytest)
         looks_fine = result.cases and result.status in ("passed", "skipped")
         if looks_fine and session.exitstatus != pytest.ExitCode.OK:
@@ -175,6 +167,21 @@ class ControllerHooks:
         for line in self._closing_lines:
             terminalreporter.write_line(for_terminal(line))
 
+    def _build_result(self, record: SessionRecord, reported: Reported) -> Result:
+        return build_result(
+            record,
+            reported,
+            self._settings,
+            self._suite_info(),
+            started_at=self._started_at,
+            seconds=time.monotonic() - self._started,
+            signalled=self._interruptions.exit_code is not None,
+        )
+
+    def _result_so_far(self, record: SessionRecord) -> Result:
+        """The result for `eval_results`. It leaves out pytest's reports, which under xdist may be late."""
+        return self._build_result(record, Reported())
+
     def _exit_code(self, session: pytest.Session, result: Result, *, stopped_by_pytest: bool) -> int:
         if self._interruptions.exit_code:
             return self._interruptions.exit_code
@@ -185,17 +192,22 @@ class ControllerHooks:
         if session.exitstatus == pytest.ExitCode.INTERRUPTED and session.testsfailed:
             # pytest's own 2, as after -x under xdist, would read as partial.
             return pytest.ExitCode.TESTS_FAILED
+        if session.exitstatus == pytest.ExitCode.OK and result.gates and result.status == "failed":
+            return pytest.ExitCode.TESTS_FAILED  # another plugin kept a failed set's gate from running
         return session.exitstatus
 
     def _note_report(self, report: pytest.TestReport) -> None:
         subject = protocol.subject_of(report)
-        if subject not in self.ledger.cases:
+        if subject in self.ledger.gates:
+            so_far = self._reported.gates.get(subject, self.ledger.gates[subject])
+            self._reported.gates[subject] = after_report(so_far, report)
+        elif subject not in self.ledger.cases:
             if report.failed:
                 self._reported.failed_tests.append(subject)
         elif report.failed and report.when == "teardown":
-            self._reported.failed_teardowns[subject] = _cause_in(report)
+            self._reported.failed_teardowns[subject] = cause_in(report)
         elif report.failed:
-            self._reported.failed_cases[subject] = _cause_in(report)
+            self._reported.failed_cases[subject] = cause_in(report)
         elif hasattr(report, "wasxfail"):
             self._reported.xfailed_cases.add(subject)
         elif report.skipped:
@@ -206,6 +218,7 @@ class ControllerHooks:
         self._items = items
         cases = self.ledger.plan.cases
         lines = [f"warning: {warning}" for warning in self._targets.discovery.warnings]
+        lines += [f"warning: {note}" for note in self.ledger.plan.notes]
         for case in cases:
             for advisory in case.description.advisories or ():
                 lines.append(f"warning: {advisory}")
@@ -329,10 +342,3 @@ class ControllerHooks:
         self._resources.cancel()
         for worker in self._workers:
             worker.cancel()
-
-
-def _cause_in(report: pytest.TestReport) -> str:
-    """The lines that pytest marks as the error, or all its text where it marks none."""
-    lines = report.longreprtext.splitlines()
-    errors = [line.removeprefix("E ").strip() for line in lines if line.startswith("E ")]
-    return one_line(" ".join(errors or lines), 500)

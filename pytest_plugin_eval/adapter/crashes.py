@@ -20,6 +20,12 @@ class Crashes:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
+        if crashitem in self._ledger.gates and crashitem not in self._requeued:
+            # The worker may have been making a run that the gate waits for.
+            self._requeued.add(crashitem)
+            sched.mark_test_pending(crashitem)
+            protocol.withhold(self._config, report)
+            return
         case = crashitem
         if case not in self._ledger.cases:
             case = crashitem.rpartition("[")[0]  # a run's item is named `case[with-1]`

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     import argparse
 
     from pytest_plugin_eval.adapter.fixture import PluginEval
+    from pytest_plugin_eval.adapter.gates.eval_results import EvalResults
 
 _NOT_ASKED_FOR = (
     "calls a model, so it runs only when its eval directory is given to pytest, or with --eval-all"
 )
 _ONLY_INFORM = ("help", "version", "markers", "cacheshow")  # options with which pytest runs no test
+_GATES = "plugin-eval-gates"
 _LEFT_OUT = "plugin_eval_left_out"
 left_out = pytest.StashKey[set[str]]()  # the places whose cases nobody asked for
 _configured = pytest.StashKey[bool]()
@@ -73,6 +75,9 @@ def pytest_configure(config: pytest.Config) -> None:
             from pytest_plugin_eval.adapter.activation import activate
 
         activate(config)
+    # pytest-evals has a fixture of the same name, which stays in force in a session without cases of ours.
+    if config.pluginmanager.has_plugin(_GATES) or not config.pluginmanager.has_plugin("evals"):
+        config.pluginmanager.register(_ResultsFixture(), "plugin-eval-results-fixture")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -98,6 +103,17 @@ def plugin_eval(request: pytest.FixtureRequest) -> Iterator[PluginEval]:
 
     with PluginEval(request.node, f"plugin_eval.run without script= {_NOT_ASKED_FOR}") as evaluation:
         yield evaluation
+
+
+class _ResultsFixture:
+    @pytest.fixture
+    def eval_results(self, request: pytest.FixtureRequest) -> EvalResults:
+        """The graded runs of the session's eval cases. A test that uses it runs after them, as a gate."""
+        gates = request.config.pluginmanager.get_plugin(_GATES)
+        if gates is None:
+            pytest.skip("eval_results needs eval cases, and none was selected")
+        results: EvalResults = gates.results_for(request.node)
+        return results
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -9,6 +9,8 @@ import pytest
 from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.report.text import without_log_commands
 
+SCORES_PROPERTY = "scores"  # the line of figures that JUnit and pytest-html show beside a test
+
 
 def for_terminal(text: str) -> str:
     """The text without secrets, and with nothing that a CI service would obey."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
-from pytest_plugin_eval.engine.controller import CaseOutcome
+from pytest_plugin_eval.engine.controller import CaseOutcome, SetOutcome, SuiteOutcome
 from pytest_plugin_eval.engine.local_controller import LocalController
 from pytest_plugin_eval.engine.messages import Message
 from pytest_plugin_eval.engine.redacting import redacted
@@ -97,6 +97,12 @@ class RemoteController:
 
     def outcome(self, case: str) -> CaseOutcome:
         return self._call(LocalController.outcome, case)
+
+    def set_outcome(self, gate: str) -> SetOutcome:
+        return self._call(LocalController.set_outcome, gate)
+
+    def suite_outcome(self) -> SuiteOutcome:
+        return self._call(LocalController.suite_outcome)
 
     def allow(self, expense: Expense) -> None:
         self._call(LocalController.allow, expense)

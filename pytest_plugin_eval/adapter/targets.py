@@ -111,7 +111,7 @@ class Targets:
         if suite is None:
             return argument
         file = self.discovery.enclosing_case(path, suite)
-        if file is None and any(self._is_data(each.parent, suite) for each in path.glob("test*/conftest.py")):
+        if file is None and any(self.is_data(each.parent, suite) for each in path.glob("test*/conftest.py")):
             file = next(self.discovery.files_below(path, suite), None)
         return str(file or argument)
 
@@ -129,9 +129,9 @@ class Targets:
             if not any(asked.is_relative_to(place) for asked in self.places):
                 left_out.add(str(place))
             return True
-        if is_folder and not holds_cases and self._is_data(path, suite):
+        if is_folder and not holds_cases and self.is_data(path, suite):
             for place in self.places:
-                if path.is_relative_to(place) and self._is_data(place, suite):
+                if path.is_relative_to(place) and self.is_data(place, suite):
                     return None  # the user named this data, so its tests are wanted
             return True
         if asked_for and is_folder:
@@ -149,7 +149,7 @@ class Targets:
             return None
         return False
 
-    def _is_data(self, folder: Path, suite: Suite) -> bool:
+    def is_data(self, folder: Path, suite: Suite) -> bool:
         """Whether the folder is only data, such as a sample project whose tests are the agent's to run."""
         has_cases = self.discovery.has_cases
         return not has_cases(folder) and has_cases(suite.eval_dir) and not mentions_evals(folder)

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
+from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
 from pytest_plugin_eval.adapter.resources import resources_of
@@ -30,12 +31,14 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     register = config.pluginmanager.register
     resources = resources_of(config)
     register(Collection(targets), "plugin-eval-collection")
+    gates = Gates(config, targets)
+    register(gates, "plugin-eval-gates")
     register(printing, "plugin-eval-printing")
     if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")
     pytest.register_assert_rewrite(functions.PACKAGE)
     if any(config.getoption(name, False) for name in _DRY_RUN_OPTIONS):
-        register(DryRun(targets, resources), "plugin-eval-dry-run")
+        register(DryRun(targets, resources, gates), "plugin-eval-dry-run")
         return
     if not operating_system.can_run():
         register(UnsupportedSystem(), "plugin-eval-unsupported")
@@ -60,7 +63,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         register(control, "plugin-eval-control")
         controller = control.controller_for("main")
     workers = worker.get("workercount", 1)
-    register(WorkerHooks(targets, resources, controller, interruptions, workers=workers), RUNNING)
+    register(WorkerHooks(targets, resources, controller, interruptions, gates, workers=workers), RUNNING)
 
 
 def _check_remote_workers(config: pytest.Config) -> None:

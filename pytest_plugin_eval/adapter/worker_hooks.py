@@ -13,9 +13,10 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, protocol
 from pytest_plugin_eval.adapter.collection import CaseItem, no_body
+from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.outcomes import setup_failure, translated
 from pytest_plugin_eval.adapter.planning import Selected, plan_session, select
-from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
 from pytest_plugin_eval.adapter.python_cases import RUN_ARGUMENT, graders_for
 from pytest_plugin_eval.adapter.resources import Resources, extensions_for, files_of_hook
 from pytest_plugin_eval.adapter.signals import Interruptions
@@ -32,7 +33,6 @@ from pytest_plugin_eval.report.notes import all_runs
 from pytest_plugin_eval.report.text import excerpt
 from pytest_plugin_eval.report.wording import run_label
 
-SCORES_PROPERTY = "scores"
 RESULT_HOOKS = "plugin_eval_result_hooks"
 # How many items after its runs a case's own item comes. Right after them it would keep a worker waiting,
 # and at the end of the session it would defeat -x.
@@ -70,12 +70,14 @@ class WorkerHooks:
         resources: Resources,
         controller: Controller,
         interruptions: Interruptions,
+        gates: Gates,
         *,
         workers: int,
     ) -> None:
         self._targets = targets
         self._resources = resources
         self._interruptions = interruptions
+        self._gates = gates
         self._lag = _CASE_LAG_PER_WORKER * workers if workers > 1 else 0
         self._selected: dict[str, Selected] = {}
         self._shares_runs = False
@@ -97,8 +99,10 @@ class WorkerHooks:
             return
         with as_usage_error():
             selected = select(session.items, self._targets, self._resources)
+            self._gates.choose(session.items, selected)
             if selected and self.controller.should_open():
-                self.controller.send(OpenSession(plan_session(selected, self._resources)))
+                plan = plan_session(selected, self._resources)
+                self.controller.send(OpenSession(self._gates.described(plan)))
         self._selected = {each.item.nodeid: each for each in selected}
         # Other modes keep certain tests together on purpose.
         mode = protocol.distribution_mode(session.config)
@@ -107,7 +111,7 @@ class WorkerHooks:
             each.item.stash[_selected] = each
             if session.config.pluginmanager.has_plugin("timeout"):  # a case has its own limits
                 each.item.add_marker(pytest.mark.timeout(0), append=False)
-        session.items[:] = self._with_runs(session.items)
+        session.items[:] = self._gates.placed(self._with_runs(session.items))
 
     def _with_runs(self, items: Sequence[pytest.Item]) -> list[pytest.Item]:
         """Put an item for each run in its case's place, and the case's own item a little after them."""
@@ -135,7 +139,7 @@ class WorkerHooks:
     def pytest_make_spare_runs_first(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        """Make the runs that this worker would otherwise wait for, before a case's item or its last item.
+        """Make the runs that this worker would otherwise wait for, before a case, a gate or its last item.
 
         This wraps the other wrappers, so that no such run gets this item's time limit or warning filters.
         """
@@ -147,6 +151,9 @@ class WorkerHooks:
                 self._make_spare_runs(None, item)
             if _selected in item.stash:
                 self._make_spare_runs(item.nodeid, item)
+            for case in self._gates.awaited_by(item):
+                self._make_spare_runs(case, item)
+            self._gates.prepare(item, self.controller)
             return (yield)
         except NotMeasuredError:  # the controller has gone
             raise KeyboardInterrupt from None
@@ -160,6 +167,9 @@ class WorkerHooks:
             return True
         if _selected in item.stash:
             return self._await_outcome(item.stash[_selected], nextitem)
+        if self._gates.is_cut_off(item):
+            self._report_teardown(protocol.leave_for(item, nextitem), item)
+            return True
         return None
 
     def _await_outcome(self, selected: Selected, nextitem: pytest.Item | None) -> bool | None:
@@ -241,6 +251,9 @@ class WorkerHooks:
             return True
         if _outcome in pyfuncitem.stash:
             outcome = pyfuncitem.stash[_outcome]
+            if outcome.case.expected_to_fail:  # its set's gate judges the miss
+                pyfuncitem.add_report_section("call", "miss", outcome.explanation)
+                pytest.xfail(f"a miss within its set: {outcome.case.reasons[0]}")
             if outcome.case.status == "failed":
                 pytest.fail(outcome.explanation, pytrace=False)
             return True
@@ -268,8 +281,7 @@ class WorkerHooks:
                 report.duration = sum(run.duration_seconds for _, run in all_runs(outcome.case))
             # An outage is no expected failure.
             if outcome.case.status == "error" and hasattr(report, "wasxfail"):
-                del report.wasxfail
-                report.outcome = "failed"
+                protocol.report_as_error(report)
         return report
 
 

@@ -11,10 +11,12 @@ from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, PartialReason
 from pytest_plugin_eval.model.slot import Slot
-from pytest_plugin_eval.model.trace import chosen_skill
+from pytest_plugin_eval.model.trace import Tokens, chosen_skill
+from pytest_plugin_eval.report.notes import all_runs
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
+    GateResult,
     LoadProblem,
     Result,
     RunResult,
@@ -24,6 +26,7 @@ from pytest_plugin_eval.results.document import (
 )
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
 from pytest_plugin_eval.results.scoring import conclude, run_score, scored_runs, suite_aggregates
+from pytest_plugin_eval.results.sets import cases_by_set, conclude_set, is_tolerated_miss
 from pytest_plugin_eval.settings import Settings
 
 _MAX_TESTS_NAMED = 3
@@ -39,6 +42,7 @@ class Reported:
     failed_teardowns: dict[str, str] = field(default_factory=dict)
     skipped_cases: set[str] = field(default_factory=set)
     xfailed_cases: set[str] = field(default_factory=set)
+    gates: dict[str, GateResult] = field(default_factory=dict)  # with the status that pytest gave each
 
 
 def run_result(run: RunRecord) -> RunResult:
@@ -69,7 +73,10 @@ def case_result(case: CaseRecord, runs: Mapping[Slot, RunRecord]) -> CaseResult:
     result = case.description.model_copy(update={"arms": arms})
     if case.load_errors:
         return result
-    return conclude(_with_chosen_skills(result, case.own_skills), case.bar)
+    result = conclude(_with_chosen_skills(result, case.own_skills), case.bar)
+    if is_tolerated_miss(result, case.bar):
+        return result.model_copy(update={"expected_to_fail": True})
+    return result
 
 
 def build_result(
@@ -99,6 +106,7 @@ def build_result(
     reason, detail = _why_partial(runs, signalled=signalled)
     if reason and session.stopped_by:
         detail = session.stopped_by.message
+    gates = _gates(session.plan.gates, cases, reported)
     result = Result(
         claude_version=session.plan.claude_version,
         started_at=started_at,
@@ -109,13 +117,14 @@ def build_result(
         suite=_completed(suite, session, runs),
         cases=cases,
         aggregates=suite_aggregates(cases),
-        status="partial" if reason else _status(cases),
+        status="partial" if reason else _status(cases, gates),
         partial_detail=detail,
         scripted=settings.scripted,
         regraded=settings.regrade or None,
         cost_unknown=session.spending.unknown or None,
         tokens=TokenCounts(**asdict(session.spending.tokens)),
         load_errors=load_errors,
+        gates=gates,
     )
     if reported.failed_tests:
         return with_other_failures(result, [_first_few(reported.failed_tests)])
@@ -127,6 +136,53 @@ def with_other_failures(result: Result, failures: Sequence[str]) -> Result:
     other_failures = [*(result.other_failures or ()), *map(redact_message, failures)]
     status = "partial" if result.partial else "failed"
     return result.model_copy(update={"other_failures": other_failures, "status": status})
+
+
+def part_of(result: Result, cases: list[CaseResult]) -> Result:
+    """The result as if the session had only these cases, such as those of one model."""
+    if len(cases) == len(result.cases):
+        return result
+    runs = [run for case in cases for _, run in all_runs(case)]
+    sets = cases_by_set(cases)
+    gates = [gate for gate in result.gates if gate.id in sets]
+    reason, detail = _why_partial(runs, signalled=False)
+    tokens = Tokens()
+    for run in runs:
+        if run.tokens:
+            tokens += Tokens(**run.tokens.model_dump())
+    return result.model_copy(
+        update={
+            "cases": cases,
+            "gates": gates,
+            "aggregates": suite_aggregates(cases),
+            "cost_usd": sum(run.cost_usd for run in runs),
+            "tokens": TokenCounts(**asdict(tokens)),
+            "partial": reason is not None,
+            "partial_reason": reason,
+            "partial_detail": detail,
+            "status": "partial" if reason else _status(cases, gates),
+        }
+    )
+
+
+def _gates(
+    planned: Sequence[GateResult], cases: Sequence[CaseResult], reported: Reported
+) -> list[GateResult]:
+    """Each gate with the figures of its set, if it has one. If pytest reported it, that status stands."""
+    sets = cases_by_set(cases)
+    gates = []
+    for gate in planned:
+        concluded = gate
+        if gate.pass_rate:
+            concluded = conclude_set(gate, sets[gate.id])
+        seen = reported.gates.get(gate.id)
+        if seen and seen.status == concluded.status:
+            concluded = concluded.model_copy(update={"expected_to_fail": seen.expected_to_fail})
+        elif seen:
+            reasons = redact_message(seen.reasons)
+            concluded = seen.model_copy(update={"pass_rate": concluded.pass_rate, "reasons": reasons})
+        gates.append(concluded)
+    return gates
 
 
 def _never_made(slot: Slot, case: CaseRecord) -> RunRecord:
@@ -153,6 +209,8 @@ def _as_pytest_reported(case: CaseResult, record: CaseRecord, reported: Reported
     """Marks and fixtures can change a case's outcome after its runs. The document agrees with pytest."""
     if case.id in reported.xfailed_cases:
         case = case.model_copy(update={"expected_to_fail": True})
+    elif case.id in reported.failed_cases:  # as a set's miss does under --runxfail
+        case = case.model_copy(update={"expected_to_fail": None})
     if case.id in reported.failed_teardowns:
         return _with_failed_teardown(case, record, f"teardown failed: {reported.failed_teardowns[case.id]}")
     if case.id in reported.failed_cases and case.status in ("passed", "skipped"):  # as by a strict xfail
@@ -201,9 +259,10 @@ def _completed(suite: SuiteInfo, session: SessionRecord, runs: Sequence[RunResul
     )
 
 
-def _status(cases: Sequence[CaseResult]) -> SuiteStatus:
-    for case in cases:
-        if case.status == "error" or (case.status == "failed" and not case.expected_to_fail):
+def _status(cases: Sequence[CaseResult], gates: Sequence[GateResult]) -> SuiteStatus:
+    tests: list[CaseResult | GateResult] = [*cases, *gates]
+    for test in tests:
+        if test.status == "error" or (test.status == "failed" and not test.expected_to_fail):
             return "failed"
     if {case.status for case in cases} == {"skipped"}:
         return "skipped"

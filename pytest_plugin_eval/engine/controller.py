@@ -14,7 +14,7 @@ from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.messages import Message
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.model.slot import Slot
-from pytest_plugin_eval.results.document import CaseResult
+from pytest_plugin_eval.results.document import CaseResult, GateResult, Result
 from pytest_plugin_eval.store.reuse import Wanted
 
 
@@ -26,6 +26,24 @@ class CaseOutcome:
     scores: str
     explanation: str  # empty if the case passed
     cut_off: bool  # pytest was stopping before the case was complete, so it is not reported
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetOutcome:
+    """How a set came out, with what its gate's pytest item reports."""
+
+    gate: GateResult
+    rate: str
+    explanation: str  # empty if the gate passed
+    cut_off: bool  # as for a case
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteOutcome:
+    """The result once every case has ended, for the tests that use `eval_results`."""
+
+    result: Result
+    cut_off: bool  # as for a case
 
 
 class Controller(Protocol):
@@ -50,6 +68,12 @@ class Controller(Protocol):
 
     def outcome(self, case: str) -> CaseOutcome:
         """Wait for the runs of the case that others are making, and score it."""
+
+    def set_outcome(self, gate: str) -> SetOutcome:
+        """Wait for the runs of a set that others are making, and hold it against its rate."""
+
+    def suite_outcome(self) -> SuiteOutcome:
+        """Wait for all the cases' runs that others are making, and build the result so far."""
 
     def allow(self, expense: Expense) -> None:
         """Raise `NotMeasuredError` unless the money may be spent."""

@@ -16,6 +16,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.results.document import GateResult
 
 _STORING_SECONDS = 60  # how long `close` waits for a run that is paid for and not yet stored
 
@@ -45,6 +46,7 @@ class Ledger:
         self.budget = budget
         self.plan = SessionPlan()
         self.cases: dict[str, CaseRecord] = {}  # the plan's, by node id
+        self.gates: dict[str, GateResult] = {}  # likewise
         self.kept_folders: dict[Slot, str] = {}  # with --eval-keep-temp
         self.halted = False  # by a signal or by pytest, as with -x
         self._on_run_end = on_run_end
@@ -85,6 +87,7 @@ class Ledger:
                 self._changed.notify_all()
             self.plan = plan
             self.cases = {case.id: case for case in plan.cases}
+            self.gates = {gate.id: gate for gate in plan.gates}
             self._unclaimed = OrderedDict.fromkeys(slots)
             self._is_open = True
 
@@ -189,6 +192,11 @@ class Ledger:
                 self._changed.wait_for(self._is_idle, grace_seconds)
             for worker in set(self._running.values()):
                 self.worker_gone(worker)
+            return self.record()
+
+    def record(self) -> SessionRecord:
+        """The records so far."""
+        with self._changed:
             runs = dict(self._ended)
         return SessionRecord(
             plan=self.plan,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import assert_never
 
@@ -9,15 +10,20 @@ from pytest_plugin_eval.engine import messages
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.build_result import case_result
-from pytest_plugin_eval.engine.controller import CaseOutcome
+from pytest_plugin_eval.engine.controller import CaseOutcome, SetOutcome, SuiteOutcome
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.observations import Observations
+from pytest_plugin_eval.engine.records import SessionRecord
 from pytest_plugin_eval.engine.redacting import redacted
 from pytest_plugin_eval.grading.grade import gravity
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.report.notes import all_runs
+from pytest_plugin_eval.report.sets import rate_line, set_failure_text
 from pytest_plugin_eval.report.terminal import failure_text, scores_line
+from pytest_plugin_eval.results.document import CaseResult, Result
+from pytest_plugin_eval.results.sets import conclude_set
 from pytest_plugin_eval.store.reuse import Wanted
 
 
@@ -27,7 +33,14 @@ class LocalController:
     `Controller` documents the methods.
     """
 
-    def __init__(self, ledger: Ledger, observations: Observations, worker: str) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        observations: Observations,
+        worker: str,
+        build_result: Callable[[SessionRecord], Result],
+    ) -> None:
+        self._build_result = build_result
         self._ledger = ledger
         self._archive = ledger.archive
         self._budget = ledger.budget
@@ -81,13 +94,36 @@ class LocalController:
         explanation = ""
         if result.status != "passed":
             explanation = failure_text(result, self._archive.open_run)
-        endings = {run.ending for runs in result.arms.values() for run in runs}
         return CaseOutcome(
             case=result,
             scores=scores_line(result),
             explanation=explanation,
-            cut_off=self._ledger.halted and Ending.INTERRUPTED in endings,
+            cut_off=self._is_cut_off([result]),
         )
+
+    def set_outcome(self, gate: str) -> SetOutcome:
+        cases = []
+        for case in self._ledger.plan.cases:
+            if case.description.set_id == gate:
+                cases.append(case_result(case, self._ledger.wait_for_runs(case.id)))
+        [planned] = [each for each in self._ledger.plan.gates if each.id == gate]
+        concluded = conclude_set(planned, cases)
+        assert concluded.pass_rate is not None
+        explanation = ""
+        if concluded.status != "passed":
+            explanation = set_failure_text(concluded, cases)
+        return SetOutcome(
+            gate=concluded,
+            rate=rate_line(concluded.pass_rate),
+            explanation=explanation,
+            cut_off=self._is_cut_off(cases),
+        )
+
+    def suite_outcome(self) -> SuiteOutcome:
+        for case in self._ledger.cases:
+            self._ledger.wait_for_runs(case)
+        result = self._build_result(self._ledger.record())
+        return SuiteOutcome(result=result, cut_off=self._is_cut_off(result.cases))
 
     def allow(self, expense: Expense) -> None:
         self._budget.allow(expense)
@@ -113,6 +149,11 @@ class LocalController:
     def disconnect(self) -> None:
         """The worker's process has ended."""
         self._ledger.worker_gone(self._worker)
+
+    def _is_cut_off(self, cases: Iterable[CaseResult]) -> bool:
+        """Whether pytest began to stop before these cases were complete."""
+        endings = {run.ending for case in cases for _, run in all_runs(case)}
+        return self._ledger.halted and Ending.INTERRUPTED in endings
 
     def _finish(self, message: messages.FinishRun) -> None:
         run = message.run

@@ -9,7 +9,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
-from pytest_plugin_eval.results.document import CaseResult, LoadProblem, PluginInfo, RunResult
+from pytest_plugin_eval.results.document import CaseResult, GateResult, LoadProblem, PluginInfo, RunResult
 from pytest_plugin_eval.results.scoring import Bar
 
 
@@ -86,6 +86,8 @@ class SessionPlan:
     plugins: tuple[PluginInfo, ...] = ()
     claude_version: str = ""
     run_items: int = 0  # the pytest items that stand for runs, which no reporter sees
+    gates: tuple[GateResult, ...] = ()  # with the fields that are known before any run
+    notes: tuple[str, ...] = ()  # warnings about the selection
 
 
 @dataclass(frozen=True, kw_only=True)

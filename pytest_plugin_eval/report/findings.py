@@ -9,7 +9,7 @@ from typing import Literal
 
 from pytest_plugin_eval.report import figures, wording
 from pytest_plugin_eval.report.notes import Note, all_runs
-from pytest_plugin_eval.report.overview import case_title, has_several_plugins, status_words
+from pytest_plugin_eval.report.overview import case_title, has_several_plugins, rows, status_words
 from pytest_plugin_eval.report.routing import Stray, routing
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, SuiteStatus
@@ -46,7 +46,10 @@ def tally(result: Result) -> str:
             parts.append(figures.count(counts[words], words))
         else:
             parts.append(f"{counts[words]} {words}")
-    return ", ".join(parts)
+    if not result.gates:
+        return ", ".join(parts)
+    passed = [gate for gate in result.gates if gate.status == "passed"]
+    return f"{', '.join(parts)}; {len(passed)} of {figures.count(len(result.gates), 'gate')} passed"
 
 
 def caveats(result: Result) -> list[Note]:
@@ -116,10 +119,12 @@ def findings(result: Result) -> list[Finding]:
         title = case_title(case, several)
         changes += _changes(title, case)
         splits += _splits(title, case)
-        if _no_better(case):
-            no_better.append(title)
+    for row in rows(result):
+        if _no_better(row.case):
+            no_better.append(row.title)
     every = [
         Finding("Did not load", _load_errors(result), "bad"),
+        _gate_tests(result),
         Finding("Verdicts that changed", changes, "warn"),
         Finding("Split votes", splits, "warn"),
         Finding("Pass just as well without the plugin", no_better),
@@ -139,6 +144,18 @@ def routing_findings(result: Result) -> list[Finding]:
     return lists
 
 
+def _gate_tests(result: Result) -> Finding:
+    """The gates that have no row in the table, as a set's gate has."""
+    gates = [gate for gate in result.gates if not gate.pass_rate]
+    lines = []
+    for gate in gates:
+        line = f"{wording.STATUS_MARKS[gate.status]} {gate.name} {status_words(gate)}"
+        lines.append(one_line(": ".join([line, *gate.reasons]), 400))
+    if any(status_words(gate) in ("failed", "error") for gate in gates):
+        return Finding("Gates", lines, "bad")
+    return Finding("Gates", lines)
+
+
 def _load_errors(result: Result) -> list[str]:
     lines = []
     for problem in result.load_errors:
@@ -149,7 +166,7 @@ def _load_errors(result: Result) -> list[str]:
     for plugin in result.suite.plugins:
         if plugin.problem:
             lines.append(one_line(f"{plugin.name}: {plugin.problem}", 500))
-    return lines
+    return list(dict.fromkeys(lines))  # the rows of one function share their mistakes
 
 
 def _stray(stray: Stray) -> str:

@@ -55,7 +55,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
         routing=routing(result),
         directions=_directions(rows),
         statuses=Counter(overview.status_words(row.case) for row in rows),
-        budget=_budget(rows),
+        budget=_budget(result.cases),
         build_late=sum(row.planned_runs for row in rows) > _MOST_RUNS_BUILT_AT_ONCE,
         read=read,
         style=Markup(style),
@@ -103,15 +103,17 @@ def _hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def _budget(rows: list[overview.Row]) -> Callable[[CaseResult], int]:
+def _budget(cases: list[CaseResult]) -> Callable[[CaseResult], int]:
     """The characters of excerpts that each run of a case may have."""
 
     def shares(case: CaseResult) -> int:
-        if overview.needs_attention(case):
+        if overview.needs_attention(case) or (case.set_id and case.status == "failed"):
             return _SHARES_OF_A_FAILURE
         return 1
 
-    all_shares = sum(row.planned_runs * shares(row.case) for row in rows)
+    all_shares = 0
+    for case in cases:
+        all_shares += len(list(notes.all_runs(case))) * shares(case)
     share = _EXCERPT_CHARACTERS // max(1, all_shares)
 
     def characters(case: CaseResult) -> int:

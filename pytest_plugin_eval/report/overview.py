@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.notes import Note, all_runs, arms, case_notes, measured
+from pytest_plugin_eval.report.sets import as_one_case, set_notes
 from pytest_plugin_eval.report.text import one_line
-from pytest_plugin_eval.results.document import CaseResult, Effect, Result
+from pytest_plugin_eval.results.document import CaseResult, Effect, GateResult, Result
+from pytest_plugin_eval.results.sets import cases_by_set
 
 _URGENCY = {"failed": 0, "error": 1, "not_run": 2, "passed": 3, "skipped": 4}
 
@@ -108,8 +110,8 @@ def case_title(case: CaseResult, with_plugin: bool) -> str:
     return name
 
 
-def status_words(case: CaseResult) -> str:
-    """The case's status as a reader sees it."""
+def status_words(case: CaseResult | GateResult) -> str:
+    """The status of a case or a gate, as a reader sees it."""
     if case.status == "failed" and case.expected_to_fail:
         return "xfailed"
     return case.status.replace("_", " ")
@@ -121,7 +123,7 @@ def needs_attention(case: CaseResult) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """What the table says of one case."""
+    """What the table says of one case, or of a whole set."""
 
     case: CaseResult
     title: str
@@ -132,6 +134,7 @@ class Row:
     planned_runs: int
     cost_usd: float
     cost_unknown: bool
+    members: tuple[CaseResult, ...] = ()  # a set's cases; `case` then stands for them all
 
     @property
     def runs(self) -> str:
@@ -145,14 +148,14 @@ class Row:
         return figures.money(self.cost_usd, self.cost_unknown)
 
 
-def row_of(case: CaseResult, with_plugin: bool = False) -> Row:
-    """Sum up one case."""
+def row_of(case: CaseResult, with_plugin: bool = False, notes: list[Note] | None = None) -> Row:
+    """Sum up one case. `notes` replace its own."""
     runs = [run for _, run in all_runs(case)]
     return Row(
         case=case,
         title=case_title(case, with_plugin),
         contrast=case_contrast(case),
-        notes=case_notes(case),
+        notes=notes or case_notes(case),
         fired=_fired(case),
         measured_runs=sum(run.score is not None for run in runs),
         planned_runs=len(runs),
@@ -169,11 +172,30 @@ def _fired(case: CaseResult) -> str:
 
 
 def rows(result: Result) -> list[Row]:
-    """A row for each case, in the result's order."""
+    """A row for each set and for each case outside one, in the result's order."""
     several = has_several_plugins(result)
-    return [row_of(case, several) for case in result.cases]
+    gates = {gate.id: gate for gate in result.gates}
+    sets = cases_by_set(result.cases)
+    found = []
+    for case in result.cases:
+        if case.set_id not in gates:
+            found.append(row_of(case, several))
+        elif case.set_id in sets:  # a set stands where its first case would
+            gate, members = gates[case.set_id], sets.pop(case.set_id)
+            row = row_of(as_one_case(gate, members), several, set_notes(gate, members))
+            found.append(replace(row, members=tuple(members)))
+    return found
 
 
 def failures_first(result: Result) -> list[Row]:
-    """A row for each case, starting with those that need attention."""
-    return sorted(rows(result), key=lambda row: (not needs_attention(row.case), _URGENCY[row.case.status]))
+    """The rows, starting with those that need attention."""
+    return sorted(rows(result), key=_urgency)
+
+
+def member_rows(row: Row) -> list[Row]:
+    """A row for each case of a set, starting with those that did not pass."""
+    return sorted(map(row_of, row.members), key=_urgency)
+
+
+def _urgency(row: Row) -> tuple[bool, int]:
+    return not needs_attention(row.case), _URGENCY[row.case.status]

@@ -13,6 +13,7 @@ from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
 __all__ = ["failure_text", "progress_line", "scores_line", "summary_lines"]
 
 _MAX_ITEMS = 20
+_MAX_WARNINGS_BESIDE_A_SET = 3  # its many cases would fill the screen
 _NARROWEST = 100
 _NOTE_INDENT = "    "
 
@@ -63,13 +64,14 @@ def summary_lines(result: Result, columns: int = _NARROWEST) -> list[str]:
     blocks = []
     if result.cases:
         blocks.append(_table(result, columns))
+    has_set = any(case.set_id for case in result.cases)
     for finding in findings.findings(result):
-        blocks.append(_finding(finding, columns))
+        blocks.append(_finding(finding, columns, has_set))
     found = routing(result)
     if found:
         blocks.append(_matrix(found, columns))
         for finding in findings.routing_findings(result):
-            blocks.append(_finding(finding, columns))
+            blocks.append(_finding(finding, columns, has_set))
     blocks.append(_footer(result, columns))
     return join_blocks(blocks)
 
@@ -117,9 +119,11 @@ def _table(result: Result, columns: int) -> list[str]:
     return lines
 
 
-def _finding(finding: findings.Finding, columns: int) -> list[str]:
+def _finding(finding: findings.Finding, columns: int, has_set: bool) -> list[str]:
     shown = finding.items
-    if finding.tone != "bad":  # a load error must be mended, so none is left out
+    if has_set and finding.tone == "warn":
+        shown = shown[:_MAX_WARNINGS_BESIDE_A_SET]
+    elif finding.tone != "bad":  # a load error must be mended, so none is left out
         shown = shown[:_MAX_ITEMS]
     lines = [f"{finding.title}:"]
     for item in shown:

@@ -13,6 +13,7 @@ from pytest_plugin_eval.model.ending import Ending, PartialReason
 
 CaseStatus = Literal["passed", "failed", "error", "skipped", "not_run"]
 SuiteStatus = Literal["passed", "failed", "partial", "skipped"]
+GateKind = Literal["pass_rate", "test", "regression"]
 Effect = Literal["helps", "hurts", "inconclusive"]
 
 
@@ -209,7 +210,7 @@ class GateResult(Part):
 
     id: str  # pytest's node id
     name: str
-    kind: Literal["pass_rate", "test"]
+    kind: GateKind
     status: CaseStatus = "not_run"
     reasons: list[str] = Field(default_factory=list)
     expected_to_fail: bool | None = None  # xfail

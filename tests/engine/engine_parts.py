@@ -34,7 +34,7 @@ class Session:
         self._observations = Observations()
 
     def controller(self, worker):
-        return LocalController(self.ledger, self._observations, worker)
+        return LocalController(self.ledger, self._observations, worker, build_result=None)
 
     def open(self, *cases):
         self.ledger.open(SessionPlan(cases=cases))

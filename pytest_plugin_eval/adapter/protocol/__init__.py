@@ -10,11 +10,17 @@ from pytest_plugin_eval.adapter.protocol.items import (
     copy_item,
     drop_fixtures,
     fixture_functions,
+    fixture_module,
     reserve_argument,
+)
+from pytest_plugin_eval.adapter.protocol.last_failed import (
+    collect_all_despite_last_failed,
+    count_as_last_failed,
 )
 from pytest_plugin_eval.adapter.protocol.reports import (
     leave_out_of_progress,
     log_teardown_failure,
+    report_as_error,
     subject_of,
     withhold,
 )
@@ -36,10 +42,13 @@ __all__ = [
     "CHANNEL",
     "Observed",
     "captured_output_shown",
+    "collect_all_despite_last_failed",
     "copy_item",
+    "count_as_last_failed",
     "distribution_mode",
     "drop_fixtures",
     "fixture_functions",
+    "fixture_module",
     "is_ignored_by_user",
     "is_passed_over",
     "keyboard_attached",
@@ -48,6 +57,7 @@ __all__ = [
     "load_conftest",
     "log_teardown_failure",
     "open_channel",
+    "report_as_error",
     "reserve_argument",
     "run_out_of_turn",
     "run_unreported",

@@ -32,6 +32,14 @@ def fixture_functions(item: pytest.Function) -> list[object]:
     return functions
 
 
+def fixture_module(item: pytest.Function, name: str) -> str:
+    """The module that defines the fixture which the item gets for this name. Empty if there is none."""
+    definitions = item._fixtureinfo.name2fixturedefs.get(name)
+    if not definitions:
+        return ""
+    return str(definitions[-1].func.__module__)
+
+
 def drop_fixtures(item: pytest.Function) -> None:
     """Make pytest set up no fixture for this item.
 

@@ -27,6 +27,18 @@ def subject_of(report: pytest.TestReport) -> str:
     return str(getattr(report, _ABOUT_CASE, report.nodeid))
 
 
+def report_as_error(report: pytest.TestReport) -> None:
+    """Turn the report of a test that raised into an ERROR, whatever its `xfail` mark says.
+
+    To pytest and its reporters, an error is a failure outside the call.
+    """
+    report.outcome = "failed"
+    if report.when == "call":
+        report.when = "setup"
+    if hasattr(report, "wasxfail"):
+        del report.wasxfail
+
+
 def leave_out_of_progress(session: pytest.Session, items: int, unreported: int) -> None:
     """Take the unreported items out of the total behind the progress percentage.
 

@@ -48,10 +48,10 @@ function build(card) {
 }
 
 function reveal(hash) {
-  build(byId(hash.match(/case-\d+/)?.[0]));
+  build(byId(hash.match(/case-\d+(\.\d+)?/)?.[0]));
   const target = byId(hash.slice(1));
   if (!(target instanceof HTMLDetailsElement)) return;
-  target.open = target.closest(".case").open = true;
+  for (let card = target; card; card = card.parentElement.closest("details")) card.open = true;
   target.querySelector("summary").focus({ preventScroll: true });
   target.scrollIntoView();
 }

@@ -1,0 +1,1 @@
+"""Gates: tests of many cases. One is the `pass_rate` of a set, or a test that uses `eval_results`."""
