@@ -11,6 +11,8 @@ import pytest
 from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.consent import untrusted_plugins
+from pytest_plugin_eval.adapter.gates.hooks import Gates
+from pytest_plugin_eval.adapter.gates.sets import check_pass_rate
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.resources import Resources
@@ -122,6 +124,7 @@ def _plan(item: pytest.Function, suite: Suite, resources: Resources) -> Plan:
         case, body = item.stash[entry_key].load(), None
     else:
         case, body = python_case(item, suite), body_of(item)
+    check_pass_rate(item, case)
     hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
     plan = resources.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
     if plan.scripts:
@@ -200,12 +203,14 @@ def _plugin_problem(problems: Sequence[Problem]) -> str | None:
 class DryRun:
     """Shows every problem and then the plan, for `--collect-only` and `--setup-plan`. It starts no run."""
 
-    def __init__(self, targets: Targets, resources: Resources) -> None:
+    def __init__(self, targets: Targets, resources: Resources, gates: Gates) -> None:
         self._targets = targets
+        self._gates = gates
         self._resources = resources
         self._problems: list[Problem] = []
         self._plan: str | None = None
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         from pytest_plugin_eval.engine.forecast import forecast
 
@@ -215,6 +220,8 @@ class DryRun:
             claude = resources.claude
         with as_usage_error():
             selected = select(session.items, targets, resources)
+        self._gates.choose(session.items, selected)
+        session.items[:] = self._gates.placed(session.items)
         plans = []
         for each in selected:
             problems = each.all_problems(resources) if claude else each.problems

@@ -65,7 +65,7 @@ def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
     kinds = [
         _reasons(case, explained=any(note.tone == "bad" for note in endings)),
         endings,
-        _failed_grader(case),
+        failed_grader(case),
         _different_replies(case),
         _about_delta(case),
         [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
@@ -93,6 +93,8 @@ def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
     notes = []
     if case.expected_to_fail and case.status == "passed":
         notes.append(Note("passed, though expected to fail"))
+    elif case.expected_to_fail and case.set_id:
+        notes.append(Note("a miss, which counts against its set's pass_rate"))
     elif case.expected_to_fail:
         notes.append(Note("expected to fail"))
     if case.status == "error" and explained:
@@ -119,7 +121,7 @@ def _endings(case: CaseResult) -> list[Note]:
     return unmeasured + scored
 
 
-def _failed_grader(case: CaseResult) -> list[Note]:
+def failed_grader(case: CaseResult) -> list[Note]:
     """A note on the grader that cost the with-arm most."""
     runs = measured(case)
     failures = []
