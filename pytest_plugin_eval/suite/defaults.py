@@ -100,9 +100,16 @@ def _parse(file: Path, text: str) -> Defaults:
             return _of_another_tool(file)
         message = "must be `key: value` lines, with a space after each colon and no dash before them"
         return Defaults(problems=(document.problem(message),))
-    if not any(did_you_mean(str(key), _TELLING_KEYS) for key in document.data):
+    if not _may_be_ours(list(map(str, document.data))):
         return _of_another_tool(file)
     return Defaults(documents=(document,))
+
+
+def _may_be_ours(keys: list[str]) -> bool:
+    """Whether it has one of our keys, or nothing but slips for them. Its other keys are then errors."""
+    if any(key in _TELLING_KEYS for key in keys):
+        return True
+    return all(did_you_mean(key, _TELLING_KEYS) for key in keys)
 
 
 def _of_another_tool(file: Path) -> Defaults:

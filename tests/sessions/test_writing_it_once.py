@@ -40,7 +40,10 @@ def test_one_file_sets_up_every_kind_of_case(project, model):
     model.agent = [call("Write", file_path="out.txt", content="x"), say("hello")]
     options = ("--eval-allow-tools", "declared", "--eval-ablation", "none")
 
-    outcome = project.pytest("evals", "-m", "shared", *options).expect(0)
+    outcome = project.pytest("evals", "-m", "shared", *options)
+    outcome.expect(
+        0, "evals/group/defaults.yaml sets runs, tags, workspace, files, allowed_tools for 3 cases"
+    )
     assert sorted(case["name"] for case in outcome.json["cases"]) == ["bare", "group-1", "test_in_python"]
     assert [grader["name"] for grader in outcome.case("test_in_python")["graders"]] == [
         "wrote",

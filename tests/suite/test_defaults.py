@@ -129,7 +129,8 @@ def test_a_mistake_is_an_error_at_its_line(tmp_path, files, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["name: x\nprovider: openai\ntemperature: 0", "- base\n- db", "a: {{ b }}: ["]
+    "text",
+    ["name: x\nprovider: openai\ntemperature: 0", "models: [a]\nretries: 2", "- base\n- db", "a: {{ b }}: ["],
 )
 def test_another_tools_file_is_passed_over_with_a_warning(tmp_path, text):
     entry = suite_of(tmp_path, case_at("a") | {"defaults.yaml": text})["a"]

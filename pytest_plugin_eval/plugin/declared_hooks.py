@@ -1,0 +1,114 @@
+"""The hooks that a plugin declares, and which of them the hook events of a run stand for.
+
+Claude Code reports that a hook began as `Event` or `Event:subject`, such as `PreToolUse:Write`. It does not
+say which declaration that was, so the matchers are applied again here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.plugin.components import declared
+from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
+
+_LIST_OF_NAMES = re.compile(r"[\w ,|-]+", re.ASCII)
+_NEVER_REPORTED = ("SessionEnd",)  # it runs after Claude Code's last event
+_IGNORE_THEIR_MATCHER = ("Stop", "UserPromptSubmit", "PostToolBatch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hook:
+    """One matcher of one event, with its handlers."""
+
+    plugin: str
+    event: str
+    matcher: str
+    is_reported: bool  # Claude Code tells when a command begins, but not a hook that asks a model
+    has_condition: bool  # each of its commands has an `if`, so a match does not show that one ran
+
+    @property
+    def name(self) -> str:
+        if self.matcher:
+            return f"{self.event}:{self.matcher}"
+        return self.event
+
+    def matches(self, subjects: Collection[str]) -> bool | None:
+        """Whether its matcher takes any of these. None if that cannot be told."""
+        if self.matcher in ("", "*") or self.event in _IGNORE_THEIR_MATCHER:
+            return True
+        if not subjects:
+            return None
+        if _LIST_OF_NAMES.fullmatch(self.matcher):
+            return any(name.strip() in subjects for name in re.split("[,|]", self.matcher))
+        try:
+            return any(re.search(self.matcher, subject) for subject in subjects)
+        except re.error:
+            return None
+
+
+def hooks_of(plugin: Plugin) -> list[Hook]:
+    """Those of `hooks/hooks.json`, and those that the manifest or the marketplace entry adds."""
+    hooks = []
+    for entry in ["hooks/hooks.json", *declared(plugin, "hooks")]:
+        content = as_object(entry)
+        if isinstance(entry, str):
+            content = json_object(plugin.path / entry)
+        for event, groups in as_object(content.get("hooks", content)).items():
+            for group in map(as_object, listed(groups)):
+                if group.get("hooks"):
+                    hooks.append(_hook(plugin.name, event, group))
+    return list(dict.fromkeys(hooks))
+
+
+def hooks_that_ran(
+    hooks: Sequence[Hook], begun: Iterable[str], agents: Collection[str]
+) -> dict[Hook, bool | None]:
+    """Whether each hook ran, or None where that cannot be told.
+
+    `hooks` are those of every loaded plugin, `begun` is what Claude Code reported, and `agents` are the
+    run's subagents.
+    """
+    ran: set[Hook] = set()
+    may_have_run = {hook for hook in hooks if not hook.is_reported}
+    for name in begun:
+        event, _, subject = name.partition(":")
+        subjects = _subjects(event, subject, agents)
+        candidates = []
+        for hook in hooks:
+            if hook.is_reported and hook.event == event and hook.matches(subjects) is not False:
+                candidates.append(hook)
+        for hook in candidates:
+            if len(candidates) == 1 or (hook.matches(subjects) and not hook.has_condition):
+                ran.add(hook)
+            else:
+                may_have_run.add(hook)
+    outcomes: dict[Hook, bool | None] = dict.fromkeys(hooks, False)
+    outcomes.update(dict.fromkeys(may_have_run, None))
+    outcomes.update(dict.fromkeys(ran, True))
+    return outcomes
+
+
+def _subjects(event: str, subject: str, agents: Collection[str]) -> Collection[str]:
+    """What the event's matchers were compared with."""
+    if event == "SubagentStop" and not subject:
+        return agents
+    if subject == "Agent":  # a matcher may use the tool's earlier name
+        return ("Agent", "Task")
+    if subject:
+        return (subject,)
+    return ()
+
+
+def _hook(plugin: str, event: str, group: dict[str, object]) -> Hook:
+    handlers = map(as_object, listed(group["hooks"]))
+    commands = [handler for handler in handlers if handler.get("type") == "command"]
+    return Hook(
+        plugin=plugin,
+        event=event,
+        matcher=str(group.get("matcher") or ""),
+        is_reported=bool(commands) and event not in _NEVER_REPORTED,
+        has_condition=all("if" in command for command in commands),
+    )
