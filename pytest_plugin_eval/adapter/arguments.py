@@ -10,6 +10,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.targets import Targets
+from pytest_plugin_eval.adapter.untested_plugins import look_for_untested_plugins
 from pytest_plugin_eval.suite.left_out import left_out_below
 
 _RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
@@ -36,6 +37,8 @@ def read_arguments(config: pytest.Config, targets: Targets) -> None:
         starts = paths if typed else [config.invocation_params.dir]
     for start in starts:
         arguments += _add_places_below(config, targets, start)
+    if starts:
+        look_for_untested_plugins(config, targets, starts)
     if targets.settings.plugin and not targets.places and not typed:
         arguments = [_add_named_plugins_suite(targets)]
     if not arguments:

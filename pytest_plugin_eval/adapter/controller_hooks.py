@@ -23,6 +23,7 @@ from pytest_plugin_eval.adapter.resources import Resources, call_hook
 from pytest_plugin_eval.adapter.rpc import WorkerConnection
 from pytest_plugin_eval.adapter.signals import Interruptions
 from pytest_plugin_eval.adapter.targets import Targets
+from pytest_plugin_eval.adapter.untested_plugins import untested_plugins
 from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
@@ -35,6 +36,7 @@ from pytest_plugin_eval.engine.outputs import Outputs
 from pytest_plugin_eval.engine.records import RunRecord, SessionRecord
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.report.defaults_note import defaults_lines
 from pytest_plugin_eval.report.terminal import progress_line, summary_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import Result, SuiteInfo
@@ -225,6 +227,7 @@ class ControllerHooks:
         for case in cases:
             if case.mocked and self._config.get_verbosity() >= 0:
                 lines.append(f"{case.name}: mocked: {case.mocked}")
+        lines += defaults_lines(case.inherited for case in cases)
         for line in dict.fromkeys(lines):
             self._progress.put(plain(line))
         self._print_progress()
@@ -299,6 +302,7 @@ class ControllerHooks:
             concurrency=len(getattr(option, "tx", None) or "1"),
             against=settings.against,
             max_cost_usd=settings.max_cost_usd,
+            plugins_without_suite=untested_plugins(self._config),
         )
 
     def _resume_command(self) -> str:

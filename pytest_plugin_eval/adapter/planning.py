@@ -26,6 +26,7 @@ from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, 
 from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.model.case import Plugin, Suite
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.report.defaults_note import defaults_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
 from pytest_plugin_eval.suite.lint.under_test import missing_parts, weigh
@@ -209,6 +210,7 @@ class DryRun:
         self._resources = resources
         self._problems: list[Problem] = []
         self._plan: str | None = None
+        self._defaults: list[str] = []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -229,6 +231,7 @@ class DryRun:
             if each.plan and not has_error(problems):
                 plans.append(each.plan)
         self._problems = list(dict.fromkeys(self._problems))
+        self._defaults = defaults_lines(plan.case.inherited for plan in plans)
         if selected:
             earlier = earlier_results(targets.results_dirs, targets.settings)
             self._plan = forecast(plans, resources.planner, claude, earlier, session.config.rootpath)
@@ -250,5 +253,7 @@ class DryRun:
                 red=is_error,
                 yellow=not is_error,
             )
+        for line in self._defaults:
+            terminalreporter.write_line(for_terminal(plain(line)))
         if self._plan:
             terminalreporter.write_line(self._plan)

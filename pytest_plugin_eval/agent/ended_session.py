@@ -72,6 +72,7 @@ class EndedSession:
             model=self.monitor.model,
             scripted=self.job.source.is_scripted,
             warnings=tuple(dict.fromkeys([*self.monitor.warnings, *more_warnings])),
+            hooks=tuple(sorted(self.monitor.hooks.begun)),
             fingerprint=fingerprint,
         )
         return self._with_mocks(run)

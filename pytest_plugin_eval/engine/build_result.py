@@ -13,6 +13,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, PartialRea
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens, chosen_skill
 from pytest_plugin_eval.report.notes import all_runs
+from pytest_plugin_eval.results.coverage import PluginUse, add_up
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
@@ -103,6 +104,11 @@ def build_result(
             runs += of_arm
     runs += map(run_result, session.fixture_runs)
 
+    uses: list[PluginUse] = []
+    for run in session.runs.values():
+        uses += run.used
+    coverage, coverage_unknown = add_up(uses)
+
     reason, detail = _why_partial(runs, signalled=signalled)
     if reason and session.stopped_by:
         detail = session.stopped_by.message
@@ -125,6 +131,8 @@ def build_result(
         tokens=TokenCounts(**asdict(session.spending.tokens)),
         load_errors=load_errors,
         gates=gates,
+        coverage=coverage,
+        coverage_unknown=coverage_unknown or None,
     )
     if reported.failed_tests:
         return with_other_failures(result, [_first_few(reported.failed_tests)])

@@ -58,6 +58,7 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
         selected_slots=tuple(selected_slots),
         own_skills=tuple(plan.own_skills),
         mocked=plan.mocks.note,
+        inherited=case.inherited,
     )
 
 

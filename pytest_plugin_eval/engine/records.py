@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.results.coverage import PluginUse
 from pytest_plugin_eval.results.document import CaseResult, GateResult, LoadProblem, PluginInfo, RunResult
 from pytest_plugin_eval.results.scoring import Bar
 
@@ -50,6 +52,7 @@ class CaseRecord:
     selected_slots: tuple[Slot, ...] = ()  # those that this session was asked to make
     own_skills: tuple[str, ...] = ()
     mocked: str = ""  # the MCP servers and what stands in for them
+    inherited: Mapping[str, Path] = field(default_factory=dict)  # as `Case.inherited`
     load_errors: tuple[LoadProblem, ...] = ()
 
     @property
@@ -63,11 +66,12 @@ class CaseRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
-    """A run that has ended. The worker gives the first three fields, and the ledger adds the others."""
+    """A run that has ended. The worker gives the first four fields, and the ledger adds the others."""
 
     slot: Slot
     description: RunResult = field(default_factory=RunResult)  # what happened, without score or cost
     failure: NotMeasuredError | None = None  # why the run has no score
+    used: tuple[PluginUse, ...] = ()  # only of a run with the plugin that came to its end
     spending: Spending | None = None
     location: Location | None = None
 

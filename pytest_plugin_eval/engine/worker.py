@@ -23,6 +23,7 @@ from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.run_inputs import RunInputs, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
+from pytest_plugin_eval.engine.used_parts import used_parts
 from pytest_plugin_eval.engine.votes import Votes, vote_call
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, grade, gravity
@@ -35,6 +36,7 @@ from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
+from pytest_plugin_eval.results.coverage import PluginUse
 from pytest_plugin_eval.results.document import Abort, GraderResult, ReplyResult, RunResult, TokenCounts
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
@@ -141,6 +143,7 @@ class Worker:
         run = RunRecord(
             slot=slot,
             description=_describe(obtained, graded, results, output),
+            used=_used(plan, slot, attempt),
             failure=max(filter(None, failures), key=gravity, default=None),
         )
         answered_by = "" if attempt.failure else answering_model(attempt.run)
@@ -261,6 +264,13 @@ class Worker:
             run = replace(attempt.run, cost_usd=attempt.run.cost_usd + sum(users_costs))
             return replace(attempt, run=run)
         return attempt
+
+
+def _used(plan: Plan, slot: Slot, attempt: Attempt) -> tuple[PluginUse, ...]:
+    """A run that an outage cut short does not show what the case leaves unused."""
+    if slot.arm.is_baseline or attempt.failure:
+        return ()
+    return used_parts(attempt.run, plan.case, plan.mocks)
 
 
 def _describe(

@@ -76,6 +76,8 @@ class Run:
     scripted: bool = False
     redacted: bool = False
     warnings: tuple[str, ...] = ()
+    # The hooks that began, as in `PreToolUse:Write`. Most are not in the trace. None if it was not kept.
+    hooks: tuple[str, ...] | None = None
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # a hash for each kind of input
     executor: Executor | None = None
     values: dict[str, Any] = field(default_factory=dict)  # from `record`; copies of the run share them

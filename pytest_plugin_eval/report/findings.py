@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_plugin_eval.report import figures, wording
+from pytest_plugin_eval.report.coverage import coverage_lines
 from pytest_plugin_eval.report.notes import Note, all_runs
 from pytest_plugin_eval.report.overview import case_title, has_several_plugins, rows, status_words
 from pytest_plugin_eval.report.routing import Stray, routing
@@ -128,6 +129,7 @@ def findings(result: Result) -> list[Finding]:
         Finding("Verdicts that changed", changes, "warn"),
         Finding("Split votes", splits, "warn"),
         Finding("Pass just as well without the plugin", no_better),
+        Finding("Not used by any run", coverage_lines(result)),
     ]
     return [finding for finding in every if finding.items]
 

@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import figures, findings, notes, overview, wording
+from pytest_plugin_eval.report import coverage, figures, findings, notes, overview, wording
 from pytest_plugin_eval.report.columns import Column, columns_of
 from pytest_plugin_eval.report.routing import routing
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
@@ -49,6 +49,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
     page = _environment().get_template("report.html")
     stream = page.stream(
         result=result,
+        coverage=coverage,
         rows=rows,
         columns=columns_of(result),
         contrast=overview.suite_contrast(result),

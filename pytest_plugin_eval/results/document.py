@@ -246,6 +246,7 @@ class SuiteInfo(Part):
     max_cost_usd: float | None = None
     resolved_models: list[str] = Field(default_factory=list)
     resolved_judge_model: str | None = None
+    plugins_without_suite: list[str] | None = None  # their folders, under `--eval-all`
 
 
 class SuiteAggregates(Part):
@@ -295,4 +296,6 @@ class Result(Part):
     cost_unknown: bool | None = None
     tokens: TokenCounts | None = None
     load_errors: list[LoadProblem] = Field(default_factory=list)
+    coverage: dict[str, dict[str, int]] | None = None  # the runs that used each part, by kind and name
+    coverage_unknown: list[str] | None = None  # hooks of which the runs cannot tell whether they ran
     gates: list[GateResult] = Field(default_factory=list)

@@ -19,12 +19,14 @@ class HookOutcomes:
     def __init__(self) -> None:
         self._one_said_why = False
         self.running: dict[str, str] = {}  # names, by id
+        self.begun: set[str] = set()  # names
 
     def see(self, event: Event) -> str | None:
         """A warning, if the event tells of a hook that failed."""
         kind = kind_of(event)
         if kind == "hook_started":
             self.running[str(event.get("hook_id"))] = str(event.get("hook_name"))
+            self.begun.add(str(event.get("hook_name")))
         elif kind == "hook_response":
             return self._see_end(event)
         elif kind == "user" and "hook_feedback" in event:
