@@ -219,10 +219,14 @@ class Runner:
         def count_mock_calls() -> int:
             return len(mocks.calls) if mocks else 0
 
+        def record_files() -> Manifest:
+            with self.supervisor.frozen():  # a background command may be writing, or swapping in a link
+                return self._record_workspace(prepared)
+
         conversation = Conversation(
             monitor,
             prepared.job.source.user_player(ask_user),
-            record_files=functools.partial(self._record_workspace, prepared),
+            record_files=record_files,
             count_mock_calls=count_mock_calls,
         )
         monitor.listener = conversation.see

@@ -82,6 +82,25 @@ class Supervisor:
         self._cancelled = True
         self.stop()
 
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Suspend the running command and all that it started, so that none of them changes a file."""
+        import psutil  # most runs never need it
+
+        suspended: set[psutil.Process] = set()
+        try:
+            # One may start another before its own turn comes, so look until there is no new one.
+            while new := set(psutil.Process(self._process.pid).children(recursive=True)) - suspended:
+                suspended |= new
+                for process in new:
+                    with contextlib.suppress(psutil.Error):
+                        process.suspend()
+            yield
+        finally:
+            for process in suspended:
+                with contextlib.suppress(psutil.Error):
+                    process.resume()
+
     def run(
         self,
         argv: Sequence[str | Path],

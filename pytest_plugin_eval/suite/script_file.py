@@ -118,7 +118,7 @@ def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
         part = _part_for(arm, levels)
         if part is None:
             raise LoadError(_no_part(arm, case, names, document, file))
-        if case.user and "user" not in part.model_fields_set:
+        if case.user and case.is_conversation and "user" not in part.model_fields_set:
             message = f"`{arm}` has no answers for the played user of {case.name}; add `user: [TEXT, DONE]`"
             raise LoadError(document.problem(message, *_keys_of(part, names, file)))
         scripts[arm] = Script(

@@ -292,3 +292,14 @@ def test_a_turn_that_a_background_command_starts_is_not_taken_for_the_answer(tal
     assert (run.ending, said(run), run.last_message) == (Ending.FINISHED, ["Go on."], "Answer.")
     start = next(index for index, event in enumerate(run.events) if starts_exchange(event))
     assert "It ended." in json.dumps(run.events[:start])
+
+
+@needs_sandbox
+def test_a_background_command_that_churns_files_outlives_the_snapshots(talk):
+    churn = "until [ -e stop ]; do touch t{1..200}; rm t{1..200}; done; touch ended"
+    wait = call("Bash", command="until [ -e t1 ]; do :; done")
+    agent = [call("Bash", command=churn, run_in_background=True), wait, "1?", "2?", "3?"]
+    agent += [call("Bash", command="touch stop; until [ -e ended ]; do sleep 0.05; done"), "Ok."]
+    run = talk(agent, "a", "b", "c", grant=["Bash"]).run
+    assert (run.ending, run.created_files) == (Ending.FINISHED, ["ended", "stop"])
+    assert all(path.startswith("t") for between in run.files.between for path in between)

@@ -10,12 +10,14 @@ from suite_files import brief, failure, fenced, one_entry
 from pytest_plugin_eval.agent.conversation.played_user import is_done
 from pytest_plugin_eval.agent.conversation.protocol import Question
 from pytest_plugin_eval.agent.conversation.user import User, most_exchanges
+from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import resolve_grants
 from pytest_plugin_eval.model.replies import SetReply, given_reply
 from pytest_plugin_eval.report.replies import difference
 from pytest_plugin_eval.results.document import CaseResult, ReplyResult, RunResult
+from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 from pytest_plugin_eval.suite.conversation_fields import why_no_questions
 from pytest_plugin_eval.suite.script_file import load_scripts
@@ -66,6 +68,11 @@ def test_a_mistake_is_placed_and_explained(load, written, line, advice):
 def test_max_replies_without_a_user_is_a_warning(load):
     [warning] = brief(load("replies: a\nmax_replies: 2").warnings)
     assert warning.startswith("prompt.md:3: max_replies limits only a played user")
+
+
+@pytest.mark.parametrize(("reply", "arms"), [("/notes:changelog now", 1), ("/compact", 2)])
+def test_a_reply_that_the_baseline_cannot_follow_gives_no_delta(load, reply, arms):
+    assert len(Planner(Settings(), ()).plan("a", load(f"replies: {reply}")).arms) == arms
 
 
 def test_a_script_must_play_the_user(load):

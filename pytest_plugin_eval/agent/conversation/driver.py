@@ -64,7 +64,7 @@ class Conversation:
             self._see(event)
         except NotMeasuredError as failure:
             self._monitor.halt(failure)
-        except UserError as error:
+        except (UserError, OSError) as error:
             self._monitor.halt(NotMeasuredError(Ending.BROKEN, str(error)))
 
     def _see(self, event: Event) -> None:
