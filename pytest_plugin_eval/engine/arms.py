@@ -62,13 +62,13 @@ def choose_ablation(
         scored = [name for name in names if name not in indicators]
     settled = _settled_in_baseline(case, mocks, python)
     two_arms = replace(two_arms, outside_delta=tuple(name for name in scored if name in settled))
-    command = _own_command(case.baseline_prompt or case.prompt, own_skills)
+    unknown_command = _why_the_baseline_cannot_follow(case, own_skills)
     if scored and settled.issuperset(scored):
         reason = "every scored grader looks for something that only the plugin has"
         if is_asked_for:
             return replace(two_arms, no_delta_because=reason)
-    elif command:
-        reason = f"the baseline has no /{command}; set baseline_prompt to ask it in plain words"
+    elif unknown_command:
+        reason = unknown_command
         if is_asked_for:
             return replace(two_arms, warnings=(reason,))
     else:
@@ -110,6 +110,18 @@ def _settled_in_baseline(case: Case, mocks: MockSet, python: Sequence[PythonGrad
         if grader.arm != "both" and plugin_only.is_needed_by_python(grader.source):
             settled.add(grader.name)
     return settled
+
+
+def _why_the_baseline_cannot_follow(case: Case, own_skills: Sequence[str]) -> str | None:
+    """Name a command of the plugin that the baseline would be sent."""
+    command = _own_command(case.baseline_prompt or case.prompt, own_skills)
+    if command:
+        return f"the baseline has no /{command}; set baseline_prompt to ask it in plain words"
+    for reply in case.replies:
+        command = _own_command(reply.say, own_skills)
+        if command:
+            return f"the baseline has no /{command}; write that reply in plain words"
+    return None
 
 
 def _own_command(prompt: str, own_skills: Sequence[str]) -> str | None:
