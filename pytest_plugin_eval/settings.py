@@ -2,9 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Combination:
+    """A model and an effort that the options chose. Where one is None, the case's own holds."""
+
+    model: str | None = None
+    effort: str | None = None
+    label: str = ""  # what tells it from the session's other combinations, if there are any
+
+    @property
+    def suffix(self) -> str:
+        """What follows a case's name, as in `[sonnet-low]`."""
+        if self.label:
+            return f"[{self.label}]"
+        return ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +41,8 @@ class Settings:
     trust_plugin: bool = False
 
     runs: int | None = None
-    model: str | None = None
+    model: tuple[str, ...] = ()
+    effort: tuple[str, ...] = ()
     judge_model: str | None = None
     ablation: Literal["with-without", "none"] | None = None
     against: str | None = None
@@ -40,6 +60,7 @@ class Settings:
     threshold: float = 1.0
     min_delta: float | None = None
     require_fired: bool = False
+    fail_on_regression: bool = False
 
     output_dir: Path | None = None
     json: Path | Literal["-"] | None = None
@@ -50,3 +71,40 @@ class Settings:
     def real_servers(self) -> bool:
         """Whether the plugin's own MCP servers may start."""
         return self.allow_real_servers or self.mocks == "off"
+
+    @property
+    def combinations(self) -> tuple[Combination, ...]:
+        """Each model with each effort. There is always at least one."""
+        found = []
+        for model in self.model or (None,):
+            for effort in self.effort or (None,):
+                parts = []
+                if model and len(self.model) > 1:
+                    parts.append(model_label(model))
+                if effort and len(self.effort) > 1:
+                    parts.append(effort)
+                found.append(Combination(model=model, effort=effort, label="-".join(parts)))
+        return tuple(found)
+
+    @property
+    def only_model(self) -> str | None:
+        """The model of all cases, if exactly one was chosen."""
+        if len(self.model) == 1:
+            return self.model[0]
+        return None
+
+    def without_suffix(self, node_id: str) -> str:
+        """A case's id without the suffix that any session may have given it for these models and efforts."""
+        models = list(map(model_label, self.model))
+        labels = [*models, *self.effort]
+        for model in models:
+            labels += [f"{model}-{effort}" for effort in self.effort]
+        for label in labels:
+            if node_id.endswith(f"[{label}]"):
+                return node_id.removesuffix(f"[{label}]")
+        return node_id
+
+
+def model_label(model: str) -> str:
+    """The model's name in characters that `-k` and node ids can hold: `opus[1m]` becomes `opus_1m`."""
+    return re.sub(r"::|[^\w.:/+-]", "_", model).strip("_")

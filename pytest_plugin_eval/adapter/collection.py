@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_plugin_eval.adapter import protocol
+from pytest_plugin_eval.adapter.combinations import for_each_combination
 from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.errors import Problem
@@ -59,6 +61,7 @@ def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
     # Node ids go into terminals, XML and pytest-html's markup.
     name = re.sub(r"[<>\n\t]|::", "_", plain(entry.name))
     item = CaseItem.from_parent(file, name=name, callobj=no_body)
+    protocol.match_stored_id(item)
     item.stash[entry_key] = entry
     add_tags(item, entry.tags)
     return item
@@ -135,6 +138,28 @@ class Collection:
         file = _case_file(collector.parent or collector, collector.path, suite)
         item = _case_item(file, broken_entry(collector.path.stem, collector.path, suite, problem))
         return pytest.CollectReport(report.nodeid, "passed", None, [item])
+
+    # The innermost wrapper, so that `--lf` sees the names with their suffixes.
+    @pytest.hookimpl(specname="pytest_make_collect_report", wrapper=True, trylast=True)
+    def pytest_multiply_cases(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """Put a test for each model and effort in the place of each case."""
+        report = yield
+        nodes: list[pytest.Item | pytest.Collector] = []
+        for node in report.result:
+            if not (isinstance(node, pytest.Function) and self._is_case(node)):
+                nodes.append(node)
+                continue
+            for copy in for_each_combination(node, self._targets.settings):
+                if entry_key in node.stash:
+                    copy.stash[entry_key] = node.stash[entry_key]
+                nodes.append(copy)
+        report.result = nodes
+        return report
+
+    def _is_case(self, item: pytest.Item) -> bool:
+        if entry_key in item.stash:
+            return True
+        return bool(item.get_closest_marker("eval_case") and self._targets.asked_for(item.path))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         add_tags(item, tags_of(item, self._targets.asked_for(item.path)))

@@ -33,6 +33,8 @@ class Option(NamedTuple):
     accepts: Range | None = None
     # "output": a path that the session writes. "maybe": a name, or a path that exists.
     path: Literal["output", "maybe"] | None = None
+    # Each value is one more way to run every case. Typed values replace those of `addopts`.
+    multiplies: bool = False
 
     @property
     def setting(self) -> str:
@@ -78,7 +80,20 @@ OPTIONS = (
         "runs of each case in each arm (default: the case's, else 3)",
         accepts=Range(1, 50, "a whole number from 1 to 50"),
     ),
-    Option("model", "string", "MODEL", "the agent's model (default: the case's, else Claude Code's)"),
+    Option(
+        "model",
+        "linelist",
+        "MODEL",
+        "the agent's model (default: the case's, else Claude Code's); repeat it to compare models",
+        multiplies=True,
+    ),
+    Option(
+        "effort",
+        "linelist",
+        "low|medium|high|xhigh|max",
+        "the agent's effort (default: the case's, else the model's); repeat it to compare efforts",
+        multiplies=True,
+    ),
     Option("judge_model", "string", "MODEL", "the model of the judge and of agent mocks (default: haiku)"),
     Option("ablation", "string", "with-without|none", "whether each case also runs without the plugin"),
     Option(
@@ -123,6 +138,7 @@ OPTIONS = (
         accepts=Range(-1, 1, "a number from -1 to 1"),
     ),
     Option("require_fired", "bool", "", "fail a case unless its with-only graders pass in every run"),
+    Option("fail_on_regression", "bool", "", "fail if the suite scores lower than at --eval-against"),
     Option(
         "output_dir",
         "string",
@@ -144,7 +160,9 @@ def add_options(parser: pytest.Parser) -> None:
     for option in OPTIONS:
         group.addoption(option.flag, default=None, help=option.help, **_parsing(option))
         if option.has_ini_key:
-            parser.addini(option.key, f"default for {option.flag}", type=option.kind, default=None)
+            # Such a key is text with a value on each line. As a list, TOML would refuse a single name.
+            kind = "string" if option.multiplies else option.kind
+            parser.addini(option.key, f"default for {option.flag}", type=kind, default=None)
     group.addoption(
         "--eval-no-scaffold",
         dest="eval_scaffold",

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
+from pytest_plugin_eval.adapter.combinations import combination_of
 from pytest_plugin_eval.adapter.consent import untrusted_plugins
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.gates.sets import check_pass_rate
@@ -45,7 +46,7 @@ class Selected:
     first_to_use: tuple[Plugin, ...] = ()  # a plugin's warnings are given once, with its first case
 
     def all_problems(self, resources: Resources) -> list[Problem]:
-        """The case's problems with those of its plugins, which take a call to Claude Code."""
+        """The case's problems with those of its plugins and its effort, which take a call to Claude Code."""
         problems = list(self.problems)
         if self.plan is None:
             return problems
@@ -53,10 +54,17 @@ class Selected:
             for problem in weigh(self.plan.case, plugin, resources.validation(plugin).result()):
                 if problem.severity == "error" or plugin in self.first_to_use:
                     problems.append(problem)
-        return problems
+        return problems + resources.effort_problems(self.plan)
 
     def record(self, resources: Resources) -> CaseRecord:
         """The case as the ledger keeps it."""
+        record = self._plain_record(resources)
+        fields = {"name": self.name, "combination": combination_of(self.item).label or None}
+        if self.plan and not record.load_errors:
+            fields["effort"] = self.plan.case.effort
+        return replace(record, description=record.description.model_copy(update=fields))
+
+    def _plain_record(self, resources: Resources) -> CaseRecord:
         problems = []
         if self.plan:
             problems = untrusted_plugins(self.item.config, resources.settings, self.plan.case)
@@ -87,7 +95,7 @@ def select(items: Sequence[pytest.Item], targets: Targets, resources: Resources)
         item.stash[options.planned] = True
         name = item.name
         if entry_key in item.stash:
-            name = item.stash[entry_key].name
+            name = item.stash[entry_key].name + combination_of(item).suffix
         try:
             plan = _plan(item, suite, resources)
         except LoadError as error:
@@ -127,7 +135,9 @@ def _plan(item: pytest.Function, suite: Suite, resources: Resources) -> Plan:
         case, body = python_case(item, suite), body_of(item)
     check_pass_rate(item, case)
     hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
-    plan = resources.planner.plan(item.nodeid, case, body, hook_fills_workspace=bool(hooks))
+    plan = resources.planner.plan(
+        item.nodeid, case, body, hook_fills_workspace=bool(hooks), combination=combination_of(item)
+    )
     if plan.scripts:
         check_entries(item.config, case)
     return plan
@@ -151,6 +161,7 @@ def check_plugins(config: pytest.Config, resources: Resources, plan: Plan, *, is
     problems = []
     if is_paid:
         problems += untrusted_plugins(config, resources.settings, case)
+        problems += resources.effort_problems(plan)
     for plugin in case.plugins:
         problems += weigh(case, plugin, resources.validation(plugin).result())
     has_bash = "Bash" in plan.grants.available

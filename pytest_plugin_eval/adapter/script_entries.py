@@ -57,8 +57,11 @@ def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
     if not entries:
         return []
     names = {case.name, *_cases_in_data_files(case)}
-    for (_, function), tests in folder.tests.items():
-        names.update([function, *tests])
+    for tests in folder.tests.values():
+        names.update(tests)
+    # A case's whole name may be followed by a model and effort, which need not be those of this session.
+    whole_names = set(names)
+    names.update(function for _, function in folder.tests)
     # A file that this session did not collect is not imported, so any row of its functions is accepted.
     uncollected: set[str] = set()
     for file in case.folder.glob("*.py"):
@@ -68,6 +71,8 @@ def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
     names.update([name.partition("[")[0] for name in names])
     problems = []
     for entry, document in entries.items():
+        if entry.endswith("]") and entry.rpartition("[")[0] in whole_names:
+            continue
         if entry not in names and entry.partition("[")[0] not in uncollected:
             advice = did_you_mean(entry, sorted(names | uncollected)) or "; rename or remove the entry"
             problems.append(

@@ -1,4 +1,4 @@
-"""`plugin-eval compare BEFORE AFTER`."""
+"""`plugin-eval compare BEFORE AFTER`, and the history of three or more results."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.comparison import comparison_lines
+from pytest_plugin_eval.report.history import history_lines
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.comparison import compare
 from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.history import started
 from pytest_plugin_eval.store.folder import RESULT_FILE
 
 _MAX_PROBLEMS = 5
@@ -34,6 +36,14 @@ def run(before: Path, after: Path) -> int:
         return 1
     if comparison.unmeasured and not comparison.pairs:
         return 2
+    return 0
+
+
+def show_history(paths: list[Path]) -> int:
+    """Print each case's scores, oldest first. It judges nothing, so the exit code is 0."""
+    results = [(path, _read(path)) for path in paths]
+    results.sort(key=lambda each: started(each[1]))
+    print(*history_lines(results), sep="\n")
     return 0
 
 

@@ -42,6 +42,8 @@ def _run(given: argparse.Namespace) -> int:
         return doctor.run(given.eval_claude)
     from pytest_plugin_eval.commands import compare
 
+    if given.more:
+        return compare.show_history([given.before, given.after, *given.more])
     return compare.run(given.before, given.after)
 
 
@@ -62,7 +64,10 @@ def _parser() -> argparse.ArgumentParser:
     for command in (init, doctor):
         command.add_argument("--eval-claude", metavar="PATH", help="the Claude Code binary")
 
-    compare = commands.add_parser("compare", help="compare two results; exit 1 on a regression")
+    compare = commands.add_parser("compare", help="compare two results, or show the history of more")
     for side in ("before", "after"):
         compare.add_argument(side, type=Path, metavar=side.upper(), help="a result's folder or JSON file")
+    compare.add_argument(
+        "more", type=Path, nargs="*", default=[], metavar="MORE", help="more results, for each case's history"
+    )
     return parser

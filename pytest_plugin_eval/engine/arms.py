@@ -43,7 +43,10 @@ def choose_ablation(
         )
     indicators = _indicators(case, mocks, python)
     one_arm = Ablation(indicators=indicators)
-    if not case.plugins or case.is_routing or settings.ablation == "none":
+    if not case.plugins or settings.ablation == "none":
+        return one_arm
+    # An edited description is a common cause of a regression, so that gate compares routing prompts too.
+    if case.is_routing and not (settings.against and settings.fail_on_regression):
         return one_arm
 
     baseline = Arm.AGAINST if settings.against else Arm.WITHOUT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,9 +26,10 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
 from pytest_plugin_eval.plugin.finding import skill_names
 from pytest_plugin_eval.plugin.options import secrets_in
+from pytest_plugin_eval.results.regression import IDENTICAL
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
-from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.problems import lint
 from pytest_plugin_eval.suite.plugin_files import survey
 
@@ -48,6 +50,11 @@ class Plan:
     scripts: Mapping[Arm, Script] = field(default_factory=dict)  # under --eval-scripted
     own_skills: list[str] = field(default_factory=list)
     warnings: tuple[Problem, ...] = ()
+    combination: Combination = field(default_factory=Combination)
+
+    @property
+    def model(self) -> str | None:
+        return self.combination.model or self.case.model
 
 
 class Planner:
@@ -63,6 +70,7 @@ class Planner:
         self._skill_names = functools.cache(skill_names)
         self._check_against = functools.cache(check_against)
         self._earlier_version = functools.cache(earlier_version)
+        self._identical: dict[tuple[Path, tuple[Plugin, ...]], bool] = {}
         # A plugin may be edited while the suite runs, so it is looked at again for each run.
         self.survey = functools.cache(survey) if settings.regrade else survey
 
@@ -77,8 +85,14 @@ class Planner:
             python += load_graders(path)
         return _graders(self.ungraded("", case), python)
 
-    def ungraded(self, id: str, case: Case) -> Plan:
-        """Plan as much as it takes to make a run: the tools and the mocks, but no graders or slots."""
+    def ungraded(self, id: str, case: Case, combination: Combination | None = None) -> Plan:
+        """Plan as much as it takes to make a run: the tools and the mocks, but no graders or slots.
+
+        The default `combination` is the session's first.
+        """
+        combination = combination or self.settings.combinations[0]
+        if combination.effort:
+            case = replace(case, effort=combination.effort)
         remember_secrets_in(case.env)
         for name, value in secrets_in(case.plugin_options, case.plugins_with_dependencies):
             remember_secret(name, value)
@@ -90,10 +104,18 @@ class Planner:
         own_skills: list[str] = []
         for plugin in case.plugins:
             own_skills += self._skill_names(plugin)
-        return Plan(id=id, case=case, grants=grants, mocks=mocks, own_skills=own_skills)
+        return Plan(
+            id=id, case=case, grants=grants, mocks=mocks, own_skills=own_skills, combination=combination
+        )
 
     def plan(
-        self, id: str, case: Case, body: PythonGrader | None = None, *, hook_fills_workspace: bool = False
+        self,
+        id: str,
+        case: Case,
+        body: PythonGrader | None = None,
+        *,
+        hook_fills_workspace: bool = False,
+        combination: Combination | None = None,
     ) -> Plan:
         """Plan a case in full. `body` is the test function of an `eval_case`.
 
@@ -107,7 +129,7 @@ class Planner:
             with gathering(problems, path):
                 python += load_graders(path)
         with gathering(problems, case.file):
-            plan = self._with_graders(self.ungraded(id, case), python)
+            plan = self._with_graders(self.ungraded(id, case, combination), python)
             mistakes = self._mistakes(plan, not has_error(problems), hook_fills_workspace)
             problems += [*plan.mocks.warnings, *mistakes]
             if self.settings.scripted:
@@ -140,7 +162,7 @@ class Planner:
             hidden=tuple(dict.fromkeys([*private, *hidden_in_plugins])),
             mocks=plan.mocks.for_arm(bool(plugins)),
             real_servers=self.settings.real_servers and bool(plugins),
-            model=self.settings.model or case.model,
+            model=plan.model,
             mock_model=self.settings.judge_model,
             source=source_for(plan.scripts.get(arm)),
         )
@@ -174,6 +196,8 @@ class Planner:
         ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
         if settings.against and _has_earlier_version(ablation.arms):
             self._check_against(case.plugins[0], settings.against)
+            if self._versions_are_identical(replace(plan, arms=ablation.arms)):
+                ablation = replace(ablation, arms=(Arm.WITH,), no_delta_because=IDENTICAL)
         if ablation.drops_indicators:
             graders = [replace(grader, with_only=grader.name in ablation.indicators) for grader in graders]
         # The arms take turns, so that a suite that is cut short has measured both.
@@ -189,6 +213,15 @@ class Planner:
             ablation=ablation,
             slots=tuple(slots),
         )
+
+    def _versions_are_identical(self, plan: Plan) -> bool:
+        """Whether both arms would load the same files, by the hashes that reuse goes by."""
+        key = plan.case.suite.eval_dir, plan.case.plugins
+        if key not in self._identical:
+            with tempfile.TemporaryDirectory(prefix="plugin-eval-") as scratch:
+                current, earlier = (self.job(plan, arm, Path(scratch)) for arm in plan.arms)
+            self._identical[key] = _loaded_by(current) == _loaded_by(earlier)
+        return self._identical[key]
 
     def _mistakes(self, plan: Plan, all_graders_loaded: bool, hook_fills_workspace: bool) -> list[Problem]:
         case = plan.case
@@ -211,6 +244,10 @@ class Planner:
 
 def _has_earlier_version(arms: Iterable[Arm]) -> bool:
     return any(arm.is_baseline and arm.has_plugin for arm in arms)
+
+
+def _loaded_by(job: Job) -> object:
+    return [plugin.name for plugin in job.plugins], job.plugin_hashes
 
 
 def _is_linked_out_of_suite(case: Case) -> bool:
@@ -243,9 +280,15 @@ def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[Py
     for grader in python:
         if grader.required:
             required.append(grader.name)
+    threshold = settings.threshold if gates.threshold is None else gates.threshold
+    strictly = case.route is not None and not case.route.fires and "threshold" not in case.inherited
+    is_our_threshold = case.is_routing and "threshold" not in case.inherited
+    if settings.fail_on_regression and is_our_threshold and settings.threshold < threshold:
+        # Over many prompts, that threshold would raise the false alarms which this gate is there to avoid.
+        threshold, strictly = settings.threshold, False
     return Bar(
-        threshold=settings.threshold if gates.threshold is None else gates.threshold,
-        strictly=case.route is not None and not case.route.fires and "threshold" not in case.inherited,
+        threshold=threshold,
+        strictly=strictly,
         min_delta=settings.min_delta if gates.min_delta is None else gates.min_delta,
         required=tuple(dict.fromkeys(required)),
         must_fire=ablation.indicators if settings.require_fired else (),
@@ -294,7 +337,7 @@ def _with_scripts(plan: Plan) -> Plan:
     """Add each arm's script, which must have a vote for each judged grader."""
     from pytest_plugin_eval.suite.script_file import SCRIPT_FILE, load_scripts
 
-    scripts = load_scripts(plan.case, plan.arms)
+    scripts = load_scripts(plan.case, plan.arms, plan.combination.suffix)
     missing = []
     for arm, script in scripts.items():
         for grader in plan.graders:

@@ -8,9 +8,10 @@ from __future__ import annotations
 from typing import Literal
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import figures
+from pytest_plugin_eval.report import figures, usage
 from pytest_plugin_eval.report.overview import Contrast, Row, suite_contrast
 from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.usage import Usage, extra_usage
 
 _SHORT_NAMES = {Arm.WITHOUT: "W/OUT", Arm.AGAINST: "AGAINST"}
 
@@ -125,6 +126,66 @@ class _Effect(_OfContrast):
         return ""
 
 
+class _Extra(Column):
+    """What a run with the plugin uses beyond one of the baseline."""
+
+    needs_wide_page = True
+
+    def __init__(self, result: Result) -> None:
+        self._of_suite = extra_usage(result.cases)
+
+    def part(self, extra: Usage) -> float | None:
+        raise NotImplementedError
+
+    def written(self, part: float | None) -> str:
+        raise NotImplementedError
+
+    def value(self, row: Row) -> float | None:
+        return self.part(extra_usage([row.case]))
+
+    def text(self, row: Row) -> str:
+        return self.written(self.value(row))
+
+    def suite_text(self, suite: Contrast) -> str:
+        return self.written(self.part(self._of_suite))
+
+    def is_worth_room(self, rows: list[Row]) -> bool:
+        return False  # the footer has the suite's figure
+
+
+class _ExtraCost(_Extra):
+    title, page_title = "Δ COST", "Δ cost"
+
+    def part(self, extra: Usage) -> float | None:
+        return extra.cost_usd
+
+    def written(self, part: float | None) -> str:
+        return usage.dollars(part, "+")
+
+    def is_worth_room(self, rows: list[Row]) -> bool:
+        return any(round(self.value(row) or 0, 3) for row in rows)
+
+
+class _ExtraTokens(_Extra):
+    title, page_title = "Δ TOKENS", "Δ tokens"
+
+    def part(self, extra: Usage) -> float | None:
+        return extra.tokens
+
+    def written(self, part: float | None) -> str:
+        return usage.tokens(part, "+")
+
+
+class _ExtraTime(_Extra):
+    title, page_title = "Δ TIME", "Δ time"
+
+    def part(self, extra: Usage) -> float | None:
+        return extra.seconds
+
+    def written(self, part: float | None) -> str:
+        return usage.seconds(part, "+")
+
+
 class _Fired(Column):
     title, page_title = "FIRED", "Fired"
     needs_wide_page = True
@@ -167,6 +228,7 @@ def columns_of(result: Result) -> list[Column]:
     scores = [_Score(), _PassRate()]
     if suite:
         scores = [_ScoreWith(), _BaselineScore(suite.arm), _Delta(), _Interval(), _Effect()]
+        scores += [_ExtraCost(result), _ExtraTokens(result), _ExtraTime(result)]
     return [*scores, _Fired(), _Runs(), _Cost()]
 
 

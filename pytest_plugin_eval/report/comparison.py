@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import figures
+from pytest_plugin_eval.report import figures, usage
 from pytest_plugin_eval.report.text import grid, join_blocks, one_line, wrap
 from pytest_plugin_eval.results.comparison import SIGNIFICANCE, Comparison, Pair, is_ours, measured_runs
-from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.document import CaseResult, Result
 from pytest_plugin_eval.results.statistics import mean
+from pytest_plugin_eval.results.usage import Usage, extra_usage, usage_with_plugin
 
 _COLUMNS = 100
 _FLIPS = {"broke": "always passed, now always fails", "mended": "always failed, now always passes", None: ""}
@@ -37,7 +38,47 @@ def comparison_lines(comparison: Comparison, before: Result, after: Result) -> l
     conclusion = []
     for sentence in _conclusion(comparison):
         conclusion += wrap(sentence, _COLUMNS)
+    if comparison.pairs:
+        blocks.append(_costs(comparison.pairs, before, after))
     return join_blocks([*blocks, conclusion])
+
+
+def measured_cases(result: Result, cases: Iterable[CaseResult]) -> list[CaseResult]:
+    """Copies of the cases with only their measured runs. Of the baselines, only that without the plugin."""
+    copies = []
+    for case in cases:
+        arms = {arm: measured_runs(result, case, arm) for arm in (Arm.WITH, Arm.WITHOUT)}
+        if any(len(runs) < len(case.arms.get(arm, ())) for arm, runs in arms.items()):
+            del arms[Arm.WITHOUT]  # as with Δ, there is no difference between arms that lack runs
+        copies.append(case.model_copy(update={"arms": arms}))
+    return copies
+
+
+def _costs(pairs: list[Pair], before: Result, after: Result) -> list[str]:
+    """What a mean run of the compared cases used, and how much of that was the plugin's doing."""
+    old = measured_cases(before, [pair.cases[0] for pair in pairs])
+    new = measured_cases(after, [pair.cases[1] for pair in pairs])
+    used_before, used_after = usage_with_plugin(old), usage_with_plugin(new)
+    rows = [
+        ["IN A RUN", "COST", "TOKENS", "TIME"],
+        _cost_row("before", used_before),
+        _cost_row("after", used_after),
+        _cost_row("change", used_after - used_before, "+"),
+    ]
+    for side, cases in (("before", old), ("after", new)):
+        extra = extra_usage(cases)
+        if extra != Usage():
+            rows.append(_cost_row(f"what the plugin costs, {side}", extra, "+"))
+    return grid(rows, "<>>>")
+
+
+def _cost_row(title: str, used: Usage, sign: str = "") -> list[str]:
+    return [
+        title,
+        usage.dollars(used.cost_usd, sign),
+        usage.tokens(used.tokens, sign),
+        usage.seconds(used.seconds, sign),
+    ]
 
 
 def _by_name(remarks: dict[str, str], lead: str = "") -> list[str]:
@@ -97,6 +138,7 @@ def _set_up(result: Result) -> dict[str, list[str | None]]:
         writer = "plugin-eval"
     return {
         "models": [", ".join(sorted(suite.resolved_models)), ", ".join(sorted(asked_for))],
+        "efforts": [", ".join(sorted({case.effort or "the default" for case in result.cases}))],
         "judges": [suite.resolved_judge_model, suite.judge_model or "the default"],
         "Claude Code versions": [result.claude_version],
         "tools that wrote them": [writer],

@@ -23,6 +23,7 @@ class Pair:
     name: str
     before: list[RunResult]
     after: list[RunResult]
+    cases: tuple[CaseResult, CaseResult]  # before and after
 
     @property
     def scores(self) -> tuple[list[float], list[float]]:
@@ -70,26 +71,28 @@ class Comparison:
 
 def compare(before: Result, after: Result) -> Comparison:
     """Pair the cases of two results, and test whether the scores of the unchanged ones have moved."""
-    shared_names = _repeated_names(before) | _repeated_names(after)
-    old, new = _by_name(before, shared_names), _by_name(after, shared_names)
+    shared_names = repeated_names(before) | repeated_names(after)
+    old, new = by_name(before, shared_names), by_name(after, shared_names)
     pairs, added, changed, unmeasured = [], [], {}, {}
     broken = _newly_broken(old, new)
-    judges = {before.suite.resolved_judge_model, after.suite.resolved_judge_model} - {None}
     for name in new:
         if name in broken:
             continue
         if name not in old:
             added.append(name)
             continue
-        pair = Pair(name=name, before=measured_runs(before, old[name]), after=measured_runs(after, new[name]))
+        pair = Pair(
+            name=name,
+            before=measured_runs(before, old[name]),
+            after=measured_runs(after, new[name]),
+            cases=(old[name], new[name]),
+        )
         if not (pair.before and pair.after):
             unmeasured[name] = _unmeasured_side(pair)
             continue
-        differences = _differences(old[name], new[name], pair)
+        differences = what_changed(before, old[name], after, new[name])
         if differences:
             changed[name] = ", ".join(differences)
-        elif len(judges) > 1 and _was_judged(pair):
-            changed[name] = "the judge's model"
         else:
             pairs.append(pair)
     return Comparison(
@@ -103,16 +106,28 @@ def compare(before: Result, after: Result) -> Comparison:
     )
 
 
+def what_changed(before: Result, old: CaseResult, after: Result, new: CaseResult) -> list[str]:
+    """What keeps a case's scores in two results from being compared. It is empty if nothing does."""
+    pair = Pair(
+        name=new.name, before=measured_runs(before, old), after=measured_runs(after, new), cases=(old, new)
+    )
+    differences = _differences(old, new, pair)
+    judges = {before.suite.resolved_judge_model, after.suite.resolved_judge_model} - {None}
+    if not differences and len(judges) > 1 and _was_judged(pair):
+        return ["the judge's model"]
+    return differences
+
+
 def is_ours(result: Result) -> bool:
     """False for a result that `claude plugin eval` wrote."""
     return result.status is not None
 
 
-def measured_runs(result: Result, case: CaseResult) -> list[RunResult]:
-    """The with-arm runs whose scores are measurements."""
+def measured_runs(result: Result, case: CaseResult, arm: Arm = Arm.WITH) -> list[RunResult]:
+    """The arm's runs whose scores are measurements."""
     if not can_have_score(case):
         return []
-    runs = scored_runs(case, Arm.WITH)
+    runs = scored_runs(case, arm)
     if is_ours(result):
         return runs
     return [run for run in runs if _reference_measured(run)]
@@ -159,12 +174,13 @@ def _reference_measured(run: RunResult) -> bool:
     return at_turn_limit or (run.error.startswith("timed out") and run.turns > 0)
 
 
-def _repeated_names(result: Result) -> set[str]:
+def repeated_names(result: Result) -> set[str]:
+    """The names that several cases of the result have."""
     counts = Counter(case.name for case in result.cases)
     return {name for name in counts if counts[name] > 1}
 
 
-def _by_name(result: Result, shared_names: set[str]) -> dict[str, CaseResult]:
+def by_name(result: Result, shared_names: set[str]) -> dict[str, CaseResult]:
     """Key the cases by name, so that one which moved still pairs. A shared name gets its folder added."""
     named: dict[str, CaseResult] = {}
     for case in result.cases:

@@ -236,6 +236,8 @@ class StoredRuns:
         file, _, name = entry.case.partition("::")
         if entry.case == slot.case or not (self._root / file).exists():
             return True
+        if self._settings.without_suffix(entry.case) == self._settings.without_suffix(slot.case):
+            return True  # the same case, in a session with more or fewer models
         if file != slot.case.partition("::")[0]:
             return False
         if self._settings.regrade or not file.endswith(".py"):

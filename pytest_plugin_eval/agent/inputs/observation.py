@@ -29,10 +29,21 @@ def observation_key(job: Job) -> str:
 
 
 def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run]:
-    """Make a free run with the job's model and tools. Returns the inputs that it shows, and the run.
+    """Make a free run. Returns the inputs that it shows, and the run.
 
-    Those are what Claude Code adds by itself, as from managed settings or the clock. The run has no
-    plugin and an empty workspace, so no hook or scaffold runs for it. It uses the runner's folder.
+    Those are what Claude Code adds by itself, as from managed settings or the clock.
+    """
+    request, run = first_request(runner, job)
+    if request is None:
+        return {REQUEST: "", DAY: ""}, run
+    day = date_told(request) or date.today().isoformat()
+    return {REQUEST: request_digest(request, runner.folder.root), DAY: day}, run
+
+
+def first_request(runner: Runner, job: Job, effort: str | None = None) -> tuple[Request | None, Run]:
+    """Make a free run with the job's model and tools. Returns its request, if it made one, and the run.
+
+    It has no plugin and an empty workspace, so no hook or scaffold runs for it. It uses the runner's folder.
     """
     heard: list[Request] = []
     case = Case(
@@ -41,6 +52,7 @@ def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run
         file=job.case.file,
         source="prose",
         prompt="Say OK.",
+        effort=effort,
         max_turns=1,
         timeout_seconds=_LIMIT_SECONDS,
     )
@@ -50,10 +62,8 @@ def observe_first_request(runner: Runner, job: Job) -> tuple[dict[str, str], Run
     if attempt.failure and attempt.failure.ending is Ending.INTERRUPTED:
         raise attempt.failure
     if not heard:
-        return {REQUEST: "", DAY: ""}, attempt.run
-    request = heard[-1]  # an earlier one is of an attempt that was made again
-    day = date_told(request) or date.today().isoformat()
-    return {REQUEST: request_digest(request, runner.folder.root), DAY: day}, attempt.run
+        return None, attempt.run
+    return heard[-1], attempt.run  # an earlier one is of an attempt that was made again
 
 
 def answering_model(run: Run) -> str:
