@@ -15,6 +15,8 @@ def for_each_combination(item: pytest.Function, settings: Settings) -> list[pyte
 
     They are copied, not parametrized, so that a test's own parameters and ids stay as its author wrote them.
     """
+    if _combination_key in item.stash:  # the session collects again the items that its arguments name
+        return [item]
     if len(settings.combinations) == 1:
         set_combination(item, settings.combinations[0])
         return [item]

@@ -80,6 +80,7 @@ def test_each_model_has_its_own_cases_and_figures_and_nothing_is_paid_for_twice(
         *(*BOTH, "--eval-regrade", "-k", "not haiku"),
     )
     assert statuses(by_id.expect(0)) == {f"a[{SONNET}]": "passed", f"test_row[ann][{SONNET}]": "passed"}
+    assert by_id.case(f"a[{SONNET}]")["id"] == f"evals/a/prompt.md::a[{SONNET}]"
     assert not model.everything_seen
 
 
