@@ -293,7 +293,7 @@ class ControllerHooks:
         return SuiteInfo(
             root=str(self._targets.root),
             ablation="none",
-            model_override=settings.model,
+            model_override=settings.only_model,
             judge_model=settings.judge_model,
             case_filter=option.keyword or None,
             tag_filters=[option.markexpr] if option.markexpr else None,

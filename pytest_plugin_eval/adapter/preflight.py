@@ -67,7 +67,7 @@ def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -
         access = "SCRIPTED model: no real model is called, so scores say nothing about one"
     else:
         model = (
-            settings.model
+            ", ".join(settings.model)
             or f"each case's, else {environment.inherited().get('ANTHROPIC_MODEL', 'the default')}"
         )
         credentials = resources.credentials.label if resources.credentials else "no credentials"

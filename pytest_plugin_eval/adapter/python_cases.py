@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from pytest_plugin_eval.adapter import protocol
+from pytest_plugin_eval.adapter.combinations import plain_name
 from pytest_plugin_eval.adapter.outcomes import as_a_test
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.grader import Grader
@@ -38,7 +39,7 @@ def python_case(item: pytest.Function, suite: Suite) -> Case:
     problems = idle_checks(item.function)
     if problems:
         raise LoadError(*problems)
-    return case_from_fields(_fields(item), name=item.name, file=item.path, line=line, suite=suite)
+    return case_from_fields(_fields(item), name=plain_name(item), file=item.path, line=line, suite=suite)
 
 
 def tags_of(item: pytest.Item, suite: Suite | None) -> tuple[str, ...] | None:

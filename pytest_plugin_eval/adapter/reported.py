@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import GateResult
 
@@ -31,4 +31,6 @@ def after_report(gate: GateResult, report: pytest.TestReport) -> GateResult:
         fields = {"status": "skipped", "reasons": [one_line(reason, 500)]}
     elif report.passed and report.when == "call":
         fields = {"status": "passed", "reasons": []}
+        if gate.kind == "regression":  # why it passed matters: the versions may have been identical
+            fields["reasons"] = [dict(report.user_properties).get(SCORES_PROPERTY, "")]
     return gate.model_copy(update=fields)

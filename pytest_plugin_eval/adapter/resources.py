@@ -12,17 +12,21 @@ import pytest
 
 from pytest_plugin_eval.adapter.configuration import outputs_of
 from pytest_plugin_eval.adapter.targets import targets_of
+from pytest_plugin_eval.agent.inputs.effort import effort_fault
+from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
 from pytest_plugin_eval.grading.python.functions import problem_in
+from pytest_plugin_eval.host import operating_system
 from pytest_plugin_eval.host.binary import Claude, find_claude
 from pytest_plugin_eval.host.credentials import Credentials, find_credentials
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.grants import resolve_grants
 from pytest_plugin_eval.plugin.validation import validate_plugin
 from pytest_plugin_eval.threads import in_background
 
@@ -38,6 +42,7 @@ class Resources:
         self.outputs = outputs_of(config, self.settings)
         self.planner = Planner(self.settings, self.outputs)
         self._validations: dict[Plugin, Future[list[Problem]]] = {}
+        self._effort_faults: dict[tuple[str | None, str], str | None] = {}
         self._cancelled = False
 
     @functools.cached_property
@@ -70,6 +75,23 @@ class Resources:
             validate = functools.partial(validate_plugin, real_servers=self.settings.real_servers)
             self._validations[plugin] = in_background(functools.partial(validate, self.claude, plugin))
         return self._validations[plugin]
+
+    def effort_problems(self, plan: Plan) -> list[Problem]:
+        """An error if the plan's model would not run at its effort. Each such pair is checked once."""
+        case = plan.case
+        if not case.effort or self.settings.regrade or not operating_system.can_run():
+            return []
+        key = plan.model, case.effort
+        if key not in self._effort_faults:
+            job = Job(case=case, grants=resolve_grants((), (), ()), model=plan.model)
+            try:
+                self._effort_faults[key] = effort_fault(self.runner, job)
+            except NotMeasuredError:  # it was interrupted
+                raise KeyboardInterrupt from None
+        fault = self._effort_faults[key]
+        if fault is None:
+            return []
+        return [case.problem_at("effort", fault)]
 
 
 def resources_of(config: pytest.Config) -> Resources:

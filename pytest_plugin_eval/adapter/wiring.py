@@ -10,6 +10,7 @@ import pytest
 from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.gates.hooks import Gates
+from pytest_plugin_eval.adapter.gates.regression import RegressionGates
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
 from pytest_plugin_eval.adapter.resources import resources_of
@@ -33,6 +34,8 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     register(Collection(targets), "plugin-eval-collection")
     gates = Gates(config, targets)
     register(gates, "plugin-eval-gates")
+    if targets.settings.fail_on_regression and targets.settings.against:
+        register(RegressionGates(targets.settings, gates), "plugin-eval-regression-gates")
     register(printing, "plugin-eval-printing")
     if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")

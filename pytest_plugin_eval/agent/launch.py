@@ -76,6 +76,8 @@ def _environment(
     env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
     if job.case.is_conversation:
         env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"  # tells when it is the user's turn
+    if job.case.effort:
+        env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would win over --effort
     if has_mocks:
         env = environment.bypassing_proxy_on_loopback(env)
     # The folder's variables come last, so that no case can undo them.
@@ -108,6 +110,8 @@ def _model_arguments(job: Job, folder: RunFolder) -> list[str | Path]:
     arguments: list[str | Path] = []
     if job.model:
         arguments.append(f"--model={job.model}")
+    if job.case.effort:
+        arguments.append(f"--effort={job.case.effort}")
     if job.case.append_system_prompt:
         appended = folder.config / "appended.txt"
         appended.write_text(job.case.append_system_prompt, "utf-8", "replace")

@@ -13,6 +13,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, PartialRea
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens, chosen_skill
 from pytest_plugin_eval.report.notes import all_runs
+from pytest_plugin_eval.results.combinations import combination_results
 from pytest_plugin_eval.results.coverage import PluginUse, add_up
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
@@ -28,6 +29,7 @@ from pytest_plugin_eval.results.document import (
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
 from pytest_plugin_eval.results.scoring import conclude, run_score, scored_runs, suite_aggregates
 from pytest_plugin_eval.results.sets import cases_by_set, conclude_set, is_tolerated_miss
+from pytest_plugin_eval.results.usage import with_extra_usage
 from pytest_plugin_eval.settings import Settings
 
 _MAX_TESTS_NAMED = 3
@@ -75,6 +77,7 @@ def case_result(case: CaseRecord, runs: Mapping[Slot, RunRecord]) -> CaseResult:
     if case.load_errors:
         return result
     result = conclude(_with_chosen_skills(result, case.own_skills), case.bar)
+    result = result.model_copy(update={"aggregates": with_extra_usage(result.aggregates, [result])})
     if is_tolerated_miss(result, case.bar):
         return result.model_copy(update={"expected_to_fail": True})
     return result
@@ -122,7 +125,8 @@ def build_result(
         partial_reason=reason,
         suite=_completed(suite, session, runs),
         cases=cases,
-        aggregates=suite_aggregates(cases),
+        aggregates=with_extra_usage(suite_aggregates(cases), cases),
+        combinations=combination_results(cases, settings.combinations) or None,
         status="partial" if reason else _status(cases, gates),
         partial_detail=detail,
         scripted=settings.scripted,
@@ -162,7 +166,8 @@ def part_of(result: Result, cases: list[CaseResult]) -> Result:
         update={
             "cases": cases,
             "gates": gates,
-            "aggregates": suite_aggregates(cases),
+            "aggregates": with_extra_usage(suite_aggregates(cases), cases),
+            "combinations": None,
             "cost_usd": sum(run.cost_usd for run in runs),
             "tokens": TokenCounts(**asdict(tokens)),
             "partial": reason is not None,

@@ -179,6 +179,10 @@ class Case:
         default=None,
         metadata=written(rules.BASELINE_PROMPT, Block.PYTEST, fingerprint=Hashed.BY_NAME),
     )
+    # Like the model, it is no part of what a case asks, so that two efforts can be compared.
+    effort: str | None = field(
+        default=None, metadata=written(rules.EFFORT, Block.PYTEST, content_hash=Hashed.NEVER)
+    )
     # Only the options that the case sets, without the plugin's defaults.
     plugin_options: Mapping[str, Any] = field(
         default_factory=dict,

@@ -14,6 +14,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import did_you_mean
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
+from pytest_plugin_eval.settings import EFFORTS
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ def _check_built_in(tool: str) -> str:
         advice = did_you_mean(tool, BUILT_IN_TOOLS) or "; give a bare name such as Agent"
         raise ValueError(f"{tool!r} is not a built-in tool{advice}")
     return tool
+
+
+def _check_effort(effort: str) -> str:
+    if effort not in EFFORTS:
+        raise ValueError(f"{effort!r} is not one of {', '.join(EFFORTS)}{did_you_mean(effort, EFFORTS)}")
+    return effort
 
 
 def _check_schema_version(version: object) -> object:
@@ -109,5 +116,6 @@ MAPPING = ValueRule(dict, item=ValueRule(Any))
 BASELINE_PROMPT = ValueRule(str, check=_check_baseline_prompt)
 BUILT_IN_TOOL_NAMES = ValueRule(list, item=ValueRule(str, check=_check_built_in), comma_separated=True)
 FILES = ValueRule(Any, check=_check_files)
+EFFORT = ValueRule(str, check=_check_effort)
 SCHEMA_VERSION = ValueRule(Any, check=_check_schema_version)
 VARIABLES = ValueRule(dict, item=ARGUMENT, check=_check_variable_names)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_plugin_eval.report import figures, wording
+from pytest_plugin_eval.report import figures, usage, wording
 from pytest_plugin_eval.report.coverage import coverage_lines
 from pytest_plugin_eval.report.notes import Note, all_runs
 from pytest_plugin_eval.report.overview import case_title, has_several_plugins, rows, status_words
@@ -73,6 +73,9 @@ def caveats(result: Result) -> list[Note]:
         notes.append(Note(f"Spent {over}, since runs that have started are allowed to finish", tone="warn"))
     if result.cost_unknown:
         notes.append(Note("The full cost is unknown, since a model has no known price", tone="warn"))
+    plugin_cost = usage.what_the_plugin_costs(result)
+    if plugin_cost:
+        notes.append(Note(plugin_cost))
     if result.regraded:
         return [*notes, _about_regrading(result)]
     return notes + _about_reuse(result)

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import coverage, figures, findings, notes, overview, wording
 from pytest_plugin_eval.report.columns import Column, columns_of
+from pytest_plugin_eval.report.combinations import side_by_side
 from pytest_plugin_eval.report.routing import routing
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.report.transcript import Transcript, transcript
@@ -54,6 +55,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
         columns=columns_of(result),
         contrast=overview.suite_contrast(result),
         routing=routing(result),
+        models=side_by_side(result),
         directions=_directions(rows),
         statuses=Counter(overview.status_words(row.case) for row in rows),
         budget=_budget(result.cases),

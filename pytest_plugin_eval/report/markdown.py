@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from pytest_plugin_eval.report import figures, findings, overview, wording
 from pytest_plugin_eval.report.columns import text_columns
+from pytest_plugin_eval.report.combinations import side_by_side
 from pytest_plugin_eval.report.notes import Note
 from pytest_plugin_eval.report.routing import Routing, routing
 from pytest_plugin_eval.report.text import one_line
@@ -25,6 +26,11 @@ _ICONS = {"passed": "✅", "failed": "❌", "partial": "⚠️", "skipped": "⏭
 def render_summary(result: Result) -> str:
     """The summary, with failures first and a count of what does not fit. It ends in a blank line."""
     blocks = _headline(result)
+    models = side_by_side(result)
+    if models:
+        rows = [[_code(label), *cells] for label, *cells in models.rows]
+        blocks.append(f"**{models.title}** ({models.legend}). {models.warning}".rstrip())
+        blocks.append(_table(models.header, models.sides, rows, _LIST_CHARACTERS))
     if result.cases:
         blocks.append(_cases(result))
     blocks += map(_finding, findings.findings(result))

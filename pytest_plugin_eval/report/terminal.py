@@ -5,6 +5,7 @@ from __future__ import annotations
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, findings, overview, wording
 from pytest_plugin_eval.report.columns import text_columns
+from pytest_plugin_eval.report.combinations import SideBySide, side_by_side
 from pytest_plugin_eval.report.failure import failure_text
 from pytest_plugin_eval.report.routing import Routing, routing
 from pytest_plugin_eval.report.text import aligned, column_widths, grid, join_blocks, one_line, width, wrap
@@ -64,6 +65,9 @@ def summary_lines(result: Result, columns: int = _NARROWEST) -> list[str]:
     blocks = []
     if result.cases:
         blocks.append(_table(result, columns))
+    models = side_by_side(result)
+    if models:
+        blocks.append(_side_by_side(models))
     has_set = any(case.set_id for case in result.cases)
     for finding in findings.findings(result):
         blocks.append(_finding(finding, columns, has_set))
@@ -117,6 +121,13 @@ def _table(result: Result, columns: int) -> list[str]:
     if result.suite.against:
         lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
     return lines
+
+
+def _side_by_side(models: SideBySide) -> list[str]:
+    lines = grid([models.header, *models.rows], models.sides)
+    if models.warning:
+        lines.append(models.warning)
+    return [f"{models.title} ({models.legend}):", *(f"  {line}" for line in lines)]
 
 
 def _finding(finding: findings.Finding, columns: int, has_set: bool) -> list[str]:

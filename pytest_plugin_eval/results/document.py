@@ -148,6 +148,10 @@ class CaseAggregates(Part):
     delta_against_interval: tuple[float, float] | None = None
     effect: Effect | None = None  # of whichever Δ the case has
     fired_rate: float | None = None  # measured with-arm runs that chose a skill of the plugin
+    # What a mean run with the plugin uses beyond one of the baseline: the agent's own, reused or not.
+    delta_cost_usd: float | None = None
+    delta_tokens: float | None = None
+    delta_seconds: float | None = None
 
 
 class Route(Part):
@@ -188,6 +192,8 @@ class CaseResult(Part):
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
     no_delta_because: str | None = None
+    effort: str | None = None  # that its runs were made at
+    combination: str | None = None  # the label of its model and effort, if the session had several
     set_id: str | None = None  # the id of the `pass_rate` gate that counts this case
 
 
@@ -263,6 +269,22 @@ class SuiteAggregates(Part):
     mean_delta_against: float | None = None
     mean_delta_against_interval: tuple[float, float] | None = None
     effect: Effect | None = None
+    delta_cost_usd: float | None = None
+    delta_tokens: float | None = None
+    delta_seconds: float | None = None
+
+
+class CombinationResult(Part):
+    """The cases of one model and effort, in a session that ran several."""
+
+    label: str  # as in the suffix of their names
+    model: str | None = None
+    effort: str | None = None
+    aggregates: SuiteAggregates
+    # The agent's own in a mean run with the plugin, reused or not.
+    run_cost_usd: float | None = None
+    run_tokens: float | None = None
+    run_seconds: float | None = None
 
 
 class LoadProblem(Part):
@@ -298,4 +320,5 @@ class Result(Part):
     load_errors: list[LoadProblem] = Field(default_factory=list)
     coverage: dict[str, dict[str, int]] | None = None  # the runs that used each part, by kind and name
     coverage_unknown: list[str] | None = None  # hooks of which the runs cannot tell whether they ran
+    combinations: list[CombinationResult] | None = None
     gates: list[GateResult] = Field(default_factory=list)

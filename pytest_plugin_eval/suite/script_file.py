@@ -100,17 +100,20 @@ class _File(_Parts):
     cases: dict[str, _Parts] = Field(default_factory=dict)  # for cases that share a folder, by name
 
 
-def load_scripts(case: Case, arms: tuple[Arm, ...]) -> dict[Arm, Script]:
+def load_scripts(case: Case, arms: tuple[Arm, ...], suffix: str = "") -> dict[Arm, Script]:
     """The script of each arm. Raises `LoadError` if the file is missing or wrong, or lacks an arm.
 
-    An arm's part comes from the case's entry, else its function's, else the top level.
+    An arm's part comes from the case's entry, else its function's, else the top level. An entry for the
+    `suffix` of a model and effort comes before them all.
     The earlier version of a plugin plays the `with` part unless it has its own.
     """
     path = case.folder / SCRIPT_FILE
     if not path.exists():
         raise LoadError(_not_found(path))
     document, file = _read(path, path.stat().st_mtime_ns)
-    names = [name for name in (case.name, case.name.partition("[")[0]) if name in file.cases]
+    names = [
+        name for name in (case.name + suffix, case.name, case.name.partition("[")[0]) if name in file.cases
+    ]
     levels = [file.cases[name] for name in names]
     levels.append(file)
     scripts = {}

@@ -11,6 +11,7 @@ from pytest_plugin_eval.adapter.protocol.items import (
     drop_fixtures,
     fixture_functions,
     fixture_module,
+    match_stored_id,
     reserve_argument,
 )
 from pytest_plugin_eval.adapter.protocol.last_failed import (
@@ -56,6 +57,7 @@ __all__ = [
     "leave_out_of_progress",
     "load_conftest",
     "log_teardown_failure",
+    "match_stored_id",
     "open_channel",
     "report_as_error",
     "reserve_argument",

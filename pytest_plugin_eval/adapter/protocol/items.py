@@ -16,7 +16,17 @@ def copy_item(case: pytest.Function, name: str, body: Callable[..., object]) -> 
     if hasattr(case, "callspec"):  # set afterwards, or the row's id would be added to the name twice
         item.callspec = case.callspec
     item.originalname, item.own_markers = case.originalname, list(case.own_markers)
+    match_stored_id(item)
     return item
+
+
+def match_stored_id(item: pytest.Item) -> None:
+    """Let `--lf` find an item that has brackets in its name though it is not parametrized.
+
+    From 9.2 on, pytest compares ids part by part, and takes any brackets in a stored id for parameters.
+    """
+    if hasattr(item, "_id"):
+        item._id = item._id.parse(item.nodeid)
 
 
 def fixture_functions(item: pytest.Function) -> list[object]:
