@@ -10,6 +10,7 @@ from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.inputs import hash_python_inputs
+from pytest_plugin_eval.grading.python.shown_source import shown_source
 from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.fingerprint import hash_of
@@ -111,7 +112,7 @@ def _definitions(plan: Plan) -> list[GraderDefinition]:
                 name=grader.name,
                 type="python",
                 weight=grader.weight,
-                grader_markdown=grader.python.source,
+                grader_markdown=shown_source(grader.python),
                 config={"arm": grader.python.arm} if grader.python.arm else {},
             )
             definitions.append(definition)

@@ -54,6 +54,8 @@ class Store:
             ) from None
         self._lock = threading.Lock()
         self._case_folders: dict[str, str] = {}
+        self._taken_names: set[str] = set()  # of those folders, without case
+        self._free_names: dict[str, Iterator[str]] = {}  # rows with long ids may all want one name
 
     @classmethod
     def create_in(cls, results: Path, started_at: str) -> Store:
@@ -132,12 +134,13 @@ class Store:
         """A folder name that no other case has, even where the file system ignores case."""
         with self._lock:
             if case not in self._case_folders:
-                taken = {folder.casefold() for folder in self._case_folders.values()}
-                names = _numbered(re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case")
+                wanted = re.sub(r"[^\w-]+", "-", case_name).strip("-")[:60] or "case"
+                names = self._free_names.setdefault(wanted, _numbered(wanted))
                 name = next(names)
-                while name.casefold() in taken:
+                while name.casefold() in self._taken_names:
                     name = next(names)
                 self._case_folders[case] = name
+                self._taken_names.add(name.casefold())
             return self._case_folders[case]
 
 
