@@ -17,9 +17,10 @@ def pytest_eval_prepare_workspace(workspace: Path, case: Case) -> None:
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_eval_judge(request: JudgeRequest) -> str | None:
+def pytest_eval_judge(request: JudgeRequest) -> str | int | None:
     """Cast one vote: `PASS`, or `FAIL` and a reason on the next line. None leaves it to the model.
 
+    When `request.scale` is set, the vote is a whole number from 1 to that.
     It is called on several threads at once.
     """
 

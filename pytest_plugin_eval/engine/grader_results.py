@@ -26,6 +26,8 @@ def result_of(graded: Graded) -> GraderResult:
     }
     if graded.verdict:
         fields["explanation"] = graded.verdict.explanation
+        if 0 < graded.verdict.score < 1:
+            fields["score"] = graded.verdict.score
     if graded.failure:
         fields["explanation"] = graded.failure.message[:MAX_EXPLANATION_CHARACTERS]
         fields["error"] = _ERRORS.get(graded.failure.ending, "outage")
@@ -38,10 +40,14 @@ def _judge_fields(graded: Graded) -> dict[str, object]:
     """What the judge was shown and what it said, over all of the grader's questions."""
     votes: list[bool] = []
     answers: list[str] = []
+    ratings: list[list[int]] = []
     fields: dict[str, object] = {"judge_votes": votes, "judge_answers": answers}
     for record in graded.vote_records:
         votes.extend(record.votes)
         answers.extend(record.answers)
+        if record.scale:
+            ratings.append(record.ratings)
+            fields["judge_ratings"] = ratings
         if record.cut:
             fields["evidence_cut"] = True
     if graded.grader.keeps_evidence:

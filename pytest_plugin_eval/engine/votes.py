@@ -9,7 +9,7 @@ from dataclasses import replace
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.grading_notes import GradingNotes
@@ -36,9 +36,9 @@ class Votes:
 
     def ask(self, request: JudgeRequest) -> str:
         """The judge's answer: a stored one if there is one, else a new one."""
-        key = hash_of([self._model(), request.system, request.content, request.vote])
+        key = vote_key(self._model(), request)
         stored = self._earlier_answers.get(key, "")
-        if read_vote(stored) is not None:
+        if request.is_answered_by(stored):
             return stored
         with self._lock:
             # The ceiling is checked once for the run: when its first vote goes out, all of them do.
@@ -46,11 +46,16 @@ class Votes:
                 self._controller.allow(Expense.VOTES)
                 self._is_allowed = True
         text = self._controller.ask(vote_call(self._slot, request, self._deadline_seconds)).text
-        if read_vote(text) is not None:
+        if request.is_answered_by(text):
             with self._lock:
                 self.notes = replace(self.notes, answers={**self.notes.answers, key: text})
                 self._controller.send(StoreGradingNotes(self._slot, self.notes))
         return text
+
+
+def vote_key(model: str, request: JudgeRequest) -> str:
+    """The name under which this model's answer to the request is stored."""
+    return hash_of([model, request.system, request.content, request.vote])
 
 
 def vote_call(slot: Slot, request: JudgeRequest, deadline_seconds: float) -> ModelCall:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.exceptions import as_teardown_error, explain_failure, why_no_verdict
 from pytest_plugin_eval.grading.grader import Grader
-from pytest_plugin_eval.grading.judge.majority import Ask, Judge, VoteRecord, using_judge
+from pytest_plugin_eval.grading.judge.majority import Ask, Judge, VoteRecord, explain_ratings, using_judge
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.grading.python.blame import leaves
 from pytest_plugin_eval.model.arm import Arm
@@ -69,13 +69,15 @@ def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
     try:
         with using_judge(judge):
             verdict = grader.grade(run)
-        if verdict.passed and judge.records and judge.records[-1].majority is None:
-            raise NotMeasuredError(Ending.JUDGE_ERROR, "the judge gave no verdict, and the grader went on")
         graded = Graded(grader=grader, verdict=_tidied(verdict))
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         graded = _after_errors(Graded(grader=grader), leaves(error), vars(run).get("workspace"))
+    if graded.verdict and judge.unanswered:  # the grader caught the judge's failure, and went on
+        graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
+    elif graded.verdict:
+        graded = replace(graded, verdict=_with_ratings(graded.verdict, judge.records))
     return replace(graded, vote_records=tuple(judge.records))
 
 
@@ -110,14 +112,21 @@ def passes_on_nothing(grader: Grader, like: Run | None = None) -> bool | None:
 
     That run starts from the same files as `like`.
     """
+    score = _score_on_nothing(grader, like)
+    if score is None:
+        return None
+    return score == 1
+
+
+def _score_on_nothing(grader: Grader, like: Run | None) -> float | None:
     if grader.judged:
         return None
     like = like or Run.sample(mock_calls=[])
     unchanged = Files(before=like.files.before, after=like.files.before, contents=like.files.contents)
     graded = apply(grader, replace(like, trace="", files=unchanged, mock_calls=(), values={}), _no_judge)
-    if graded.failure:
+    if graded.verdict is None:
         return None
-    return graded.passed
+    return graded.verdict.score
 
 
 def _after_errors(graded: Graded, errors: Sequence[BaseException], workspace: Path | None) -> Graded:
@@ -140,8 +149,19 @@ def _after_errors(graded: Graded, errors: Sequence[BaseException], workspace: Pa
     gravest = max(failures, key=gravity, default=None)
     if gravest and not (gravest.ending is Ending.SKIPPED and explanations):
         return replace(graded, verdict=None, failure=gravest)
+    if graded.verdict and len(failures) == len(errors):  # only skips were added, so partial credit stays
+        return graded
     verdict = Verdict.of(False, "\n".join(dict.fromkeys(explanations)))
     return replace(graded, verdict=_tidied(verdict), failure=None)
+
+
+def _with_ratings(verdict: Verdict, records: Sequence[VoteRecord]) -> Verdict:
+    """Add what the judge said to `llm_score`, which hands the grader only a number."""
+    lines = [verdict.explanation]
+    for record in records:
+        if record.scale and record.median:
+            lines.append(explain_ratings(record))
+    return _tidied(replace(verdict, explanation="\n".join(lines)))
 
 
 def _tidied(verdict: Verdict) -> Verdict:
@@ -153,16 +173,18 @@ def _tidied(verdict: Verdict) -> Verdict:
 
 
 def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
-    """Fail the passes of a run in which the model never spoke, unless one shows that something was done.
+    """Take the credit from a run in which the model never spoke, unless some shows that work was done.
 
     A hook may have done the work. If not, graders such as "never calls Bash" would give an idle run marks.
     """
     for each in graded:
-        if _is_scored_pass(each) and passes_on_nothing(each.grader, run) is False:
-            return graded
+        if each.verdict and _earns_credit(each):
+            for_nothing = _score_on_nothing(each.grader, run)
+            if for_nothing is not None and for_nothing < each.verdict.score:
+                return graded
     revised = []
     for each in graded:
-        if each.verdict and _is_scored_pass(each):
+        if each.verdict and _earns_credit(each):
             explanation = f"the model never got a turn, so this proves nothing: {each.verdict.explanation}"
             revised.append(replace(each, verdict=Verdict.of(False, explanation)))
         else:
@@ -170,8 +192,8 @@ def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
     return revised
 
 
-def _is_scored_pass(graded: Graded) -> bool:
-    return graded.passed and not graded.grader.with_only
+def _earns_credit(graded: Graded) -> bool:
+    return graded.verdict is not None and graded.verdict.score > 0 and not graded.grader.with_only
 
 
 def _no_judge(request: JudgeRequest) -> str:

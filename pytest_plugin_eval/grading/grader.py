@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pytest_plugin_eval.grading.python.calling import time_limit, verdict_from_return
 from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.python.judge_calls import judge_questions
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.run import Run
@@ -29,6 +30,13 @@ class Grader:
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""
         return arm.has_plugin or not self.with_only
+
+    @property
+    def judge_questions(self) -> int:
+        """How many questions it puts to the judge for one run. For Python, as far as the source shows."""
+        if self.python:
+            return judge_questions(self.python.function)
+        return int(self.judged)
 
     def grade(self, run: Run) -> Verdict:
         """Decide on a run. The caller sorts out what this raises, with `exceptions.py`."""

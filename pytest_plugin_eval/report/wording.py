@@ -9,6 +9,7 @@ from pytest_plugin_eval.grading.registry import stored_spec
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.results.document import CaseStatus, GraderDefinition, GraderResult, RunResult
 
 STATUS_MARKS: dict[CaseStatus, str] = {
@@ -85,11 +86,35 @@ def verdict(grader: GraderResult) -> str:
         return "no verdict"
     if grader.passed:
         return "passed"
+    if grader.score is not None:
+        return f"scored {figures.score(grader.score)}"
     return "failed"
 
 
 def verdict_mark(grader: GraderResult) -> str:
+    """A sign for the verdict, or the score itself for partial credit."""
+    if grader.score is not None:
+        return figures.score(grader.score)
     return _VERDICT_MARKS[verdict(grader)]
+
+
+def earlier_verdict(grader: GraderResult) -> str:
+    """The verdict that grading a stored run again has changed. It is empty if nothing changed."""
+    if grader.error:
+        return ""
+    if grader.previous_score is not None:
+        return figures.score(grader.previous_score)
+    if grader.previously_passed in (None, grader.passed):
+        return ""
+    return vote(not grader.passed)
+
+
+def changed_verdict(grader: GraderResult) -> str:
+    """As in `FAIL → PASS` or `0.50 → 0.75`, for a grader that has an `earlier_verdict`."""
+    now = vote(grader.passed)
+    if grader.previous_score is not None:
+        now = figures.score(grader.credit)
+    return f"{earlier_verdict(grader)} → {now}"
 
 
 def vote(passed: bool) -> str:

@@ -34,6 +34,7 @@ class Bar:
     no_delta_because: str | None = None
 
 
+_LARGEST_DENOMINATOR = 10**9
 _Pair = tuple[list[Fraction], list[Fraction]]  # a case's scores with the plugin, and in its baseline
 
 # The document has its own fields for the Δ against each kind of baseline.
@@ -49,7 +50,8 @@ _SUITE_FIELDS = {
 
 def credit(grader: GraderResult) -> Fraction:
     """The share of its weight that a grader gives a run. Every score is made from this."""
-    return Fraction(grader.passed)
+    # The fraction that the float stands for, so that 1/3 and 2/3 have a mean of exactly 0.5.
+    return Fraction(grader.credit).limit_denominator(_LARGEST_DENOMINATOR)
 
 
 def run_score(graders: Iterable[GraderResult]) -> Fraction:

@@ -17,6 +17,7 @@ class GradingNotes:
     answers: dict[str, str] = field(default_factory=dict)  # by a hash of model, request and vote
     case: str = ""  # the case that graded the run
     passed: dict[str, bool] = field(default_factory=dict)  # by grader of that case
+    scores: dict[str, float] = field(default_factory=dict)  # of those that gave partial credit
 
 
 def read_notes(run_folder: Path) -> GradingNotes:

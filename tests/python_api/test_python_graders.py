@@ -107,7 +107,7 @@ def test_a_timeout_a_returned_value_or_a_missing_file_of_its_own_breaks_a_grader
 
         @grader
         def returns(run):
-            return run.turns == 9
+            return run.turns
 
         @grader
         def exits(run):
@@ -138,7 +138,7 @@ def test_a_timeout_a_returned_value_or_a_missing_file_of_its_own_breaks_a_grader
         "still_sees_it": (None, True),
     }
     assert "checks.py:6: it timed out after 0.05s" in results["slow"].explanation
-    assert "it returned False; use `assert`" in results["returns"].explanation
+    assert "it returned 1: an int is usually a count" in results["returns"].explanation
     assert results["still_sees_it"].explanation == "kept"
 
 

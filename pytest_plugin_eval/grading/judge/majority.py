@@ -1,4 +1,4 @@
-"""Collects the judge's votes until two agree."""
+"""Collects the judge's votes or ratings until their median is known."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.judge.evidence import Evidence
+from pytest_plugin_eval.grading.judge.ratings import median_of_panel, read_rating, reason_for_rating
 from pytest_plugin_eval.grading.judge.voting import (
     JudgeRequest,
     build_request,
@@ -31,45 +32,73 @@ class VoteRecord:
 
     evidence: str
     cut: bool
+    scale: int | None = None  # set when the question asked for a rating
     answers: list[str] = field(default_factory=list)  # invalid ones too
 
     @property
     def votes(self) -> list[bool]:
+        if self.scale:
+            return []
         return [vote for vote in map(read_vote, self.answers) if vote is not None]
 
     @property
-    def majority(self) -> bool | None:
-        """The vote that was given twice, or None until there is one."""
-        for vote in (True, False):
-            if self.votes.count(vote) >= 2:
-                return vote
-        return None
+    def ratings(self) -> list[int]:
+        if not self.scale:
+            return []
+        ratings = [read_rating(answer, self.scale) for answer in self.answers]
+        return [rating for rating in ratings if rating is not None]
+
+    @property
+    def median(self) -> int | None:
+        """The panel's rating, or 1 for a majority of PASS and 0 for one of FAIL. None until there is one."""
+        return median_of_panel(self.ratings or self.votes)
 
 
 @dataclass(kw_only=True)
 class Judge:
     """Decides the questions of one grader on one run, and keeps a record of each.
 
-    `ask` gets one answer: from a model, a script, a hook or the stored votes.
+    `ask` gets one answer: from a model, a script, a hook or the stored votes. `unanswered` holds the
+    failure of each question that got no verdict, until the same question gets one.
     """
 
     grader: str
     ask: Ask
     records: list[VoteRecord] = field(default_factory=list)
+    unanswered: dict[tuple[str, str], NotMeasuredError] = field(default_factory=dict)
 
     def decide(self, criteria: str, question: str, evidence: Sequence[Evidence]) -> Verdict:
         """Put a question to the vote. Raises `NotMeasuredError` if no two votes agree."""
         __tracebackhide__ = True
-        request, cut = build_request(self.grader, criteria, question, evidence)
-        record = VoteRecord(evidence=request.evidence, cut=cut)
+        record = self._poll(*build_request(self.grader, criteria, question, evidence))
+        return Verdict.of(bool(record.median), _explain(record))
+
+    def rate(self, criteria: str, evidence: Sequence[Evidence], scale: int) -> int:
+        """The median of three ratings from 1 to `scale`. Raises `NotMeasuredError` if there is none."""
+        __tracebackhide__ = True
+        question = f"How well does the evidence meet the criteria, where 1 is worst and {scale} is best?"
+        record = self._poll(*build_request(self.grader, criteria, question, evidence, scale))
+        assert record.median is not None
+        return record.median
+
+    def _poll(self, request: JudgeRequest, cut: bool) -> VoteRecord:
+        """Ask twice at once, and a third time if that does not settle it."""
+        __tracebackhide__ = True
+        record = VoteRecord(evidence=request.evidence, cut=cut, scale=request.scale)
         self.records.append(record)
+        question = (request.criteria, request.evidence)
+        # This stands if `ask` itself raises, as a script with no vote does.
+        self.unanswered[question] = NotMeasuredError(Ending.BROKEN, "the judge could not be asked")
         outages = self._collect(request, (0, 1), record)
-        # A third vote can only help after one valid vote, and not if every call would fail.
-        if record.majority is None and record.votes and not any(each.stops_suite for each in outages):
+        # A third answer can only help after a valid one, and not if every call would fail.
+        has_valid_answer = bool(record.votes or record.ratings)
+        if record.median is None and has_valid_answer and not any(each.stops_suite for each in outages):
             outages += self._collect(request, (2,), record)
-        if record.majority is None:
-            raise _why_undecided(outages, record.answers)
-        return Verdict.of(record.majority, _explain(record))
+        if record.median is None:
+            self.unanswered[question] = _why_undecided(request, outages, record.answers)
+            raise self.unanswered[question]
+        self.unanswered.pop(question, None)
+        return record
 
     def _collect(
         self, request: JudgeRequest, numbers: Sequence[int], record: VoteRecord
@@ -94,7 +123,7 @@ class Judge:
                 answers.append(self.ask(request))
             except NotMeasuredError as outage:
                 return answers, outage
-            if read_vote(answers[-1]) is not None:
+            if request.is_answered_by(answers[-1]):
                 break
         return answers, None
 
@@ -102,14 +131,26 @@ class Judge:
 def _explain(record: VoteRecord) -> str:
     """List the votes. After a failure, add the first reason that was given."""
     explanation = "judge votes: " + " ".join(map(vote_word, record.votes))
-    if not record.majority:
+    if not record.median:
         for answer in record.answers:
             if read_vote(answer) is False and read_reason(answer):
                 return f"{explanation}: {read_reason(answer)}"
     return explanation
 
 
-def _why_undecided(outages: Sequence[NotMeasuredError], answers: Sequence[str]) -> NotMeasuredError:
+def explain_ratings(record: VoteRecord) -> str:
+    """List the ratings of a question that was decided, with a reason that was given for their median."""
+    assert record.scale is not None
+    explanation = f"judge ratings out of {record.scale}: " + " ".join(map(str, record.ratings))
+    for answer in record.answers:
+        if read_rating(answer, record.scale) == record.median and reason_for_rating(answer):
+            return f"{explanation}: {reason_for_rating(answer)}"
+    return explanation
+
+
+def _why_undecided(
+    request: JudgeRequest, outages: Sequence[NotMeasuredError], answers: Sequence[str]
+) -> NotMeasuredError:
     for outage in outages:
         if outage.stops_suite:
             return outage
@@ -117,8 +158,8 @@ def _why_undecided(outages: Sequence[NotMeasuredError], answers: Sequence[str]) 
         return outages[0]
     # A judge that answers in prose has trouble with this case. One that says nothing has an outage.
     for answer in answers:
-        if answer.strip() and read_vote(answer) is None:
-            message = f"the judge gave no clear PASS or FAIL; it said {answer[:120]!r}"
+        if answer.strip() and not request.is_answered_by(answer):
+            message = f"the judge gave no clear {request.valid_answers}; it said {answer[:120]!r}"
             return NotMeasuredError(Ending.BROKEN, message)
     return NotMeasuredError(Ending.JUDGE_ERROR, "the judge's model gave an empty answer")
 

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import reprlib
 import signal
 import threading
 from collections.abc import Iterator
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.functions import PythonGrader
-from pytest_plugin_eval.grading.python.idle_checks import COMPLAINT, may_return_none
+from pytest_plugin_eval.grading.python.idle_checks import (
+    COMPLAINT,
+    has_path_with_score,
+    has_path_without_score,
+    may_return_none,
+)
+from pytest_plugin_eval.grading.python.scores import ON_EVERY_PATH, read_score
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
 
@@ -41,18 +48,29 @@ def time_limit(grader: PythonGrader | None) -> Iterator[None]:
 def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Verdict:
     """The verdict of a grader that raised nothing.
 
-    It passes by returning nothing, or text that explains the pass. Any other value raises `UserError`,
-    since it was probably meant as a verdict and would pass whatever the run did.
+    It passes by returning nothing, or text that explains the pass. Otherwise it returns a score. Any other
+    value raises `UserError`, and so does a mix of the two ways, in which a forgotten path gets full marks.
     """
     if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
         returned.close()
         raise UserError("it must be a plain function, without `async` or `yield`")
+    if returned is not None and not isinstance(returned, str):
+        score = read_score(returned)
+        if has_path_without_score(grader.function):
+            raise UserError(f"it returned a score, but has a path that returns none; {ON_EVERY_PATH}")
+        return Verdict(score=score, explanation=_explain_score(returned, score))
+    if has_path_with_score(grader.function):
+        raise UserError(f"it returned {reprlib.repr(returned)}, and a score on other paths; {ON_EVERY_PATH}")
     if returned is None:
         if not may_return_none(grader.function):
             raise UserError("the value that it returned is None; use `assert` to give the verdict")
         return Verdict.of(True, "passed")
-    if not isinstance(returned, str):
-        raise UserError(f"it returned {returned!r}; use `assert` to give the verdict")
     if COMPLAINT.match(returned) and returned not in run.last_message:
         return Verdict.of(False, returned)
     return Verdict.of(True, returned or "passed")
+
+
+def _explain_score(returned: object, score: float) -> str:
+    if str(returned) in ("True", "False"):  # NumPy's too
+        return f"returned {returned}"
+    return f"scored {score:.7g}"

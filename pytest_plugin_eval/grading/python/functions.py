@@ -75,6 +75,7 @@ def grader(
     """Make a function in `graders/*.py` a grader of its case, named after the function.
 
     It fails where a pytest test would. A mistake that no run can cause is an error of the case instead.
+    It may also return a bool, or a float from 0 to 1 for partial credit.
     One failure of a `required` grader in a run with the plugin fails the case.
     """
     for name, value in (("weight", weight), ("timeout_seconds", timeout_seconds)):

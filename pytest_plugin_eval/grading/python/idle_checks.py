@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
@@ -12,13 +11,16 @@ from pathlib import Path
 from types import FunctionType
 
 from pytest_plugin_eval.errors import Problem
-from pytest_plugin_eval.grading.python.own_code import node_of, own_layers
+from pytest_plugin_eval.grading.python.own_code import node_of, own_layers, resolve
+from pytest_plugin_eval.grading.python.scores import NOT_AN_INT, ON_EVERY_PATH
 from pytest_plugin_eval.grading.python.syntax import (
     always_leaves,
     called_name,
     catches,
     choices,
     is_explicit_check,
+    is_float_out_of_range,
+    is_int,
     mentions,
     opening_text,
     walk,
@@ -38,10 +40,14 @@ class _Kind(Enum):
 
     NOTHING = auto()
     TEXT = auto()
-    SCORE = auto()  # a bool or a number
+    SCORE = auto()  # a bool, a literal number or the judge's rating
+    NUMBER = auto()  # a computed one; a line that only computes it may be there to see whether it raises
     MATCH = auto()  # None when the pattern is not found
     CHECKED = auto()  # whatever a helper that asserts gives back
     UNKNOWN = auto()
+
+
+_SCORES = {_Kind.SCORE, _Kind.NUMBER}
 
 
 def idle_checks(grader: Callable[..., object]) -> list[Problem]:
@@ -64,6 +70,22 @@ def may_return_none(grader: Callable[..., object]) -> bool:
     if source is None or _decorator_asserts(grader):
         return True
     return bool(source.results(_DEPTH_OF_HELPERS) & {_Kind.NOTHING, _Kind.CHECKED})
+
+
+def has_path_with_score(grader: Callable[..., object]) -> bool:
+    """Whether one of the grader's own `return` statements plainly gives a score."""
+    source = _source_of(grader)
+    if source is None or _decorator_asserts(grader):
+        return False
+    return bool(source.results(depth=0) & _SCORES)
+
+
+def has_path_without_score(grader: Callable[..., object]) -> bool:
+    """Whether the grader can plainly end with text or with nothing, either of which is a pass."""
+    source = _source_of(grader)
+    if source is None or _decorator_asserts(grader):
+        return False
+    return source.may_give_no_score()
 
 
 def _decorator_asserts(grader: Callable[..., object]) -> bool:
@@ -131,8 +153,14 @@ class _Source:
                 yield self._problem(
                     node, "a returned match is None when it misses, which passes; use `assert`"
                 )
-            elif _Kind.SCORE in kinds and can_give_nothing:
-                yield self._problem(node, "the paths that return nothing would pass; use `assert`")
+            elif self._may_be_int(node.value, _DEPTH_OF_HELPERS):
+                yield self._problem(node, f"this returns an int: {NOT_AN_INT}")
+            elif node.value and any(map(is_float_out_of_range, choices(node.value))):
+                yield self._problem(node, "a score is from 0 to 1")
+            elif kinds & _SCORES and self.may_give_no_score():
+                yield self._problem(
+                    node, f"the paths that return text or nothing would pass; {ON_EVERY_PATH}"
+                )
             elif kinds & {_Kind.TEXT, _Kind.UNKNOWN} and self._is_complaint(node, kinds, can_give_nothing):
                 yield self._problem(node, "returned text is a pass; to fail, use `assert` or `pytest.fail`")
 
@@ -144,6 +172,40 @@ class _Source:
         if not kinds or not always_leaves(self._body):
             kinds.add(_Kind.NOTHING)
         return kinds
+
+    def may_give_no_score(self) -> bool:
+        # A variable may hold text first and a score later, so text counts only where it is returned as such.
+        return _Kind.NOTHING in self.results(_DEPTH_OF_HELPERS) or _Kind.TEXT in self.results(depth=0)
+
+    def _may_be_int(self, value: ast.expr | None, depth: int) -> bool:
+        """Whether a returned expression is sure to be an int on some path."""
+        if value is None or not depth:
+            return False
+        for choice in choices(value):
+            helper = self._helper(choice)
+            if helper:
+                found = any(helper._may_be_int(each.value, depth - 1) for each in helper._returns)
+            elif isinstance(choice, ast.Name):
+                found = self._holds_only_ints(choice.id)
+            else:
+                found = is_int(choice)
+            if found:
+                return True
+        return False
+
+    def _holds_only_ints(self, variable: str) -> bool:
+        bindings = 0
+        ints = 0
+        for node in self.nodes:
+            match node:
+                case ast.Name(id=name, ctx=ast.Store()) if name == variable:
+                    bindings += 1
+                case (
+                    ast.Assign(targets=[ast.Name(id=name)], value=value)
+                    | ast.AugAssign(target=ast.Name(id=name), op=ast.Add() | ast.Sub(), value=value)
+                ) if name == variable and is_int(value):
+                    ints += 1
+        return bindings > 0 and ints == bindings
 
     def _is_complaint(self, node: ast.Return, kinds: set[_Kind], can_give_nothing: bool) -> bool:
         """Whether this statement seems to return text in order to fail the run."""
@@ -194,6 +256,8 @@ class _Source:
                 return {_Kind.TEXT}
             case ast.Constant(value=int() | float()) | ast.Compare() | ast.UnaryOp(op=ast.Not()):
                 return {_Kind.SCORE}
+            case ast.BinOp(op=ast.Div()):
+                return {_Kind.NUMBER}
             case ast.IfExp() | ast.BoolOp():
                 return self._kinds_of_any(choices(value), depth)
             case ast.Name() if depth:
@@ -219,8 +283,10 @@ class _Source:
             return {_Kind.CHECKED}
         if name in _MATCHING_CALLS and self._is_regex(call.func):
             return {_Kind.MATCH}
-        if name in _TESTING_CALLS:
+        if name in _TESTING_CALLS or name == "llm_score":
             return {_Kind.SCORE}
+        if name == "float":
+            return {_Kind.NUMBER}
         if name in _TEXT_CALLS:
             return {_Kind.TEXT}
         return {_Kind.UNKNOWN}
@@ -249,13 +315,7 @@ class _Source:
         return None
 
     def _resolve(self, name: ast.expr) -> object:
-        if isinstance(name, ast.Name):
-            return self._function.__globals__.get(name.id)
-        if isinstance(name, ast.Attribute):
-            owner = self._resolve(name.value)
-            if inspect.ismodule(owner):
-                return vars(owner).get(name.attr)
-        return None
+        return resolve(name, self._function)
 
     def _problem(self, node: ast.stmt, message: str) -> Problem:
         return Problem(path=Path(self._function.__code__.co_filename), line=node.lineno, message=message)

@@ -70,3 +70,14 @@ def _functions_in(file: str, changed_at: int) -> dict[tuple[int, str], FunctionN
             first = node.decorator_list[0] if node.decorator_list else node
             found[first.lineno, node.name] = node
     return found
+
+
+def resolve(name: ast.expr, function: FunctionType) -> object:
+    """What a global name, or a module's attribute, stands for in this function. None for anything else."""
+    if isinstance(name, ast.Name):
+        return function.__globals__.get(name.id)
+    if isinstance(name, ast.Attribute):
+        owner = resolve(name.value, function)
+        if inspect.ismodule(owner):
+            return vars(owner).get(name.attr)
+    return None

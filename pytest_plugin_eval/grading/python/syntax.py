@@ -61,6 +61,38 @@ def opening_text(value: ast.expr) -> str:
     return ""
 
 
+def is_int(value: ast.expr) -> bool:
+    """Whether an expression is sure to give an int that is no bool."""
+    match value:
+        case ast.Constant(value=constant):
+            return type(constant) is int
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return is_int(operand)
+        case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv(), left=left, right=right):
+            return is_int(left) and is_int(right)
+        case ast.Attribute(attr="returncode"):
+            return True
+        case ast.Call(func=ast.Name(id="sum"), args=[ast.GeneratorExp(elt=each) | ast.ListComp(elt=each)]):
+            return isinstance(each, ast.Compare) or is_int(each)
+        case ast.Call(func=ast.Name(id="round"), args=[_], keywords=[]):
+            return True
+    return called_name(value) in ("len", "int", "count")
+
+
+def is_float_out_of_range(value: ast.expr) -> bool:
+    """Whether an expression is a literal float below 0 or above 1."""
+    match value:
+        case ast.Constant(value=float(number)):
+            return number > 1
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=float(number))):
+            return number > 0
+    return False
+
+
+def _has_break(loop: ast.AST) -> bool:
+    return any(isinstance(node, ast.Break) for node in walk(loop))
+
+
 def always_leaves(block: list[ast.stmt]) -> bool:
     """Whether the end of a block is never reached."""
     if not block:
@@ -72,8 +104,18 @@ def always_leaves(block: list[ast.stmt]) -> bool:
             return called_name(call) in ("fail", "skip")
         case ast.If(body=body, orelse=otherwise):
             return always_leaves(body) and always_leaves(otherwise)
-        case ast.With(body=body):
-            return isinstance(body[-1], ast.Return)  # it may swallow an exception
+        case ast.With(body=body, items=items):
+            if any(called_name(item.context_expr) == "suppress" for item in items):
+                return False
+            if catches(block[-1]):
+                return isinstance(body[-1], ast.Return)  # it swallows an exception
+            return always_leaves(body)
+        case ast.Match(cases=[*_, ast.match_case(pattern=ast.MatchAs(pattern=None), guard=None)] as cases):
+            return all(always_leaves(each.body) for each in cases)
+        case ast.While(test=ast.Constant(value=True)):
+            return not _has_break(block[-1])
+        case ast.For(orelse=otherwise) | ast.While(orelse=otherwise):
+            return always_leaves(otherwise) and not _has_break(block[-1])
         case ast.Try(body=body, orelse=otherwise, handlers=handlers):
             return always_leaves(body + otherwise) and all(always_leaves(each.body) for each in handlers)
     return False
