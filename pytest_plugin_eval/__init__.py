@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pytest_plugin_eval.adapter.fixture import PluginEval
     from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, GradedRun
+    from pytest_plugin_eval.grading.judge.score import llm_score
     from pytest_plugin_eval.grading.judge.voting import JudgeRequest
     from pytest_plugin_eval.grading.python.functions import grader
     from pytest_plugin_eval.grading.types.baseline import assert_baseline
@@ -47,6 +48,7 @@ __all__ = [
     "assert_tool_used",
     "call",
     "grader",
+    "llm_score",
     "say",
 ]
 
@@ -62,6 +64,7 @@ _MODULES = {
     "grading.types.regex": ("assert_regex",),
     "grading.types.tool_order": ("assert_tool_order",),
     "grading.types.tool_used": ("assert_tool_used",),
+    "grading.judge.score": ("llm_score",),
     "grading.judge.voting": ("JudgeRequest",),
     "grading.python.functions": ("grader",),
     "results.document": ("Result",),

@@ -28,7 +28,7 @@ from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import UserError, did_you_mean
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge.majority import Judge, using_judge
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, is_vote_or_rating
 from pytest_plugin_eval.grading.python import functions
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
@@ -145,7 +145,7 @@ class PluginEval:
 
     @_without_our_frames
     def grade(
-        self, run: Run, case: str | os.PathLike[str], *, judge: Mapping[str, str] | None = None
+        self, run: Run, case: str | os.PathLike[str], *, judge: Mapping[str, str | int] | None = None
     ) -> dict[str, GraderResult]:
         """A case's verdicts on a run, by grader, for free.
 
@@ -164,9 +164,11 @@ class PluginEval:
         for name, vote in (judge or {}).items():
             if name not in names:
                 raise UserError(f"judge: the case has no grader {name!r}{did_you_mean(name, names)}")
-            if read_vote(str(vote)) is None:
-                raise UserError(f'judge: the vote on {name} must be "PASS" or "FAIL", not {vote!r}')
-        script = Script(turns=(), votes={name: [vote] for name, vote in (judge or {}).items()})
+            if not is_vote_or_rating(str(vote)):
+                raise UserError(
+                    f'judge: the vote on {name} must be "PASS" or "FAIL", or a rating, not {vote!r}'
+                )
+        script = Script(turns=(), votes={name: [str(vote)] for name, vote in (judge or {}).items()})
         chosen = [grader for grader in graders if not grader.judged or grader.name in script.votes]
         run = replace(run, executor=run.executor or self._executor((suite.eval_dir,)))
         graded = grade(run, chosen, script.vote)

@@ -18,7 +18,7 @@ from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import Problem
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, read_vote
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.grading.python.functions import problem_in
 from pytest_plugin_eval.host import operating_system
 from pytest_plugin_eval.host.binary import Claude, find_claude
@@ -126,9 +126,14 @@ def extensions_for(item: pytest.Item, case: Case) -> Extensions:
 def vote_by_hook(item: pytest.Item, request: JudgeRequest) -> str | None:
     """The vote that `pytest_eval_judge` casts, or None if it leaves that to the model."""
     answer = call_hook(item.ihook.pytest_eval_judge, request=request)
-    if answer is None or (isinstance(answer, str) and read_vote(answer) is not None):
-        return answer
-    message = f'pytest_eval_judge returned {answer!r}; return "PASS", "FAIL" or None'
+    if answer is None:
+        return None
+    if isinstance(answer, str | int) and request.is_answered_by(str(answer)):
+        return str(answer)
+    wanted = '"PASS", "FAIL"'
+    if request.scale:
+        wanted = f"a {request.valid_answers}, as `request.scale` asks,"
+    message = f"pytest_eval_judge returned {answer!r}; return {wanted} or None"
     raise NotMeasuredError(Ending.BROKEN, message)
 
 

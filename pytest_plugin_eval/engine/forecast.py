@@ -77,8 +77,8 @@ def _judged_graders(slots: Iterable[Slot], plan_of: Mapping[Slot, Plan]) -> int:
     count = 0
     for slot in slots:
         for grader in plan_of[slot].graders:
-            if grader.judged and (slot.arm.has_plugin or not grader.with_only):
-                count += 1
+            if grader.applies_to(slot.arm):
+                count += grader.judge_questions
     return count
 
 

@@ -136,8 +136,10 @@ class Worker:
             results = [_compared_with(earlier, result) for result in results]
         if graded:
             passed = {result.name: result.passed for result in results if not result.error}
+            scores = {result.name: result.score for result in results if result.score is not None}
+            notes = replace(earlier, case=case, passed=passed, scores=scores)
             try:
-                self._controller.send(StoreGradingNotes(slot, replace(earlier, case=case, passed=passed)))
+                self._controller.send(StoreGradingNotes(slot, notes))
             except NotMeasuredError as error:
                 failures.append(error)
         run = RunRecord(
@@ -253,7 +255,7 @@ class Worker:
             answer = self._controller.ask(call)
             return answer.text, answer.cost_usd or 0.0
 
-        if plan.mocks.has_agent or plan.case.user or any(grader.judged for grader in plan.graders):
+        if plan.mocks.has_agent or plan.case.user or any(grader.judge_questions for grader in plan.graders):
             self._controller.allow(Expense.RUN_WITH_JUDGE)
         else:
             self._controller.allow(Expense.RUN)
@@ -313,9 +315,14 @@ def _replies(run: Run) -> list[ReplyResult]:
 def _compared_with(earlier: GradingNotes, result: GraderResult) -> GraderResult:
     """Mark a verdict that differs from the one which the same run got last time."""
     previously_passed = earlier.passed.get(result.name)
-    if result.error or previously_passed in (None, result.passed):
+    if result.error or previously_passed is None:
         return result
-    return result.model_copy(update={"previously_passed": not result.passed})
+    changes: dict[str, object] = {}
+    if previously_passed != result.passed:
+        changes["previously_passed"] = previously_passed
+    if earlier.scores.get(result.name) != result.score:
+        changes["previous_score"] = earlier.scores.get(result.name, float(previously_passed))
+    return result.model_copy(update=changes)
 
 
 def _lasting_name(plan: Plan) -> str:

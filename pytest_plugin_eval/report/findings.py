@@ -186,16 +186,15 @@ def _verdicts(case: CaseResult) -> Iterator[tuple[str, GraderResult]]:
 
 
 def _was_changed(grader: GraderResult) -> bool:
-    return not grader.error and grader.previously_passed not in (None, grader.passed)
+    return bool(wording.earlier_verdict(grader))
 
 
 def _changes(title: str, case: CaseResult) -> Iterator[str]:
-    runs: dict[tuple[str, bool], list[str]] = {}
+    runs: dict[tuple[str, str], list[str]] = {}
     for label, grader in _verdicts(case):
         if _was_changed(grader):
-            runs.setdefault((grader.name, grader.passed), []).append(label)
-    for (name, passed), labels in runs.items():
-        change = f"{wording.vote(not passed)} → {wording.vote(passed)}"
+            runs.setdefault((grader.name, wording.changed_verdict(grader)), []).append(label)
+    for (name, change), labels in runs.items():
         yield one_line(f"{title}: {name} {change} in {', '.join(labels)}", 400)
 
 

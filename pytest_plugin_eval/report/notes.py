@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -131,9 +131,15 @@ def failed_grader(case: CaseResult) -> list[Note]:
                 failures.append(grader)
     if not failures:
         return []
-    times = Counter(grader.name for grader in failures)
-    worst = max(failures, key=lambda grader: (grader.scored, grader.weight * times[grader.name]))
-    lead = f"failed in {times[worst.name]} of {figures.count(len(runs), 'run')}"
+    lost: dict[str, float] = defaultdict(float)
+    for grader in failures:
+        lost[grader.name] += grader.weight * (1 - grader.credit)
+    worst = max(failures, key=lambda grader: (grader.scored, lost[grader.name], -grader.credit))
+    of_worst = [grader for grader in failures if grader.name == worst.name]
+    outcome = "failed"
+    if any(grader.credit for grader in of_worst):
+        outcome = "below full marks"
+    lead = f"{outcome} in {len(of_worst)} of {figures.count(len(runs), 'run')}"
     return [Note(lead, f"{worst.name}: {worst.explanation}", "warn")]
 
 

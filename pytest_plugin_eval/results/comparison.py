@@ -159,7 +159,8 @@ def _is_broken(case: CaseResult) -> bool:
 
 
 def _was_judged(pair: Pair) -> bool:
-    return any(grader.judge_votes for run in (*pair.before, *pair.after) for grader in run.graders)
+    runs = (*pair.before, *pair.after)
+    return any(each.judge_votes or each.judge_ratings for run in runs for each in run.graders)
 
 
 def _reference_measured(run: RunResult) -> bool:

@@ -57,14 +57,24 @@ class GraderResult(Part):
     passed: bool
     weight: float
     explanation: str
+    score: float | None = None  # partial credit: set only when it is above 0 and below 1
     with_only: bool = False
     scored: bool = True
     judge_votes: list[bool] | None = None
+    judge_ratings: list[list[int]] | None = None  # for each call of `llm_score`
     judge_answers: list[str] | None = None  # as given, invalid ones too
     evidence: str | None = None  # what an `llm` grader's judge was shown
     evidence_cut: bool | None = None
     error: Literal["broken", "outage", "skipped"] | None = None  # no verdict: `passed` means nothing
     previously_passed: bool | None = None  # set when grading a stored run again changed the verdict
+    previous_score: float | None = None  # the same, when either verdict was partial credit
+
+    @property
+    def credit(self) -> float:
+        """The share of its weight that the grader gives the run."""
+        if self.score is None:
+            return float(self.passed)
+        return self.score
 
 
 class Abort(Part):

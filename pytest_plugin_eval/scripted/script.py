@@ -44,6 +44,9 @@ class VoteRequest(Protocol):
     @property
     def vote(self) -> int: ...
 
+    @property
+    def scale(self) -> int | None: ...
+
 
 @dataclass(frozen=True, kw_only=True)
 class Script:
@@ -80,9 +83,14 @@ class Script:
 
     def vote(self, request: VoteRequest) -> str:
         """Answer in place of the judge."""
-        votes = self.votes.get(request.grader)
+        # A Python grader may ask for both kinds, so its list may hold votes and ratings.
+        votes = []
+        for vote in self.votes.get(request.grader, ()):
+            if vote[:1].isdigit() == bool(request.scale):
+                votes.append(vote)
         if not votes:
-            raise UserError(f"the script has no vote for it; add `judge: {{{request.grader}: PASS}}`")
+            example = request.scale or "PASS"
+            raise UserError(f"the script has no vote for it; add `judge: {{{request.grader}: {example}}}`")
         return votes[min(request.vote, len(votes) - 1)]
 
     def play_user(self, number: int) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
-from pytest_plugin_eval.grading.judge.voting import read_vote
+from pytest_plugin_eval.grading.judge.voting import is_vote_or_rating
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
@@ -60,9 +60,16 @@ class _Turn(Strict):
 
 
 def _vote(text: str) -> str:
-    if read_vote(text) is None:
-        raise ValueError('must be PASS or FAIL; a reason may follow, as in "FAIL: too long"')
+    if not is_vote_or_rating(text):
+        raise ValueError('must be PASS or FAIL, or a rating; a reason may follow, as in "FAIL: too long"')
     return text
+
+
+def _as_votes(written: object) -> object:
+    """One vote stands for a list of one, and a number for its digits."""
+    if not isinstance(written, list):
+        written = [written]
+    return [str(vote) if isinstance(vote, int | float) else vote for vote in written]
 
 
 def _users_words(text: str) -> str:
@@ -77,7 +84,9 @@ def _as_text(answer: object) -> object:
     return answer
 
 
-_Votes = Annotated[list[Annotated[str, AfterValidator(_vote)]], BeforeValidator(as_list), Field(min_length=1)]
+_Votes = Annotated[
+    list[Annotated[str, AfterValidator(_vote)]], BeforeValidator(_as_votes), Field(min_length=1)
+]
 
 
 class _Part(Strict):
