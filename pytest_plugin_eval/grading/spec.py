@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol, cast
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.exchanges import EXCHANGE_NUMBERS, is_exchange_number
 from pytest_plugin_eval.model.grader import ExpectedRoute
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
@@ -81,7 +82,15 @@ class GraderSpec(Strict):
     name: str = Field(min_length=1)
     weight: float = Field(default=1, gt=0, allow_inf_nan=False)
     arm: Literal["with-only", "both"] | None = None
+    exchange: int | None = None  # the one exchange that it looks at: 1 is the first, -1 the last
     type: str
+
+    @field_validator("exchange", mode="before")
+    @classmethod
+    def _check_exchange(cls, written: object) -> object:
+        if not is_exchange_number(written):
+            raise ValueError(f"must be {EXCHANGE_NUMBERS}")
+        return written
 
     @abstractmethod
     def grade(self, run: Run, context: GradingContext) -> Verdict:

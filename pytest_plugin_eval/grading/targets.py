@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.dialogue import as_text, dialogue
 from pytest_plugin_eval.model.run import MockCall, Run
 from pytest_plugin_eval.reading.strict import Strict
 
@@ -20,7 +21,7 @@ class FileTarget(Strict):
     path: str
 
 
-_Named = Literal["last_message", "trace", "files", "mock_calls"]
+_Named = Literal["last_message", "trace", "files", "mock_calls", "conversation"]
 WrittenTarget = _Named | FileTarget
 # Python code may also name a file as `Path("out.json")` or `{"source": "file", "path": "out.json"}`.
 Target = WrittenTarget | os.PathLike[str] | Mapping[str, str]
@@ -31,6 +32,7 @@ _DESCRIPTIONS = {
     "trace": "the trace",
     "files": "the list of created files",
     "mock_calls": "the mock calls",
+    "conversation": "the conversation",
 }
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
@@ -81,6 +83,8 @@ def text_of(run: Run, target: Target) -> str:
         return "\n".join(run.created_files)
     if target == "trace":
         return run.trace
+    if target == "conversation":
+        return as_text(dialogue(run.prompt, run.conversation))
     return run.last_message
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import re
 import shutil
 import tempfile
 import weakref
@@ -17,7 +16,9 @@ from typing import Any
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.exchanges import split, with_reported_figures
 from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.subagents import Subagent, subagents
 from pytest_plugin_eval.model.trace import (
     Event,
     Message,
@@ -25,7 +26,9 @@ from pytest_plugin_eval.model.trace import (
     ToolCall,
     conversation,
     is_model_turn,
+    last_said,
     parse_events,
+    parts_called,
     skills_called,
 )
 from pytest_plugin_eval.model.turn import Turn
@@ -103,17 +106,31 @@ class Run:
     @functools.cached_property
     def last_message(self) -> str:
         """Claude's last block of text that is not blank."""
-        for step in reversed(self.conversation):
-            if not isinstance(step, Message) or step.role != "assistant" or step.by_subagent:
-                continue
-            if step.text.strip():
-                return step.text
-        return ""
+        return last_said([step for step in self.conversation if not step.by_subagent])
+
+    @functools.cached_property
+    def exchanges(self) -> list[Run]:
+        """A run for each message of the user, with all that Claude did in answer. There is at least one."""
+        return split(self)
+
+    @functools.cached_property
+    def subagents(self) -> list[Subagent]:
+        """The subagents in the order in which they started: background and nested ones too."""
+        return subagents(self.events)
 
     @property
     def skills(self) -> list[str]:
-        """The skills that were invoked, in order and as they were named: by a `/prompt`, then by Claude."""
-        return [*re.findall(r"\A/([\w:-]+)(?!\S)", self.prompt), *skills_called(self.conversation)]
+        """The skills that were invoked, in order and as they were named: by a `/command`, or by Claude."""
+        return skills_called(self._steps_with_prompt)
+
+    @property
+    def invoked(self) -> list[str]:
+        """As `skills`, with the agents that Claude called among them, as `plugin:agents/name`."""
+        return parts_called(self._steps_with_prompt)
+
+    @property
+    def _steps_with_prompt(self) -> list[Message | ToolCall]:
+        return [Message(role="user", text=self.prompt, is_reply=True), *self.conversation]
 
     @property
     def had_model_turn(self) -> bool:
@@ -248,16 +265,13 @@ def _call_events(call: ToolCall, number: int) -> list[Event]:
 
 
 def _with_figures_from_trace(run: Run) -> Run:
-    """Fill in a run of which only the trace is known, from its last `result` event."""
+    """Fill in a run of which only the trace is known, from its `result` events."""
     end: Event = {}
     for event in run.events:
         if event.get("type") == "result":
             end = event
     return replace(
-        run,
-        turns=end.get("num_turns") or 0,
+        with_reported_figures(run, run.events),
         cost_usd=end.get("total_cost_usd"),  # without that event the cost is unknown, not zero
-        tokens=Tokens.of(end.get("usage") or {}),
-        duration_seconds=(end.get("duration_ms") or 0) / 1000,
         ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from pytest_plugin_eval.model.event_fields import field_of
 
 Event = dict[str, Any]
+AGENT_MARK = "agents/"
+BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan", "claude", "statusline-setup")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,7 @@ class ToolCall:
     is_error: bool = False
     denied: bool = False  # a hook refused it
     by_subagent: bool = False
+    answers: dict[str, str] = field(default_factory=dict)  # to AskUserQuestion, by question
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,7 @@ class Message:
     role: str
     text: str
     by_subagent: bool = False
+    is_reply: bool = False  # the user wrote it, and it starts an exchange
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +106,17 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
     open_calls: dict[str, tuple[int, ToolCall]] = {}  # by id, with their place in `steps`
     for event in events:
         role = event.get("type")
+        if role == "user_answer" and str(event.get("tool_use_id")) in open_calls:
+            _, call = open_calls[str(event.get("tool_use_id"))]
+            call.answers[field_of(event, "question", str)] = field_of(event, "text", str)
         if role not in ("user", "assistant") or (role == "assistant" and event.get("error")):
             continue
         by_subagent = bool(event.get("parent_tool_use_id"))
         for block in _blocks(message_of(event).get("content")):
             kind = block.get("type")
             if kind == "text":
-                steps.append(Message(role=role, text=str(block.get("text", "")), by_subagent=by_subagent))
+                text = str(block.get("text", ""))
+                steps.append(Message(role=role, text=text, by_subagent=by_subagent, is_reply="reply" in event))
             elif kind == "tool_use":
                 arguments = field_of(block, "input", dict)
                 call = ToolCall(name=str(block.get("name")), input=arguments, by_subagent=by_subagent)
@@ -120,6 +129,8 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
 
 
 def _with_result(call: ToolCall, result: dict[str, Any], event: Event) -> ToolCall:
+    if call.answers:  # they reach the model as a hook's refusal, which is only the way to send them
+        return replace(call, result="\n".join(call.answers.values()))
     texts = [str(part["text"]) for part in _blocks(result.get("content")) if "text" in part]
     denied = False
     for meta in _blocks(event.get("tool_result_meta")):
@@ -128,17 +139,48 @@ def _with_result(call: ToolCall, result: dict[str, Any], event: Event) -> ToolCa
     return replace(call, result="\n".join(texts), is_error=bool(result.get("is_error")), denied=denied)
 
 
+def last_said(steps: Sequence[Message | ToolCall]) -> str:
+    """The model's last block of text that is not blank."""
+    for step in reversed(steps):
+        if isinstance(step, Message) and step.role == "assistant" and step.text.strip():
+            return step.text
+    return ""
+
+
 def skills_called(steps: Iterable[Message | ToolCall]) -> list[str]:
-    """The skill that each call of the Skill tool named."""
+    """The skill that each call of the Skill tool named, and each `/command` that the user sent."""
     names = []
     for step in steps:
-        if isinstance(step, ToolCall) and step.name == "Skill":
+        if isinstance(step, Message):
+            if step.is_reply:
+                names += re.findall(r"\A/([\w:-]+)(?!\S)", step.text)
+        elif step.name == "Skill":
             names.append(str(step.input.get("skill", "")).strip().removeprefix("/"))
     return names
 
 
+def agent_label(name: str) -> str:
+    """How an agent is named among skills, one of which may share its name: `demo:agents/reviewer`."""
+    plugin, colon, bare = name.partition(":")
+    if not colon:
+        return f"{AGENT_MARK}{name}"
+    return f"{plugin}:{AGENT_MARK}{bare}"
+
+
+def parts_called(steps: Iterable[Message | ToolCall]) -> list[str]:
+    """The skills and agents that were called, in order. An agent is given by its label."""
+    names = []
+    for step in steps:
+        names += skills_called([step])
+        if isinstance(step, ToolCall) and step.name in ("Agent", "Task"):
+            agent = field_of(step.input, "subagent_type", str).strip()
+            if agent and agent not in BUILT_IN_AGENTS:
+                names.append(agent_label(agent))
+    return names
+
+
 def chosen_skill(called: Iterable[str], own_skills: Sequence[str], awaited: str | None = None) -> str | None:
-    """The full name of the plugin's skill that Claude chose: `awaited` if it was called, else the first."""
+    """The full name of the skill or agent that Claude chose: `awaited` if it was called, else the first."""
     chosen = []
     for name in called:
         for own in own_skills:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from pytest_plugin_eval.grading.targets import made_files
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.dialogue import dialogue, has_replies
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.report import figures, wording
 from pytest_plugin_eval.report.notes import all_runs, run_list
@@ -77,9 +79,22 @@ def _account(run: RunResult, definitions: dict[str, GraderDefinition], evidence:
     yield from _field("warning", "\n".join(wording.warnings(run)))
     if evidence is None or (run.score is None and not evidence.conversation):
         return
+    if has_replies(evidence.conversation):
+        yield from _dialogue(evidence)
+        return
     yield from _field("said", evidence.last_message or "(nothing)")
     yield from _field("called", "\n".join(_calls(evidence)) or "(no tool)", limit=10_000)
     yield from _field("created", one_line(", ".join(evidence.created_files[:50])))
+
+
+def _dialogue(evidence: Run) -> Iterator[str]:
+    """What was said, called and made in each exchange of a conversation."""
+    for number, exchange in enumerate(evidence.exchanges, 1):
+        yield f"  exchange {number}"
+        for speech in dialogue(exchange.prompt, exchange.conversation):
+            yield from _field(f"  {speech.speaker.lower()}", speech.text)
+        yield from _field("  called", "\n".join(_calls(exchange)), limit=10_000)
+        yield from _field("  made", one_line(", ".join(made_files(exchange)[:50])))
 
 
 def _calls(evidence: Run) -> list[str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from pytest_plugin_eval.model.trace import Message, ToolCall
+from pytest_plugin_eval.model.dialogue import has_replies, is_users_turn, questions_and_answers
+from pytest_plugin_eval.model.trace import Message, ToolCall, last_said
 from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.report.text import excerpt, one_line
 
@@ -22,7 +24,7 @@ _LARGEST_PREVIEW_BYTES = 1_000_000
 class Step:
     """One message or tool call as the page shows it, or a gap where some were left out."""
 
-    kind: Literal["claude", "context", "call", "gap"]
+    kind: Literal["claude", "user", "context", "call", "gap"]
     title: str
     gist: str = ""
     text: str = ""
@@ -68,26 +70,64 @@ def transcript(run: Run, characters: int) -> Transcript:
 
 
 def _steps(run: Run, characters: int) -> list[Step]:
+    """The run's steps. Those in the middle of a long run are left out, but never a part of the dialogue."""
     steps = run.conversation
     half = max(3, characters // (2 * _CHARACTERS_A_STEP))
-    left_out = max(0, len(steps) - 2 * half)
-    kept = list(steps)
-    if left_out:
-        del kept[half:-half]
-    # Most graders read the last message, so it has a share of its own.
-    reply_limit = characters // 3
-    limit = max(_SHORTEST_EXCERPT, (characters - reply_limit) // max(1, len(kept)))
+    spoken = _places_of_dialogue(steps)
+    kept = {*range(half), *range(len(steps) - half, len(steps)), *spoken} & set(range(len(steps)))
+    # Most graders read these, so they have a share of their own.
+    spoken_share = characters // 3
+    limit = max(_SHORTEST_EXCERPT, (characters - spoken_share) // max(1, len(kept)))
+    spoken_limit = max(limit, spoken_share // max(1, len(spoken)))
+
     shown = []
-    for step in kept:
-        if isinstance(step, ToolCall):
+    exchange = 1
+    if has_replies(steps):
+        shown.append(_from_user(run.prompt, exchange, spoken_limit))
+    previous = -1
+    for place in sorted(kept):
+        if place > previous + 1:
+            shown.append(Step(kind="gap", title=f"{place - previous - 1:,} more steps are in the trace"))
+        previous = place
+        step = steps[place]
+        if isinstance(step, ToolCall) and step.answers:
+            shown += _questions(step, spoken_limit)
+        elif isinstance(step, ToolCall):
             shown.append(_call(step, limit))
-        elif step.text is run.last_message:
-            shown.append(_message(step, max(limit, reply_limit)))
+        elif step.is_reply:
+            exchange += 1
+            shown.append(_from_user(step.text, exchange, spoken_limit))
+        elif place in spoken:
+            shown.append(_message(step, spoken_limit))
         else:
             shown.append(_message(step, limit))
-    if left_out:
-        shown.insert(half, Step(kind="gap", title=f"{left_out:,} more steps are in the trace"))
     return shown
+
+
+def _places_of_dialogue(steps: list[Message | ToolCall]) -> set[int]:
+    """Where the user speaks, and where Claude last does before that or before the end."""
+    places = set()
+    awaits_claude = True
+    for place, step in reversed(list(enumerate(steps))):
+        if is_users_turn(step):
+            places.add(place)
+            awaits_claude = True
+        elif awaits_claude and not step.by_subagent and last_said([step]):
+            places.add(place)
+            awaits_claude = False
+    return places
+
+
+def _from_user(text: str, exchange: int, limit: int) -> Step:
+    return Step(kind="user", title=f"User, exchange {exchange}", text=excerpt(text, limit).strip("\n"))
+
+
+def _questions(call: ToolCall, limit: int) -> Iterator[Step]:
+    for speech in questions_and_answers(call):
+        if speech.speaker == "User":
+            yield Step(kind="user", title="User answers", text=excerpt(speech.text, limit))
+        else:
+            yield Step(kind="claude", title="Claude asks", text=excerpt(speech.text, limit))
 
 
 def _message(message: Message, limit: int) -> Step:

@@ -10,6 +10,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import split_rules
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint import tool_names, under_test
+from pytest_plugin_eval.suite.lint.exchanges import why_out_of_reach
 from pytest_plugin_eval.suite.lint.run_setup import RunSetup
 from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
 
@@ -43,7 +44,11 @@ def lint(
     call_linter = CallLinter(case, mcp_tools, programs)
     sound = []
     for spec in specs_of(case):
-        found = [_placed(case, spec, mistake) for mistake in (*call_linter.lint(spec), *spec.lint())]
+        mistakes = [*call_linter.lint(spec), *spec.lint()]
+        out_of_reach = why_out_of_reach(case, spec.name, spec.exchange)
+        if out_of_reach:
+            mistakes.append(Mistake("exchange", out_of_reach))
+        found = [_placed(case, spec, mistake) for mistake in mistakes]
         problems += found
         if not has_error(found):
             sound.append(spec)
