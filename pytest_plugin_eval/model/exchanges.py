@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.model.ending import Ending
-from pytest_plugin_eval.model.event_fields import field_of, figure_of
+from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.replies import starts_exchange
 from pytest_plugin_eval.model.trace import Event, Tokens, is_model_turn, message_of, parse_event, trace_lines
 
@@ -39,6 +41,7 @@ class _Part:
 
     prompt: str
     first_mock_call: int = 0
+    end_of_mock_calls: int | None = None
     lines: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
@@ -63,25 +66,17 @@ def split(run: Run) -> Exchanges:
     if len(parts) == 1:
         return Exchanges([replace(run)])
     exchanges = Exchanges()
-    spent = 0.0
-    for index, part in enumerate(parts):
+    for index, (part, cost) in enumerate(zip(parts, _costs(run, parts), strict=True)):
         exchange = replace(
             run,
             prompt=part.prompt,
             trace="\n".join(part.lines),
             files=run.files.of_exchange(index),
-            mock_calls=run.mock_calls[part.first_mock_call :],
+            mock_calls=run.mock_calls[part.first_mock_call : part.end_of_mock_calls],
+            cost_usd=cost,
         )
-        total = run.cost_usd
-        if index + 1 < len(parts):
-            # Only an exchange that finishes is followed by another.
-            own_calls = run.mock_calls[part.first_mock_call : parts[index + 1].first_mock_call]
-            exchange = replace(exchange, mock_calls=own_calls, ending=Ending.FINISHED, error=None, aborted=None)
-            total = _running_cost(part.events, spent)
-        if run.cost_usd is not None and total is not None:
-            total = min(total, run.cost_usd)  # a scripted run costs nothing, whatever its trace says
-            exchange = replace(exchange, cost_usd=max(0.0, total - spent))
-            spent = total
+        if part is not parts[-1]:  # only an exchange that finishes is followed by another
+            exchange = replace(exchange, ending=Ending.FINISHED, error=None, aborted=None)
         exchanges.append(with_reported_figures(exchange, part.events))
     return exchanges
 
@@ -103,13 +98,36 @@ def with_reported_figures(run: Run, events: list[Event]) -> Run:
     return replace(run, turns=turns + len(unreported), tokens=tokens, duration_seconds=milliseconds / 1000)
 
 
-def _running_cost(events: list[Event], before: float) -> float:
-    """What the run had cost by the end of these events."""
-    total = before
+def reported_cost(events: Iterable[Event]) -> float:
+    """What these events, from the start of a run, cost by Claude Code's account."""
+    return sum(_added_costs(events))
+
+
+def _added_costs(events: Iterable[Event]) -> Iterator[float]:
+    """What each event adds. A result has a running total, which `/clear` sets back to zero."""
+    total = 0.0
     for event in events:
-        if event.get("type") == "result":
-            total = max(total, figure_of(event, "total_cost_usd"))
-    return total
+        if kind_of(event) == "conversation_reset":
+            total = 0.0
+        added = 0.0
+        if kind_of(event) == "result":
+            added = max(0.0, figure_of(event, "total_cost_usd") - total)
+        total += added
+        yield added
+
+
+def _costs(run: Run, parts: list[_Part]) -> list[float | None]:
+    """Share out the run's cost. The last exchange gets the rest, since a stopped one reports none."""
+    if run.cost_usd is None:
+        return [None] * len(parts)
+    added = _added_costs(itertools.chain.from_iterable(part.events for part in parts))
+    left = run.cost_usd
+    costs: list[float | None] = []
+    for part in parts[:-1]:
+        cost = min(left, sum(itertools.islice(added, len(part.events))))  # a scripted run costs nothing
+        costs.append(cost)
+        left -= cost
+    return [*costs, left]
 
 
 def _parts(run: Run) -> list[_Part]:
@@ -118,7 +136,9 @@ def _parts(run: Run) -> list[_Part]:
         event = parse_event(line) or {}
         if starts_exchange(event):
             prompt = field_of(message_of(event), "content", str)
-            parts.append(_Part(prompt=prompt, first_mock_call=int(figure_of(event, "mock_calls_before"))))
+            mock_calls_before = int(figure_of(event, "mock_calls_before"))
+            parts[-1].end_of_mock_calls = mock_calls_before
+            parts.append(_Part(prompt=prompt, first_mock_call=mock_calls_before))
         else:
             parts[-1].lines.append(line)
             parts[-1].events.append(event)

@@ -16,7 +16,7 @@ from typing import Any
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
-from pytest_plugin_eval.model.exchanges import split, with_reported_figures
+from pytest_plugin_eval.model.exchanges import reported_cost, split, with_reported_figures
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.subagents import Subagent, subagents
 from pytest_plugin_eval.model.trace import (
@@ -238,6 +238,16 @@ class Run:
         return _with_figures_from_trace(run)
 
 
+def opened_workspaces(run: Run) -> list[Path]:
+    """The copies that `workspace` has made so far, of this run and of its exchanges."""
+    opened = []
+    if "workspace" in vars(run):
+        opened.append(run.workspace)
+    for exchange in vars(run).get("exchanges", ()):
+        opened += opened_workspaces(exchange)
+    return opened
+
+
 def _event(role: str, block: dict[str, Any]) -> Event:
     return {"type": role, "message": {"role": role, "content": [block]}}
 
@@ -270,8 +280,11 @@ def _with_figures_from_trace(run: Run) -> Run:
     for event in run.events:
         if event.get("type") == "result":
             end = event
+    cost = None  # without such an event the cost is unknown, not zero
+    if end.get("total_cost_usd") is not None:
+        cost = reported_cost(run.events)
     return replace(
         with_reported_figures(run, run.events),
-        cost_usd=end.get("total_cost_usd"),  # without that event the cost is unknown, not zero
+        cost_usd=cost,
         ending=Ending.TURN_LIMIT if end.get("subtype") == "error_max_turns" else Ending.FINISHED,
     )

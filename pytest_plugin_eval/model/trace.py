@@ -116,7 +116,9 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
             kind = block.get("type")
             if kind == "text":
                 text = str(block.get("text", ""))
-                steps.append(Message(role=role, text=text, by_subagent=by_subagent, is_reply="reply" in event))
+                steps.append(
+                    Message(role=role, text=text, by_subagent=by_subagent, is_reply="reply" in event)
+                )
             elif kind == "tool_use":
                 arguments = field_of(block, "input", dict)
                 call = ToolCall(name=str(block.get("name")), input=arguments, by_subagent=by_subagent)
