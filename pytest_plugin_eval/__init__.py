@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pytest_plugin_eval.model.case import Case
     from pytest_plugin_eval.model.ending import Ending
     from pytest_plugin_eval.model.run import ExecResult, MockCall, Run
+    from pytest_plugin_eval.model.subagents import Subagent
     from pytest_plugin_eval.model.trace import ToolCall
     from pytest_plugin_eval.results.document import Result
     from pytest_plugin_eval.scripted.script import Turn, call, say
@@ -38,6 +39,7 @@ __all__ = [
     "PluginEval",
     "Result",
     "Run",
+    "Subagent",
     "ToolCall",
     "Turn",
     "assert_baseline",
@@ -57,6 +59,7 @@ _MODULES = {
     "adapter.gates.eval_results": ("EvalResults", "GradedRun"),
     "model.ending": ("Ending",),
     "model.run": ("ExecResult", "MockCall", "Run"),
+    "model.subagents": ("Subagent",),
     "model.trace": ("ToolCall",),
     "grading.types.baseline": ("assert_baseline",),
     "grading.types.file_exists": ("assert_file_exists",),

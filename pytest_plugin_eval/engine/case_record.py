@@ -108,12 +108,13 @@ def _definitions(plan: Plan) -> list[GraderDefinition]:
     definitions = [_definition(spec) for spec in specs_of(plan.case)]
     for grader in plan.graders:
         if grader.python:
+            settings = {"arm": grader.python.arm, "exchange": grader.exchange}
             definition = GraderDefinition(
                 name=grader.name,
                 type="python",
                 weight=grader.weight,
                 grader_markdown=shown_source(grader.python),
-                config={"arm": grader.python.arm} if grader.python.arm else {},
+                config={key: value for key, value in settings.items() if value},
             )
             definitions.append(definition)
     return definitions

@@ -30,6 +30,7 @@ from pytest_plugin_eval.results.regression import IDENTICAL
 from pytest_plugin_eval.results.scoring import Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
+from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
 from pytest_plugin_eval.suite.lint.problems import lint
 from pytest_plugin_eval.suite.plugin_files import survey
 
@@ -128,6 +129,7 @@ class Planner:
         for path in case.python_grader_files:
             with gathering(problems, path):
                 python += load_graders(path)
+        problems += python_graders_out_of_reach(case, python)
         with gathering(problems, case.file):
             plan = self._with_graders(self.ungraded(id, case, combination), python)
             mistakes = self._mistakes(plan, not has_error(problems), hook_fills_workspace)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
@@ -13,6 +14,7 @@ from pytest_plugin_eval.grading.python.calling import TimeUp
 from pytest_plugin_eval.grading.python.functions import PythonGrader, exception_text, problem_in
 from pytest_plugin_eval.grading.python.own_code import is_own_file
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.run import Run, opened_workspaces
 
 
 def why_no_verdict(error: BaseException, grader: Grader, workspace: Path | None) -> NotMeasuredError | None:
@@ -38,6 +40,17 @@ def explain_failure(error: BaseException, grader: Grader, workspace: Path | None
     else:
         text = _describe(error, grader.python)
     return "\n".join([text, *getattr(error, "__notes__", ())])
+
+
+def workspace_behind(errors: Sequence[BaseException], run: Run) -> Path | None:
+    """The copy of the run's files that these errors come from. Each exchange has a copy of its own."""
+    for workspace in opened_workspaces(run):
+        for error in errors:
+            if _missing_file(error, workspace):
+                return workspace
+            if is_graders_fault(error, None) and not is_graders_fault(error, workspace):
+                return workspace
+    return None
 
 
 def as_teardown_error(error: BaseException) -> BaseException:

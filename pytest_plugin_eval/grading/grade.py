@@ -9,7 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.exceptions import as_teardown_error, explain_failure, why_no_verdict
+from pytest_plugin_eval.grading.exceptions import (
+    as_teardown_error,
+    explain_failure,
+    why_no_verdict,
+    workspace_behind,
+)
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.judge.majority import Ask, Judge, VoteRecord, explain_ratings, using_judge
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
@@ -73,7 +78,8 @@ def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        graded = _after_errors(Graded(grader=grader), leaves(error), vars(run).get("workspace"))
+        errors = leaves(error)
+        graded = _after_errors(Graded(grader=grader), errors, workspace_behind(errors, run))
     if graded.verdict and judge.unanswered:  # the grader caught the judge's failure, and went on
         graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
     elif graded.verdict:

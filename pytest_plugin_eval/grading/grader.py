@@ -11,6 +11,7 @@ from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.judge_calls import judge_questions
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.exchanges import exchange_numbered
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
 
@@ -26,6 +27,7 @@ class Grader:
     judged: bool = False
     keeps_evidence: bool = True
     python: PythonGrader | None = None
+    exchange: int | None = None  # the one that it is given, in place of the whole run
 
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""
@@ -40,6 +42,7 @@ class Grader:
 
     def grade(self, run: Run) -> Verdict:
         """Decide on a run. The caller sorts out what this raises, with `exceptions.py`."""
+        run = exchange_numbered(run, self.exchange)
         with time_limit(self.python):
             returned = self.check(run)
         if self.python:
@@ -53,10 +56,13 @@ def from_spec(spec: GraderSpec, context: GradingContext) -> Grader:
         name=spec.name,
         check=functools.partial(spec.grade, context=context),
         weight=spec.weight,
+        exchange=spec.exchange,
         judged=spec.is_judged,
         keeps_evidence=spec.keeps_evidence,
     )
 
 
 def from_python(python: PythonGrader) -> Grader:
-    return Grader(name=python.name, check=python.function, weight=python.weight, python=python)
+    return Grader(
+        name=python.name, check=python.function, weight=python.weight, python=python, exchange=python.exchange
+    )

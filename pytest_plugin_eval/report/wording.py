@@ -157,4 +157,8 @@ def wanted(grader: GraderDefinition) -> str:
     """What a run must do to pass this grader. For a Python grader, that is its source."""
     spec = stored_spec(grader.name, grader.type, grader.config)
     description = spec.describe() if spec else (grader.grader_markdown or "").strip()
+    if spec and spec.exchange == -1:
+        return f"in the last exchange: {description}"
+    if spec and spec.exchange:
+        return f"in exchange {spec.exchange}: {description}"
     return description or f"no failed assertion in {grader.name}"

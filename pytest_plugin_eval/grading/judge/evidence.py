@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pytest_plugin_eval.grading import targets
 from pytest_plugin_eval.grading.targets import Target
+from pytest_plugin_eval.model.dialogue import as_text, dialogue
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import message_of, parse_event, trace_lines
 
@@ -19,6 +20,7 @@ _MAX_IMAGE_BYTES = 3_700_000  # the API takes 5 MB of base64
 _TITLES = {
     "last_message": "the agent's final message",
     "trace": "the session's events, one JSON object a line",
+    "conversation": "what the user and the agent (Claude) said; a message's later lines are indented",
     "files": "the paths of the files that the agent created",
     "mock_calls": "the agent's calls to mocked tools, one JSON object a line",
 }
@@ -48,6 +50,8 @@ def target_evidence(run: Run, target: Target) -> Evidence:
     if path is not None:
         return _file_evidence(run, path)
     name = str(target)
+    if name == "conversation":
+        return Evidence(title=_TITLES[name], text=as_text(dialogue(run.prompt, run.conversation), "  "))
     text = targets.text_of(run, target) or _WHEN_EMPTY.get(name, "")
     if name == "trace":
         return trace_evidence(_TITLES[name], text)

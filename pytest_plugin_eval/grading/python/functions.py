@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeVar, overload
 
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
+from pytest_plugin_eval.model.exchanges import EXCHANGE_NUMBERS, is_exchange_number
 from pytest_plugin_eval.model.files import digest
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.reading.documents import read_text
@@ -40,6 +41,7 @@ class PythonGrader:
     weight: float = 1
     arm: Literal["with-only", "both"] | None = None
     required: bool = False
+    exchange: int | None = None
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     # What else the verdict of an `eval_case` rests on.
     fixtures: tuple[object, ...] = ()
@@ -61,6 +63,7 @@ def grader(
     weight: float = 1,
     arm: Literal["with-only", "both"] | None = None,
     required: bool = False,
+    exchange: int | None = None,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Callable[[Check], Check]: ...
 def grader(
@@ -70,6 +73,7 @@ def grader(
     weight: float = 1,
     arm: Literal["with-only", "both"] | None = None,
     required: bool = False,
+    exchange: int | None = None,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Check | Callable[[Check], Check]:
     """Make a function in `graders/*.py` a grader of its case, named after the function.
@@ -77,12 +81,15 @@ def grader(
     It fails where a pytest test would. A mistake that no run can cause is an error of the case instead.
     It may also return a bool, or a float from 0 to 1 for partial credit.
     One failure of a `required` grader in a run with the plugin fails the case.
+    With `exchange`, it is given that exchange of a conversation: 1 is the first, and -1 the last.
     """
     for name, value in (("weight", weight), ("timeout_seconds", timeout_seconds)):
         if not isinstance(value, int | float) or not 0 < value < math.inf:
             raise UserError(f"{name} must be a number above 0, not {value!r}")
     if arm not in (None, "with-only", "both"):
         raise UserError(f"arm must be 'with-only' or 'both', not {arm!r}")
+    if not is_exchange_number(exchange):
+        raise UserError(f"exchange must be {EXCHANGE_NUMBERS}; got {exchange!r}")
 
     def mark(check: Check) -> Check:
         _check_function(check)
@@ -92,6 +99,7 @@ def grader(
             weight=weight,
             arm=arm,
             required=required,
+            exchange=exchange,
             timeout_seconds=timeout_seconds,
         )
         setattr(check, _ATTRIBUTE, settings)
