@@ -33,7 +33,7 @@ def check(config: pytest.Config, targets: Targets, resources: Resources, budget:
     has_cases = any(map(targets.discovery.has_cases, targets.places))
     if (
         not has_cases
-        and not any(suite.plugin for suite in targets.suites)
+        and not any(suite.in_plugin for suite in targets.suites)
         and not any(map(mentions_evals, targets.places))
     ):
         return []  # another tool's `evals/`
@@ -76,8 +76,13 @@ def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -
     for suite in targets.suites:
         if suite.plugin is None:
             lines.append(
-                f"plugin-eval: no plugin or skill encloses {shown_path(suite.eval_dir)}, so nothing is "
-                "loaded unless a case names one; a project's CLAUDE.md and .claude/ are not loaded"
+                f"plugin-eval: no plugin, skill or project encloses {shown_path(suite.eval_dir)}, "
+                "so nothing is loaded unless a case names one"
+            )
+    for plugin in dict.fromkeys(suite.plugin for suite in targets.suites):
+        if plugin and plugin.is_project:
+            lines.append(
+                f"plugin-eval: testing the project {plugin.name}: CLAUDE.md and .claude/ of {plugin.path}"
             )
     if mode in _ONE_WORKER_A_CASE:
         lines.append(

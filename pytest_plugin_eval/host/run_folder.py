@@ -93,7 +93,7 @@ class RunFolder:
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env
 
-    def claude_env(self) -> dict[str, str]:
+    def claude_env(self, *, loads_project: bool = False) -> dict[str, str]:
         """As `git_env`, and Claude Code reads none of the user's own configuration."""
         return {
             **self.git_env(),
@@ -103,7 +103,7 @@ class RunFolder:
             "XDG_STATE_HOME": str(self.home / ".local" / "state"),
             "CLAUDE_CONFIG_DIR": str(self.config),
             "CLAUDE_CODE_TMPDIR": str(self.tmp),
-            "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+            "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "" if loads_project else "1",
             # Undocumented. Without it `@path`, a skill's allowed-tools or an allowing hook read any file.
             "CLAUDE_CODE_EVAL_CONFINED": "1",
             "DISABLE_AUTOUPDATER": "1",

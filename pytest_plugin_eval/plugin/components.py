@@ -7,9 +7,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, read_manifest
 from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS
+from pytest_plugin_eval.plugin.project.layout import FOLDER, SETTINGS, repository_of
 from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
@@ -24,6 +26,13 @@ def declared(plugin: Plugin, key: str) -> list[Any]:
     return [*_in_manifest(plugin, key), *_in_entry(plugin, key)]
 
 
+def called_name(plugin: Plugin, name: str) -> str:
+    """What Claude Code calls the part `plugin:name`. A project's parts have no prefix."""
+    if plugin.is_project:
+        return name.removeprefix(f"{plugin.name}:")
+    return name
+
+
 def skill_names(plugin: Plugin) -> list[str]:
     """`plugin:name` for all that the Skill tool can call: skills and commands."""
     return sorted({*skill_folders(plugin), *command_files(plugin)})
@@ -34,19 +43,32 @@ def skill_folders(plugin: Plugin) -> dict[str, Path]:
 
     In a folder of skills, a skill is named after its own folder, whatever its frontmatter says.
     """
+    if plugin.is_project:
+        return _of_project(
+            plugin, {folder.name: folder for folder in _skills_in(plugin.path / FOLDER / "skills")}
+        )
     names: dict[Path, str] = {}
     for place in _skill_places(plugin):
         if is_skill(place):
             names.setdefault(place, declared_name(place / "SKILL.md") or place.name)
             continue
-        for name in names_in(place):
-            if is_skill(place / name):
-                names.setdefault(place / name, name)
+        for folder in _skills_in(place):
+            names.setdefault(folder, folder.name)
     folders = {}
     for folder, name in names.items():
         plain_name = re.sub(r"[^A-Za-z0-9_-]", "-", name)
         folders[f"{plugin.name}:{plain_name}"] = folder
     return folders
+
+
+def _skills_in(place: Path) -> list[Path]:
+    return [place / name for name in names_in(place) if is_skill(place / name)]
+
+
+def _of_project(project: Plugin, parts: dict[str, Path]) -> dict[str, Path]:
+    """The parts by `project:name`, without those that no run gets since they link out of the repository."""
+    inside = [repository_of(project.path)]
+    return {f"{project.name}:{name}": path for name, path in parts.items() if is_within(real(path), inside)}
 
 
 def _skill_places(plugin: Plugin) -> list[Path]:
@@ -74,6 +96,9 @@ def command_files(plugin: Plugin) -> dict[str, Path]:
 
     The manifest's `commands` take the place of the `commands/` folder. A marketplace entry's add to it.
     """
+    if plugin.is_project:
+        place = plugin.path / FOLDER / "commands"
+        return _of_project(plugin, {_command_name(file, place): file for file in _markdown_files(place)})
     own = _in_manifest(plugin, "commands") or ["commands"]
     found = {}
     for entry in [*own, *_in_entry(plugin, "commands")]:
@@ -99,6 +124,12 @@ def _command_name(file: Path, place: Path) -> str:
 def agent_files(plugin: Plugin) -> dict[str, Path]:
     """The file of each agent, by `plugin:name`."""
     found = {}
+    if plugin.is_project:
+        for file in _markdown_files(plugin.path / FOLDER / "agents"):
+            name = declared_name(file)
+            if name:  # any other file there is taken for notes
+                found[name] = file
+        return _of_project(plugin, found)
     for place in _paths(plugin, ["agents", *declared(plugin, "agents")]):
         for file in _markdown_files(place):
             found[f"{plugin.name}:{declared_name(file) or file.stem}"] = file
@@ -112,6 +143,8 @@ def component_files(plugin: Plugin) -> list[tuple[str, Path]]:
 
 def mcp_server_names(plugin: Plugin) -> list[str]:
     """The names that the plugin gives its MCP servers, in `.mcp.json` and in its manifest."""
+    if plugin.is_project:  # its `.mcp.json` is not loaded
+        return []
     names: dict[str, object] = {}
     for entry in [".mcp.json", *declared(plugin, "mcpServers")]:
         servers = as_object(entry)
@@ -139,7 +172,10 @@ def runs_own_code(plugin: Plugin) -> bool:
     """Whether it may start processes that need no grant: hooks, monitors or language servers."""
     if any(declared(plugin, key) for key in ("hooks", "monitors", "lspServers")):
         return True
-    if any(os.path.exists(plugin.path / name) for name in ("hooks", "monitors", ".lsp.json")):
+    if plugin.is_project:
+        if json_object(plugin.path / SETTINGS).get("hooks"):
+            return True
+    elif any(os.path.exists(plugin.path / name) for name in ("hooks", "monitors", ".lsp.json")):
         return True
     return any(re.search(r"^hooks\s*:", text_of(file), re.MULTILINE) for _, file in component_files(plugin))
 
@@ -183,13 +219,18 @@ def is_skill(folder: Path) -> bool:
 
 def declared_name(file: Path) -> str | None:
     """The `name` in a file's frontmatter. A pattern finds it: Claude Code accepts invalid YAML there."""
-    header = _FRONTMATTER.match(text_of(file))
-    if header is None:
-        return None
-    name = re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", header[1], re.MULTILINE)
+    name = re.search(r"""^name:[ \t]*["']?([^"'#\r\n]+)""", frontmatter_of(file), re.MULTILINE)
     if name is None:
         return None
     return name[1].strip()
+
+
+def frontmatter_of(file: Path) -> str:
+    """The text between the dashes at a file's top, if there are any."""
+    header = _FRONTMATTER.match(text_of(file))
+    if header is None:
+        return ""
+    return header[1]
 
 
 def body_of(file: Path) -> str:
@@ -207,6 +248,8 @@ def text_of(file: Path) -> str:
 
 
 def _in_manifest(plugin: Plugin, key: str) -> list[Any]:
+    if plugin.is_project:
+        return []
     return listed(read_manifest(plugin.path).components.get(key))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.errors import Problem, UserError, did_you_mean, has_error
+from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.model.case import Entry, Plugin, Suite
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.components import mcp_server_names, runs_own_code, skill_folders, skill_names
@@ -20,6 +21,7 @@ from pytest_plugin_eval.plugin.marketplace import (
     entries_around,
     problems_around,
 )
+from pytest_plugin_eval.plugin.project.layout import is_project, read_project
 
 __all__ = [
     "enclosing_plugin",
@@ -41,7 +43,8 @@ def enclosing_plugin(folder: Path) -> Plugin | None:
     """What a suite in this folder tests.
 
     That is the nearest plugin with a manifest or a marketplace entry. A suite inside a skill gets a
-    plugin that loads that skill, or else the skill alone. Last comes a folder that has only components.
+    plugin that loads that skill, or else the skill alone. Then comes a folder that has only components,
+    and last the nearest project.
     """
     entries = entries_around(folder)
     entry_folders = {entry.folder for entry in entries}
@@ -58,8 +61,11 @@ def enclosing_plugin(folder: Path) -> Plugin | None:
     if skill:
         return read_plugin(skill)
     for candidate in _up_to_the_repository(folder):
-        if any(any(candidate.glob(pattern)) for pattern in _COMPONENT_PATTERNS):
+        if _has_components(candidate):
             return read_plugin(candidate)
+    for candidate in _up_to_the_repository(folder):
+        if is_project(candidate):
+            return read_project(candidate)
     return None
 
 
@@ -70,6 +76,11 @@ def read_plugin(folder: Path, like: Plugin | None = None) -> Plugin:
     the entry and the dependencies if this folder is a copy that has no marketplace around it.
     """
     entries = [entry for entry in entries_around(folder) if entry.folder == folder]
+    if like:
+        if like.is_project:
+            return replace(like, path=folder)
+    elif not entries and _is_only_a_project(folder):
+        return read_project(folder)
     if like and like.entry:
         entries = [entry for entry in entries if entry.name == like.entry.name] or [like.entry]
     choices = _plugins_in(folder, entries, any_folder=True)
@@ -122,6 +133,17 @@ def suite_for_skill(suite: Suite, labels: Iterable[object]) -> Suite:
     return suite
 
 
+def _has_components(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _COMPONENT_PATTERNS)
+
+
+def _is_only_a_project(folder: Path) -> bool:
+    """Whether the folder is a project and no plugin. Many plugins have a `CLAUDE.md` for their authors."""
+    if manifest_file(folder) or components.is_skill(folder) or _has_components(folder):
+        return False
+    return is_project(folder)
+
+
 def _plugin_with_skill(label: str, root: Path) -> Plugin | None:
     """What loads the skill of this name below `root`: a marketplace's plugin, or else the skill alone."""
     plugins = []
@@ -152,7 +174,7 @@ def _skill_called(label: str, plugin: Plugin) -> Path | None:
 def _find(written: str, cwd: Path) -> Plugin:
     folder = Path(os.path.normpath(cwd / os.path.expanduser(written)))
     is_listed = any(entry.folder == folder for entry in entries_around(folder))
-    if is_listed or any(os.path.exists(folder / mark) for mark in _PLUGIN_MARKS):
+    if is_listed or is_project(folder) or any(os.path.exists(folder / mark) for mark in _PLUGIN_MARKS):
         return read_plugin(folder)
     plugin = marketplace_plugin(written, cwd)
     if plugin:
@@ -172,7 +194,7 @@ def _find(written: str, cwd: Path) -> Plugin:
     if os.path.exists(folder):
         raise UserError(
             f"--eval-plugin {written}: {folder} is not a plugin; "
-            "name the folder that has .claude-plugin/plugin.json or SKILL.md"
+            "name the folder that has .claude-plugin/plugin.json, SKILL.md or CLAUDE.md"
         )
     close = did_you_mean(written, [*installed, *(key.rpartition("@")[0] for key in installed)])
     choices = "None is installed: give a path"
@@ -327,7 +349,7 @@ def _up_to_the_repository(folder: Path) -> list[Path]:
     """This folder and, in a git repository, those above it. The home folder is never a plugin."""
     folders = []
     for candidate in (folder, *folder.parents):
-        if candidate == Path.home():
+        if real(candidate) == real(Path.home()):
             break
         folders.append(candidate)
         if os.path.exists(candidate / ".git"):

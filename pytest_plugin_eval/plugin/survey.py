@@ -71,6 +71,13 @@ class Survey:
             listing[str(path.relative_to(self._root))] = description
         return PluginFiles(content_hash=hash_listing(listing), hidden=tuple(self._hidden), listing=listing)
 
+    def describe(self, path: Path) -> Iterator[tuple[Path, str]]:
+        """Each of the plugin's own files at or below this path, with what it holds."""
+        try:
+            yield from self._describe_entry(path, frozenset({self._root.resolve()}))
+        except OSError:
+            yield path, "unreadable"
+
     def kind_of(self, path: Path) -> Kind:
         if stray_files.is_editors_file(path):
             return Kind.STRAY
@@ -102,7 +109,7 @@ class Survey:
         names = set()
         if path.is_dir():
             names = set(os.listdir(path))
-        if path in self._private or path.name in NEVER_PART or _holds_evals(path, names):
+        if path in self._private or path.name in NEVER_PART or holds_evals(path, names):
             kind = Kind.HIDDEN
         else:
             kind = self.kind_of(path)
@@ -204,7 +211,7 @@ def _hash_version(path: Path, version: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _holds_evals(folder: Path, children: set[str]) -> bool:
+def holds_evals(folder: Path, children: set[str]) -> bool:
     """Whether the folder is an eval directory, a case or a folder of results."""
     is_suite = (
         folder.name == "evals"

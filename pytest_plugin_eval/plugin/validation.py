@@ -16,6 +16,9 @@ from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, manifest_file
 from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE
 from pytest_plugin_eval.plugin.plugin_loading import install_in_place, is_harmless, plugin_arguments
+from pytest_plugin_eval.plugin.project.files import files_of_project
+from pytest_plugin_eval.plugin.project.layout import SETTINGS
+from pytest_plugin_eval.plugin.project.settings import allowed_settings, settings_problems
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 
 
@@ -24,6 +27,8 @@ def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = Fals
 
     A fault is an error if it keeps the plugin or its hooks from loading, and otherwise a warning.
     """
+    if plugin.is_project:
+        return _project_problems(claude, plugin)
     problems: list[Problem] = []
     for each in (plugin, *plugin.dependencies):
         with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
@@ -37,6 +42,26 @@ def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = Fals
             "put skills in skills/<name>/SKILL.md, or name another plugin with --eval-plugin"
         )
         problems.append(Problem(path=_definition(plugin), message=message))
+    return problems
+
+
+def _project_problems(claude: Claude, project: Plugin) -> list[Problem]:
+    problems = settings_problems(project.path)
+    if has_error(problems):
+        return problems
+    with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
+        problems += _file_problems(claude, project, Path(home), skip_manifest=True)
+    files = files_of_project(project.path)
+    for path, reason in files.left_out.items():
+        problems.append(
+            Problem(path=path, message=f"runs do not get this, since {reason}", severity="warning")
+        )
+    if not files.listing:
+        message = (
+            f"nothing would be loaded: no instructions, skill, command, agent or hook of {project.name} "
+            "can reach a run; put them in the repository, or name a plugin with --eval-plugin"
+        )
+        problems.append(Problem(path=project.path, message=message))
     return problems
 
 
@@ -85,6 +110,11 @@ def _file_problems(claude: Claude, plugin: Plugin, home: Path, *, skip_manifest:
                 severity="error" if part.get("type") == "hooks" else "warning",
             )
             problems.append(problem)
+        if plugin.is_project and part.get("type") == "hooks":  # these say which hooks will not run
+            for warning in listed(part.get("warnings")):
+                problems.append(
+                    Problem(path=plugin.path / SETTINGS, message=warning["message"], severity="warning")
+                )
     return problems
 
 
@@ -104,6 +134,13 @@ def _copy_components(plugin: Plugin, folder: Path) -> dict[Path, Path]:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(components.text_of(file), "utf-8")
             originals[copy] = originals[copy.resolve()] = file
+    if plugin.is_project:
+        hooks = allowed_settings(plugin.path).get("hooks")
+        if hooks:
+            copy = folder / "hooks" / "hooks.json"
+            copy.parent.mkdir()
+            copy.write_text(json.dumps({"hooks": hooks}))
+            originals[copy] = originals[copy.resolve()] = plugin.path / SETTINGS
     return originals
 
 

@@ -61,6 +61,13 @@ class Discovery:
         """The suite whose eval directory is at or above this path, or that an eval file outside it joins."""
         return self._suite_at(path)
 
+    def plugin_of_suite_at(self, path: Path) -> Plugin | None:
+        """What the suite around this path tests. Outside git, only the suite shows where a project starts."""
+        suite = self.suite_at(path)
+        if suite is None:
+            return None
+        return suite.plugin
+
     def suites_below(self, path: Path) -> list[Suite]:
         """The suites at or below this path, with or without cases, or the one that it is in."""
         return list(dict.fromkeys(self.places_below(path).values()))
@@ -114,7 +121,7 @@ class Discovery:
 
     def is_collection_file(self, path: Path, suite: Suite) -> bool:
         """Whether this file holds many cases."""
-        return self._holds_cases(path, suite.eval_dir, suite.plugin is not None)
+        return self._holds_cases(path, suite.eval_dir, suite.in_plugin)
 
     def is_read_by_python_cases(self, file: Path, eval_dir: Path) -> bool:
         """Whether a module of the suite names this file. Collecting it too would pay for its rows twice."""
@@ -202,6 +209,8 @@ class Discovery:
             if not self._was_entered_by_user(folder) and self._tree.is_installed_code(folder):
                 return None
         plugin = enclosing_plugin(skill_worked_on(base) or base)
+        if plugin and plugin.is_project and self.named_plugin:
+            plugin = None
         return Suite(
             root=plugin.path if plugin else base,
             eval_dir=eval_dir,

@@ -67,12 +67,21 @@ def deny_rules(job: Job, folder: RunFolder, gained_tools: Iterable[str]) -> list
     unwritable = [folder.config, *_with_real_paths(_folders(job.plugins))]
     for name in _REPOSITORY_PARTS:
         unwritable.append(folder.workspace / name)
-    rules = []
-    for tool, paths in (("Read", unreadable), ("Edit", unwritable)):
-        for path in paths:
-            rules += [Rule(tool, _exactly(path)), Rule(tool, _below(path))]
+    rules = [*_rules_against("Read", unreadable), *read_only_rules(unwritable)]
     denied = (tools.GUARDED_TOOLS - job.grants.available) | job.grants.disallowed | set(gained_tools)
-    return [*map(str, rules), *sorted(denied)]
+    return [*rules, *sorted(denied)]
+
+
+def read_only_rules(paths: Iterable[Path]) -> list[str]:
+    """The deny rules that keep every tool from writing these paths."""
+    return _rules_against("Edit", paths)
+
+
+def _rules_against(tool: str, paths: Iterable[Path]) -> list[str]:
+    rules = []
+    for path in paths:
+        rules += [str(Rule(tool, _exactly(path))), str(Rule(tool, _below(path)))]
+    return rules
 
 
 def openings(job: Job, folder: RunFolder, env: Mapping[str, str]) -> Openings:
@@ -103,10 +112,10 @@ def sandbox_settings(job: Job, folder: RunFolder, env: Mapping[str, str], opened
         "allowUnsandboxedCommands": False,
         "network": {"allowedDomains": _granted_domains(job)},
         "filesystem": {
-            "allowWrite": _absolute([folder.home, folder.tmp]),
-            "denyWrite": _absolute(unwritable),
-            "denyRead": _absolute(filter(Path.exists, _with_real_paths(private))),
-            "allowRead": _absolute(readable),
+            "allowWrite": sandbox_paths([folder.home, folder.tmp]),
+            "denyWrite": sandbox_paths(unwritable),
+            "denyRead": sandbox_paths(filter(Path.exists, _with_real_paths(private))),
+            "allowRead": sandbox_paths(readable),
         },
         "credentials": {"envVars": _denied_variables(env)},
     }
@@ -165,7 +174,8 @@ def _checkouts(job: Job) -> list[Path]:
     """Every checkout of the suite and its plugins. They hold graders, in files and in their history."""
     found = []
     plugins = (*job.case.plugins_with_dependencies, *job.plugins)
-    for path in (job.case.suite.root, *_folders(plugins)):
+    projects = [project.root for project in job.projects]
+    for path in (job.case.suite.root, *_folders(plugins), *projects):
         repository = repository_root(path.resolve()) or path.resolve()
         found += [repository, *_other_checkouts(repository)]
     return list(dict.fromkeys(found))
@@ -254,5 +264,6 @@ def _below(path: Path) -> str:
     return f"{_exactly(path)}/**"
 
 
-def _absolute(paths: Iterable[Path]) -> list[str]:
+def sandbox_paths(paths: Iterable[Path]) -> list[str]:
+    """The paths as the sandbox's settings write them."""
     return [f"/{path}" for path in paths]

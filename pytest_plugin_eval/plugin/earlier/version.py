@@ -14,7 +14,9 @@ from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.earlier import untracked_parts
 from pytest_plugin_eval.plugin.earlier.export import Export
+from pytest_plugin_eval.plugin.earlier.project_gaps import complete_project
 from pytest_plugin_eval.plugin.finding import read_plugin
+from pytest_plugin_eval.plugin.project.layout import is_project
 
 
 def check_against(plugin: Plugin, against: str) -> str | None:
@@ -29,9 +31,9 @@ def check_against(plugin: Plugin, against: str) -> str | None:
     if commit:
         if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
             raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
-        fault = _fault_of_commit(today, _dependency_folders(plugin), commit)
+        fault = _fault_of_commit(plugin, commit)
     elif Path(against).expanduser().is_dir():
-        fault = _fault_of_folder(today, real(Path(against).expanduser()))
+        fault = _fault_of_folder(plugin, real(Path(against).expanduser()))
     else:
         raise UserError(
             f"--eval-against: {against!r} is neither a folder nor a ref of the plugin's repository; "
@@ -50,26 +52,24 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     today = real(plugin.path)
     folder = scratch / commit[:12] / hash_of(today)[:8]  # each plugin has its own packages in its copy
     remove_tree(folder)
-    export, _ = _export(today, _dependency_folders(plugin), commit, folder, links_only=False)
+    export, _ = _export(plugin, commit, folder, links_only=False)
     return _sound(read_plugin(export.then(today), like=plugin))
 
 
-def _dependency_folders(plugin: Plugin) -> tuple[Path, ...]:
-    return tuple(real(dependency.path) for dependency in plugin.dependencies)
-
-
-def _export(
-    plugin: Path, dependencies: tuple[Path, ...], commit: str, folder: Path, *, links_only: bool
-) -> tuple[Export, list[Path]]:
+def _export(plugin: Plugin, commit: str, folder: Path, *, links_only: bool) -> tuple[Export, list[Path]]:
     """Write the commit out to `folder`. Returns the export, and the parts of it that the plugin uses.
 
     The whole tree is written, since a plugin may link to files beside it.
     """
-    repository = repository_root(plugin) or plugin
+    today = real(plugin.path)
+    repository = repository_root(today) or today
     export = Export(repository, real(folder) / repository.name)  # its name may be the plugin's
     export.write(commit)
+    if plugin.is_project:
+        return export, complete_project(export, today, links_only=links_only)
     parts = []
-    for each in (plugin, *dependencies):
+    dependencies = [real(dependency.path) for dependency in plugin.dependencies]
+    for each in (today, *dependencies):
         if is_within(each, [repository]) and export.then(each).is_dir():
             parts += untracked_parts.add_packages(export, export.then(each), links_only=links_only)
     untracked_parts.note_ignored_files(export, parts)
@@ -77,19 +77,26 @@ def _export(
 
 
 @functools.cache
-def _fault_of_commit(plugin: Path, dependencies: tuple[Path, ...], commit: str) -> str | None:
+def _fault_of_commit(plugin: Plugin, commit: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
-        export, parts = _export(plugin, dependencies, commit, Path(folder), links_only=True)
+        export, parts = _export(plugin, commit, Path(folder), links_only=True)
         for path, reason in export.gaps.items():
             matters = is_within(path, parts) or any(is_within(part, [path]) for part in parts)
             if matters and "evals" not in path.relative_to(export.copy).parts:
                 return f"{path.relative_to(export.copy)}, which {reason}"
-        return _installed_fault(export.repository, export.copy, export.then(plugin), parts)
+        if plugin.is_project:  # what is installed from its repository is the machine's, in both arms
+            return None
+        return _installed_fault(export.repository, export.copy, export.then(real(plugin.path)), parts)
 
 
 @functools.cache
-def _fault_of_folder(today: Path, folder: Path) -> str | None:
-    if folder == today:
+def _fault_of_folder(plugin: Plugin, folder: Path) -> str | None:
+    today = real(plugin.path)
+    if plugin.is_project and not is_project(folder):
+        raise UserError(
+            f"--eval-against: {folder} has no CLAUDE.md or .claude/; name the project's own folder"
+        )
+    if folder == today or plugin.is_project:
         return None
     links = untracked_parts.links_into(folder, today)
     if links:

@@ -1,0 +1,163 @@
+"""Puts a project's files into a filled workspace, in place of those that the workspace has of its own.
+
+This happens before the workspace is recorded, so none of them counts as the agent's work.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.errors import has_error
+from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.host.links import is_within, real
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.host.supervisor_process import remove_tree
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
+from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, LOADED, SETTINGS
+from pytest_plugin_eval.plugin.project.settings import combined, settings_problems
+
+_REMOVED_FROM_CLAUDE_FOLDER = (*LOADED, "hooks", "settings.json", "settings.local.json")
+
+
+def place_project(job: Job, folder: RunFolder) -> list[str]:
+    """Leave in the workspace just what this arm loads. Returns warnings for the run.
+
+    The baseline of a project loses the workspace's own files too, so the arms differ only by the project.
+    """
+    tests_project = any(plugin.is_project for plugin in job.case.plugins)
+    if not (tests_project or job.case.project_files):
+        return []
+    layers = list(job.projects)
+    if job.case.project_files:
+        _check_own_settings(folder.workspace)
+        layers.insert(0, files_in_workspace(folder.workspace))
+    changed_by_the_case = _changed_in_git(folder)
+
+    # The workspace's own files are copied too, so that none of them stays a link.
+    staged = folder.root / "project"
+    for layer in layers:
+        _copy(layer, staged)
+    settings = combined(layer.settings for layer in layers)
+    if settings:
+        (staged / FOLDER).mkdir(parents=True, exist_ok=True)
+        (staged / SETTINGS).write_text(json.dumps(settings, indent=2))
+    _remove_loadable_files(folder.workspace)
+    replaced = _move_in(staged, folder.workspace)
+    remove_tree(staged)
+
+    added = []
+    for project in job.projects:
+        added += project.listing
+    _hide_from_git(folder, added, _changed_in_git(folder) - changed_by_the_case)
+    return [f"the project's {name} took the place of the workspace's own" for name in replaced]
+
+
+def _check_own_settings(workspace: Path) -> None:
+    problems = settings_problems(workspace)
+    if has_error(problems):
+        raise NotMeasuredError(Ending.BROKEN, f"the workspace's {SETTINGS}: {problems[0].message}")
+
+
+def _copy(layer: ProjectFiles, staged: Path) -> None:
+    """Copy a layer over the earlier ones. Two `CLAUDE.md` files of one folder are joined."""
+    for name in layer.names:
+        source, target = layer.root / name, staged / name
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                remove_tree(target)
+                shutil.copytree(source, target, symlinks=True)
+            elif target.name == INSTRUCTIONS and target.exists() and _differ(source, target):
+                target.write_bytes(target.read_bytes() + b"\n\n" + source.read_bytes())
+            else:
+                shutil.copyfile(source, target)
+                target.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
+        except OSError as error:
+            raise NotMeasuredError(Ending.BROKEN, f"the project's {name} was not copied: {error}") from None
+
+
+def _remove_loadable_files(workspace: Path) -> None:
+    """Remove all that Claude Code would load from the workspace, at any depth. No link is followed."""
+    for parent, folders, files in os.walk(workspace):
+        here = Path(parent)
+        if INSTRUCTIONS in files:
+            _remove(here / INSTRUCTIONS)
+        if (here / FOLDER).is_symlink():
+            _remove(here / FOLDER)
+        elif FOLDER in folders:
+            for name in _REMOVED_FROM_CLAUDE_FOLDER:
+                _remove(here / FOLDER / name)
+            if not any((here / FOLDER).iterdir()):
+                _remove(here / FOLDER)
+        folders[:] = [name for name in folders if name != ".git"]
+
+
+def _move_in(staged: Path, workspace: Path) -> list[str]:
+    """Move the staged files into the workspace. Returns the names of the different ones that were there."""
+    replaced = []
+    for parent, folders, files in os.walk(staged):
+        links = [name for name in folders if os.path.islink(Path(parent, name))]
+        for file in (*files, *links):
+            name = Path(parent, file).relative_to(staged)
+            source, target = staged / name, workspace / name
+            if not is_within(real(target.parent), [real(workspace)]):
+                message = (
+                    f"the project's {name} has no place: the workspace's {name.parent} is a link out of it"
+                )
+                raise NotMeasuredError(Ending.BROKEN, message)
+            if source.is_file() and target.is_file() and _differ(source, target):
+                replaced.append(str(name))
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+            except OSError as error:
+                message = f"the project's {name} has no place in the workspace: {error.strerror}"
+                raise NotMeasuredError(Ending.BROKEN, message) from None
+    return sorted(replaced)
+
+
+def _hide_from_git(folder: RunFolder, added: Iterable[str], changed: set[str]) -> None:
+    """Keep `git status` as the case left it, so that it is the same in both arms."""
+    storage, prefix = folder.workspace / ".git", "/"
+    if not storage.is_dir() or storage.is_symlink():
+        storage, prefix = folder.home / ".git", f"/{folder.workspace.name}/"
+    rules = ""
+    for name in added:
+        literal = re.sub(r"[\[\]*?\\ ]", r"\\\g<0>", name)
+        rules += f"{prefix}{literal}\n"
+    if rules:
+        (storage / "info").mkdir(exist_ok=True)
+        with (storage / "info" / "exclude").open("ab") as file:
+            file.write(os.fsencode(f"\n{rules}"))
+    if changed:
+        _git(folder, "update-index", "--skip-worktree", "--", *sorted(changed))
+
+
+def _changed_in_git(folder: RunFolder) -> set[str]:
+    """The tracked files that were changed or removed."""
+    if not any(os.path.exists(place / ".git" / "index") for place in (folder.workspace, folder.home)):
+        return set()
+    return set(filter(None, _git(folder, "ls-files", "-z", "--modified").split("\0")))
+
+
+def _git(folder: RunFolder, *arguments: str) -> str:
+    env = {**folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
+    return git_output(folder.workspace, *arguments, env=env) or ""
+
+
+def _differ(one: Path, other: Path) -> bool:
+    return one.read_bytes() != other.read_bytes()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""A project: a repository with `CLAUDE.md` and `.claude/`, which is tested in place of a plugin."""
