@@ -52,7 +52,7 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     replaced = _move_in(staged, folder.workspace)
     remove_tree(staged)
 
-    added = []
+    added: list[str] = []
     for project in job.projects:
         added += project.listing
     _hide_from_git(folder, added, _changed_in_git(folder) - changed_by_the_case)
