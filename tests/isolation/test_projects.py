@@ -56,6 +56,9 @@ def seen_by_each_run(model, turns):
 
 def test_a_project_is_in_one_arm_and_in_its_fingerprint(shop, model):
     files = {"api/a.py": "a", "CLAUDE.md": "CANARY-fixture", "b/CLAUDE.md": "CANARY-fixture", "b/a.py": "a"}
+    shop.write(".claude/rules/packages.md", "See @../../package.json")
+    shop.write("package.json", "CANARY-package")
+    files["package.json"] = "{}"
     graders = {"fires": tool_used("Skill", input_match="tidy"), "greets": regex("hello")}
     shop.case("a", graders=graders, files=files, allowed_tools=["Read", "Skill", "Agent"])
     model.agent = [reads(["api/a.py", "b/a.py"]), call("Skill", skill="tidy"), "hello"]

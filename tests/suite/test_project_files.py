@@ -102,7 +102,7 @@ def test_only_what_claude_code_loads_imports_or_runs_counts(tmp_path):
         *("build/CLAUDE.md", ".claude/worktrees/a/CLAUDE.md", "vendored/CLAUDE.md", "vendored/.git"),
     ]
     write(root, counted | dict.fromkeys(others, "a") | {".gitignore": "build\n*.log\n"})
-    write(root, {".claude/settings.json": hooks('"$CLAUDE_PROJECT_DIR"/ci/check.sh')})
+    write(root, {".claude/settings.json": hooks('"$CLAUDE_PROJECT_DIR"/ci/check.sh package.json')})
     write(root, {".agents/linked/SKILL.md": SKILL, "../personal/SKILL.md": SKILL})
     (root / ".claude/skills/linked").symlink_to("../../.agents/linked")
     (root / ".claude/skills/personal").symlink_to(tmp_path / "personal")

@@ -43,7 +43,7 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     # The workspace's own files are copied too, so that none of them stays a link.
     staged = folder.root / "project"
     for layer in layers:
-        _copy(layer, staged)
+        _copy(layer, staged, folder.workspace)
     settings = combined(layer.settings for layer in layers)
     if settings:
         (staged / FOLDER).mkdir(parents=True, exist_ok=True)
@@ -65,9 +65,11 @@ def _check_own_settings(workspace: Path) -> None:
         raise NotMeasuredError(Ending.BROKEN, f"the workspace's {SETTINGS}: {problems[0].message}")
 
 
-def _copy(layer: ProjectFiles, staged: Path) -> None:
+def _copy(layer: ProjectFiles, staged: Path, workspace: Path) -> None:
     """Copy a layer over the earlier ones. Two `CLAUDE.md` files of one folder are joined."""
     for name in layer.names:
+        if _describes_repository(name, layer) and os.path.lexists(workspace / name):
+            continue
         source, target = layer.root / name, staged / name
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -81,6 +83,14 @@ def _copy(layer: ProjectFiles, staged: Path) -> None:
                 target.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
         except OSError as error:
             raise NotMeasuredError(Ending.BROKEN, f"the project's {name} was not copied: {error}") from None
+
+
+def _describes_repository(name: str, layer: ProjectFiles) -> bool:
+    """Whether it is a file such as an imported `package.json`, of which a workspace keeps its own."""
+    path = Path(name)
+    if FOLDER in path.parts or name in layer.scripts:
+        return False
+    return path.suffix != ".md" or path.stem == "README"
 
 
 def _remove_loadable_files(workspace: Path) -> None:

@@ -85,8 +85,7 @@ class ProjectSurvey(Survey):
                 self._add(home / FOLDER / name)
         self._add_imports()
         for command in hook_commands(settings):
-            for path in references.paths_in(command, self._root):
-                self._add_named(path, is_run=path.suffix != ".md")
+            self._follow_hook(command)
         self._add_what_is_named()
 
         listing = {self._name(path): self._found[path] for path in sorted(self._found)}
@@ -176,6 +175,17 @@ class ProjectSurvey(Survey):
                     self._follow_script(file, text_or_nothing(file))
                 elif file.suffix == ".md":
                     self._follow_text(file, text_or_nothing(file))
+
+    def _follow_hook(self, command: str) -> None:
+        """Add the scripts and texts that a command names. A `package.json` there is what it works on."""
+        paths = references.paths_in(command, self._root)
+        self._add_from_claude_folder(paths)
+        self._add_tools(command)
+        for path in paths:
+            if path.suffix in references.SCRIPT_SUFFIXES:
+                self._add_named(path, is_run=True)
+            elif path.suffix in (".md", ".txt"):
+                self._add_named(path, is_run=False)
 
     def _follow_script(self, file: Path, text: str) -> None:
         self._add_tools(text)
