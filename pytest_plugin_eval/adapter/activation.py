@@ -79,11 +79,11 @@ def _is_ours(suite: Suite, targets: Targets) -> bool:
     has_tests = False
     for file in suite.eval_dir.rglob("*.py"):
         source = _source_of(file)
-        if _USES_THIS_PACKAGE.search(source) or (suite.plugin and _TAKES_A_RUN.search(source)):
+        if _USES_THIS_PACKAGE.search(source) or (suite.in_plugin and _TAKES_A_RUN.search(source)):
             return True
         has_tests = has_tests or b"def test" in source or file.match("test_*.py")
     # A plugin's suite with nothing to run may hold files that were meant as cases.
-    return suite.plugin is not None and not has_tests
+    return suite.in_plugin and not has_tests
 
 
 def _source_of(file: Path) -> bytes:

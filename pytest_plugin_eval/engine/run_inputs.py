@@ -101,7 +101,9 @@ class RunInputs:
 
 
 def _plugin_listing(job: Job) -> Listing:
-    listing = {}
+    listing: dict[str, str] = {}
+    for project in job.projects:
+        listing.update(project.listing)
     for plugin in job.plugins:
         prefix = f"{plugin.name}: " if len(job.plugins) > 1 else ""
         for path, description in survey(plugin.path, job.hidden).listing.items():

@@ -131,7 +131,6 @@ def test_a_skill_whose_inline_command_is_refused_gives_no_score(project, model):
 def test_a_suite_with_nothing_to_load_says_so_first_and_last(project, model):
     (project.root / MANIFEST).unlink()
     (project.root / "skills/greet/SKILL.md").unlink()
-    project.write("CLAUDE.md", "Be brief.")
     project.case("a")
 
     header, _, summary = project.evals().expect(0).output.partition("plugin evals")

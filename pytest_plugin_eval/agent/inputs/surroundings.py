@@ -35,7 +35,8 @@ def surroundings(job: Job) -> dict[str, Listing]:
                 granted[str(file)] = _state(file, _LARGEST_READ_DATA_BYTES)
     if granted:
         found[GRANTED_FOLDERS] = granted
-    if job.grants.needs_sandbox or any((plugin.path / "hooks").is_dir() for plugin in job.plugins):
+    has_hooks = any((plugin.path / "hooks").is_dir() for plugin in job.plugins)
+    if job.grants.needs_sandbox or has_hooks or any("hooks" in each.settings for each in job.projects):
         found[PROGRAMS] = _programs(os.environ.get("PATH", os.defpath))
     return found
 
