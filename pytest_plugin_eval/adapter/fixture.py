@@ -188,9 +188,9 @@ class PluginEval:
         if folder:
             plugin = read_plugin((here / folder).resolve())
         else:
-            plugin = discovery.named_plugin or enclosing_plugin(here)
+            plugin = discovery.named_plugin or enclosing_plugin(here) or discovery.plugin_of_suite_at(here)
         if plugin is None:
-            raise UserError(f"no plugin encloses {here}; pass plugin= or --eval-plugin")
+            raise UserError(f"no plugin or project encloses {here}; pass plugin= or --eval-plugin")
         return replace(discovery.suite_at(here) or discovery.suite_of(plugin), plugin=plugin)
 
     def _paying(self) -> WorkerHooks:

@@ -193,13 +193,14 @@ def plan_session(selected: Sequence[Selected], resources: Resources) -> SessionP
 
 
 def _describe_plugin(plugin: Plugin, suite: Suite, resources: Resources) -> PluginInfo:
+    survey = resources.planner.survey_project if plugin.is_project else resources.planner.survey
     return PluginInfo(
         name=plugin.name,
         version=plugin.version,
         path=str(plugin.path),
         problem=_plugin_problem(resources.validation(plugin).result()),
         commit=git_output(plugin.path, "rev-parse", "--verify", "--quiet", "HEAD"),
-        content_hash=resources.planner.survey(plugin.path, (suite.eval_dir, *resources.outputs)).content_hash,
+        content_hash=survey(plugin.path, (suite.eval_dir, *resources.outputs)).content_hash,
     )
 
 

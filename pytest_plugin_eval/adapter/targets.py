@@ -119,7 +119,7 @@ class Targets:
         discovery = self.discovery
         is_folder = path.is_dir()
         if is_folder and discovery.is_hidden(path, suite):
-            if suite.plugin or discovery.has_cases(suite.eval_dir):
+            if suite.in_plugin or discovery.has_cases(suite.eval_dir):
                 return True
             return None  # another tool's `evals/` keeps its `mocks` and `results`
         asked_for = self.asked_for(path) is not None

@@ -11,6 +11,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.grants import Grants
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
+from pytest_plugin_eval.plugin.project.files import ProjectFiles
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.mock_set import MockSet
@@ -24,6 +25,7 @@ class Job:
     grants: Grants
     arm: Arm = Arm.WITH
     plugins: tuple[Plugin, ...] = ()  # those of this arm
+    projects: tuple[ProjectFiles, ...] = ()  # likewise; they are copied into the workspace
     own_skills: tuple[str, ...] = ()
     plugin_hashes: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()  # never readable, but for the case's `add_dirs`
@@ -32,6 +34,11 @@ class Job:
     model: str | None = None
     mock_model: str | None = None  # plays the agent mocks and the user
     source: ModelSource = field(default_factory=LiveModel)
+
+    @property
+    def loads_project(self) -> bool:
+        """Whether Claude Code reads `CLAUDE.md` and `.claude/` in the workspace."""
+        return bool(self.projects) or self.case.project_files
 
     @property
     def offers_questions(self) -> bool:

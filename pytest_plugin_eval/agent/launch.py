@@ -12,6 +12,7 @@ from typing import Any
 from pytest_plugin_eval.agent.confinement import permissions, shell
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import Connection
+from pytest_plugin_eval.agent.project.guards import with_guards
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -44,7 +45,10 @@ def set_up_launch(
     job = replace(job, hidden=(*job.hidden, *connection.private))
     plugin_settings = plugin_loading.install(job.plugins, job.case.plugin_options, folder.config)
     shell_set_up = shell.set_up(job, folder, claude, connection.env)
-    _write_json(folder.config / "settings.json", _settings(plugin_settings, connection, shell_set_up))
+    settings = _settings(plugin_settings, connection, shell_set_up)
+    if job.loads_project:
+        settings = with_guards(settings, folder)
+    _write_json(folder.config / "settings.json", settings)
     command = [
         claude,
         *_session_arguments(job, folder),
@@ -81,7 +85,7 @@ def _environment(
     if has_mocks:
         env = environment.bypassing_proxy_on_loopback(env)
     # The folder's variables come last, so that no case can undo them.
-    return {**env, **shell_set_up.env, **job.case.env, **folder.claude_env()}
+    return {**env, **shell_set_up.env, **job.case.env, **folder.claude_env(loads_project=job.loads_project)}
 
 
 def _session_arguments(job: Job, folder: RunFolder) -> list[str]:
@@ -90,7 +94,7 @@ def _session_arguments(job: Job, folder: RunFolder) -> list[str]:
         *("-p", "--output-format", "stream-json", "--verbose"),
         *("--max-turns", str(job.case.max_turns)),
         *("--permission-mode", "dontAsk"),
-        *("--setting-sources", "user"),
+        *("--setting-sources", "user,project" if job.loads_project else "user"),
         *("--include-hook-events", "--include-partial-messages"),
         f"--debug-file={folder.config / DebugLog.FILE_NAME}",
     ]

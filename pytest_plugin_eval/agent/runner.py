@@ -22,6 +22,8 @@ from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.launch import set_up_launch
 from pytest_plugin_eval.agent.model_source import AskMock
+from pytest_plugin_eval.agent.project.checks import check_instructions
+from pytest_plugin_eval.agent.project.placing import place_project
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import environment
@@ -49,6 +51,7 @@ class Prepared:
     job: Job
     files: Manifest
     fingerprint: dict[str, str]
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +100,7 @@ class Runner:
         workspace.fill(job.case, self.folder, self.supervisor)
         if fill_more is not None:
             fill_more(self.folder.workspace)
+        warnings = place_project(job, self.folder)
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,
@@ -105,7 +109,7 @@ class Runner:
             claude_version=self.claude.version,
             credentials=self._credentials(job),
         )
-        return Prepared(job=job, files=files, fingerprint=inputs)
+        return Prepared(job=job, files=files, fingerprint=inputs, warnings=warnings)
 
     def start(self, prepared: Prepared, ask_mock: AskMock, ask_user: AskUser) -> Attempt:
         """Run Claude Code in the prepared folder, and wait for its end."""
@@ -117,6 +121,7 @@ class Runner:
         try:
             files = self._record_files(prepared, session.files_between)
             ending, error = session.conclude()
+            check_instructions(prepared.job, self.folder)
         except NotMeasuredError as raised:
             failure = raised
         except UserError as raised:
@@ -129,7 +134,7 @@ class Runner:
             ending=ending,
             error=error,
             fingerprint=prepared.fingerprint,
-            more_warnings=self._gained_tool_warnings(),
+            more_warnings=[*prepared.warnings, *self._gained_tool_warnings()],
         )
         monitor = session.monitor
         newly_gained = monitor.gained_tools - self._gained_tools

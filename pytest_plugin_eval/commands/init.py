@@ -57,10 +57,11 @@ def run(name: str | None, *, bare: bool, eval_dir: str | None, claude: str | Non
 def _suite(eval_dir: str | None) -> Suite:
     here = Path.cwd()
     discovery = Discovery(Settings(eval_dir=eval_dir), here)
-    plugin = enclosing_plugin(here)
+    plugin = enclosing_plugin(here) or discovery.plugin_of_suite_at(here)
     if plugin is None:
         raise UserError(
-            f"{here} is not in a plugin; run this where .claude-plugin/plugin.json or SKILL.md is"
+            f"{here} is not in a plugin or a project; "
+            "run this where .claude-plugin/plugin.json, SKILL.md or CLAUDE.md is"
         )
     suite = discovery.suite_of(plugin)
     for problem in (*plugin.problems, *discovery.warnings):

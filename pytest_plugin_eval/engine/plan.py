@@ -32,7 +32,7 @@ from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
 from pytest_plugin_eval.suite.lint.problems import lint
-from pytest_plugin_eval.suite.plugin_files import survey
+from pytest_plugin_eval.suite.plugin_files import survey, survey_project
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +74,7 @@ class Planner:
         self._identical: dict[tuple[Path, tuple[Plugin, ...]], bool] = {}
         # A plugin may be edited while the suite runs, so it is looked at again for each run.
         self.survey = functools.cache(survey) if settings.regrade else survey
+        self.survey_project = functools.cache(survey_project) if settings.regrade else survey_project
 
     @property
     def needs_sandbox(self) -> bool:
@@ -145,7 +146,7 @@ class Planner:
         case = plan.case
         under_test = self._plugins_for(case, arm, scratch)
         private = [case.suite.eval_dir, *self._outputs, *self._earlier_suites(plan, arm, under_test)]
-        plugins = with_dependencies(under_test)
+        plugins = with_dependencies(tuple(each for each in under_test if not each.is_project))
         hashes = []
         hidden_in_plugins: list[Path] = []
         for plugin in plugins:
@@ -154,11 +155,13 @@ class Planner:
             hidden_in_plugins += files.hidden
         if _is_linked_out_of_suite(case):
             private.append(case.folder.resolve())
+        projects = [self.survey_project(each.path, tuple(private)) for each in under_test if each.is_project]
         return Job(
             case=case_for_arm(case, arm),
             grants=plan.grants,
             arm=arm,
             plugins=plugins,
+            projects=tuple(projects),
             own_skills=tuple(plan.own_skills),
             plugin_hashes=tuple(hashes),
             hidden=tuple(dict.fromkeys([*private, *hidden_in_plugins])),

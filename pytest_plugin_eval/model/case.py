@@ -51,6 +51,7 @@ class Plugin:
     dependencies: tuple[Plugin, ...] = ()  # direct or not
     unmet: tuple[tuple[str, Problem], ...] = ()  # the dependencies that were not found, by name
     is_ambiguous: bool = False  # several entries share its folder, and none was chosen
+    is_project: bool = False  # no plugin, but a repository's `CLAUDE.md` and `.claude/`
     was_named: bool = field(default=False, compare=False)  # by `--eval-plugin`
 
     def is_called(self, name: str) -> bool:
@@ -76,6 +77,11 @@ class Suite:
     eval_dir: Path
     plugin: Plugin | None
     scope: Path | None = None  # a folder above `root` that `plugins:` may also reach into
+
+    @property
+    def in_plugin(self) -> bool:
+        """Whether it tests a plugin, and so is surely ours. A project's `evals/` may be another tool's."""
+        return self.plugin is not None and not self.plugin.is_project
 
 
 # Options that several declarations share.
@@ -188,6 +194,8 @@ class Case:
         default_factory=dict,
         metadata=written(rules.MAPPING, Block.PYTEST, needs_plugin=True),
     )
+    # Whether the workspace's own `CLAUDE.md` and `.claude/` are loaded, in both arms.
+    project_files: bool = field(default=False, metadata=written(rules.FLAG, Block.PYTEST))
     # These two fill the workspace, and a run's fingerprint has all that is in the workspace.
     workspace: Path | None = field(
         default=None, metadata=written(rules.ARGUMENT, Block.PYTEST, fingerprint=Hashed.BY_NAME)

@@ -196,6 +196,8 @@ def _absent_owner(job: Job, path: Path) -> Plugin | None:
     """The plugin whose own file this is, if this arm does not load that plugin."""
     loaded = [plugin.path for plugin in job.plugins]
     for plugin in job.case.plugins_with_dependencies:
+        if plugin.is_project:  # the code in its repository is not what is tested, so both arms get it
+            continue
         root = real(plugin.path)
         if plugin.path not in loaded and is_within(path, [root]) and not _is_installed(path, root):
             return plugin

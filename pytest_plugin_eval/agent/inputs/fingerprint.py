@@ -59,6 +59,8 @@ def fingerprint(
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
+    if job.projects:
+        inputs["plugin"] = [inputs["plugin"], *(project.content_hash for project in job.projects)]
     if job.source.uses_credentials:
         inputs["endpoint"] = _endpoint(env, credentials)
     if job.mocks:

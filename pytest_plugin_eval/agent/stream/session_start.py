@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.project.checks import parts_not_loaded
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.plugin.plugin_loading import load_failures
@@ -13,6 +14,9 @@ def start_problem(job: Job, init: Event) -> str | None:
     problems = load_failures(init, job.plugins, real_servers=job.real_servers)
     if problems:
         return f"the plugin did not load: {'; '.join(problems)}"
+    missing = parts_not_loaded(job.projects, init)
+    if missing:
+        return f"the project did not load: Claude Code left out {', '.join(missing)}"
     failed = _servers(init, "failed")
     if failed:
         return f"MCP server {', '.join(failed)} did not start"

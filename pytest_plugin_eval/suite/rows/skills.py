@@ -73,8 +73,12 @@ def neighbour_called(written: str, file: Path, suite: Suite) -> Plugin | None:
 
 def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
     """The suite, with a plugin that loads the skill that one of these labels names, if there is one."""
-    if suite.plugin:
+    if suite.plugin and (suite.in_plugin or suite.plugin.was_named):
         return suite_for_skill(suite, labels)
+    if suite.plugin:  # a project, which stands for a skill only if it has that skill
+        if any(skill_called(label, suite.plugin) for label in labels):
+            return suite
+        suite = replace(suite, plugin=None)
     # As with tests/evals/, the skills are then somewhere else in the repository.
     repository = repository_root(suite.root) or suite.root
     plugin = suite_for_skill(replace(suite, root=repository), labels).plugin
