@@ -4,12 +4,13 @@ import contextlib
 import fnmatch
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mock_suites import brief, load
+from mock_suites import TRACKER, brief, load, make_case
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -17,6 +18,7 @@ from pytest_plugin_eval.mocks.programs import session as program_session
 from pytest_plugin_eval.mocks.programs.answers import first_match, matches
 from pytest_plugin_eval.mocks.programs.places import Places
 from pytest_plugin_eval.mocks.session import MockSession
+from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
 SCRIPT = "#!/bin/sh\necho hi\n"
 
@@ -135,6 +137,18 @@ def test_a_cases_stand_in_replaces_the_suites_of_either_kind(tmp_path):
     assert mocks.for_arm(with_plugin=False).programs == mocks.programs
     assert not mocks.plugin_only
     assert not load(tmp_path, files, servers=(), mocks="off").programs
+
+
+def test_without_a_shell_only_the_plugins_hooks_have_the_programs(tmp_path):
+    mocks = replace(programs(tmp_path, {"gh.yaml": "[]"}), has_shell=False)
+    assert mocks.plugin_only
+    assert not mocks.for_arm(with_plugin=False).programs
+
+
+@pytest.mark.parametrize(("pattern", "is_own"), [("gh search", False), ("search", True)])
+def test_a_programs_argument_is_not_taken_for_a_tool_of_the_plugin(tmp_path, pattern, is_own):
+    parts = PluginOnly(case=make_case(tmp_path, {}), plugin_mocks=[TRACKER + "search"], shared_mocks=["gh"])
+    assert parts.is_own_text(pattern, "mock_calls") == is_own
 
 
 def test_the_digest_follows_every_file_but_not_the_suites_place(tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import has_plugin, needs_sandbox, regex
+from harness import has_plugin, needs_sandbox, regex, tool_used
 
 from pytest_plugin_eval import Run, call, say
 
@@ -119,3 +119,17 @@ def test_the_agent_cannot_rewrite_a_stand_in_read_its_list_or_erase_a_call(proje
     results = json.dumps([each.result for each in run.tool_calls])
     assert "UNASKED" not in results
     assert "SEEN" not in results
+
+
+def test_mistakes_about_programs_are_found_at_collection(project):
+    project.write("evals/mocks/_bin/gh.yaml", GH)
+    project.case("no-shell", graders={"opens": regex("gh pr", target="mock_calls")})
+    project.case("as-a-tool", graders={"opens": tool_used("gh")})
+    project.case("typo")
+    project.write("evals/typo/mocks/_bin/gh.yaml", "- {}\n- {arg: x}")
+
+    output = project.evals("--collect-only").output
+
+    assert "no granted tool can run gh; pass --eval-allow-tools Bash" in output
+    assert "opens.md:3: 'gh' is a program, not a tool" in output
+    assert "gh.yaml:2: unknown key 'arg'; did you mean 'args'?" in output

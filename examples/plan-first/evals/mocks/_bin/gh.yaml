@@ -1,0 +1,2 @@
+- {args: "auth status", stdout: "Logged in to example.invalid"}
+- {args: "pr create *", stdout: "https://example.invalid/pull/7"}
