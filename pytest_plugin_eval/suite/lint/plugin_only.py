@@ -34,11 +34,13 @@ class PluginOnly:
 
     case: Case
     plugin_mocks: Collection[str] = ()  # full names of the mocked tools of the plugin's servers
-    shared_mocks: Collection[str] = ()  # those that the baseline has too
+    shared_mocks: Collection[str] = ()  # the mocked tools and programs that the baseline has too
 
     def is_own_text(self, pattern: str, target: WrittenTarget) -> bool:
         """Whether the pattern can match this target only by naming a part of the plugin."""
         if target == "mock_calls":
+            if needs_one_of(pattern, self.shared_mocks):
+                return False  # `gh search` is about the program, even if the plugin has a tool `search`
             return needs_one_of(pattern, self._own_tool_names())
         if target == "trace":
             return needs_one_of(pattern, [_PLUGIN_TOOL_PREFIX, *self._prefixes()])
