@@ -6,6 +6,7 @@ stored before the field existed still match.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,12 @@ def content_inputs(case: Case) -> list[Any]:
     return inputs
 
 
+@functools.cache
+def _hash_shared_folder(folder: Path) -> str:
+    """Thousands of cases may have one workspace, so a session hashes it once."""
+    return hash_folder(folder)
+
+
 def _is_set(field: CaseField, case: Case) -> bool:
     return bool(field.value_in(case) != field.default)
 
@@ -44,7 +51,7 @@ def _is_set(field: CaseField, case: Case) -> bool:
 def _hashable(value: object) -> object:
     """The value for `hash_of`. A file or folder counts by what it holds, wherever the suite is."""
     if isinstance(value, Path) and value.is_dir():
-        return hash_folder(value)
+        return _hash_shared_folder(value)
     if isinstance(value, Path):
         return hash_file(value)
     if isinstance(value, Mapping):

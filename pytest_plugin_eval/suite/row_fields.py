@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.model.case import Case, Source, Suite
 from pytest_plugin_eval.model.tools import READ_TOOLS
@@ -15,6 +15,7 @@ from pytest_plugin_eval.suite.defaults import defaults_for
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.field_places import take_defaults
 from pytest_plugin_eval.suite.grader_files import Graders
+from pytest_plugin_eval.suite.workspace_folder import clash_with
 
 ROUTING_THRESHOLD = 0.5
 # A routing case has one arm, and its run ends at the choice of a skill. So it takes no graders either.
@@ -56,6 +57,16 @@ def row_case(
     if case.gates.threshold is None:
         case = replace(case, gates=replace(case.gates, threshold=ROUTING_THRESHOLD))
     return replace(case, tags=tuple(dict.fromkeys(("routing", *case.tags))))
+
+
+def check_inputs_fit(case: Case, names: Iterable[str]) -> None:
+    """Raise `LoadError` if one of a row's files cannot be written over the workspace that it inherited."""
+    if case.workspace is None:
+        return
+    clash = clash_with(case.workspace, names)
+    if clash:
+        message = f"file {clash!r} and the workspace need one name for a file and a folder; rename one"
+        raise LoadError(case.problem_at("prompt", message))
 
 
 def with_own(case: Case, **values: Any) -> Case:

@@ -101,9 +101,20 @@ def test_a_pipe_in_it_is_refused_and_never_opened(tmp_path):
     assert "no readable file" in failure(entry.load)[0]
 
 
-def test_an_edit_is_seen_by_compare_and_by_a_regrade(tmp_path):
-    case = suite_of(tmp_path, naming("../app") | {"app/x": "one"})["a"].load()
-    content, recipe = content_inputs(case), workspace_recipe(case, [], Files())
-    write(tmp_path, {"evals/app/x": "another"})
-    assert content_inputs(case) != content
-    assert workspace_recipe(case, [], Files()) != recipe
+def hashes_of(root, text):
+    case = suite_of(root, naming("../app") | {"app/x": text})["a"].load()
+    return content_inputs(case), workspace_recipe(case, [], Files())
+
+
+def test_compare_and_a_regrade_see_an_edit_but_not_a_move(tmp_path):
+    content, recipe = hashes_of(tmp_path / "first", "one")
+    assert hashes_of(tmp_path / "moved", "one") == (content, recipe)
+    edited_content, edited_recipe = hashes_of(tmp_path / "edited", "another")
+    assert edited_content != content
+    assert edited_recipe != recipe
+
+
+def test_a_rows_file_must_fit_over_the_workspace(tmp_path):
+    rows = '{"evals": [{"prompt": "Hi", "expectations": ["x"], "files": {"src": "text"}}]}'
+    found = suite_of(tmp_path, {"defaults.yaml": "workspace: app", "app/src/x": "", "evals.json": rows})
+    assert "evals.json:1: file 'src' and the workspace need one name" in failure(found["eval-1"].load)[0]
