@@ -13,7 +13,13 @@ from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import skills_called
-from pytest_plugin_eval.plugin.components import agent_files, command_files, mcp_server_names, skill_folders
+from pytest_plugin_eval.plugin.components import (
+    agent_files,
+    called_name,
+    command_files,
+    mcp_server_names,
+    skill_folders,
+)
 from pytest_plugin_eval.plugin.declared_hooks import Hook, hooks_of, hooks_that_ran
 from pytest_plugin_eval.results.coverage import ANY_TOOL, PluginUse
 from pytest_plugin_eval.suite.lint.tool_names import mcp_prefix
@@ -41,9 +47,9 @@ def used_parts(run: Run, case: Case, mocks: MockSet) -> tuple[PluginUse, ...]:
     for plugin in case.plugins:
         inventory = _inventory(plugin)
         parts = {
-            "skills": _among(inventory.skills, invoked),
-            "commands": _among(inventory.commands, invoked),
-            "agents": _among(inventory.agents, agents),
+            "skills": _among(plugin, inventory.skills, invoked),
+            "commands": _among(plugin, inventory.commands, invoked),
+            "agents": _among(plugin, inventory.agents, agents),
             "hooks": _by_name(inventory.hooks, hooks),
             "mcpTools": _mcp_tools(inventory.servers, tools, called),
         }
@@ -62,8 +68,8 @@ def _inventory(plugin: Plugin) -> _Inventory:
     )
 
 
-def _among(names: Iterable[str], used: set[str]) -> dict[str, bool | None]:
-    return {name: name in used for name in names}
+def _among(plugin: Plugin, names: Iterable[str], used: set[str]) -> dict[str, bool | None]:
+    return {name: called_name(plugin, name) in used for name in names}
 
 
 def _invoked(run: Run) -> set[str]:

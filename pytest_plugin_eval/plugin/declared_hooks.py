@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.plugin.components import declared
+from pytest_plugin_eval.plugin.project.layout import SETTINGS
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
 
 _LIST_OF_NAMES = re.compile(r"[\w ,|-]+", re.ASCII)
@@ -50,9 +51,15 @@ class Hook:
 
 
 def hooks_of(plugin: Plugin) -> list[Hook]:
-    """Those of `hooks/hooks.json`, and those that the manifest or the marketplace entry adds."""
+    """Those of `hooks/hooks.json`, and those that the manifest or the marketplace entry adds.
+
+    A project has its hooks in its settings.
+    """
+    entries = ["hooks/hooks.json", *declared(plugin, "hooks")]
+    if plugin.is_project:
+        entries = [json_object(plugin.path / SETTINGS).get("hooks")]
     hooks = []
-    for entry in ["hooks/hooks.json", *declared(plugin, "hooks")]:
+    for entry in entries:
         content = as_object(entry)
         if isinstance(entry, str):
             content = json_object(plugin.path / entry)

@@ -5,13 +5,14 @@ Listing cases needs their tags, so this module checks no value and does not impo
 
 from __future__ import annotations
 
+import difflib
 import functools
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
+from pytest_plugin_eval.errors import LoadError, Problem, has_error
 from pytest_plugin_eval.model.case import FIELDS
 from pytest_plugin_eval.model.case_fields import Block
 from pytest_plugin_eval.reading.documents import Document, parse_yaml, read_text, text_or_nothing
@@ -23,6 +24,7 @@ _COMMON_KEYS = ("name", "description", "prompt")
 _OUR_KEYS = [key for key in (*FIELDS, "graders", *(block.value for block in Block)) if key]
 _TELLING_KEYS = [key for key in _OUR_KEYS if key not in _COMMON_KEYS]
 _HAS_TELLING_KEY = re.compile(rf"^\W*({'|'.join(_TELLING_KEYS)})\W*[:=]", re.MULTILINE)
+_SLIP = 0.88  # as alike as `max-turns` is to `max_turns`, and more than `retries` is to `replies`
 _NEAR_NAME = re.compile(r"defaults?\.ya?ml(\.txt)?", re.IGNORECASE)
 
 
@@ -109,7 +111,7 @@ def _may_be_ours(keys: list[str]) -> bool:
     """Whether it has one of our keys, or nothing but slips for them. Its other keys are then errors."""
     if any(key in _TELLING_KEYS for key in keys):
         return True
-    return all(did_you_mean(key, _TELLING_KEYS) for key in keys)
+    return all(difflib.get_close_matches(key.lower(), _TELLING_KEYS, cutoff=_SLIP) for key in keys)
 
 
 def _of_another_tool(file: Path) -> Defaults:

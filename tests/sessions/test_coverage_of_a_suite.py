@@ -1,6 +1,7 @@
 """Coverage in real sessions: in every output, for stored runs, and under `--eval-all`."""
 
 import json
+import shutil
 
 from harness import has_plugin
 
@@ -79,3 +80,21 @@ def test_coverage_is_in_every_output_and_outlives_the_session(project, model):
     assert not model.runs
     assert old["coverage"] == {**EXPECTED, "hooks": {"SessionStart": 2}}
     assert len(old["coverageUnknown"]) == 5
+
+
+def test_a_project_has_coverage_too(project, model):
+    for name in (".claude-plugin", "skills"):
+        shutil.rmtree(project.root / name)
+    for name in ("skills/deploy/SKILL", "skills/idle/SKILL", "commands/go"):
+        project.markdown(f".claude/{name}.md", {"description": "A part"}, "Work.")
+    hooks = {"PreToolUse": [group("Skill"), group("Bash")]}
+    project.write(".claude/settings.json", {"hooks": hooks})
+    project.case("a", "/go", allowed_tools=["Skill"])
+    model.agent = [call("Skill", skill="deploy"), say("hello")]
+    assert project.one_arm().expect(0).json["coverage"] == {
+        "skills": {"demo:deploy": 1, "demo:idle": 0},
+        "commands": {"demo:go": 1},
+        "agents": {},
+        "hooks": {"PreToolUse:Bash": 0, "PreToolUse:Skill": 1},
+        "mcpTools": {},
+    }
