@@ -18,7 +18,7 @@ from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.reading.validation import unknown
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.fields import type_of
-from pytest_plugin_eval.suite.row_fields import row_case, with_fallbacks, with_own
+from pytest_plugin_eval.suite.row_fields import check_inputs_fit, row_case, with_fallbacks, with_own
 from pytest_plugin_eval.suite.rows import firing
 from pytest_plugin_eval.suite.rows.checks import Checks, checks_of
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
@@ -154,6 +154,7 @@ def _row_case(
             tools.append("Bash")
     if inputs.copied or inputs.inline:
         case = with_own(case, files={})
+        check_inputs_fit(case, [*inputs.copied, *inputs.inline])
     return replace(
         with_own(case, baseline_prompt=inputs.baseline_prompt),
         skill=skill,
