@@ -31,9 +31,9 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     """Called once the session is known to be ours."""
     register = config.pluginmanager.register
     resources = resources_of(config)
-    register(Collection(targets), "plugin-eval-collection")
     gates = Gates(config, targets)
     register(gates, "plugin-eval-gates")
+    register(Collection(targets), "plugin-eval-collection")  # later, so the gates' census sees its copies
     if targets.settings.fail_on_regression and targets.settings.against:
         register(RegressionGates(targets.settings, gates), "plugin-eval-regression-gates")
     register(printing, "plugin-eval-printing")

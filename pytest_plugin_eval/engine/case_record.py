@@ -10,7 +10,6 @@ from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.inputs import hash_python_inputs
-from pytest_plugin_eval.grading.python.shown_source import shown_source
 from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.fingerprint import hash_of
@@ -113,7 +112,7 @@ def _definitions(plan: Plan) -> list[GraderDefinition]:
                 name=grader.name,
                 type="python",
                 weight=grader.weight,
-                grader_markdown=shown_source(grader.python),
+                grader_markdown=grader.python.source,
                 config={key: value for key, value in settings.items() if value},
             )
             definitions.append(definition)

@@ -115,6 +115,9 @@ def _aggregates(cases: Sequence[CaseResult]) -> CaseAggregates:
         delta_against_interval=totals.mean_delta_against_interval,
         effect=totals.effect,
         fired_rate=_fired_rate(cases),
+        delta_cost_usd=_mean(cases, "delta_cost_usd"),
+        delta_tokens=_mean(cases, "delta_tokens"),
+        delta_seconds=_mean(cases, "delta_seconds"),
     )
 
 

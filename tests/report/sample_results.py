@@ -14,6 +14,7 @@ from pytest_plugin_eval.results.document import (
     Abort,
     CaseAggregates,
     CaseResult,
+    GateResult,
     GraderDefinition,
     GraderResult,
     LoadProblem,
@@ -21,10 +22,12 @@ from pytest_plugin_eval.results.document import (
     Result,
     Route,
     RunResult,
+    SetRate,
     SuiteAggregates,
     SuiteInfo,
     TokenCounts,
 )
+from pytest_plugin_eval.results.sets import conclude_set
 from pytest_plugin_eval.results.statistics import delta_interval, effect
 
 TONE = GraderDefinition(name="tone", type="llm", grader_markdown="Written for customers, with no jargon.")
@@ -89,6 +92,17 @@ def case(name, first=(1, 1, 1), without=None, against=None, fired_rate=None, **f
         "id": f"evals/{name}::{name}",
     }
     return CaseResult(name=name, arms=arms, aggregates=totals, **defaults | fields)
+
+
+def a_set(scores):
+    """A result that is one set, with a row for each score and a pass_rate of 0.9."""
+    cases = []
+    for number, score in enumerate(scores):
+        cases.append(
+            case(f"test_label[{number}]", [score], set_id="gate", expected_to_fail=score == 0 or None)
+        )
+    gate = GateResult(id="gate", name="test_label", kind="pass_rate", pass_rate=SetRate(wanted=0.9))
+    return result(*cases, gates=[conclude_set(gate, cases)])
 
 
 def routed(prompt, skill, chosen, fires=True):

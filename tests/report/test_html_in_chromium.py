@@ -3,7 +3,7 @@ import shutil
 import pytest
 from harness import needs
 from playwright.sync_api import expect, sync_playwright
-from sample_results import case, open_showcase_run, result, routed, saying, showcase
+from sample_results import a_set, case, open_showcase_run, result, routed, saying, showcase
 
 from pytest_plugin_eval.report.html import write_report
 
@@ -199,3 +199,17 @@ def test_a_phone_never_scrolls_sideways(show):
     assert page.locator("#overview").bounding_box()["width"] <= 340
     for box in (run.bounding_box() for run in page.locator("#case-1 .run").all()):
         assert 250 < box["width"] <= 360 - box["x"]
+
+
+def test_a_large_set_is_one_row_whose_cases_open_on_demand_misses_first(show):
+    made = a_set([1] * 299 + [0])
+    page = show(made, lambda run: None)
+    assert names(page) == ["test_label"]
+    assert "1 missed: [299]" in page.inner_text("#overview")
+    page.click("#overview a")
+    first = page.locator(".set .case").first
+    first.locator("summary").first.click()
+    expect(first).to_contain_text("test_label[299]")
+    expect(first.locator(".verdict pre")).to_have_text("too casual")
+    linked = show(made, lambda run: None, anchor="#case-1.300-with-1")
+    expect(linked.locator("[id='case-1.300-with-1']")).to_be_visible()

@@ -140,3 +140,56 @@ def test_a_group_is_a_set_in_which_a_required_grader_still_fails_its_case(projec
     paths = ["evals/tone/hit", "evals/tone/miss", "evals/test_gates.py"]
     outcome = project.pytest(*paths, "--eval-ablation=none", "--eval-regrade").expect(1, "1 failed, 2 passed")
     assert gates(outcome) == {"test_group": "skipped", "test_one": "passed", "test_typo": "error"}
+
+
+def test_each_model_has_its_own_sets_and_gates(project):
+    write_labels(project, rate=0.6, needed=2)
+    answer = project.model.agent
+    project.model.agent = lambda request: "a" if "haiku" in request.body["model"] else answer(request)
+    models = ["--eval-model=haiku", "--eval-model=sonnet"]
+    assert gates(project.one_arm(*models).expect(1)) == {
+        "test_label[haiku]": "failed",
+        "test_label[sonnet]": "passed",
+        "test_accuracy[haiku]": "failed",
+        "test_accuracy[sonnet]": "passed",
+    }
+    outcome = project.one_arm(*models, "--eval-regrade", "--lf", "-n2").expect(
+        1, "2 failed, 1 passed, 2 xfailed"
+    )
+    assert gates(outcome) == {"test_label[haiku]": "failed", "test_accuracy[haiku]": "failed"}
+
+
+MISTAKES = """
+import pytest
+
+@pytest.mark.eval_case(prompt="Hi.", pass_rate=0.9)
+def test_lone(run):
+    assert run.last_message
+
+@pytest.mark.parametrize("rate", [0.9, 0.5])
+@pytest.mark.eval_case(prompt="Hi.", pass_rate="{rate}")
+def test_two_rates(run, rate):
+    assert run.last_message
+
+@pytest.mark.eval_case(prompt="Hi.")
+def test_too_early(run, eval_results):
+    assert run.last_message
+"""
+
+
+def test_collecting_lists_gates_and_finds_their_mistakes(project):
+    write_labels(project, rate=0.6, needed=2)
+    project.write("evals/test_mistakes.py", MISTAKES)
+    project.case("lone", pass_rate=0.9)
+    project.write("evals/percent/defaults.yaml", "pass_rate: 90\n")
+    project.case("percent/one")
+    project.evals("--collect-only", "-q").expect(
+        1,
+        RATE_GATE,
+        "test_mistakes.py:4: pass_rate is the share",
+        "prompt.md:3: pass_rate is the share",
+        "have pass_rate 0.9 and 0.5",
+        "a case cannot use eval_results",
+        "defaults.yaml:1: ",
+    )
+    assert project.model.runs == []

@@ -12,6 +12,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.collection import entry_key
+from pytest_plugin_eval.adapter.combinations import combination_of, plain_name
 from pytest_plugin_eval.adapter.python_cases import python_case
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.model.case import Case, Suite
@@ -40,6 +41,8 @@ class KnownCase:
         """Whether this is the name of the case or of its function, or the node id of either."""
         if not name:
             return False
+        if self.load is None:  # its rows and its class are unknown
+            return name.partition("[")[0].rpartition("::")[2] == self.function
         return name in (self.name, self.function, self.id) or f"::{self.function_id}".endswith(f"::{name}")
 
     def is_below(self, name: str) -> bool:
@@ -57,7 +60,7 @@ class Census:
         self._unopened_classes: dict[str, pytest.Class] = {}
         self._collected_files: set[Path] = set()
 
-    # Innermost, since --lf takes items out of the report.
+    # Inside the wrapper with which --lf takes items out, and outside those that copy them for each model.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
@@ -82,7 +85,7 @@ class Census:
                 path=item.path,
                 suite=entry.suite,
                 id=item.nodeid,
-                combination=combination_of(item),
+                combination=_label_of(item),
                 load=entry.load,
             )
         if not isinstance(item, pytest.Function) or not item.get_closest_marker("eval_case"):
@@ -91,13 +94,13 @@ class Census:
         if suite is None:
             return None
         return KnownCase(
-            name=item.name,
+            name=plain_name(item),
             path=item.path,
             suite=suite,
             id=item.nodeid,
             function=item.originalname,
             function_id=function_id(item),
-            combination=combination_of(item),
+            combination=_label_of(item),
             load=functools.partial(python_case, item, suite),
         )
 
@@ -117,7 +120,7 @@ class Census:
     def seen_from(self, gate: pytest.Item, cases: Iterable[KnownCase]) -> list[KnownCase]:
         """The cases that a test can ask for: those of its suite, if it is in one, and of its combination."""
         suite = self._targets.discovery.suite_at(gate.path)
-        combination = combination_of(gate)
+        combination = _label_of(gate)
         return [case for case in cases if suite in (None, case.suite) and case.is_in(combination)]
 
     def _note(self, nodes: Iterable[pytest.Item | pytest.Collector]) -> None:
@@ -160,8 +163,9 @@ def function_id(item: pytest.Function) -> str:
     return f"{item.parent.nodeid}::{item.originalname}"
 
 
-def combination_of(item: pytest.Item) -> str:
-    return ""
+def _label_of(item: pytest.Item) -> str | None:
+    """The item's combination. None if the session has only one, or if the item stands for all of them."""
+    return combination_of(item).label or None
 
 
 def named(name: str, cases: Iterable[KnownCase], asked_in: Path) -> list[KnownCase]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_plugin_eval.adapter import options, protocol
+from pytest_plugin_eval.adapter.combinations import for_each_combination
 from pytest_plugin_eval.adapter.gates.census import Census, KnownCase
 from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, NotSelected, NoVerdict
 from pytest_plugin_eval.adapter.gates.last_failed import ASKED, FailedGates
@@ -54,6 +55,19 @@ class Gates:
     def add(self, gate: SuiteGate) -> None:
         """Take a gate that pytest does not collect."""
         self._added.append(gate)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """Give each model and effort its own copy of a test that uses `eval_results`."""
+        report = yield
+        nodes: list[pytest.Item | pytest.Collector] = []
+        for node in report.result:
+            if isinstance(node, pytest.Function) and uses_eval_results(node):
+                nodes += for_each_combination(node, self._targets.settings)
+            else:
+                nodes.append(node)
+        report.result = nodes
+        return report
 
     def choose(self, items: Sequence[pytest.Item], selected: Sequence[Selected]) -> None:
         """Find the gates, given all the session's items and the cases among them."""

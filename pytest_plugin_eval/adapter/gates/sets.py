@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_plugin_eval.adapter.gates.census import KnownCase, function_id
+from pytest_plugin_eval.adapter.gates.census import KnownCase
 from pytest_plugin_eval.engine.controller import SetOutcome
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.model.case import Case
@@ -16,7 +16,6 @@ from pytest_plugin_eval.model.case import Case
 FIELD = "pass_rate"
 # Where a set's cases get their rate: a `defaults.yaml`, or the function with this node id.
 Place = Path | str
-_rates = pytest.StashKey[dict[str, float]]()
 
 
 class SetGate(pytest.Item):
@@ -71,26 +70,6 @@ class CaseSet:
             return False
         case = loaded(known)
         return case is None or _place_of(known, case) == self.place
-
-
-def check_pass_rate(item: pytest.Function, case: Case) -> None:
-    """Raise `LoadError` if the case has a `pass_rate` that makes no set."""
-    rate = case.gates.pass_rate
-    if rate is None or FIELD in case.inherited:
-        return
-    if case.source != "python" or not hasattr(item, "callspec"):
-        message = (
-            "pass_rate is the share of a set's cases that must pass, and this case is in no set; put it in a "
-            "defaults.yaml or on a parametrized eval_case, or use threshold for one case's runs"
-        )
-        raise LoadError(case.problem_at(FIELD, message))
-    first = item.config.stash.setdefault(_rates, {}).setdefault(function_id(item), rate)
-    if rate != first:
-        message = (
-            f"the rows of {item.originalname} are one set, but have pass_rate {first:g} and {rate:g}; "
-            "give them one rate, or split the function"
-        )
-        raise LoadError(case.problem_at(FIELD, message))
 
 
 def loaded(known: KnownCase) -> Case | None:

@@ -7,19 +7,13 @@ import inspect
 import re
 from collections.abc import Callable
 
-from pytest_plugin_eval.grading.python.functions import PythonGrader
-
 _MAX_DECORATOR_CHARACTERS = 2000
 _DEFINITION = re.compile(r"^[ \t]*def \w+\(", re.MULTILINE)
 
 
-def shown_source(grader: PythonGrader) -> str:
-    """The grader's source. Long decorators are left out, or each row of a test would repeat all the rows."""
-    return _source_of(inspect.unwrap(grader.function))
-
-
 @functools.cache
-def _source_of(function: Callable[..., object]) -> str:
+def shown_source(function: Callable[..., object]) -> str:
+    """The source. Long decorators are left out, or each row of a test would repeat all the rows."""
     try:
         source = inspect.getsource(function)
     except OSError:  # made by exec()
