@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.gates.census import KnownCase
 from pytest_plugin_eval.engine.controller import SetOutcome
 from pytest_plugin_eval.errors import LoadError
@@ -147,6 +148,7 @@ def _new_set(item: pytest.Item, known: KnownCase, case: Case) -> CaseSet:
         for mark in getattr(item.function, "pytestmark", ()):
             if mark.name == "xfail":  # on the function, it is about the whole set
                 gate.add_marker(pytest.mark.xfail(*mark.args, **mark.kwargs))
+    protocol.match_stored_id(gate)
     return CaseSet(
         name=name + suffix, place=place, combination=known.combination, rate=case.gates.pass_rate, gate=gate
     )
