@@ -12,8 +12,8 @@ from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.combinations import combination_of
 from pytest_plugin_eval.adapter.consent import untrusted_plugins
+from pytest_plugin_eval.adapter.gates.checks import check_gates
 from pytest_plugin_eval.adapter.gates.hooks import Gates
-from pytest_plugin_eval.adapter.gates.sets import check_pass_rate
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.resources import Resources
@@ -133,7 +133,7 @@ def _plan(item: pytest.Function, suite: Suite, resources: Resources) -> Plan:
         case, body = item.stash[entry_key].load(), None
     else:
         case, body = python_case(item, suite), body_of(item)
-    check_pass_rate(item, case)
+    check_gates(item, case)
     hooks = item.ihook.pytest_eval_prepare_workspace.get_hookimpls()
     plan = resources.planner.plan(
         item.nodeid, case, body, hook_fills_workspace=bool(hooks), combination=combination_of(item)

@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeVar, overload
 
 from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
+from pytest_plugin_eval.grading.python.shown_source import shown_source
 from pytest_plugin_eval.model.exchanges import EXCHANGE_NUMBERS, is_exchange_number
 from pytest_plugin_eval.model.files import digest
 from pytest_plugin_eval.model.run import Run
@@ -49,10 +50,7 @@ class PythonGrader:
 
     @property
     def source(self) -> str:
-        try:
-            return inspect.getsource(self.function)
-        except OSError:  # made by exec()
-            return ""
+        return shown_source(inspect.unwrap(self.function))
 
 
 @overload
