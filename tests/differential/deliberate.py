@@ -9,12 +9,12 @@ _TOTALS = (
     r"exit|result\.(aggregates\..*|costUsd|cases\.order|loadErrors|partial\w*|suite\.plugins\.\w+\.problem)"
 )
 _ADDED = {
-    "result": "status scripted tokens loadErrors partialDetail",
+    "result": "status scripted tokens loadErrors partialDetail coverage gates",
     r"result\.suite": "resolvedModels resolvedJudgeModel maxCostUsd",
     r"result\.suite\.plugins\.[^.]+": "contentHash",
-    r"result\.aggregates": "meanDeltaInterval effect",
+    r"result\.aggregates": "meanDeltaInterval effect deltaCostUsd deltaTokens deltaSeconds",
     _CASE: "id status reasons tags plugins threshold contentHash",
-    rf"{_CASE}\.aggregates": "deltaInterval effect firedRate",
+    rf"{_CASE}\.aggregates": "deltaInterval effect firedRate deltaCostUsd deltaTokens deltaSeconds",
     _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills warnings",
     _VERDICT: "judgeAnswers evidenceCut",
 }
