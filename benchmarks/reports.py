@@ -52,14 +52,17 @@ def reports(folder):
 
 
 def simulations():
-    from test_statistics import alarm_rate, coverage
+    from test_statistics import alarm_rate, coverage, near_or_nothing, rating, similarity, yes_or_no
 
     chances = list(itertools.combinations_with_replacement([1, 0.95, 0.9, 0.7, 0.5, 0.3, 0.1, 0.05, 0], 2))
-    for cases, graders in [(1, 1), (5, 1), (12, 1), (12, 3)]:
-        worst = min(coverage(cases, graders, *pair, trials=1500) for pair in chances)
-        rates = [f"{alarm_rate(cases, graders, fall, 2000, 1000):.1%}" for fall in (0, 0.1, 0.25)]
+    suites = [(cases, 1, yes_or_no) for cases in (1, 5, 12)] + [(12, 3, yes_or_no)]
+    suites += itertools.product((1, 5, 12), [1], (rating, similarity, near_or_nothing))
+    for cases, graders, kind in suites:
+        worst = min(coverage(cases, graders, *pair, trials=1500, kind=kind) for pair in chances)
+        rates = [f"{alarm_rate(cases, graders, fall, 2000, 1000, kind):.1%}" for fall in (0, 0.1, 0.25)]
         print(
-            f"{cases} cases, {graders} graders: coverage {worst:.1%}; alarms at falls of 0, 0.1, 0.25:",
+            f"{cases} cases, {graders} graders, {kind.__name__}: coverage {worst:.1%};",
+            "alarms at falls of 0, 0.1, 0.25:",
             *rates,
         )
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pytest_plugin_eval.engine.messages import FinishRun, Message, OpenSession, StoreGradingNotes
 from pytest_plugin_eval.engine.records import CaseRecord, RunRecord
 from pytest_plugin_eval.host.redaction import redact, redact_message
-from pytest_plugin_eval.results.document import CaseResult, RunResult
+from pytest_plugin_eval.results.document import CaseResult, ExampleResult, RunResult
 
 # A case's own files may hold a credential, as a check for leaks does. Its id must stay as pytest has it.
 _WRITTEN_FIELDS = {"prompt_markdown", "graders", "advisories", "reasons"}
@@ -44,6 +44,8 @@ def _redacted_case(case: CaseRecord) -> CaseRecord:
 
 def _redacted_run(run: RunRecord) -> RunRecord:
     description = RunResult.model_validate(redact_message(run.description.model_dump()))
+    if run.example:
+        run = replace(run, example=ExampleResult.model_validate(redact_message(run.example.model_dump())))
     failure = run.failure
     if failure:
         failure = failure.with_message(redact_message(failure.message))

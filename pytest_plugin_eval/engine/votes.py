@@ -6,13 +6,18 @@ import functools
 import threading
 from dataclasses import replace
 
-from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.archive import Archive
+from pytest_plugin_eval.engine.budget import Budget, Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.grading_notes import GradingNotes
+
+_EXAMPLE_DEADLINE_SECONDS = 120
 
 
 class Votes:
@@ -51,6 +56,20 @@ class Votes:
                 self.notes = replace(self.notes, answers={**self.notes.answers, key: text})
                 self._controller.send(StoreGradingNotes(self._slot, self.notes))
         return text
+
+
+def vote_on_example(archive: Archive, budget: Budget, slot: Slot, request: JudgeRequest) -> str:
+    """The judge's answer on a grader's example. This runs in the controller, which has the stored ones."""
+    # A run's fingerprint holds the endpoint for the votes beside it. These have no run.
+    endpoint = environment.inherited().get("ANTHROPIC_BASE_URL")
+    key = hash_of([endpoint, vote_key(budget.judge.model, request)])
+    answer = archive.find_example_vote(key) or ""
+    if not request.is_answered_by(answer):
+        budget.allow(Expense.RUN)  # like a run, it does not start once the suite has stopped
+        answer = budget.ask(vote_call(slot, request, _EXAMPLE_DEADLINE_SECONDS)).text
+    if request.is_answered_by(answer):
+        archive.add_example_vote(key, redact(answer))  # a stored one too, so that older folders can go
+    return answer
 
 
 def vote_key(model: str, request: JudgeRequest) -> str:

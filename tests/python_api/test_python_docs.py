@@ -27,7 +27,7 @@ def test_the_examples_pass_and_the_suite_still_loads_in_the_reference(documented
 
     outcome, tests = run_tests(documented, "evals", "tests", *flags)
 
-    outcome.expect(0, "6 passed")
+    outcome.expect(0, "7 passed")
     assert set(tests.values()) == {"passed"}
     assert [name for name, each in verdicts(outcome.case("total"), "without").items() if each["passed"]] == [
         "replies"

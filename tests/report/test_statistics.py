@@ -41,15 +41,37 @@ def test_no_interval_without_scores(cases):
         delta_interval(cases)
 
 
-def draw(generator, chance, runs=3, graders=1):
-    return [sum(generator.random() < chance for _ in range(graders)) / graders for _ in range(runs)]
+def yes_or_no(generator, mean):
+    return generator.random() < mean
 
 
-def coverage(cases, graders, first, second, trials=1000):
+def rating(generator, mean):
+    """Five steps, as from `llm_score`."""
+    return sum(generator.random() < mean for _ in range(4)) / 4
+
+
+def similarity(generator, mean):
+    """Any value from 0 to 1, with a standard deviation of at most 0.15."""
+    if mean in (0, 1):
+        return mean
+    return generator.betavariate(10 * mean, 10 * (1 - mean))
+
+
+def near_or_nothing(generator, mean):
+    """A high score or else 0, as when an `assert` comes before the `return`."""
+    high = max(mean, 0.9)
+    return high * (generator.random() < mean / high)
+
+
+def draw(generator, chance, runs=3, graders=1, kind=yes_or_no):
+    return [sum(kind(generator, chance) for _ in range(graders)) / graders for _ in range(runs)]
+
+
+def coverage(cases, graders, first, second, trials=1000, kind=yes_or_no):
     generator = random.Random(7)
     intervals = (
         delta_interval(
-            [[draw(generator, each, 3, graders) for each in (first, second)] for _ in range(cases)]
+            [[draw(generator, each, 3, graders, kind) for each in (first, second)] for _ in range(cases)]
         )
         for _ in range(trials)
     )
@@ -91,12 +113,15 @@ def test_many_runs_are_sampled_not_listed():
     assert permutation_test([([1] * 45 + [0] * 5, [1] * 20 + [0] * 30)], draws=1000).fall < 0.01
 
 
-def alarm_rate(cases, graders, fall=0.0, trials=400, draws=300):
+def alarm_rate(cases, graders, fall=0.0, trials=400, draws=300, kind=yes_or_no):
     generator = random.Random(11)
 
     def suite():
         chances = [generator.uniform(0.5, 1) for _ in range(cases)]
-        return [[draw(generator, each, 3, graders) for each in (chance, chance - fall)] for chance in chances]
+        return [
+            [draw(generator, each, 3, graders, kind) for each in (chance, chance - fall)]
+            for chance in chances
+        ]
 
     return fmean(permutation_test(suite(), draws).fall < 0.05 for _ in range(trials))
 
@@ -104,6 +129,16 @@ def alarm_rate(cases, graders, fall=0.0, trials=400, draws=300):
 @pytest.mark.parametrize(("cases", "graders"), [(1, 1), (5, 1), (12, 3)])
 def test_false_alarms_are_rare(cases, graders):
     assert alarm_rate(cases, graders) <= 0.05
+
+
+@pytest.mark.parametrize("kind", [rating, similarity, near_or_nothing])
+def test_intervals_and_alarms_stay_sound_with_partial_credit(kind):
+    for cases in (1, 12):
+        for pair in [(0.5, 0.5), (0.9, 0.5), (0.95, 0.05)]:
+            assert coverage(cases, 1, *pair, trials=300, kind=kind) >= 0.9
+    # Scores that never tie use all of the test's 5%, and 400 trials add a standard error of 1.1%.
+    assert alarm_rate(5, 1, kind=kind) <= 0.075
+    assert alarm_rate(12, 1, fall=0.25, trials=100, kind=kind) >= 0.6
 
 
 def test_a_broad_fall_is_found():
