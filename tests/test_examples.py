@@ -40,6 +40,7 @@ def test_every_example_has_a_command():
     [
         pytest.param(each, id=each.split()[0], marks=[needs_sandbox] * bool(re.search("Bash|declared", each)))
         for each in COMMANDS
+        if "support-desk" not in each  # it needs a model from the hub, and has a test of its own
     ],
 )
 def test_example_passes(project, model, command):

@@ -11,6 +11,7 @@ import pytest
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.adapter.untested_plugins import look_for_untested_plugins
+from pytest_plugin_eval.suite.layout import examples_files
 from pytest_plugin_eval.suite.left_out import left_out_below
 
 _RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
@@ -23,6 +24,7 @@ def read_arguments(config: pytest.Config, targets: Targets) -> None:
     for argument in config.args:
         rewritten = _rewrite(config, targets, str(argument))
         if rewritten:
+            arguments += _examples_in(targets, str(argument))
             arguments.append(rewritten)
     paths = [targets.path_of(argument) for argument in arguments]
     targets.argument_paths = paths
@@ -60,6 +62,8 @@ def _rewrite(config: pytest.Config, targets: Targets, argument: str) -> str | No
     file = discovery.enclosing_case(path, suite)
     if file is None and path.is_dir() and discovery.is_hidden(path, suite):
         return None  # as in `pytest evals/*`
+    if file and path in examples_files(file.parent):
+        return argument
     place, _, names = argument.partition("::")
     gate = _SET_GATE_ID.fullmatch(names)  # it stands for its set
     if gate and gate["function"]:
@@ -77,6 +81,18 @@ def _rewrite(config: pytest.Config, targets: Targets, argument: str) -> str | No
     if names:
         return f"{place}::{names}"
     return place
+
+
+def _examples_in(targets: Targets, argument: str) -> list[str]:
+    """Arguments for the examples in a case's folder, since that folder's argument becomes the case's file."""
+    path = targets.path_of(argument)
+    suite = targets.discovery.suite_at(path)
+    if "::" in argument or suite is None:
+        return []
+    file = targets.discovery.enclosing_case(path, suite)
+    if file is None or file.parent != path:
+        return []
+    return [os.path.join(argument, each.name) for each in examples_files(path)]
 
 
 def _add_places_below(config: pytest.Config, targets: Targets, start: Path) -> list[str]:

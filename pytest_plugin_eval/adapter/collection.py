@@ -10,11 +10,13 @@ import pytest
 
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.combinations import for_each_combination
+from pytest_plugin_eval.adapter.example_items import ExampleItem, ExamplesFile
 from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.report.text import plain
+from pytest_plugin_eval.suite.layout import EXAMPLES_FILES, examples_files
 from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in
 
 entry_key = pytest.StashKey[CaseEntry]()
@@ -34,7 +36,18 @@ _LIVE_MARKS = frozenset(
         "timeout",
         "flaky",
     }
-    | {"eval", "eval_analysis", "eval_case", "eval_tag", "asyncio", "anyio", "order", "dependency", "repeat"}
+    | {
+        "eval",
+        "eval_analysis",
+        "eval_case",
+        "eval_tag",
+        "grader_example",
+        "asyncio",
+        "anyio",
+        "order",
+        "dependency",
+        "repeat",
+    }
 )
 
 
@@ -68,14 +81,22 @@ def _case_item(file: CaseFile, entry: CaseEntry) -> CaseItem:
 
 
 class CaseFolder(pytest.Directory):
-    """A case's folder. Only the case's file is collected, since all else there is its data."""
+    """A case's folder. Only its examples and the case's file are collected: all else there is its data."""
 
     def collect(self) -> Iterator[pytest.Collector]:
-        file = self.stash[_file_key]
-        if self.session.isinitpath(file) or not self.ihook.pytest_ignore_collect(
-            collection_path=file, config=self.config
-        ):
-            yield _case_file(self, file, self.stash[_suite_key])
+        file, suite = self.stash[_file_key], self.stash[_suite_key]
+        for path in examples_files(self.path):
+            if self._is_wanted(path):
+                examples = ExamplesFile.from_parent(self, path=path)
+                examples.entry = entries_in(file, suite)[0]
+                yield examples
+        if self._is_wanted(file):
+            yield _case_file(self, file, suite)
+
+    def _is_wanted(self, file: Path) -> bool:
+        if self.session.isinitpath(file):
+            return True
+        return not self.ihook.pytest_ignore_collect(collection_path=file, config=self.config)
 
 
 def _case_file(parent: pytest.Collector, path: Path, suite: Suite) -> CaseFile:
@@ -109,7 +130,7 @@ class Collection:
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         suite = self._targets.discovery.suite_at(path)
         file = suite and self._targets.discovery.enclosing_case(path, suite)
-        if not (suite and file and self._targets.asked_for(file)):
+        if not (suite and file and any(map(self._targets.asked_for, [file, *examples_files(path)]))):
             return None
         folder = CaseFolder.from_parent(parent, path=path)
         folder.stash[_suite_key], folder.stash[_file_key] = suite, file
@@ -119,6 +140,8 @@ class Collection:
         suite = self._targets.asked_for(file_path)
         if suite and self._targets.discovery.is_collection_file(file_path, suite):
             return _case_file(parent, file_path, suite)
+        if suite and file_path.name in EXAMPLES_FILES:
+            return ExamplesFile.from_parent(parent, path=file_path)
         return None
 
     @pytest.hookimpl(wrapper=True)
@@ -162,6 +185,8 @@ class Collection:
         return bool(item.get_closest_marker("eval_case") and self._targets.asked_for(item.path))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if isinstance(item, ExampleItem) and item.file.entry:
+            add_tags(item, item.file.entry.tags or ())
         add_tags(item, tags_of(item, self._targets.asked_for(item.path)))
 
     @pytest.hookimpl(wrapper=True)

@@ -274,7 +274,7 @@ class ControllerHooks:
         """The lines of the terminal's summary."""
         ledger = self.ledger
         lines = []
-        if result.cases:
+        if result.cases or result.grader_examples:
             lines += summary_lines(result, shutil.get_terminal_size().columns)
             if report:
                 lines.append(f"Report: {shown_path(report)}")
@@ -317,7 +317,7 @@ class ControllerHooks:
 
     def _note_run(self, run: RunRecord, worker: str) -> None:
         verbosity = self._config.get_verbosity()
-        if verbosity >= 0:
+        if verbosity >= 0 and not run.example:
             line = progress_line(self.ledger.name_of(run.slot), run.slot.arm, run_result(run))
             if self._workers and verbosity > 0:
                 line = f"[{worker}] {line}"

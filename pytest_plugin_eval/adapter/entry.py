@@ -62,6 +62,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "eval_tag(name): a tag of an eval case, for `-m \"eval_tag(name='a:b')\"`"
     )
+    config.addinivalue_line("markers", "grader_example: a test of a grader on a reply of examples.yaml")
     config.stash[left_out] = set()
     if any(config.getoption(name, None) for name in _ONLY_INFORM):
         return

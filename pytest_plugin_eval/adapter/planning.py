@@ -12,6 +12,7 @@ from pytest_plugin_eval.adapter import options
 from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.combinations import combination_of
 from pytest_plugin_eval.adapter.consent import untrusted_plugins
+from pytest_plugin_eval.adapter.example_items import check_examples
 from pytest_plugin_eval.adapter.gates.checks import check_gates
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.printing import for_terminal
@@ -242,11 +243,14 @@ class DryRun:
             self._problems += problems
             if each.plan and not has_error(problems):
                 plans.append(each.plan)
-        self._problems = list(dict.fromkeys(self._problems))
+        examples, of_examples = check_examples(session.items)
+        self._problems = list(dict.fromkeys([*self._problems, *of_examples]))
         self._defaults = defaults_lines(plan.case.inherited for plan in plans)
-        if selected:
+        if selected or examples:
             earlier = earlier_results(targets.results_dirs, targets.settings)
-            self._plan = forecast(plans, resources.planner, claude, earlier, session.config.rootpath)
+            self._plan = forecast(
+                plans, resources.planner, claude, earlier, session.config.rootpath, examples
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:

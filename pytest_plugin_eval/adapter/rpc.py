@@ -22,6 +22,7 @@ from pytest_plugin_eval.engine.local_controller import LocalController
 from pytest_plugin_eval.engine.messages import Message
 from pytest_plugin_eval.engine.redacting import redacted
 from pytest_plugin_eval.grading.judge.transport import Answer
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.reuse import Wanted
@@ -109,6 +110,9 @@ class RemoteController:
 
     def ask(self, call: ModelCall) -> Answer:
         return self._call(LocalController.ask, call)
+
+    def example_vote(self, slot: Slot, request: JudgeRequest) -> str:
+        return self._call(LocalController.example_vote, slot, request)
 
     def judge_model(self) -> str:
         return self._call(LocalController.judge_model)

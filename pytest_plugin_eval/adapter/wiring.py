@@ -9,6 +9,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import printing, script_entries
 from pytest_plugin_eval.adapter.collection import Collection
+from pytest_plugin_eval.adapter.example_hooks import ExampleHooks
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.gates.regression import RegressionGates
 from pytest_plugin_eval.adapter.planning import DryRun
@@ -65,6 +66,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         control = ControllerHooks(config, targets, resources, interruptions)
         register(control, "plugin-eval-control")
         controller = control.controller_for("main")
+    register(ExampleHooks(resources, controller), "plugin-eval-examples")
     workers = worker.get("workercount", 1)
     register(WorkerHooks(targets, resources, controller, interruptions, gates, workers=workers), RUNNING)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.results.document import RunResult
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.store import evidence, listings
+from pytest_plugin_eval.store import evidence, example_votes, listings
 from pytest_plugin_eval.store.evidence import Record
 from pytest_plugin_eval.store.folder import Store, unwritable, write_whole
 from pytest_plugin_eval.store.grading_notes import GradingNotes, read_notes, write_notes
@@ -132,6 +133,20 @@ class Archive:
     def add_notes(self, slot: Slot, notes: GradingNotes) -> None:
         with self._writing():
             write_notes(self._folders[slot], notes)
+
+    def add_example_vote(self, key: str, answer: str) -> None:
+        with self._writing():
+            example_votes.write_vote(self.store.folder, key, answer)
+
+    def find_example_vote(self, key: str) -> str | None:
+        """The judge's answer of this name, from this session or an earlier one."""
+        return example_votes.read_vote([self.store.folder, *self._with_example_votes], key)
+
+    @functools.cached_property
+    def _with_example_votes(self) -> list[Path]:
+        if self._settings.reuse == "none":
+            return []
+        return example_votes.folders_with_votes(earlier_results(self._results_dirs, self._settings))
 
     def add_listings(self, by_hash: Mapping[str, Listing]) -> None:
         with self._writing():

@@ -18,6 +18,7 @@ from pytest_plugin_eval.results.coverage import PluginUse, add_up
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
+    ExampleResult,
     GateResult,
     LoadProblem,
     Result,
@@ -134,6 +135,7 @@ def build_result(
         cost_unknown=session.spending.unknown or None,
         tokens=TokenCounts(**asdict(session.spending.tokens)),
         load_errors=load_errors,
+        grader_examples=_examples(session) or None,
         gates=gates,
         coverage=coverage,
         coverage_unknown=coverage_unknown or None,
@@ -196,6 +198,12 @@ def _gates(
             concluded = seen.model_copy(update={"pass_rate": concluded.pass_rate, "reasons": reasons})
         gates.append(concluded)
     return gates
+
+
+def _examples(session: SessionRecord) -> list[ExampleResult]:
+    """The last result of each example, in an order that does not depend on the workers."""
+    by_id = {run.example.id: run.example for run in session.fixture_runs if run.example}
+    return [by_id[each] for each in sorted(by_id)]
 
 
 def _never_made(slot: Slot, case: CaseRecord) -> RunRecord:

@@ -13,6 +13,7 @@ from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.messages import Message
 from pytest_plugin_eval.grading.judge.transport import Answer
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.results.document import CaseResult, GateResult, Result
 from pytest_plugin_eval.store.reuse import Wanted
@@ -80,6 +81,9 @@ class Controller(Protocol):
 
     def ask(self, call: ModelCall) -> Answer:
         """Ask the judge's model, and charge the call to its run."""
+
+    def example_vote(self, slot: Slot, request: JudgeRequest) -> str:
+        """The judge's answer on a grader's example: a stored one, or else a new one, which is then stored."""
 
     def judge_model(self) -> str:
         """The full name of the judge's model."""

@@ -11,6 +11,7 @@ from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.inputs.surroundings import surroundings
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.run_inputs import may_reuse
+from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import find_credentials
@@ -19,6 +20,7 @@ from pytest_plugin_eval.model.fingerprint import DAY, RECIPE, REQUEST, hashes_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
 from pytest_plugin_eval.results.document import Result, RunResult
+from pytest_plugin_eval.store.example_votes import folders_with_votes
 from pytest_plugin_eval.store.folder import RESULT_FILE
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
@@ -27,9 +29,17 @@ _KNOWN_ONLY_IN_A_SESSION = ("workspace", RECIPE, REQUEST, DAY)
 
 
 def forecast(
-    plans: Sequence[Plan], planner: Planner, claude: Claude | None, earlier: Sequence[Path], root: Path
+    plans: Sequence[Plan],
+    planner: Planner,
+    claude: Claude | None,
+    earlier: Sequence[Path],
+    root: Path,
+    examples: Sequence[Grader] = (),
 ) -> str:
-    """The line that `--collect-only` ends with. `earlier` are the folders of earlier results."""
+    """The line that `--collect-only` ends with. `earlier` are the folders of earlier results.
+
+    `examples` has the grader of each selected example.
+    """
     settings = planner.settings
     plan_of: dict[Slot, Plan] = {}
     for plan in plans:
@@ -49,6 +59,11 @@ def forecast(
     # changed, which is found out later.
     least = 2 * _judged_graders(fresh, plan_of)
     most = 3 * _judged_graders([*fresh, *reusable], plan_of)
+    if not settings.scripted:
+        questions = sum(grader.judge_questions for grader in examples)
+        most += 3 * questions
+        if settings.reuse == "none" or not folders_with_votes(earlier):
+            least += 2 * questions
     judge_calls = f"{least} to {most}" if most else "0"
 
     if settings.scripted:
@@ -58,6 +73,8 @@ def forecast(
         if most and not fresh:
             cost += " and the judge's"
     calls = f"{judge_calls} judge calls"
+    if examples:
+        calls = f"{len(examples)} grader examples, {calls}"
     users_calls = _played_replies(fresh, plan_of)
     if users_calls:
         calls += f", up to {users_calls} for the played user"

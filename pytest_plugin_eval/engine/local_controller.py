@@ -15,8 +15,10 @@ from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.engine.records import SessionRecord
 from pytest_plugin_eval.engine.redacting import redacted
+from pytest_plugin_eval.engine.votes import vote_on_example
 from pytest_plugin_eval.grading.grade import gravity
 from pytest_plugin_eval.grading.judge.transport import Answer
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs
@@ -130,6 +132,9 @@ class LocalController:
 
     def ask(self, call: ModelCall) -> Answer:
         return self._budget.ask(call)
+
+    def example_vote(self, slot: Slot, request: JudgeRequest) -> str:
+        return vote_on_example(self._archive, self._budget, slot, request)
 
     def judge_model(self) -> str:
         return self._budget.judge.model

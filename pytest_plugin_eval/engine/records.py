@@ -11,7 +11,14 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.results.coverage import PluginUse
-from pytest_plugin_eval.results.document import CaseResult, GateResult, LoadProblem, PluginInfo, RunResult
+from pytest_plugin_eval.results.document import (
+    CaseResult,
+    ExampleResult,
+    GateResult,
+    LoadProblem,
+    PluginInfo,
+    RunResult,
+)
 from pytest_plugin_eval.results.scoring import Bar
 
 
@@ -74,6 +81,7 @@ class RunRecord:
     used: tuple[PluginUse, ...] = ()  # only of a run with the plugin that came to its end
     spending: Spending | None = None
     location: Location | None = None
+    example: ExampleResult | None = None  # from the worker, if a grader's example stands in the run's place
 
     @property
     def ending(self) -> Ending:

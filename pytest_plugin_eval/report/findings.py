@@ -9,6 +9,7 @@ from typing import Literal
 
 from pytest_plugin_eval.report import figures, usage, wording
 from pytest_plugin_eval.report.coverage import coverage_lines
+from pytest_plugin_eval.report.examples import agreement, agreement_lines
 from pytest_plugin_eval.report.notes import Note, all_runs
 from pytest_plugin_eval.report.overview import case_title, has_several_plugins, rows, status_words
 from pytest_plugin_eval.report.routing import Stray, routing
@@ -38,6 +39,8 @@ def status(result: Result) -> SuiteStatus:
 
 def tally(result: Result) -> str:
     """Count the cases by status, as in `4 of 6 cases passed, 1 failed, 1 error`."""
+    if result.grader_examples and not result.cases:
+        return f"graders {agreement(result.grader_examples)}"
     counts = Counter(map(status_words, result.cases))
     parts = [f"{counts['passed']} of {figures.count(len(result.cases), 'case')} passed"]
     for words in ("failed", "error", "xfailed", "not run", "skipped"):
@@ -129,6 +132,7 @@ def findings(result: Result) -> list[Finding]:
     every = [
         Finding("Did not load", _load_errors(result), "bad"),
         _gate_tests(result),
+        Finding("Graders on their examples", agreement_lines(result.grader_examples or ())),
         Finding("Verdicts that changed", changes, "warn"),
         Finding("Split votes", splits, "warn"),
         Finding("Pass just as well without the plugin", no_better),

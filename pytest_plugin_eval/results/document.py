@@ -77,6 +77,19 @@ class GraderResult(Part):
         return self.score
 
 
+class ExampleResult(Part):
+    """A grader's verdict on a reply of `examples.yaml`."""
+
+    nullable = ("agreed",)
+
+    id: str  # pytest's node id
+    case: str
+    expected: Literal["pass", "fail"]
+    reply: str
+    agreed: bool | None = None  # None: the grader gave no verdict
+    grader: GraderResult
+
+
 class Abort(Part):
     """The call at which a mock ended a run."""
 
@@ -332,3 +345,4 @@ class Result(Part):
     coverage_unknown: list[str] | None = None  # hooks of which the runs cannot tell whether they ran
     combinations: list[CombinationResult] | None = None
     gates: list[GateResult] = Field(default_factory=list)
+    grader_examples: list[ExampleResult] | None = None

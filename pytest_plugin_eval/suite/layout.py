@@ -11,6 +11,7 @@ PROMPT_FILE = "prompt.md"
 CASE_FILE = "case.yaml"
 DEFAULTS_FILE = "defaults.yaml"
 ROUTING_FILES = ("routing.yaml", "routing.yml")
+EXAMPLES_FILES = ("examples.yaml", "examples.yml")
 TRIGGER_FILE = "trigger-eval.json"
 EVALS_FILE = "evals.json"
 COLLECTION_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
@@ -54,6 +55,11 @@ def groups_down_to(folder: Path, eval_dir: Path) -> list[Path]:
     for name in folder.parts[depth:]:
         groups.append(groups[-1] / name)
     return groups
+
+
+def examples_files(folder: Path) -> list[Path]:
+    """The files in a case's folder that hold examples for its graders."""
+    return [folder / name for name in EXAMPLES_FILES if (folder / name).is_file()]
 
 
 def canonical(name: str) -> str:
