@@ -95,7 +95,15 @@ def test_only_what_claude_code_loads_imports_or_runs_counts(tmp_path):
         "ci/common.sh": "a",
     }
     others = [
-        *("src/app.py", "README.md", "docs/quoted.md", "docs/fenced.md", "scripts/other.py", ".env"),
+        *(
+            "src/app.py",
+            "README.md",
+            "package.json",
+            "docs/quoted.md",
+            "docs/fenced.md",
+            "scripts/other.py",
+            ".env",
+        ),
         *("CLAUDE.local.md", ".claude/settings.local.json", ".claude/plans/a.md", ".claude/hooks/run.log"),
         *(".claude/skills/tidy/evals/evals.json", ".claude/skills/tidy/.SKILL.md.swp", "../outside.md"),
         *("evals/a/prompt.md", "evals/a/CLAUDE.md", "api/evals/CLAUDE.md", "node_modules/a/CLAUDE.md"),

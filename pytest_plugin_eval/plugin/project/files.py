@@ -213,7 +213,7 @@ class ProjectSurvey(Survey):
         """Add the entries of `.claude/` that these paths lie in. Nothing there is the repository's source."""
         folder = self._root / FOLDER
         for path in paths:
-            if path != folder and is_within(path, [folder]) and os.path.exists(path):
+            if str(path).startswith(f"{folder}/") and os.path.exists(path):
                 entry = folder / path.relative_to(folder).parts[0]
                 if entry.name not in (*LOADED, "hooks") and not self._tree.is_ignored(path):
                     self._add_named_entry(entry)

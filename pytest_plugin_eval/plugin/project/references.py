@@ -17,6 +17,7 @@ _IMPORT = re.compile(r"(?<![^\s*_\[(>|])@((?:\\ |[^\s\\])+)")
 _PROJECT_VARIABLE = re.compile(r"""\$\{?CLAUDE_PROJECT_DIR(?::-[^}\n]{0,200})?\}?["']?/""")
 _WORD = re.compile(r"[\w.@+/-]+")
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
+_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) (.+)", re.MULTILINE)
 _LONGEST_PATH = 1024
 
 
@@ -40,13 +41,14 @@ def imports_in(text: str, folder: Path) -> list[Path]:
 
 
 def paths_in(text: str, folder: Path) -> list[Path]:
-    """Each word of the text, as a path that starts from this folder."""
+    """Each word of the text that has a dot or a slash, as a path that starts from this folder."""
     text = _PROJECT_VARIABLE.sub("", text)
     paths = []
     for word in dict.fromkeys([*_WORD.findall(text), *_QUOTED.findall(text)]):
         # A leading slash is what is left of `$(dirname "$0")/` and the like.
         name = word.lstrip("@/").rstrip(".")
-        if name and len(name) < _LONGEST_PATH:
+        looks_like_path = "/" in word or "." in name
+        if name and looks_like_path and len(name) < _LONGEST_PATH:
             paths.append(_joined(folder, name))
     return paths
 
@@ -67,12 +69,22 @@ def helpers_of(script: Path, text: str) -> list[Path]:
     for path in paths_in(text, script.parent):
         if path.suffix in SCRIPT_SUFFIXES:
             helpers.append(path)
-        elif script.suffix == ".py":
-            module = script.parent / os.path.relpath(path, script.parent).strip(".").replace(".", "/")
-            helpers.append(Path(f"{module}.py"))
         elif script.suffix in (".js", ".cjs", ".ts"):
             helpers.append(Path(f"{path}{script.suffix}"))
+    if script.suffix == ".py":
+        for statement in _PYTHON_IMPORT.findall(text):
+            helpers += _python_modules(re.findall(r"\w[\w.]*", statement), script.parent)
     return helpers
+
+
+def _python_modules(words: list[str], folder: Path) -> list[Path]:
+    """The files that the words of an import statement may mean, as in `from lib import words`."""
+    files = []
+    for word in words:
+        for name in (word, f"{words[0]}.{word}"):
+            module = name.replace(".", "/")
+            files += [_joined(folder, f"{module}.py"), _joined(folder, f"{module}/__init__.py")]
+    return files
 
 
 def is_script(file: Path, root: Path) -> bool:
@@ -85,4 +97,4 @@ def is_script(file: Path, root: Path) -> bool:
 
 
 def _joined(folder: Path, name: str) -> Path:
-    return Path(os.path.normpath(folder / name.replace("\0", "")))
+    return Path(os.path.normpath(os.path.join(folder, name.replace("\0", ""))))
