@@ -9,12 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from suite_files import PLUGIN, case_at, entries, write
 
-from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.errors import LoadError, UserError
 from pytest_plugin_eval.plugin.components import agent_files, skill_names
 from pytest_plugin_eval.plugin.earlier.version import check_against
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin
 from pytest_plugin_eval.plugin.project import references
 from pytest_plugin_eval.plugin.project.settings import allowed_settings, settings_problems
+from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.plugin_files import survey_project
 
 GIT = {".git/HEAD": ""}
@@ -172,3 +174,18 @@ def test_a_skills_evals_are_not_held_against_a_project_that_lacks_it(tmp_path):
 def test_an_import_on_the_first_line_is_found_whatever_follows(name, noise):
     assert references.imports_in(f"Read @{name} first\n{noise}", Path("/p"))[0] == Path("/p", name)
     assert references.imports_in(f"mail me@{name} or `@{name}`", Path("/p")) == []
+
+
+def test_a_projects_parts_are_checked_under_their_bare_names(tmp_path):
+    root = tmp_path / "shop"
+    write(root, {".claude/skills/tidy/SKILL.md": SKILL} | case_at("evals/a") | case_at("evals/b"))
+    grader = "---\ntype: tool_used\ntool: Skill\ninput_match: {}\n---\n"
+    write(root, {"evals/a/prompt.md": "/shop:tidy", "evals/b/graders/g.md": grader.format("shop:tidy")})
+    write(root, case_at("evals/c") | {"evals/c/graders/fires.md": grader.format("tidy")})
+    typed, sought, sound = (entry.load() for entry in entries(root))
+    planner = Planner(Settings())
+
+    with pytest.raises(LoadError, match="have no prefix; write /tidy"):
+        planner.plan("a", typed)
+    assert "choose from tidy" in planner.plan("b", sought).warnings[0].message
+    assert planner.plan("c", sound).warnings == ()
