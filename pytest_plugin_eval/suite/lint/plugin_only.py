@@ -193,9 +193,12 @@ def _file_names(plugin: Plugin) -> list[str]:
     names = ["CLAUDE_PLUGIN_ROOT"]
     for skill in skills:
         names.append(f"{skill.name}/SKILL.md")
-    for program in plugin.path.glob("bin/*"):
-        names.append(program.name)
-    for root in (plugin.path, *skills):
+    roots = list(skills)
+    if not plugin.is_project:  # a workspace that is a clone of the project has these in both arms
+        roots.append(plugin.path)
+        for program in plugin.path.glob("bin/*"):
+            names.append(program.name)
+    for root in roots:
         for folder in _FILE_FOLDERS:
             for file in root.glob(f"{folder}/*.*"):
                 if folder == "scripts":

@@ -10,6 +10,7 @@ from pytest_plugin_eval.grading.patterns import lint_pattern, matches_input, reg
 from pytest_plugin_eval.grading.spec import GraderSpec, Mistake, SoughtCall, specs_of
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
+from pytest_plugin_eval.plugin.components import called_name
 from pytest_plugin_eval.plugin.finding import mcp_server_names, skill_names
 from pytest_plugin_eval.suite.lint import tool_names, under_test
 
@@ -111,16 +112,20 @@ class CallLinter:
 
     @functools.cached_property
     def _skills(self) -> list[str]:
-        """The plugins' skills, as `plugin:name`."""
-        names: list[str] = []
+        """The plugins' skills, as `plugin:name`. A project's have no prefix."""
+        names = []
         for plugin in self._case.plugins_with_dependencies:
-            names += skill_names(plugin)
+            for name in skill_names(plugin):
+                names.append(called_name(plugin, name))
         return names
 
     @functools.cached_property
     def _skill_spellings(self) -> list[str]:
         """The same, with and without the prefix."""
-        return self._skills + [skill.partition(":")[2] for skill in self._skills]
+        spellings = list(self._skills)
+        for plugin in self._case.plugins_with_dependencies:
+            spellings += [name.partition(":")[2] for name in skill_names(plugin)]
+        return list(dict.fromkeys(spellings))
 
     @functools.cached_property
     def _prefixes(self) -> dict[str, str]:

@@ -86,6 +86,10 @@ def _unknown_command(case: Case, plugin: Plugin) -> str | None:
     typed = _COMMAND.match(case.prompt)
     if not typed or not typed[1].startswith(f"{plugin.name}:"):
         return None
+    if plugin.is_project:
+        if f"{plugin.name}:{typed[1]}" in _callable_files(plugin):  # in a folder that has the project's name
+            return None
+        return f"a project's commands have no prefix; write /{components.called_name(plugin, typed[1])}"
     if (plugin.path / "workflows").exists() or components.declared(plugin, "workflows"):
         return None  # these are commands too, named by their code
     files = _callable_files(plugin)
