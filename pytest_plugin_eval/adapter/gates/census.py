@@ -109,7 +109,7 @@ class Census:
         while self._unopened_classes:  # an argument named another test of their module
             _, unopened = self._unopened_classes.popitem()
             self._note(unopened.collect())
-        found = []
+        found: list[KnownCase] = []
         for item in self._items.values():
             if item.nodeid not in selected:
                 found += filter(None, [self.known(item)])

@@ -22,11 +22,11 @@ from pytest_plugin_eval.results.document import CaseResult, Result, RunResult, T
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
 
 
-class NoVerdict(pytest.fail.Exception):
+class NoVerdict(pytest.fail.Exception):  # type: ignore[name-defined, misc]
     """A gate cannot be judged. It is reported as an error, never as a failure."""
 
 
-class NotSelected(pytest.skip.Exception):
+class NotSelected(pytest.skip.Exception):  # type: ignore[name-defined, misc]
     """A gate is skipped, since only a part of its cases was selected."""
 
 

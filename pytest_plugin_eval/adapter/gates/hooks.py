@@ -98,7 +98,7 @@ class Gates:
     def described(self, plan: SessionPlan) -> SessionPlan:
         """The session's plan with its gates, in which each case of a set names the set's gate."""
         gates = []
-        set_ids = {}
+        set_ids: dict[str, str] = {}
         for gate_id, each in self._sets.items():
             rate = SetRate(wanted=each.rate)
             gates.append(GateResult(id=gate_id, name=each.name, kind="pass_rate", pass_rate=rate))

@@ -57,7 +57,7 @@ class FailedGates:
             case = self._census.known(item)
             if case:
                 collected.append(_Collected(item, case))
-        needed = set()
+        needed: set[str] = set()
         for case_set in find_sets((each.item, each.case, loaded(each.case)) for each in collected):
             if self.is_rerun(case_set.gate.nodeid):
                 needed.update(case.id for case in case_set.cases)
