@@ -75,7 +75,7 @@ class MockSet:
 
     servers: tuple[MockServer, ...] = ()
     programs: tuple[Program, ...] = ()
-    has_shell: bool = True  # without one, only the plugin's hooks can call a program
+    baseline_calls_programs: bool = True  # False if only the plugin's own hooks can
     unmocked: tuple[Declared, ...] = ()
     real_servers_allowed: bool = False
     warnings: tuple[Problem, ...] = ()
@@ -191,7 +191,7 @@ class MockSet:
     @functools.cached_property
     def _baseline(self) -> MockSet:
         servers = tuple(server for server in self.servers if not server.stands_in_for)
-        programs = self.programs if self.has_shell else ()
+        programs = self.programs if self.baseline_calls_programs else ()
         return replace(self, servers=servers, programs=programs, unmocked=())
 
     def _remarks(self) -> Iterator[str]:

@@ -140,7 +140,7 @@ def test_a_cases_stand_in_replaces_the_suites_of_either_kind(tmp_path):
 
 
 def test_without_a_shell_only_the_plugins_hooks_have_the_programs(tmp_path):
-    mocks = replace(programs(tmp_path, {"gh.yaml": "[]"}), has_shell=False)
+    mocks = replace(programs(tmp_path, {"gh.yaml": "[]"}), baseline_calls_programs=False)
     assert mocks.plugin_only
     assert not mocks.for_arm(with_plugin=False).programs
 

@@ -133,3 +133,16 @@ def test_mistakes_about_programs_are_found_at_collection(project):
     assert "no granted tool can run gh; pass --eval-allow-tools Bash" in output
     assert "opens.md:3: 'gh' is a program, not a tool" in output
     assert "gh.yaml:2: unknown key 'arg'; did you mean 'args'?" in output
+
+
+def test_a_fixtures_hook_is_served_in_both_arms_without_bash(project):
+    project.write("evals/mocks/_bin/gh.yaml", GH)
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "gh from fixture"}]}]}
+    project.write("evals/fixture/.claude/settings.json", {"hooks": hooks})
+    graders = {"calls": regex("gh from fixture", target="mock_calls")}
+    project.case("hooked", graders=graders, workspace="../fixture", project_files=True)
+
+    outcome = project.evals().expect(0)
+
+    for arm in ("with", "without"):
+        assert commands(stored_run(outcome, arm)) == ["gh from fixture"]
