@@ -102,7 +102,7 @@ class Planner:
         denied = [*self._denied, *case.disallowed_tools]
         granted = [*self._granted, *declared_rules(self.settings.allow_tools, case.declared_tools)]
         grants = resolve_grants(case.allowed_tools, granted, denied, mocks.tool_names)
-        mocks = replace(mocks, has_shell=grants.needs_sandbox)
+        mocks = replace(mocks, baseline_calls_programs=grants.needs_sandbox or case.project_files)
         own_skills: list[str] = []
         for plugin in case.plugins:
             own_skills += self._skill_names(plugin)

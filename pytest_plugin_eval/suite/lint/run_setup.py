@@ -61,7 +61,7 @@ class RunSetup:
 
     def why_unreadable(self, target: WrittenTarget) -> str | None:
         if target == "mock_calls" and not self.mcp_tools and self.programs:
-            if "Bash" in self.granted_tools or any(map(runs_own_code, self.case.plugins_with_dependencies)):
+            if self._baseline_runs_commands or any(map(runs_own_code, self.case.plugins_with_dependencies)):
                 return None
             return f"no granted tool can run {min(self.programs)}; pass --eval-allow-tools Bash"
         if target == "mock_calls" and not self.mcp_tools:
@@ -89,7 +89,7 @@ class RunSetup:
         """The graders that count towards the score, apart from those written in Python."""
         specs = list(specs_of(self.case))
         shared = [tool for tool in self.mcp_tools if not tool.startswith("mcp__plugin_")]
-        if "Bash" in self.granted_tools:
+        if self._baseline_runs_commands:
             shared += self.programs
         plugin_only = bool(self.mcp_tools or self.programs) and not shared
         scored = [spec for spec in specs if not spec.is_indicator(mocks_are_plugin_only=plugin_only)]
@@ -108,6 +108,11 @@ class RunSetup:
         if self._has_python_graders:  # their weights are not known here
             return lost > 0 and self.threshold == 1
         return lost > (1 - Fraction(str(self.threshold))) * total
+
+    @property
+    def _baseline_runs_commands(self) -> bool:
+        """Through Bash, or through the hooks of a workspace's own `.claude/`."""
+        return "Bash" in self.granted_tools or self.case.project_files
 
     @property
     def _has_python_graders(self) -> bool:
