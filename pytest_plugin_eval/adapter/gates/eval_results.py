@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +24,7 @@ from pytest_plugin_eval.results.gaps import NOT_SELECTED
 class NoVerdict(pytest.fail.Exception):  # type: ignore[name-defined, misc]
     """A gate cannot be judged. It is reported as an error, never as a failure."""
 
-
-class NotSelected(pytest.skip.Exception):  # type: ignore[name-defined, misc]
-    """A gate is skipped, since only a part of its cases was selected."""
+    __module__ = "builtins"  # as for pytest's own outcomes, so that reports show the name alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +59,13 @@ class EvalResults:
         is_rerun: bool,
     ) -> None:
         self._whole_result = result
+        self._result: Result | None = None  # this test's own copy
         self._selected = selected
         self._left_out = left_out
         self._file = file
         self._is_rerun = is_rerun  # --lf selected the test, since it failed
         self.asked: list[str | None] = []  # the names asked for so far; None stands for the whole suite
+        self.lacked_cases = False  # it skipped the test, since a case was not selected
 
     def __repr__(self) -> str:
         return f"<EvalResults of {len(self._selected)} cases>"
@@ -90,17 +89,20 @@ class EvalResults:
             pytest.skip(f"{name!r} has no graded run in the {arm}-arm")
         return runs
 
-    @functools.cached_property
+    @property
     def result(self) -> Result:
         """The result of the whole suite, as it stands before the tests that use this fixture."""
         __tracebackhide__ = True
+        if self._result:
+            return self._result
         self.asked.append(None)
         cases = self._results_of([*self._selected, *self._left_out], "the suite")
         if not cases:
             pytest.skip("the suite has no case")
         for case in cases:
             self._measured(case, list(case.arms))
-        return part_of(self._whole_result(), cases).model_copy(deep=True)
+        self._result = part_of(self._whole_result(), cases).model_copy(deep=True)
+        return self._result
 
     def _find(self, name: str) -> list[KnownCase]:
         __tracebackhide__ = True
@@ -150,7 +152,8 @@ class EvalResults:
         __tracebackhide__ = True
         if self._is_rerun:
             _no_verdict(f"this gate failed last time, and cannot be checked: {reason}")
-        raise NotSelected(reason)
+        self.lacked_cases = True
+        pytest.skip(reason)
 
 
 def _no_verdict(message: str) -> NoReturn:

@@ -12,7 +12,7 @@ import pytest
 from pytest_plugin_eval.adapter import options, protocol
 from pytest_plugin_eval.adapter.combinations import for_each_combination
 from pytest_plugin_eval.adapter.gates.census import Census, KnownCase
-from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, NotSelected, NoVerdict
+from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, NoVerdict
 from pytest_plugin_eval.adapter.gates.last_failed import ASKED, FailedGates
 from pytest_plugin_eval.adapter.gates.sets import CaseSet, SetGate, find_sets, with_set_gates
 from pytest_plugin_eval.adapter.gates.suite_gate import SuiteGate
@@ -163,8 +163,11 @@ class Gates:
         if item.nodeid not in self._sets and item.nodeid not in self._tests:
             return report
         raised = call.excinfo.value if call.excinfo else None
-        if not isinstance(raised, NotSelected):
-            setattr(report, ASKED, item.stash[_given].asked if _given in item.stash else [])
+        given = item.stash.get(_given, None)
+        if given is None:
+            setattr(report, ASKED, [])
+        elif not given.lacked_cases:  # otherwise --lf must go on remembering an earlier failure
+            setattr(report, ASKED, given.asked)
         has_no_verdict = isinstance(raised, NoVerdict)
         if isinstance(item, SetGate) and raised:
             has_no_verdict = item.outcome.gate.status in ("error", "not_run") and not _is_skip(raised)
