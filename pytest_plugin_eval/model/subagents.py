@@ -24,10 +24,16 @@ def subagents(events: list[Event]) -> list[Subagent]:
     starts: dict[str, Event] = {}
     own_events = defaultdict(list)
     reports = {}
+    typed = None  # a forked skill that the user started as a `/command`
     for event in events:
         task = field_of(event, "task_id", str)
         if kind_of(event) == "task_started" and event.get("task_type") == "local_agent":
             starts.setdefault(task, event)  # it starts again each time that it is woken
+            if not event.get("tool_use_id"):
+                typed = task
+        elif kind_of(event) == "result" and typed:
+            reports.setdefault(typed, field_of(event, "result", str))
+            typed = None
         elif kind_of(event) == "task_notification" and event.get("report_message_uuids"):
             reports[task] = field_of(event, "summary", str)
         # A forked skill's report is only in the result of its call.

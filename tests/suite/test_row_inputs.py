@@ -37,7 +37,7 @@ def test_a_context_that_is_no_text_still_reaches_the_agent(tmp_path):
     [
         (evals({"system_prompt": "Be a pirate."}), "system_prompt"),
         (evals({"conversationHistory": [{"role": "user"}]}), "conversation_history"),
-        (evals({}, agent_path="agents/a.md"), "agent_path"),
+        (evals({"turns": [{"role": "assistant", "content": "Hi."}]}), "turns"),
     ],
 )
 def test_a_row_is_not_run_without_a_part_of_its_task(tmp_path, text, key):

@@ -12,7 +12,7 @@ from pytest_plugin_eval.model.verdict import Verdict
 
 
 class RouteGrader(GraderSpec):
-    """Checks which of the plugin's skills the run chose."""
+    """Checks which of the plugin's skills or agents the run chose."""
 
     in_case_files = False
 
@@ -21,7 +21,7 @@ class RouteGrader(GraderSpec):
     fires: bool = True
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
-        chosen = chosen_skill(run.skills, context.own_skills, context.case.awaited_skill)
+        chosen = chosen_skill(run.invoked, context.own_skills, context.case.awaited_skill)
         if chosen:
             went_to = chosen
         elif run.skills:

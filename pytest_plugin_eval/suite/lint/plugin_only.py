@@ -14,6 +14,7 @@ from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.plugin.survey import list_folder
 from pytest_plugin_eval.reading.documents import read_text
@@ -176,14 +177,7 @@ _skill_names = functools.cache(skill_names)
 
 @functools.cache
 def _agent_names(plugin: Plugin) -> list[str]:
-    names = []
-    for file in sorted((plugin.path / "agents").rglob("*.md")):
-        declared = re.search(r"""^name:[ \t]*["']?([\w-]+)""", _text(file), re.MULTILINE)
-        if declared:
-            names.append(f"{plugin.name}:{declared[1]}")
-        else:
-            names.append(f"{plugin.name}:{file.stem}")
-    return names
+    return list(agent_files(plugin))
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from pytest_plugin_eval.errors import Problem, did_you_mean, shown_path
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.trace import agent_label
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.options import unset_options
 
@@ -127,7 +128,9 @@ def _is_named(case: Case, name: str, file: Path) -> bool:
         return True
     if _is_typed(case, name, file):
         return True
-    if case.route and case.route.skill == name:
+    if case.route and case.route.skill in (name, agent_label(name)):
+        return True
+    if case.agent == name:
         return True
     for spec in specs_of(case):
         for call in spec.sought_calls:

@@ -13,13 +13,17 @@ from pytest_plugin_eval.errors import LoadError, gathering
 from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.grading.types.route import RouteGrader
 from pytest_plugin_eval.model.case import Case, Plugin, Source, Suite
-from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
+from pytest_plugin_eval.model.trace import AGENT_MARK, agent_label
+from pytest_plugin_eval.plugin.agents import model_of_agent, routable_names
+from pytest_plugin_eval.plugin.components import agent_files
+from pytest_plugin_eval.plugin.finding import skill_folders
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.reading.validation import unknown
 from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.fields import type_of
 from pytest_plugin_eval.suite.row_fields import check_inputs_fit, row_case, with_fallbacks, with_own
 from pytest_plugin_eval.suite.rows import firing
+from pytest_plugin_eval.suite.rows.agents import agent_of
 from pytest_plugin_eval.suite.rows.checks import Checks, checks_of
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
 from pytest_plugin_eval.suite.rows.inputs import inputs_of
@@ -66,7 +70,11 @@ def is_trigger_query(document: Document, row: WrittenRow) -> bool:
 
 def trigger_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> Case:
     """A row that asks only if a skill fires."""
-    wanted = firing.firing_of(document, row, suite)
+    agent = agent_of(document, row, suite)
+    if agent and row.fires is not None and not firing.skill_key(document, row):
+        wanted = firing.Firing(skill=agent_label(agent.name), fires=row.fires)
+    else:
+        wanted = firing.firing_of(document, row, suite)
     grader = RouteGrader(name="route", skill=wanted.skill, fires=wanted.fires)
     case = _row_case(Draft(document.path), document, row, name, suite, "trigger_eval", [grader])
     return _with_neighbour(case, wanted.neighbour)
@@ -82,23 +90,34 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
         draft.problems.append(document.problem(message, *keys))
     for key in document.repeated_keys(*row.keys):  # only the last would be read
         draft.problems.append(document.problem(f"{key!r} is written twice; keep one", *row.keys, key))
-    if row.prompt_key and not checks.graders and not checks.faults:
+    if row.prompt and not checks.graders and not checks.faults:
         message = "there is nothing to judge; add 'expectations', an 'expected_output' or 'should_trigger'"
         draft.problems.append(document.problem(message, *row.keys))
 
     firing_graders = []
     neighbour = None
+    agent = None
     turns, seconds = None, None
     with gathering(draft.problems):
         if "max_turns" in row.fields:
             turns = document.validate(type_of("max_turns"), *row.keys_to("max_turns"))
         if "timeout_seconds" in row.fields:
             seconds = document.validate(type_of("timeout_seconds"), *row.keys_to("timeout_seconds"))
-        if firing.is_about_firing(document, row):
+        agent = agent_of(document, row, suite)
+        if agent:
+            draft.problems += agent.warnings
+        if agent and row.fires is not None:
+            message = (
+                f"{agent.name} is this entry's main agent, so it always runs; ask if it fires in another"
+            )
+            draft.problems.append(document.problem(message, *row.keys))
+        elif firing.is_about_firing(document, row):
             wanted = firing.firing_of(document, row, suite)
             neighbour = wanted.neighbour
             firing_graders = firing.firing_graders(wanted, document, row, suite)
     case = _row_case(draft, document, row, name, suite, "evals_json", [*checks.graders, *firing_graders])
+    if agent:
+        case = _with_agent(case, agent.name)
     # What only the plugin makes possible is left out of the score when there is a baseline, so it is a gate.
     required = [grader for grader in checks.graders if grader.arm == "with-only"] + firing_graders
     gates = replace(case.gates, required=(*case.gates.required, *(grader.name for grader in required)))
@@ -110,13 +129,21 @@ def eval_case(document: Document, row: WrittenRow, suite: Suite, name: str) -> C
 def _routed_skill(written: str, plugin: Plugin, document: Document) -> str | None:
     if written.casefold() == "none":
         return None
-    choices = []
-    for skill in skill_names(plugin):
-        if skill in (written, f"{plugin.name}:{written}"):
-            return skill
-        choices.append(skill.partition(":")[2])
-    message = unknown("skill", written.removeprefix(f"{plugin.name}:"), [*choices, "none"])
+    names = routable_names(plugin)
+    # A skill comes before an agent of the same name, which is then written `agents/name`.
+    for full_name in (written, f"{plugin.name}:{written}"):
+        for candidate in (full_name, agent_label(full_name)):
+            if candidate in names:
+                return candidate
+    choices = [name.partition(":")[2].removeprefix(AGENT_MARK) for name in names]
+    kind = "skill or agent" if agent_files(plugin) else "skill"
+    message = unknown(kind, written.removeprefix(f"{plugin.name}:"), [*choices, "none"])
     raise LoadError(document.problem(message, written))
+
+
+def _with_agent(case: Case, agent: str) -> Case:
+    """The case with a main agent. Both arms run the agent's model, unless `defaults.yaml` names one."""
+    return with_fallbacks(with_own(case, agent=agent), model=model_of_agent(agent, case.plugins))
 
 
 def _checks(document: Document, row: WrittenRow) -> Checks:
@@ -145,6 +172,9 @@ def _row_case(
         skill_folder = skill_folders(suite.plugin).get(skill)
     inputs = inputs_of(document, row, _input_roots(document.path, suite, skill_folder), suite.eval_dir)
     draft.problems += inputs.problems
+    if inputs.replies and source == "trigger_eval":
+        message = "later messages cannot be played in a trigger query; add 'expectations', or remove them"
+        draft.problems.append(document.problem(message, *row.keys))
     case = _case(draft, document, row.keys, name, suite, source, inputs.prompt, *graders)
     tools = list(case.allowed_tools)
     if source == "evals_json" and "allowed_tools" not in case.inherited:
@@ -156,7 +186,7 @@ def _row_case(
         case = with_own(case, files={})
         check_inputs_fit(case, [*inputs.copied, *inputs.inline])
     return replace(
-        with_own(case, baseline_prompt=inputs.baseline_prompt),
+        with_own(case, baseline_prompt=inputs.baseline_prompt, replies=inputs.replies),
         skill=skill,
         allowed_tools=tuple(tools),
         workspace_files=inputs.copied,

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from pytest_plugin_eval.reading.documents import Key
+from pytest_plugin_eval.suite.rows.turns import first_turn
 
 PROMPT_KEYS = (
     "prompt",
@@ -45,6 +46,8 @@ ANSWER_KEYS = (
     "expected",
 )
 SKILL_KEYS = ("skill_name", "skill")
+_AGENT_PATH_KEYS = ("agent_path", "agent_file")
+_AGENT_KEYS = (*_AGENT_PATH_KEYS, "agent_name", "agent")
 
 _FIRES = re.compile(r"(should_)?(trigger|activate|fire)s?|positives?")
 _IGNORES = re.compile(r"(should_)?(no|not|non|dont)_(trigger|activate|fire)s?|negatives?")
@@ -55,12 +58,25 @@ _MAX_DEPTH = 4
 
 
 @dataclass(frozen=True, kw_only=True)
+class NamedAgent:
+    """An agent as a row, or a mapping around it, names it."""
+
+    text: str
+    keys: tuple[Key, ...]
+
+    @property
+    def is_path(self) -> bool:
+        return plain_key(self.keys[-1]) in _AGENT_PATH_KEYS
+
+
+@dataclass(frozen=True, kw_only=True)
 class WrittenRow:
     """A row as the file has it, with what the mappings around it say about it."""
 
     keys: tuple[Key, ...]
     value: object
     skill: str | None = None  # as the file names it
+    outer_agent: NamedAgent | None = None
     group_fires: bool | None = None  # for a row in a list such as `should_not_trigger`
     shared_checks: tuple[object, ...] = ()  # expectations that the file sets for every row
 
@@ -78,7 +94,16 @@ class WrittenRow:
     @property
     def prompt(self) -> str:
         """Empty if the row has none."""
-        return str(self.fields.get(self.prompt_key or "", "")).strip()
+        if self.prompt_key is None:
+            return first_turn(self.fields)
+        return str(self.fields[self.prompt_key]).strip()
+
+    @property
+    def named_agent(self) -> NamedAgent | None:
+        key = first_text_key(self.fields, _AGENT_KEYS)
+        if key is None:
+            return self.outer_agent
+        return NamedAgent(text=self.fields[key].strip(), keys=self.keys_to(key))
 
     @property
     def trigger_key(self) -> str | None:
@@ -167,6 +192,7 @@ def _rows_below(parent: WrittenRow) -> Iterator[WrittenRow]:
 def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[WrittenRow]:
     fields = parent.fields
     skill = _skill_in(fields, parent.skill)
+    agent = parent.named_agent
     shared = list(parent.shared_checks)
     for key, value in fields.items():
         if _SHARED_CHECKS.fullmatch(key) and isinstance(value, list):
@@ -185,6 +211,7 @@ def _rows_in_mapping(parent: WrittenRow, mapping: dict[Any, Any]) -> Iterator[Wr
             keys=(*parent.keys, key),
             value=value,
             skill=skill,
+            outer_agent=agent,
             group_fires=fires,
             shared_checks=tuple(shared),
         )

@@ -8,13 +8,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.model.case import Case, Suite
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.rows.dialects import WrittenRow, written_rows
+from pytest_plugin_eval.suite.rows.dialects import NamedAgent, WrittenRow, written_rows
 from pytest_plugin_eval.suite.rows.shapes import read_collection
 from pytest_plugin_eval.suite.rows.skills import declared_skill, holding_skill, path_labels, suite_with_skill
 
@@ -106,7 +106,7 @@ def _routing_case(document: Document, keys: tuple[Key, ...], suite: Suite, name:
 
 
 def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
-    from pytest_plugin_eval.suite.rows import cases, firing
+    from pytest_plugin_eval.suite.rows import agents, cases, firing
 
     is_in_a_skill = holding_skill(document.path, suite) is not None
 
@@ -118,9 +118,18 @@ def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
             return suite_with_skill(suite, [declared])
         return suite_with_skill(suite, path_labels(document.path))
 
+    @functools.cache
+    def suite_for_agent(named: NamedAgent) -> Suite:
+        return agents.suite_with_agent(suite, named, document.path)
+
     for number, row in enumerate(written_rows(document.data), 1):
-        own_suite = suite_for(declared_skill(row))
-        skill = row.skill or _skill_label(document, suite)
+        agent = row.named_agent
+        if agent and agent.is_path:
+            own_suite = suite_for_agent(agent)
+            skill = PurePosixPath(agent.text).stem
+        else:
+            own_suite = suite_for(declared_skill(row))
+            skill = row.skill or _skill_label(document, suite)
         if cases.is_trigger_query(document, row):
             verb = "fires" if firing.wants_a_skill(document, row) else "ignores"
             build = functools.partial(cases.trigger_case, document, row, own_suite)

@@ -9,10 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.model.replies import SetReply
+from pytest_plugin_eval.model.reply_rules import MOST_REPLIES
 from pytest_plugin_eval.reading.documents import Document
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite.draft import path_in
 from pytest_plugin_eval.suite.rows.dialects import PROMPT_KEYS, WrittenRow
+from pytest_plugin_eval.suite.rows.turns import REPLY_KEYS, TURN_KEYS, replies_under
 
 _FILE_KEYS = ("files", "input_files", "fixtures", "fixture")
 _CONTEXT_KEYS = ("context", "input", "inputs")
@@ -21,11 +24,6 @@ _NOT_SUPPORTED = (
     "setup",
     "setup_script",
     "setup_commands",
-    "turns",
-    "messages",
-    "conversation",
-    "follow_ups",
-    "user_replies",
     "prep",
     "pre_test_setup",
     "preconditions",
@@ -33,8 +31,6 @@ _NOT_SUPPORTED = (
     "chat_history",
     "conversation_history",
     "prior_turns",
-    "follow_up",
-    "follow_up_prompt",
     "system",
     "system_prompt",
 )
@@ -46,6 +42,7 @@ class Inputs:
 
     prompt: str = ""
     baseline_prompt: str | None = None
+    replies: tuple[SetReply, ...] | None = None
     copied: dict[str, Path] = field(default_factory=dict)  # by workspace path
     inline: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -59,9 +56,7 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: 
         if key in fields:
             message = f"{key!r} cannot be played from this file; use 'files', or write a case folder"
             inputs.problems.append(document.problem(message, *row.keys_to(key)))
-    if isinstance(document.data, dict) and "agent_path" in document.data:
-        message = "'agent_path' cannot be played from this file; write a case folder that asks for the agent"
-        inputs.problems.append(document.problem(message, "agent_path"))
+    _add_replies(inputs, document, row)
     try:
         inputs.copied |= _scaffold_files(fields.get("scaffold"), document.path, eval_dir)
     except ValueError as error:
@@ -90,6 +85,21 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: 
         message = "'baseline_prompt' must be a text that is not blank"
         inputs.problems.append(document.problem(message, *row.keys_to("baseline_prompt")))
     return inputs
+
+
+def _add_replies(inputs: Inputs, document: Document, row: WrittenRow) -> None:
+    for key in (*TURN_KEYS, *REPLY_KEYS):
+        if key not in row.fields:
+            continue
+        try:
+            if inputs.replies is not None:
+                raise ValueError("another key lists the user's messages too; keep one")
+            inputs.replies = tuple(map(SetReply, replies_under(key, row.fields[key], row.prompt)))
+            if len(inputs.replies) > MOST_REPLIES:
+                raise ValueError(f"the limit is {MOST_REPLIES} replies; split the entry")
+        except ValueError as error:
+            message = f"{key!r} cannot be played from this file: {error}"
+            inputs.problems.append(document.problem(message, *row.keys_to(key)))
 
 
 def _whole_prompt(prompt: str, row: WrittenRow, paths: list[str]) -> str:

@@ -95,6 +95,8 @@ def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> b
         return False
     if row.skill or row.has_key("should_trigger") or row.has_key("expected_skill"):
         return True
+    if row.named_agent and row.named_agent.is_path and row.named_agent.text.endswith(".md"):
+        return True
     if not is_ours:
         return False
     if "trigger" in path.name.lower() and (row.fires is not None or row.has_key("expected")):
