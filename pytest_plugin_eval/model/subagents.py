@@ -23,7 +23,7 @@ def subagents(events: list[Event]) -> list[Subagent]:
     """Every subagent that started, in that order. A call of Agent that was refused starts none."""
     starts: dict[str, Event] = {}
     own_events = defaultdict(list)
-    reports = {}
+    reports: dict[str, str] = {}
     typed = None  # a forked skill that the user started as a `/command`
     for event in events:
         task = field_of(event, "task_id", str)
