@@ -11,6 +11,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.grants import Grants
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
+from pytest_plugin_eval.plugin.agents import agent_argument
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ class Job:
     model: str | None = None
     mock_model: str | None = None  # plays the agent mocks and the user
     source: ModelSource = field(default_factory=LiveModel)
+
+    @property
+    def main_agent(self) -> str | None:
+        """The case's `agent` as Claude Code names it. None in an arm that does not have it."""
+        return agent_argument(self.case, self.plugins, self.projects)
 
     @property
     def loads_project(self) -> bool:

@@ -96,6 +96,7 @@ def _session_arguments(job: Job, folder: RunFolder) -> list[str]:
         *("--permission-mode", "dontAsk"),
         *("--setting-sources", "user,project" if job.loads_project else "user"),
         *("--include-hook-events", "--include-partial-messages"),
+        "--forward-subagent-text",  # without it, the calls of a subagent's own subagents are left out
         f"--debug-file={folder.config / DebugLog.FILE_NAME}",
     ]
 
@@ -116,6 +117,9 @@ def _model_arguments(job: Job, folder: RunFolder) -> list[str | Path]:
         arguments.append(f"--model={job.model}")
     if job.case.effort:
         arguments.append(f"--effort={job.case.effort}")
+    agent = job.main_agent
+    if agent:
+        arguments.append(f"--agent={agent}")
     if job.case.append_system_prompt:
         appended = folder.config / "appended.txt"
         appended.write_text(job.case.append_system_prompt, "utf-8", "replace")

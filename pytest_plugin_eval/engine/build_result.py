@@ -218,10 +218,10 @@ def _with_chosen_skills(case: CaseResult, own_skills: Sequence[str]) -> CaseResu
     fields: dict[str, object] = {}
     if case.route:
         awaited = case.route.skill if case.source == "trigger_eval" else None
-        chosen = [chosen_skill(run.skills, own_skills, awaited) for run in runs]
+        chosen = [chosen_skill(run.invoked or run.skills, own_skills, awaited) for run in runs]
         fields["route"] = case.route.model_copy(update={"chosen": chosen})
     if runs and own_skills:
-        fired = [run for run in runs if chosen_skill(run.skills, own_skills)]
+        fired = [run for run in runs if case.agent or chosen_skill(run.invoked or run.skills, own_skills)]
         fields["aggregates"] = CaseAggregates(fired_rate=len(fired) / len(runs))
     return case.model_copy(update=fields)
 

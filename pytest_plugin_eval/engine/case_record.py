@@ -35,6 +35,7 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
         source=case.source,
         prompt_markdown=case.prompt,
         model=case.model,
+        agent=case.agent,
         runs_per_case=case.runs,
         timeout_seconds=case.timeout_seconds,
         max_turns=case.max_turns,

@@ -23,8 +23,8 @@ from pytest_plugin_eval.model.case import Case, Plugin, with_dependencies
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.grants import Grants, declared_rules, parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.agents import routable_names
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
-from pytest_plugin_eval.plugin.finding import skill_names
 from pytest_plugin_eval.plugin.options import secrets_in
 from pytest_plugin_eval.results.regression import IDENTICAL
 from pytest_plugin_eval.results.scoring import Bar
@@ -49,7 +49,7 @@ class Plan:
     ablation: Ablation = field(default_factory=Ablation)
     slots: tuple[Slot, ...] = ()
     scripts: Mapping[Arm, Script] = field(default_factory=dict)  # under --eval-scripted
-    own_skills: list[str] = field(default_factory=list)
+    own_skills: list[str] = field(default_factory=list)  # and its agents, by their labels
     warnings: tuple[Problem, ...] = ()
     combination: Combination = field(default_factory=Combination)
 
@@ -68,7 +68,7 @@ class Planner:
         denials = parse_rules(settings.disallow_tools, "--eval-disallow-tools", bare=True)
         self._denied = [rule.tool for rule in denials]
         self._outputs = tuple(outputs)
-        self._skill_names = functools.cache(skill_names)
+        self._skill_names = functools.cache(routable_names)
         self._check_against = functools.cache(check_against)
         self._earlier_version = functools.cache(earlier_version)
         self._identical: dict[tuple[Path, tuple[Plugin, ...]], bool] = {}

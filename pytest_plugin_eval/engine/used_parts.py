@@ -83,7 +83,7 @@ def _invoked(run: Run) -> set[str]:
 
 def _agents(run: Run, case: Case) -> set[str]:
     """The agents that ran. A routing run ends at the call, before the agent starts."""
-    names = set()
+    names = {case.agent or ""}
     for call in run.tool_calls:
         if call.name in ("Agent", "Task") and not call.is_error:
             names.add(field_of(call.input, "subagent_type", str))

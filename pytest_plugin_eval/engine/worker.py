@@ -296,6 +296,7 @@ def _describe(
         original_cost_usd=run.cost_usd if obtained.reused else None,
         redacted=obtained.redacted or None,
         skills=run.skills,
+        invoked=run.invoked if run.invoked != run.skills else None,
         replies=_replies(run) or None,
         warnings=list(run.warnings) or None,
         output=output or None,

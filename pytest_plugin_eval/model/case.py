@@ -180,6 +180,8 @@ class Case:
     )
 
     gates: Gates = Gates()
+    # The plugin's agent that runs as the main agent, as `plugin:name`.
+    agent: str | None = field(default=None, metadata=written(rules.NAME, Block.PYTEST, needs_plugin=True))
     # What the arm without the plugin is asked. It is hashed as that arm's prompt.
     baseline_prompt: str | None = field(
         default=None,

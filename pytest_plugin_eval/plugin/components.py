@@ -122,7 +122,7 @@ def _command_name(file: Path, place: Path) -> str:
 
 
 def agent_files(plugin: Plugin) -> dict[str, Path]:
-    """The file of each agent, by `plugin:name`."""
+    """The file of each agent, by `plugin:name`. The manifest's `agents` take the place of `agents/`."""
     found = {}
     if plugin.is_project:
         for file in _markdown_files(plugin.path / FOLDER / "agents"):
@@ -130,9 +130,11 @@ def agent_files(plugin: Plugin) -> dict[str, Path]:
             if name:  # any other file there is taken for notes
                 found[name] = file
         return _of_project(plugin, found)
-    for place in _paths(plugin, ["agents", *declared(plugin, "agents")]):
+    own = _in_manifest(plugin, "agents") or ["agents"]
+    for place in _paths(plugin, [*own, *_in_entry(plugin, "agents")]):
         for file in _markdown_files(place):
-            found[f"{plugin.name}:{declared_name(file) or file.stem}"] = file
+            subfolders = file.relative_to(place).parts[:-1]
+            found[":".join([plugin.name, *subfolders, declared_name(file) or file.stem])] = file
     return found
 
 

@@ -136,6 +136,7 @@ class RunResult(Part):
     original_cost_usd: float | None = None  # what that run cost then
     redacted: bool | None = None
     skills: list[str] = Field(default_factory=list)  # chosen with the Skill tool, in order
+    invoked: list[str] | None = None  # the same with the agents among them, if any was called
     replies: list[ReplyResult] | None = None  # in a conversation, in order
     warnings: list[str] | None = None
     output: dict[str, str] | None = None  # what graders and fixtures printed, by pytest's section title
@@ -195,6 +196,7 @@ class CaseResult(Part):
     source: str
     prompt_markdown: str = ""
     model: str | None = None
+    agent: str | None = None  # the plugin's agent that ran as the main agent
     runs_per_case: int = 0
     timeout_seconds: int = 0
     max_turns: int = 0

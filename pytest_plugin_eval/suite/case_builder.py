@@ -21,6 +21,7 @@ from pytest_plugin_eval.suite.draft import Draft
 from pytest_plugin_eval.suite.field_places import take_defaults
 from pytest_plugin_eval.suite.fields import valid_values
 from pytest_plugin_eval.suite.grader_files import Graders
+from pytest_plugin_eval.suite.main_agent import agent_fields
 
 PROMPT_PLACEHOLDER = "TODO: describe what the agent should do"
 
@@ -44,6 +45,7 @@ def build_case(
             draft.report(f"{field!r} has no effect under pytest; remove it", field, severity="warning")
     check_conversation(draft, values)
     values.update(context.find_on_disk(draft, suite, values))
+    values.update(agent_fields(draft, values))
     return Case(
         **_as_attributes(values),
         suite=suite,

@@ -19,7 +19,7 @@ from pytest_plugin_eval.suite.workspace_folder import clash_with
 
 ROUTING_THRESHOLD = 0.5
 # A routing case has one arm, and its run ends at the choice of a skill. So it takes no graders either.
-_NOT_FOR_ROUTING = ("required", "min_delta", "baseline_prompt", "replies", "user", "max_replies")
+_NOT_FOR_ROUTING = ("required", "min_delta", "agent", "baseline_prompt", "replies", "user", "max_replies")
 
 
 def row_case(

@@ -69,7 +69,7 @@ def fingerprint(
             inputs["agent mocks' model"] = job.mock_model
     if case.user and job.source.uses_credentials:
         inputs[USERS_MODEL] = (job.mock_model, played_user.INSTRUCTIONS)
-    inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins)))
+    inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins or job.projects)))
     return hashes_of(inputs)
 
 

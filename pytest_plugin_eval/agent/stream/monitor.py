@@ -25,7 +25,7 @@ from pytest_plugin_eval.model.trace import (
     conversation,
     is_model_turn,
     parse_event,
-    skills_called,
+    parts_called,
 )
 
 MAX_TRACE_BYTES = 128 << 20
@@ -136,7 +136,7 @@ class StreamMonitor:
         event = parse_event(line)
         if event is None:
             return
-        if _is_of_a_plain_session(event):
+        if _is_of_a_plain_session(event) and not self.subagents.is_forwarded_text(event):
             if event.get("type") == "result":
                 line = _ONLY_WHEN_STREAMING.sub("", line)
             self._lines.append(line)
@@ -207,7 +207,7 @@ class StreamMonitor:
         if self._fallback:
             self.halt(another_model_answered(self._fallback))
         if self.job.case.is_routing and self.stopped_for is None:
-            called = skills_called(conversation([event]))
+            called = parts_called(conversation([event]))
             awaited = self.job.case.awaited_skill
             if chosen_skill(called, [awaited] if awaited else self.job.own_skills):
                 self.skill_was_chosen = True

@@ -20,7 +20,8 @@ def start_problem(job: Job, init: Event) -> str | None:
     failed = _servers(init, "failed")
     if failed:
         return f"MCP server {', '.join(failed)} did not start"
-    if job.mocks:
+    # An agent's own list of tools may leave out a mocked one.
+    if job.mocks and not job.main_agent:
         dropped = sorted(job.mocks.tool_names - _offered(init))
         if dropped:
             return f"Claude Code did not take the mocked tool {', '.join(dropped)}; check its _tools.json"

@@ -26,6 +26,7 @@ class Subagents:
     def __init__(self, config: Path) -> None:
         self._config = config
         self._started: set[str] = set()
+        self._in_foreground: set[str] = set()
         self._failed: dict[str, Event] = {}  # the notification, by task
         self._last_errors: dict[str, Event] = {}  # by task
         self.running: set[str] = set()
@@ -36,6 +37,15 @@ class Subagents:
         if event.get("task_type") == "local_agent":  # a command in the background is a task too
             self._started.add(str(event.get("task_id")))
             self.running.add(str(event.get("task_id")))
+            if event.get("is_backgrounded") is False:
+                self._in_foreground.add(str(event.get("task_id")))
+
+    def is_forwarded_text(self, event: Event) -> bool:
+        """Whether it is a subagent's text or thinking that a plain `claude -p` would not have given."""
+        if event.get("type") != "assistant" or field_of(event, "agent_id", str) not in self._in_foreground:
+            return False
+        blocks = field_of(message_of(event), "content", list)
+        return not any(field_of(block, "type", str) == "tool_use" for block in blocks)
 
     def see_end(self, event: Event) -> NotMeasuredError | None:
         """The outage that ended the subagent, if the event alone shows one."""
