@@ -156,6 +156,7 @@ class Planner:
         if _is_linked_out_of_suite(case):
             private.append(case.folder.resolve())
         projects = [self.survey_project(each.path, tuple(private)) for each in under_test if each.is_project]
+        hashes += [project.content_hash for project in projects]
         return Job(
             case=case_for_arm(case, arm),
             grants=plan.grants,

@@ -39,6 +39,8 @@ def fingerprint(
             models[name] = behaviour.pop(name)
         elif name.startswith("EVAL_"):
             own_values[name] = behaviour.pop(name)
+    # A project's name is only that of its checkout, and no run sees it.
+    loaded = [plugin.name for plugin in job.plugins] + ["a project"] * len(job.projects)
     inputs: dict[str, object] = {
         "prompt": (case.prompt, case.append_system_prompt),
         "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
@@ -53,14 +55,10 @@ def fingerprint(
         "history": case.history_file and hash_file(case.history_file),
         "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
         "workspace": workspace,
-        "plugin": [
-            (plugin.name, content) for plugin, content in zip(job.plugins, job.plugin_hashes, strict=True)
-        ],
+        "plugin": list(zip(loaded, job.plugin_hashes, strict=True)),
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
-    if job.projects:
-        inputs["plugin"] = [inputs["plugin"], *(project.content_hash for project in job.projects)]
     if job.source.uses_credentials:
         inputs["endpoint"] = _endpoint(env, credentials)
     if job.mocks:
