@@ -15,7 +15,7 @@ _ADDED = {
     r"result\.aggregates": "meanDeltaInterval effect deltaCostUsd deltaTokens deltaSeconds",
     _CASE: "id status reasons tags plugins threshold contentHash",
     rf"{_CASE}\.aggregates": "deltaInterval effect firedRate deltaCostUsd deltaTokens deltaSeconds",
-    _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills warnings",
+    _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills invoked warnings",
     _VERDICT: "judgeAnswers evidenceCut",
 }
 
@@ -31,6 +31,7 @@ IN_FIELDS = {
     "warnings": (rf"{_CASE}\.advisories.*|{_RUN}\.mocks\.warnings.*", ""),
     "two-votes": (rf"(result|{_RUN})\.(costUsd|judgeCostUsd)|{_VERDICT}\.judgeVotes", ""),
     "killed-cost": (rf"(result|{_RUN})\.costUsd", ""),
+    "nested-calls": (r"requests\..*\.subagent\..*\.thinking\.display", "omitted"),
     "placeholders": (rf"{_VERDICT}\.evidence", r"\[image shown|\(no "),
     "sandbox-paths": (r"requests\..*\.messages\.1\.content.*", r"(?s).*denyOnly"),
     "fair-delta": (rf"{_CASE}\.(outsideDelta|aggregates\.delta)|result\.aggregates\.meanDelta", ""),

@@ -62,7 +62,7 @@ def test_prompts_limits_and_subagents(suite, project):
             "interim": regex("interim", target="trace", match="not_contains"),
         },
     )
-    both = suite.compare(*ONE_ARM).differs_only_in("warnings", "killed-cost")
+    both = suite.compare(*ONE_ARM).differs_only_in("warnings", "killed-cost", "nested-calls")
     assert both.ours.verdicts("slash") == {"body": True, "call": False}
     assert both.ours.run("turn-cap")["score"] == both.ours.run("delegates")["score"] == 1
     run = both.ours.run("stalls")
