@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+EFFORTS: tuple[str, ...] = get_args(Effort)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class Settings:
 
     runs: int | None = None
     model: tuple[str, ...] = ()
-    effort: tuple[str, ...] = ()
+    effort: tuple[Effort, ...] = ()
     judge_model: str | None = None
     ablation: Literal["with-without", "none"] | None = None
     against: str | None = None

@@ -11,7 +11,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, usage
 from pytest_plugin_eval.report.overview import Contrast, Row, suite_contrast
 from pytest_plugin_eval.results.document import Result
-from pytest_plugin_eval.results.usage import Usage, extra_usage
+from pytest_plugin_eval.results.usage import extra_usage
 
 _SHORT_NAMES = {Arm.WITHOUT: "W/OUT", Arm.AGAINST: "AGAINST"}
 
@@ -126,64 +126,26 @@ class _Effect(_OfContrast):
         return ""
 
 
-class _Extra(Column):
-    """What a run with the plugin uses beyond one of the baseline."""
+class _ExtraCost(Column):
+    """What a run with the plugin costs beyond one of the baseline. Tokens and seconds have no column."""
 
+    title, page_title = "Δ COST", "Δ cost"
     needs_wide_page = True
 
     def __init__(self, result: Result) -> None:
-        self._of_suite = extra_usage(result.cases)
-
-    def part(self, extra: Usage) -> float | None:
-        raise NotImplementedError
-
-    def written(self, part: float | None) -> str:
-        raise NotImplementedError
+        self._of_suite = extra_usage(result.cases).cost_usd
 
     def value(self, row: Row) -> float | None:
-        return self.part(extra_usage([row.case]))
+        return extra_usage([row.case]).cost_usd
 
     def text(self, row: Row) -> str:
-        return self.written(self.value(row))
+        return usage.dollars(self.value(row), "+")
 
     def suite_text(self, suite: Contrast) -> str:
-        return self.written(self.part(self._of_suite))
-
-    def is_worth_room(self, rows: list[Row]) -> bool:
-        return False  # the footer has the suite's figure
-
-
-class _ExtraCost(_Extra):
-    title, page_title = "Δ COST", "Δ cost"
-
-    def part(self, extra: Usage) -> float | None:
-        return extra.cost_usd
-
-    def written(self, part: float | None) -> str:
-        return usage.dollars(part, "+")
+        return usage.dollars(self._of_suite, "+")
 
     def is_worth_room(self, rows: list[Row]) -> bool:
         return any(round(self.value(row) or 0, 3) for row in rows)
-
-
-class _ExtraTokens(_Extra):
-    title, page_title = "Δ TOKENS", "Δ tokens"
-
-    def part(self, extra: Usage) -> float | None:
-        return extra.tokens
-
-    def written(self, part: float | None) -> str:
-        return usage.tokens(part, "+")
-
-
-class _ExtraTime(_Extra):
-    title, page_title = "Δ TIME", "Δ time"
-
-    def part(self, extra: Usage) -> float | None:
-        return extra.seconds
-
-    def written(self, part: float | None) -> str:
-        return usage.seconds(part, "+")
 
 
 class _Fired(Column):
@@ -228,7 +190,7 @@ def columns_of(result: Result) -> list[Column]:
     scores = [_Score(), _PassRate()]
     if suite:
         scores = [_ScoreWith(), _BaselineScore(suite.arm), _Delta(), _Interval(), _Effect()]
-        scores += [_ExtraCost(result), _ExtraTokens(result), _ExtraTime(result)]
+        scores.append(_ExtraCost(result))
     return [*scores, _Fired(), _Runs(), _Cost()]
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report.figures import ABSENT
-from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.document import CaseResult
 from pytest_plugin_eval.results.usage import Usage, extra_usage
 
 
@@ -41,11 +44,12 @@ def in_words(usage: Usage, sign: str = "") -> str:
     return ", ".join(parts)
 
 
-def what_the_plugin_costs(result: Result) -> str:
-    """A sentence on the difference between the arms. It is empty if no case measured both."""
-    extra = in_words(extra_usage(result.cases), "+")
-    if not extra:
+def what_the_plugin_costs(cases: Sequence[CaseResult]) -> str:
+    """A sentence on the difference between the arms. It is empty if none was measured."""
+    difference = extra_usage(cases)
+    if not (difference.cost_usd or difference.tokens or difference.seconds):
         return ""
-    if result.suite.against:
+    extra = in_words(difference, "+")
+    if any(case.arms.get(Arm.AGAINST) for case in cases):
         return f"What the change costs in a run: {extra}"
     return f"What the plugin costs in a run: {extra}"

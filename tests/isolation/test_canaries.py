@@ -147,6 +147,7 @@ def test_an_earlier_version_and_earlier_outputs_stay_hidden(tmp_path, model, hom
     model.agent[2:4] = shell(
         model.agent[2].blocks[0]["input"]["content"], 'grep -Rsaoh "CANARY-[a-z]*" "$HOME"/../../*/*/*/'
     )
+    project.write("skills/greet/style.md", "Be warm.")  # an identical version would not be run
     project.evals(*GRANTS, "--eval-against", "HEAD").expect(0)
     check(project, arms_with_plugin=2)
 

@@ -31,7 +31,7 @@ def test_a_regression_that_the_data_supports(compared):
         result(case("a", PASSES), case("b", PASSES)), result(case("b", [1, 0, 0]), case("a", FAILS))
     )
     assert code == 1
-    assert "a 1.00 0.00 -1.00 3, 3 always passed, now always fails b 1.00 0.33 -0.67 3, 3 REGR" in text
+    assert "a 1.00 0.00 -1.00 3, 3 always passed, now always fails b 1.00 0.33 -0.67 3, 3 IN A RUN" in text
     assert "REGRESSION · 2 cases · mean change -0.83 · one-sided p = 0.01" in text
 
 
@@ -45,7 +45,8 @@ def test_three_runs_against_three_are_flagged_but_prove_nothing(compared):
 def test_an_improvement(compared):
     code, text = compared(result(case("a", FAILS * 2)), result(case("a", PASSES * 2)))
     assert code == 0
-    assert "always failed, now always passes IMPROVEMENT" in text
+    assert "always failed, now always passes IN A RUN" in text
+    assert "IMPROVEMENT" in text
 
 
 def test_added_and_removed_cases_are_set_apart(compared):

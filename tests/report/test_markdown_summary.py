@@ -15,7 +15,8 @@ def test_the_status_leads_and_failures_come_first():
     assert lines[0] == "## ❌ Plugin evals failed: 5 of 6 cases passed, 1 failed"
     assert "mean **Δ +0.56 (+0.32 to +0.68, helps)**" in lines[2]
     assert lines[4].startswith("> **SCRIPTED:**")
-    assert lines[8].startswith("| ✗ failed | `breaking-change` | 0.67 | 0.17 | +0.50 | -0.24..+0.84 |")
+    assert lines[6].startswith("> What the plugin costs in a run: ")
+    assert lines[10].startswith("| ✗ failed | `breaking-change` | 0.67 | 0.17 | +0.50 | -0.24..+0.84 |")
     assert "**Split votes**" in lines
     assert text.endswith("\n\n")
 
