@@ -2,7 +2,7 @@
 
 To add a field, add one attribute there::
 
-    effort: str | None = field(default=None, metadata=written(rules.ARGUMENT, Block.PYTEST))
+    locale: str | None = field(default=None, metadata=written(rules.ARGUMENT, Block.PYTEST))
 
 It is then read from frontmatter, `case.yaml`, `defaults.yaml` and Python, and a case that sets it has
 other hashes.

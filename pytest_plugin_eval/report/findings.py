@@ -76,7 +76,7 @@ def caveats(result: Result) -> list[Note]:
         notes.append(Note(f"Spent {over}, since runs that have started are allowed to finish", tone="warn"))
     if result.cost_unknown:
         notes.append(Note("The full cost is unknown, since a model has no known price", tone="warn"))
-    plugin_cost = usage.what_the_plugin_costs(result)
+    plugin_cost = usage.what_the_plugin_costs(result.cases)
     if plugin_cost:
         notes.append(Note(plugin_cost))
     if result.regraded:

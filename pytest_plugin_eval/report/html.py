@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import coverage, figures, findings, notes, overview, wording
+from pytest_plugin_eval.report import coverage, figures, findings, notes, overview, usage, wording
 from pytest_plugin_eval.report.columns import Column, columns_of
 from pytest_plugin_eval.report.combinations import side_by_side
 from pytest_plugin_eval.report.routing import routing
@@ -84,7 +84,7 @@ def _environment() -> jinja2.Environment:
         optimized=False,  # each template runs once, and folding constants doubles the time to compile
     )
     environment.globals.update(
-        figures=figures, findings=findings, notes=notes, overview=overview, wording=wording
+        figures=figures, findings=findings, notes=notes, overview=overview, wording=wording, usage=usage
     )
     environment.globals.update(
         verdict_grid=_verdict_grid, run_to_open=_run_to_open, css_classes=_css_classes, arm_title=_arm_title

@@ -114,9 +114,9 @@ def test_sorting_keeps_the_unmeasured_last(show):
     page = show(
         result(case("c10", [1], [0]), case("lost", [1], [None]), case("c9", [0], [1]), case("b", [1], [1]))
     )
-    page.get_by_role("button", name="Δ").click()
+    page.get_by_role("button", name="Δ").first.click()
     assert names(page) == ["c9", "b", "c10", "lost"]
-    page.get_by_role("button", name="Δ").click()
+    page.get_by_role("button", name="Δ").first.click()
     assert names(page) == ["c10", "b", "c9", "lost"]
     assert page.inner_text("[aria-sort=descending]") == "Δ"
     page.get_by_role("button", name="Case").click()
@@ -139,7 +139,7 @@ def test_the_keyboard_filters_sorts_and_opens_a_case(show):
     for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     assert page.inner_text("[aria-sort]") == "Case"
-    for key in ["Tab"] * 8 + ["Enter"]:
+    for key in ["Tab"] * 9 + ["Enter"]:
         page.keyboard.press(key)
     expect(page.locator(".case[open] > summary:focus h3")).to_have_text("customer-tone")
     page.keyboard.press("Enter")
