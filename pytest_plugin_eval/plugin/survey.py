@@ -57,18 +57,22 @@ class Survey:
     """One walk through a plugin. Make it, then call `take` once.
 
     `private` paths are hidden, and so is each file for which `holds_cases` is true.
+    Afterwards `read` has the files and folders behind the listing, and `passed_over` has the rest.
     """
 
     def __init__(self, root: Path, private: Collection[Path], holds_cases: Callable[[Path], bool]) -> None:
         self._holds_cases = holds_cases
         self._root = root
+        self._prefix = os.path.join(root, "")
         self._private = frozenset(private)
         self._hidden: list[Path] = []
+        self.read: list[Path] = []
+        self.passed_over: dict[Path, Kind | None] = {}  # None for what could not be read
 
     def take(self) -> PluginFiles:
         listing = {}
         for path, description in self._describe(self._root, frozenset()):
-            listing[str(path.relative_to(self._root))] = description
+            listing[self.name_of(path)] = description
         return PluginFiles(content_hash=hash_listing(listing), hidden=tuple(self._hidden), listing=listing)
 
     def describe(self, path: Path) -> Iterator[tuple[Path, str]]:
@@ -78,12 +82,25 @@ class Survey:
         except OSError:
             yield path, "unreadable"
 
+    def name_of(self, path: Path) -> str:
+        """The path from the root. `relative_to` would be a fifth of a large plugin's survey."""
+        return str(path).removeprefix(self._prefix)
+
+    def classify(self, path: Path) -> Kind:
+        """What an entry of a folder is. Raises `OSError` if that cannot be told."""
+        names = set()
+        if path.is_dir():
+            names = set(os.listdir(path))
+        if path in self._private or path.name in NEVER_PART or holds_evals(path, names):
+            return Kind.HIDDEN
+        return self.kind_of(path)
+
     def kind_of(self, path: Path) -> Kind:
         if stray_files.is_editors_file(path):
             return Kind.STRAY
         if self._holds_cases(path):  # it would give the expectations away
             return Kind.HIDDEN
-        kind = _apparent_kind(path, path.relative_to(self._root), _version(path))
+        kind = _apparent_kind(path, self.name_of(path), _version(path))
         if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):
             return Kind.PART
         return kind
@@ -99,29 +116,32 @@ class Survey:
 
     def _describe(self, folder: Path, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
         above |= {folder.resolve()}
-        for path in sorted(folder.iterdir()):
+        for name in sorted(os.listdir(folder)):
+            path = folder / name
             try:
                 yield from self._describe_entry(path, above)
             except OSError:
+                self.passed_over[path] = None
                 yield path, "unreadable"
 
     def _describe_entry(self, path: Path, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
-        names = set()
-        if path.is_dir():
-            names = set(os.listdir(path))
-        if path in self._private or path.name in NEVER_PART or holds_evals(path, names):
-            kind = Kind.HIDDEN
-        else:
-            kind = self.kind_of(path)
+        kind = self.classify(path)
         if kind is Kind.HIDDEN:
             self._hidden.append(path)
         if kind is not Kind.PART:
+            self.passed_over[path] = kind
             return
         mode = path.stat().st_mode
+        self.read.append(path)
+        names = set()
+        if stat.S_ISDIR(mode):
+            names = set(os.listdir(path))
         if "pyvenv.cfg" in names:  # too large to read; its packages' folders name their versions
+            self.read += [*path.glob("lib"), *path.glob("lib/*"), *path.glob("lib/*/site-packages")]
             yield path, " ".join(sorted(entry.name for entry in path.glob("lib/*/site-packages/*.dist-info")))
         elif path.name == "node_modules" and names:  # likewise, by its packages' manifests
             manifests = sorted([*path.glob("*/package.json"), *path.glob("@*/*/package.json")])
+            self.read += [*path.glob("*"), *path.glob("@*/*"), *manifests]
             yield path, " ".join([*sorted(names), *map(hash_file, manifests)])
             for package in self.linked_packages(path):
                 yield from self._describe_entry(package, above)
@@ -135,7 +155,8 @@ class Survey:
 
 
 @functools.cache
-def _apparent_kind(path: Path, relative: Path, version: tuple[int, ...]) -> Kind:
+def _apparent_kind(path: Path, name: str, version: tuple[int, ...]) -> Kind:
+    relative = Path(name)
     if path.is_file() and (
         stray_files.is_our_output(path, relative) or stray_files.may_be_receiving_output(path, relative)
     ):

@@ -6,14 +6,15 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_of_project
-from pytest_plugin_eval.plugin.survey import PluginFiles, Survey
+from pytest_plugin_eval.plugin.resurvey import Surveys
+from pytest_plugin_eval.plugin.survey import PluginFiles
 from pytest_plugin_eval.suite.rows.homes import holds_earlier_runs
 from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
 
 
 def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
     """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
-    return Survey(root, private, holds_cases=_shows_expectations).take()
+    return _surveys.take(root, private)
 
 
 def survey_project(root: Path, private: Collection[Path] = ()) -> ProjectFiles:
@@ -23,3 +24,6 @@ def survey_project(root: Path, private: Collection[Path] = ()) -> ProjectFiles:
 
 def _shows_expectations(path: Path) -> bool:
     return is_loose_eval_file(path) or holds_earlier_runs(path)
+
+
+_surveys = Surveys(holds_cases=_shows_expectations)

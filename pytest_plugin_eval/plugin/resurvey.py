@@ -1,0 +1,72 @@
+"""Surveys a plugin again only if it has changed, which takes one `stat` for each file to find out."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_plugin_eval.plugin.survey import Kind, PluginFiles, Survey
+
+# Some file systems keep times to 2 s, so a second edit this soon after the first may leave no trace.
+SETTLING_SECONDS = 2
+
+_Stamp = tuple[int, int, int, int]  # time of any change, time of writing, size and inode
+_MISSING = (0, 0, 0, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Remembered:
+    files: PluginFiles
+    stamps: dict[str, _Stamp]  # by path
+    passed_over: dict[Path, Kind | None]
+
+
+class Surveys:
+    """Gives what a new `Survey` would, from the last one of that plugin while it still holds."""
+
+    def __init__(self, holds_cases: Callable[[Path], bool]) -> None:
+        self._holds_cases = holds_cases
+        self._last: dict[Path, _Remembered] = {}
+
+    def take(self, root: Path, private: Collection[Path]) -> PluginFiles:
+        survey = Survey(root, private, self._holds_cases)
+        last = self._last.get(root)
+        if last and _still_holds(last, survey, root, private):
+            return last.files
+        self._last.pop(root, None)
+        settled_ns = time.time_ns() - SETTLING_SECONDS * 10**9
+        files = survey.take()
+        stamps = {str(path): _stamp(str(path)) for path in (root, *survey.read)}
+        if all(stamp[0] < settled_ns for stamp in stamps.values()):  # so nothing changed during the walk
+            self._last[root] = _Remembered(files=files, stamps=stamps, passed_over=survey.passed_over)
+        return files
+
+
+def _still_holds(last: _Remembered, survey: Survey, root: Path, private: Collection[Path]) -> bool:
+    for path in private:
+        if path != root and str(path) in last.stamps:
+            return False
+    # Logs and results change all the time, which does not matter while they stay what they were.
+    for path, kind in last.passed_over.items():
+        if _kind_now(path, survey) is not kind:
+            return False
+    # A folder's stamp changes when an entry is added, removed or renamed.
+    return all(_stamp(path) == stamp for path, stamp in last.stamps.items())
+
+
+def _kind_now(path: Path, survey: Survey) -> Kind | None:
+    try:
+        return survey.classify(path)
+    except OSError:
+        return None
+
+
+def _stamp(path: str) -> _Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return _MISSING
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino

@@ -1,0 +1,103 @@
+"""A remembered survey gives what a new one would, after every kind of edit."""
+
+import os
+import time
+
+import pytest
+
+from pytest_plugin_eval.plugin import resurvey
+from pytest_plugin_eval.plugin.resurvey import Surveys
+from pytest_plugin_eval.plugin.survey import Survey
+
+FILES = {
+    "skills/a/SKILL.md": "one",
+    "skills/a/notes.txt": "two",
+    "node_modules/dep/package.json": "{}",
+    "node_modules/@scope/bare/index.js": "",
+    "env/pyvenv.cfg": "",
+    "env/lib/python3/site-packages/dep-1.dist-info/METADATA": "",
+    "out.txt": "",
+    "run.log": "started",
+    "../outside/shared.md": "three",
+}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def edit_keeping_size_and_time(root):
+    file = root / "skills/a/SKILL.md"
+    before = file.stat()
+    file.write_text("ONE")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+EDITS = {
+    "content": edit_keeping_size_and_time,
+    "added": lambda root: write(root / "skills/a/new.md", "new"),
+    "added at the top": lambda root: write(root / "new.md", "new"),
+    "removed": lambda root: (root / "skills/a/notes.txt").unlink(),
+    "mode": lambda root: (root / "skills/a/notes.txt").chmod(0o755),
+    "linked file": lambda root: write(root / "../outside/shared.md", "other"),
+    "mended link": lambda root: write(root / "../outside/later.md", "here"),
+    "manifest": lambda root: write(root / "node_modules/dep/package.json", '{"version": "2"}'),
+    "new manifest": lambda root: write(root / "node_modules/@scope/bare/package.json", "{}"),
+    "python package": lambda root: (root / "env/lib/python3/site-packages/new-1.dist-info").mkdir(),
+    "hidden file filled": lambda root: write(root / "out.txt", "now a part of the plugin"),
+    "log of an evaluation": lambda root: write(root / "run.log", "= plugin evals ="),
+}
+
+
+def no_cases(path):
+    return False
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = tmp_path / "demo"
+    root.mkdir()
+    for name, text in FILES.items():
+        write(root / name, text)
+    (root / "shared.md").symlink_to("../outside/shared.md")
+    (root / "later.md").symlink_to("../outside/later.md")
+    return root
+
+
+@pytest.fixture
+def surveys(root, monkeypatch):
+    """With the plugin's files old enough to be remembered."""
+    monkeypatch.setattr(resurvey, "SETTLING_SECONDS", 0)
+    time.sleep(0.02)  # past a tick of the file system's clock
+    return Surveys(no_cases)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_is_noticed(root, surveys, edit):
+    before = surveys.take(root, ())
+    assert surveys.take(root, ()) is before
+
+    EDITS[edit](root)
+
+    assert surveys.take(root, ()) == Survey(root, (), no_cases).take() != before
+
+
+def test_a_growing_log_costs_no_new_survey(root, surveys):
+    before = surveys.take(root, ())
+
+    write(root / "run.log", "started, and went on")
+
+    assert surveys.take(root, ()) is before
+
+
+def test_each_caller_has_its_own_private_paths(root, surveys):
+    for private in [(), (root / "skills/a",), (root / "run.log",), ()]:
+        assert surveys.take(root, private) == Survey(root, private, no_cases).take()
+
+
+def test_files_that_were_just_written_are_not_remembered(root, monkeypatch):
+    monkeypatch.setattr(resurvey, "SETTLING_SECONDS", 3600)
+    surveys = Surveys(no_cases)
+
+    assert surveys.take(root, ()) is not surveys.take(root, ())
