@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from py_mini_racer import MiniRacer
 
 REGEX_LIMIT_SECONDS = 5
+_LARGE_TEXT_CHARACTERS = 500_000
 
 _FUNCTIONS = """
 function compile(pattern, flags) {
@@ -79,7 +80,11 @@ def _match(function: str, pattern: str, flags: str, text: str) -> Any:
 
 def _call(function: str, *arguments: str, timeout_seconds: float | None = None) -> Any:
     with _lock:  # so that waiting for another thread's pattern does not count as this one's time
-        return _engine().call(function, *arguments, timeout_sec=timeout_seconds)
+        engine = _engine()
+        answer = engine.call(function, *arguments, timeout_sec=timeout_seconds)
+        if sum(map(len, arguments)) > _LARGE_TEXT_CHARACTERS:
+            engine.low_memory_notification()  # else V8 keeps its copies of the last ten or so
+        return answer
 
 
 @functools.cache
