@@ -90,11 +90,11 @@ def row(label, timing, beside=None):
     )
 
 
-def main(scenarios):
+def main(scenarios, columns=("Time", "Faster by", "Agent calls", "Judge calls")):
     by_name = {scenario.__name__: scenario for scenario in scenarios}
     if unknown := set(sys.argv[1:]) - by_name.keys():
         sys.exit(f"unknown scenario {min(unknown)}; choose from {', '.join(by_name)}")
-    print("| Scenario | Time | Faster by | Agent calls | Judge calls |\n|---|--:|--:|--:|--:|")
+    print(f"| Scenario | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name in sys.argv[1:] or by_name:
         with sealed_project() as project:
             by_name[name](project)

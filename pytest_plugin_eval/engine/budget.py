@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import Any
 
 from pytest_plugin_eval.engine.records import Spending
+from pytest_plugin_eval.engine.throttle import Throttle
 from pytest_plugin_eval.grading.judge.transport import Answer, JudgeModel
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
@@ -49,8 +50,13 @@ class Budget:
     The connection to the judge is made when it is first needed.
     """
 
-    def __init__(self, settings: Settings, access: Callable[[], tuple[Claude, Credentials | None]]) -> None:
-        """`access` finds Claude Code and the credentials. It is called at most once."""
+    def __init__(
+        self,
+        settings: Settings,
+        access: Callable[[], tuple[Claude, Credentials | None]],
+        announce: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        """`access` finds Claude Code and the credentials, at most once. `announce` tells the user a line."""
         self._settings = settings
         self._access = functools.cache(access)
         self._lock = threading.RLock()
@@ -58,6 +64,7 @@ class Budget:
         self._counted_usd = 0.0  # toward the ceiling, with an estimate for calls that have no price
         self._judge: JudgeModel | None = None
         self._cancelled: Future[None] = Future()
+        self.throttle = Throttle(announce)
         self.stopped_by: NotMeasuredError | None = None
 
     @property
@@ -67,7 +74,9 @@ class Budget:
                 if self._cancelled.done():
                     raise _interrupted()
                 claude, credentials = self._access()
-                self._judge = JudgeModel(claude, credentials, self._settings.judge_model)
+                self._judge = JudgeModel(
+                    claude, credentials, self._settings.judge_model, self.throttle.see_refusal
+                )
             return self._judge
 
     @property
@@ -106,6 +115,10 @@ class Budget:
         self._check_ceiling("not started")
         if is_live and expense is Expense.RUN_WITH_JUDGE:
             self.judge.warm_up()
+
+    def wait_for_turn(self, worker: str, expense: Expense) -> None:
+        """Like `allow`, for a run, but it also waits while the rate limit holds new runs back."""
+        self.throttle.wait_for_turn(worker, functools.partial(self.allow, expense))
 
     def charge(self, slot: Slot, usd: float | None, tokens: Tokens, *, is_vote: bool = False) -> None:
         """Add a cost to a run. `usd` is None when the model has no known price."""

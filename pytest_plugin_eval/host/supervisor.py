@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from pytest_plugin_eval.host.live_input import LiveInput
 # The sandbox's socket paths, which start with the folder's, must fit in about 100 bytes.
 _LONGEST_TEMP_PATH = 20
 _STDERR_KEPT_BYTES = 2000
+_LOOK_SECONDS = 1  # between two calls of `excused_seconds`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,26 @@ class Exit:
     timed_out: bool
     stderr: str
     survivors: list[str]  # names of the processes that it had started and that had to be killed
+
+
+class _TimeLimit:
+    """A command's time limit, which grows by the time that is excused."""
+
+    def __init__(self, seconds: float, live: LiveInput, excused_seconds: Callable[[], float]) -> None:
+        self._seconds = seconds
+        self._live = live
+        self._look = excused_seconds
+        self._looked_at = time.monotonic()
+        self._excused = 0.0
+
+    def seconds_left(self) -> float:
+        if self._left() <= 0 or time.monotonic() - self._looked_at >= _LOOK_SECONDS:
+            self._excused = self._look()
+            self._looked_at = time.monotonic()
+        return self._left()
+
+    def _left(self) -> float:
+        return self._seconds + self._excused - self._live.used_seconds
 
 
 class Supervisor:
@@ -110,10 +132,12 @@ class Supervisor:
         timeout_seconds: float,
         stdin: bytes | LiveInput = b"",
         on_output: Callable[[bytes], object] = lambda chunk: None,
+        excused_seconds: Callable[[], float] = lambda: 0,
     ) -> Exit:
         """Run a command to its end or its time limit, passing its standard output to `on_output`.
 
         With a `LiveInput`, `on_output` may send the command more, and restart or pause its clock.
+        `excused_seconds` is asked every second how much of the time so far is outside the limit.
         """
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
         live = stdin if isinstance(stdin, LiveInput) else LiveInput()
@@ -129,7 +153,8 @@ class Supervisor:
                 self._socket.sendall(len(command).to_bytes(supervisor_process.LENGTH_BYTES) + command)
             try:
                 live.restart_clock()
-                timed_out = not self._cancelled and not self._follow(output, on_output, live, timeout_seconds)
+                limit = _TimeLimit(timeout_seconds, live, excused_seconds)
+                timed_out = not self._cancelled and not self._follow(output, on_output, live, limit)
             finally:
                 self.stop()
                 with self._socket.makefile("rb") as replies:
@@ -157,11 +182,11 @@ class Supervisor:
                 yield file
 
     def _follow(
-        self, output: IO[bytes], on_output: Callable[[bytes], object], live: LiveInput, seconds: float
+        self, output: IO[bytes], on_output: Callable[[bytes], object], live: LiveInput, limit: _TimeLimit
     ) -> bool:
         """Pass input and output on until the command has ended. False if time ran out first."""
         has_output = True
-        while (left := seconds - live.used_seconds) > 0:
+        while (left := limit.seconds_left()) > 0:
             live.flush()
             with selectors.DefaultSelector() as selector:
                 selector.register(self._socket, selectors.EVENT_READ)
@@ -169,7 +194,7 @@ class Supervisor:
                     selector.register(output, selectors.EVENT_READ)
                 if live.pipe is not None and live.has_unsent:
                     selector.register(live.pipe, selectors.EVENT_WRITE)
-                ready = [key.fileobj for key, _ in selector.select(left)]
+                ready = [key.fileobj for key, _ in selector.select(min(left, _LOOK_SECONDS))]
             if self._socket in ready:
                 return True
             if output in ready:

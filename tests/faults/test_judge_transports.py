@@ -5,6 +5,7 @@ import socket
 import ssl
 import subprocess
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import Request, urlopen
 
@@ -136,12 +137,32 @@ def test_the_judge_has_a_deadline(judge, model):
 
 @pytest.mark.parametrize("transport", ["sdk"])
 def test_no_retry_is_left_to_go_out_after_the_deadline(judge, model):
-    model.judge = Failure(status=429, type="rate_limit_error", headers={"retry-after": "50"})
+    model.judge = Failure(status=503, headers={"retry-after": "50"})
 
-    with pytest.raises(NotMeasuredError, match="429"):
+    with pytest.raises(NotMeasuredError, match="503"):
         ask(judge(), seconds=40)
 
     assert len(model.judge_requests) == 1
+
+
+def test_a_rate_limit_is_waited_out_past_the_deadline_and_the_retries(judge, model, monkeypatch):
+    monkeypatch.setattr("pytest_plugin_eval.grading.judge.transport._DEFAULT_RETRIES", 1)
+    model.judge = in_turn(replace(RATE_LIMITED, headers={"retry-after": "7"}), RATE_LIMITED, "PASS")
+
+    answer = ask(judge(), seconds=6)
+
+    assert answer.text == "PASS"
+    assert answer.waited_seconds > 6
+
+
+def test_a_lasting_rate_limit_ends_the_call(judge, model, monkeypatch):
+    monkeypatch.setattr("pytest_plugin_eval.model.rate_limits.LONGEST_WAIT_OF_A_CALL_SECONDS", 1)
+    model.judge = RATE_LIMITED
+
+    with pytest.raises(NotMeasuredError, match="429") as raised:
+        ask(judge())
+
+    assert (raised.value.ending, raised.value.stops_suite) == (Ending.JUDGE_ERROR, False)
 
 
 def test_a_closed_judge_asks_nothing(judge, model):

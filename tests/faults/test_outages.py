@@ -127,7 +127,7 @@ def test_a_limit_is_a_measurement_only_after_real_work(project, model):
     add(project, "b_looping", graders=NEGATIVE, max_turns=2)
     add(project, "c_retrying", graders=NEGATIVE, timeout_seconds=25)
     add(project, "d_slow", graders=NEGATIVE, timeout_seconds=8)
-    patient = Failure(status=429, type="rate_limit_error", headers={"retry-after": "30"})
+    patient = Failure(status=503, headers={"retry-after": "30"})
     costly = Reply(blocks=list(LOOK.blocks), input_tokens=10_000, output_tokens=100)
     model.agent = by_case(a_silent=HANG, b_looping=LOOK, c_retrying=patient, d_slow=[costly, HANG])
 
@@ -141,7 +141,7 @@ def test_a_limit_is_a_measurement_only_after_real_work(project, model):
         ("api_error", None),
         ("time_limit", 1),
     ]
-    assert "429" in only_run(outcome, "c_retrying")["error"]
+    assert "503" in only_run(outcome, "c_retrying")["error"]
     assert only_run(outcome, "d_slow")["costUsd"] == pytest.approx(0.0105)
 
 

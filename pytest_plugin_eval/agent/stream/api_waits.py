@@ -10,6 +10,7 @@ from typing import Any
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
 from pytest_plugin_eval.model.pauses import is_stall
+from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS
 from pytest_plugin_eval.model.trace import Event
 
 _CONNECTION_RETRIES = 4  # about eight seconds; Claude Code's own ten take three minutes
@@ -21,6 +22,7 @@ class ApiWaits:
 
     A silence starts with a request, and again with each part of its answer. It ends with the next part,
     the end of the answer, or a retry. Long silences and waits between retries add up to `lost_seconds`.
+    Waits on the rate limit do not, since they are outside the time limit.
     """
 
     def __init__(self, limit_seconds: float, *, retries_are_set: bool) -> None:
@@ -80,8 +82,10 @@ class ApiWaits:
             self._end_silence()
             self.pending_retry = retry
         self.retries += 1
-        self._retry_seconds += figure_of(retry, "retry_delay_ms") / 1000
         status = field_of(retry, "error_status", int)
+        if status == TOO_MANY_REQUESTS:
+            return None
+        self._retry_seconds += figure_of(retry, "retry_delay_ms") / 1000
         attempt = figure_of(retry, "attempt")
         if status in (401, 403) and attempt > _AUTH_RETRIES:
             return api_failure(status, f"the API refused the credentials ({status})")

@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
+from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
 from pytest_plugin_eval.agent.stream.subagents import Subagents
 from pytest_plugin_eval.agent.stream.usage import Usage
@@ -19,6 +20,7 @@ from pytest_plugin_eval.host.prices import unpriced_models
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
+from pytest_plugin_eval.model.rate_limits import announced_wait
 from pytest_plugin_eval.model.trace import (
     Event,
     chosen_skill,
@@ -45,7 +47,13 @@ class StreamMonitor:
     """
 
     def __init__(
-        self, job: Job, folder: RunFolder, stop: Callable[[], None], *, retries_are_set: bool
+        self,
+        job: Job,
+        folder: RunFolder,
+        stop: Callable[[], None],
+        *,
+        retries_are_set: bool,
+        pacing: Pacing | None = None,
     ) -> None:
         self.job = job
         self._stop = stop
@@ -59,6 +67,7 @@ class StreamMonitor:
         self.subagents = Subagents(folder.config)
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
+        self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
         self.result: Event = {}  # the last one of this exchange
         self.listener: Callable[[Event], None] | None = None
         self.had_earlier_answer = False  # from the model, in an earlier exchange
@@ -106,6 +115,12 @@ class StreamMonitor:
         if self.waits.silence_seconds() > self.silence[1]:
             self.silence = ("the agent", self.waits.silence_seconds())
 
+    def excused_seconds(self) -> float:
+        """How long this exchange has waited on the rate limit. It reads the log, which alone has all."""
+        self.log.read()
+        self.halt(self.log.lasting_failure or self.rate_limit.check())
+        return self.rate_limit.seconds_of_exchange()
+
     def read_files(self) -> None:
         self.log.read()
         self.subagents.read_transcripts()
@@ -119,6 +134,7 @@ class StreamMonitor:
         self.result = {}
         self.answers.begin_exchange()
         self.waits.begin_exchange()
+        self.rate_limit.begin_exchange()
         self.log.begin_exchange()
 
     def add_to_trace(self, line: str) -> None:
@@ -166,11 +182,9 @@ class StreamMonitor:
             self.waits.see_request()
             self._check_log()
         elif kind == "api_retry":
-            self._check_log()
-            self.halt(self.waits.see_retry(event, of_main_agent=True))
+            self._see_retry(event, of_main_agent=True)
         elif kind == "tool_progress" and "subagent_retry" in event:
-            self._check_log()
-            self.halt(self.waits.see_retry(field_of(event, "subagent_retry", dict), of_main_agent=False))
+            self._see_retry(field_of(event, "subagent_retry", dict), of_main_agent=False)
         elif kind == "task_started":
             self.subagents.see_start(event)
         elif kind == "task_notification":
@@ -183,6 +197,17 @@ class StreamMonitor:
             self._see_result(event)
         elif kind == "conversation_reset":
             self.usage.see_reset()
+
+    def _see_retry(self, retry: Event, *, of_main_agent: bool) -> None:
+        self._check_log()
+        self.halt(self.waits.see_retry(retry, of_main_agent=of_main_agent))
+        wait = announced_wait(retry)
+        if wait is None or self.stopped_for:
+            return
+        had_answer = (
+            self.log.had_answer or self.had_earlier_answer or self.was_answered or self.answers.has_begun
+        )
+        self.halt(self.rate_limit.see_announced(wait, is_unanswered=of_main_agent and not had_answer))
 
     def _check_log(self) -> None:
         self.log.read()
