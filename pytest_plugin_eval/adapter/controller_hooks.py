@@ -70,7 +70,7 @@ class ControllerHooks:
         self._reported = Reported()
         self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
         self._session: pytest.Session | None = None
-        budget = Budget(self._settings, lambda: (resources.claude, resources.credentials))
+        budget = Budget(self._settings, lambda: (resources.claude, resources.credentials), self._say_soon)
         archive = Archive(
             self._settings,
             targets.results_dirs,
@@ -323,6 +323,12 @@ class ControllerHooks:
                 line = f"[{worker}] {line}"
             self._progress.put(line)
         if self._workers:  # otherwise a test is running here, and its output is being captured
+            self._print_progress()
+
+    def _say_soon(self, line: str) -> None:
+        """Print a line, from any thread, as soon as no test's output is being captured."""
+        self._progress.put(line)
+        if self._workers:
             self._print_progress()
 
     def _say_now(self, line: str) -> None:

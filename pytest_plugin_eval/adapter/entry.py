@@ -54,6 +54,20 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         avoid_fixture_conftests(early_config, given)
 
 
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    if config.option.numprocesses != "auto" or "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+        return None
+    if len(config.hook.pytest_xdist_auto_num_workers.get_hookimpls()) > 2:
+        return None  # beside xdist's and ours, the project has an answer of its own
+    if not (_is_configured(config, config.option) or _any_may_be_evals(config, config.args)):
+        return None
+    with without_assert_rewriting():
+        from pytest_plugin_eval.adapter.auto_width import auto_width
+
+        return auto_width(config)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(

@@ -108,6 +108,12 @@ class RemoteController:
     def allow(self, expense: Expense) -> None:
         self._call(LocalController.allow, expense)
 
+    def wait_for_turn(self, expense: Expense) -> None:
+        self._call(LocalController.wait_for_turn, expense)
+
+    def report_refusal(self, *, may_withdraw: bool) -> bool:
+        return self._call(LocalController.report_refusal, may_withdraw=may_withdraw)
+
     def ask(self, call: ModelCall) -> Answer:
         return self._call(LocalController.ask, call)
 

@@ -25,6 +25,7 @@ from pytest_plugin_eval.agent.model_source import AskMock
 from pytest_plugin_eval.agent.project.checks import check_instructions
 from pytest_plugin_eval.agent.project.placing import place_project
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
@@ -111,10 +112,12 @@ class Runner:
         )
         return Prepared(job=job, files=files, fingerprint=inputs, warnings=warnings)
 
-    def start(self, prepared: Prepared, ask_mock: AskMock, ask_user: AskUser) -> Attempt:
+    def start(
+        self, prepared: Prepared, ask_mock: AskMock, ask_user: AskUser, pacing: Pacing | None = None
+    ) -> Attempt:
         """Run Claude Code in the prepared folder, and wait for its end."""
         env = environment.inherited()
-        session = self._run_claude(prepared, env, ask_mock, ask_user)
+        session = self._run_claude(prepared, env, ask_mock, ask_user, pacing)
 
         files = Files(before=prepared.files, after=prepared.files, contents=self.recorder.contents)
         failure = None
@@ -172,12 +175,21 @@ class Runner:
         return None
 
     def _run_claude(
-        self, prepared: Prepared, env: dict[str, str], ask_mock: AskMock, ask_user: AskUser
+        self,
+        prepared: Prepared,
+        env: dict[str, str],
+        ask_mock: AskMock,
+        ask_user: AskUser,
+        pacing: Pacing | None,
     ) -> EndedSession:
         """Open the model and the mocks, run Claude Code to its end, and close them again."""
         job = prepared.job
         monitor = StreamMonitor(
-            job, self.folder, self.supervisor.stop, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env
+            job,
+            self.folder,
+            self.supervisor.stop,
+            retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env,
+            pacing=pacing,
         )
         started_at = timestamp()
         started = time.monotonic()
@@ -203,9 +215,10 @@ class Runner:
                 stdin=conversation.input if conversation else job.case.prompt.encode(errors="replace"),
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=monitor.feed,
+                excused_seconds=monitor.excused_seconds,
             )
             monitor.close()
-        duration_seconds = time.monotonic() - started
+        duration_seconds = time.monotonic() - started - monitor.rate_limit.seconds_of_run()
         if conversation:
             duration_seconds -= conversation.input.paused_seconds  # the user's time is not the plugin's
         return EndedSession(
@@ -215,7 +228,7 @@ class Runner:
             conversation=conversation,
             end=end,
             started_at=started_at,
-            duration_seconds=duration_seconds,
+            duration_seconds=max(0, duration_seconds),
         )
 
     def _open_conversation(

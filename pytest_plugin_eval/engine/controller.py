@@ -50,9 +50,9 @@ class SuiteOutcome:
 class Controller(Protocol):
     """The controller, as one worker sees it. Any thread may call it.
 
-    For each run a worker calls `claim`. It then takes a run from `find_stored`, or calls `allow` and makes
-    and stores a new one. It grades the run, with `ask` for the judge's votes, and sends `FinishRun`.
-    A call raises `NotMeasuredError` when the run cannot go on, or when the controller has gone.
+    For each run a worker calls `claim`. It then takes a run from `find_stored`, or calls `wait_for_turn`
+    and makes and stores a new one. It grades the run, with `ask` for the judge's votes, and sends
+    `FinishRun`. A call raises `NotMeasuredError` when the run cannot go on, or when the controller has gone.
     """
 
     def send(self, message: Message) -> None:
@@ -78,6 +78,12 @@ class Controller(Protocol):
 
     def allow(self, expense: Expense) -> None:
         """Raise `NotMeasuredError` unless the money may be spent."""
+
+    def wait_for_turn(self, expense: Expense) -> None:
+        """Like `allow`, for a run, but it also waits while the rate limit holds new runs back."""
+
+    def report_refusal(self, *, may_withdraw: bool) -> bool:
+        """Tell of a 429. True if the worker is to stop its run and call `wait_for_turn` again."""
 
     def ask(self, call: ModelCall) -> Answer:
         """Ask the judge's model, and charge the call to its run."""

@@ -130,6 +130,12 @@ class LocalController:
     def allow(self, expense: Expense) -> None:
         self._budget.allow(expense)
 
+    def wait_for_turn(self, expense: Expense) -> None:
+        self._budget.wait_for_turn(self._worker, expense)
+
+    def report_refusal(self, *, may_withdraw: bool) -> bool:
+        return self._budget.throttle.see_refusal(self._worker if may_withdraw else None)
+
     def ask(self, call: ModelCall) -> Answer:
         return self._budget.ask(call)
 
@@ -154,6 +160,7 @@ class LocalController:
     def disconnect(self) -> None:
         """The worker's process has ended."""
         self._ledger.worker_gone(self._worker)
+        self._budget.throttle.worker_gone(self._worker)
 
     def _is_cut_off(self, cases: Iterable[CaseResult]) -> bool:
         """Whether pytest began to stop before these cases were complete."""
@@ -166,3 +173,4 @@ class LocalController:
         if conflict and (run.failure is None or gravity(conflict) > gravity(run.failure)):
             run = replace(run, failure=conflict)
         self._ledger.finish(run, unreachable=message.unreachable)
+        self._budget.throttle.leave(self._worker)

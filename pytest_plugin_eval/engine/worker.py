@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.sandboxed_command import execute
+from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.grader_results import result_of
@@ -28,10 +30,12 @@ from pytest_plugin_eval.engine.votes import Votes, vote_call
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, grade, gravity
 from pytest_plugin_eval.grading.grader import Grader
+from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, text_block
 from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.rate_limits import Wait
 from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
@@ -42,6 +46,7 @@ from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 
 _ATTEMPTS = 2
+_WITHDRAWALS = 2  # how often a run that the rate limit has kept from starting goes back into the queue
 # A call to the judge gets the case's own time limit, within these.
 _SHORTEST_DEADLINE_SECONDS = 10
 _LONGEST_DEADLINE_SECONDS = 120
@@ -217,13 +222,19 @@ class Worker:
         )
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
-        attempt = self._attempt(plan, slot, prepared)
+        for withdrawals in range(_WITHDRAWALS + 1):
+            pacing = self._pacing(may_withdraw=withdrawals < _WITHDRAWALS)
+            attempt = self._attempt(plan, slot, prepared, pacing)
+            if not pacing.was_withdrawn:
+                break
+            self.holds_unstored_run = False
+            prepared = self._prepare(prepared.job, slot, extensions)
         for _ in range(_ATTEMPTS - 1):
             if not attempt.worth_repeating:
                 break
             self.holds_unstored_run = False
             prepared = self._prepare(prepared.job, slot, extensions)
-            attempt = self._attempt(plan, slot, prepared)
+            attempt = self._attempt(plan, slot, prepared, self._pacing(may_withdraw=False))
         if self._job(plan, slot).plugin_hashes != prepared.job.plugin_hashes:
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
@@ -231,20 +242,29 @@ class Worker:
         votes = Votes(self._controller, slot, GradingNotes(), _deadline(plan))
         return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted)
 
-    def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared) -> Attempt:
+    def _pacing(self, *, may_withdraw: bool) -> Pacing:
+        def report_refusal(is_unanswered: bool) -> bool:
+            return self._controller.report_refusal(may_withdraw=may_withdraw and is_unanswered)
+
+        return Pacing(report_refusal=report_refusal)
+
+    def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared, pacing: Pacing) -> Attempt:
         """Start the agent once, if the budget allows it, and charge for it."""
 
         users_costs: list[float] = []
 
         def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
-            return ask_model(system, user)
+            answer = ask_model(system, user)
+            now = time.time()
+            pacing.waits.append(Wait(now - answer.waited_seconds, now))
+            return answer.text, answer.cost_usd or 0.0
 
         def ask_user(request: UserRequest) -> str:
-            text, cost_usd = ask_model(request.system, request.text)
-            users_costs.append(cost_usd)
-            return text
+            answer = ask_model(request.system, request.text)
+            users_costs.append(answer.cost_usd or 0.0)
+            return answer.text
 
-        def ask_model(system: str, user: str) -> tuple[str, float]:
+        def ask_model(system: str, user: str) -> Answer:
             call = ModelCall(
                 slot=slot,
                 system=redact(system),
@@ -252,15 +272,14 @@ class Worker:
                 deadline_seconds=_deadline(plan),
                 is_vote=False,
             )
-            answer = self._controller.ask(call)
-            return answer.text, answer.cost_usd or 0.0
+            return self._controller.ask(call)
 
         if plan.mocks.has_agent or plan.case.user or any(grader.judge_questions for grader in plan.graders):
-            self._controller.allow(Expense.RUN_WITH_JUDGE)
+            self._controller.wait_for_turn(Expense.RUN_WITH_JUDGE)
         else:
-            self._controller.allow(Expense.RUN)
+            self._controller.wait_for_turn(Expense.RUN)
         self.holds_unstored_run = True
-        attempt = self._runner.start(prepared, ask_mock, ask_user)
+        attempt = self._runner.start(prepared, ask_mock, ask_user, pacing)
         self._controller.send(Charge(slot, attempt.run.cost_usd, attempt.run.tokens))
         if users_costs and attempt.run.cost_usd is not None:  # each of those calls is charged already
             run = replace(attempt.run, cost_usd=attempt.run.cost_usd + sum(users_costs))

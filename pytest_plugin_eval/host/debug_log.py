@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from pytest_plugin_eval.host.logged_waits import LoggedWaits
 from pytest_plugin_eval.model.ending import NotMeasuredError, api_failure, is_too_long
 from pytest_plugin_eval.model.pauses import is_stall
 
@@ -19,7 +20,7 @@ _LINE = re.compile(r'(\d{4}-\d\d-\d\dT[\d:.]+Z) \[[A-Z]+\] "?(.*)')
 _REQUEST = re.compile(r"\[API REQUEST\] (\S+) (?:\S+ )*?source=(\S+)")
 _FOR_A_MESSAGE = re.compile(r"(/messages|/invoke[\w-]*|(?<!count-tokens):\w*[rR]awPredict)$")
 _FIRST_BYTE = re.compile(r"\[API:timing\] first byte after (\d+)ms")
-_FAILED_ATTEMPT = re.compile(r"API error \(attempt \d+/\d+\): (?:\d+|undefined) (.*)")
+_FAILED_ATTEMPT = re.compile(r"API error \(attempt (\d+)/\d+\): (?:\d+|undefined) (.*)")
 _GIVEN_UP = re.compile(r"Error in API request: (.*)")
 _ABORTED = "Request was aborted"
 _CUT = re.compile(r"(Mid-stream|Stream) .* finalizing partial response")
@@ -93,6 +94,8 @@ class DebugLog:
         self._next_streams = True
         self._side_failures: list[_SideFailure] = []
         self.lost_seconds = 0.0  # in long waits that have ended, the main agent's aside
+        self.rate_limit_waits = LoggedWaits()
+        self.had_answer = False  # to any request
         self.subagent_was_answered = False
         self.cut_answers = 0  # that ended in mid-stream, and of which a part was kept
         self.ever_stalled = False
@@ -156,7 +159,7 @@ class DebugLog:
         elif first_byte:
             self._see_first_byte(self._now - int(first_byte[1]) / 1000)
         elif failed_attempt:
-            self._see_failed_attempt(failed_attempt[1])
+            self._see_failed_attempt(int(failed_attempt[1]), failed_attempt[2])
         elif given_up:
             self._see_given_up(given_up[1])
         elif _CUT.match(message):
@@ -174,12 +177,14 @@ class DebugLog:
         request = _Request(source, self._now, self._next_streams)
         self._unanswered.append(request)
         self._retrying.pop(source, None)
+        self.rate_limit_waits.see_request(self._now, source)
         self._next_streams = True
         if request.is_main:
             self.stalled_in_this_turn = False
 
     def _see_first_byte(self, sent_at: float) -> None:
         """Mark the request that was sent nearest to this time as answered. The log does not name it."""
+        self.had_answer = True
         if self._unanswered:
             request = min(self._unanswered, key=lambda each: abs(each.sent_at - sent_at))
             self._unanswered.remove(request)
@@ -187,7 +192,7 @@ class DebugLog:
             if not request.is_main and is_stall(self._now - sent_at):
                 self.lost_seconds += self._now - sent_at
 
-    def _see_failed_attempt(self, error: str) -> None:
+    def _see_failed_attempt(self, attempt: int, error: str) -> None:
         """Mark the latest request as waiting for a retry. The log does not say which one failed."""
         self._suspects = list(self._unanswered)
         if self._unanswered:
@@ -196,8 +201,12 @@ class DebugLog:
         failure = _failure("the API refused a request", error)
         if failure.stops_suite and error.startswith("429"):  # Claude Code would retry it for minutes
             self.lasting_failure = failure
+        elif error.startswith("429"):
+            self.rate_limit_waits.see_refusal(self._now, attempt, [each.source for each in self._suspects])
 
     def _see_given_up(self, error: str) -> None:
+        if error.startswith(("429", _ABORTED)):
+            self.rate_limit_waits.see_given_up(self._now)
         if error.startswith(_ABORTED):
             self._suspects = list(self._unanswered)
             del self._unanswered[-1:]

@@ -29,6 +29,7 @@ class Answer:
     cost_usd: float | None
     tokens: Tokens
     failure: NotMeasuredError | None = None  # the call was paid for, but its text must not be used
+    waited_seconds: float = 0.0  # on the rate limit
 
 
 def raise_if_closed(closed: threading.Event) -> None:

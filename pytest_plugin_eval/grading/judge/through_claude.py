@@ -15,6 +15,7 @@ from pytest_plugin_eval.grading.judge.calls import (
     refusal,
     too_late,
 )
+from pytest_plugin_eval.grading.judge.patience import Patience
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
@@ -22,7 +23,8 @@ from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.prices import unpriced_models
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.model.trace import Event, Tokens, parse_events
+from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS, announced_wait
+from pytest_plugin_eval.model.trace import Event, Tokens, parse_event, parse_events
 from pytest_plugin_eval.scripted.api import Reply, Request, ScriptedApi
 from pytest_plugin_eval.scripted.script import say
 
@@ -48,13 +50,25 @@ class ClaudeCaller:
             supervisor.cancel()
 
     def ask(
-        self, model: str, credentials: Credentials, system: str, content: Content, seconds: float
+        self,
+        model: str,
+        credentials: Credentials,
+        system: str,
+        content: Content,
+        seconds: float,
+        patience: Patience,
     ) -> Answer:
         """Get an answer within `seconds`, retries included. `model` is the name for messages."""
-        with Supervisor() as supervisor:
-            env = self._env | credentials.configure(supervisor.folder)
-            env["CLAUDE_CODE_MAX_RETRIES"] = str(self._retries)
-            events, errors = self._run(supervisor, system, content, env, seconds)
+        while True:
+            waits_before = len(patience.waits)
+            with Supervisor() as supervisor:
+                env = self._env | credentials.configure(supervisor.folder)
+                env["CLAUDE_CODE_MAX_RETRIES"] = str(self._retries)
+                events, errors = self._run(supervisor, system, content, env, seconds, patience)
+            # Claude Code has one number of retries for all errors, so a rate limit gets more by asking again.
+            is_limited = any(event.get("api_error_status") == TOO_MANY_REQUESTS for event in events)
+            if not is_limited or patience.retries_are_set or len(patience.waits) == waits_before:
+                break
         results = [event for event in events if event.get("type") == "result"]
         if not results:
             raise call_failure(None, errors or "claude ended without an answer")
@@ -79,7 +93,14 @@ class ClaudeCaller:
 
         with ScriptedApi(respond) as api, Supervisor() as supervisor:
             env = {**environment.for_scripted_model(self._env, api.url), "HOME": str(supervisor.folder)}
-            self._run(supervisor, "Answer.", list(say("Hello.").blocks), env, _OBSERVING_SECONDS)
+            self._run(
+                supervisor,
+                "Answer.",
+                list(say("Hello.").blocks),
+                env,
+                _OBSERVING_SECONDS,
+                Patience(lambda: None, retries_are_set=True),
+            )
         if not seen:
             return CallSettings(model=self._name)
         request = seen[0]
@@ -93,7 +114,13 @@ class ClaudeCaller:
         return CallSettings(model=request["model"], max_tokens=request["max_tokens"], body=body)
 
     def _run(
-        self, supervisor: Supervisor, system: str, content: Content, env: dict[str, str], seconds: float
+        self,
+        supervisor: Supervisor,
+        system: str,
+        content: Content,
+        env: dict[str, str],
+        seconds: float,
+        patience: Patience,
     ) -> tuple[list[Event], str]:
         """Run Claude Code on one message, without tools. Returns its events and its standard error."""
         system_file = supervisor.folder / "system.txt"
@@ -107,9 +134,25 @@ class ClaudeCaller:
         message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": content}}
         output = bytearray()
         log = DebugLog(log_file)
+        waited_before = patience.seconds()
+        is_out_of_patience = False
 
         def take(chunk: bytes) -> None:
+            nonlocal is_out_of_patience
+            line_start = output.rfind(b"\n") + 1
             output.extend(chunk)
+            for line in output[line_start:].split(b"\n")[:-1]:
+                wait = announced_wait(parse_event(bytes(line)) or {})
+                if wait and not patience.accepts(wait):
+                    is_out_of_patience = True
+                    supervisor.cancel()
+            check_log()
+
+        def excused_seconds() -> float:
+            check_log()
+            return patience.seconds() - waited_before
+
+        def check_log() -> None:
             # Only the log tells a spend limit, which no retry would mend, from a passing rate limit.
             log.read()
             if log.lasting_failure:
@@ -125,12 +168,15 @@ class ClaudeCaller:
                 stdin=json.dumps(message).encode() + b"\n",
                 timeout_seconds=seconds,
                 on_output=take,
+                excused_seconds=excused_seconds,
             )
         finally:
             self._running.discard(supervisor)
         if log.lasting_failure:
             cause = f"the judge's model failed: {log.lasting_failure}"
             raise NotMeasuredError(Ending.JUDGE_ERROR, cause, stops_suite=True)
+        if is_out_of_patience:
+            raise call_failure(TOO_MANY_REQUESTS, "the API's rate limit (status 429) did not ease in time")
         if end.timed_out:
             raise too_late(seconds)
         return parse_events(output.decode(errors="replace")), end.stderr

@@ -8,6 +8,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any
 
 from pytest_plugin_eval.grading.judge.calls import (
@@ -18,8 +19,10 @@ from pytest_plugin_eval.grading.judge.calls import (
     refusal,
     too_late,
 )
+from pytest_plugin_eval.grading.judge.patience import Patience
 from pytest_plugin_eval.host.prices import price_usd
 from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS, Wait
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.threads import in_background
 
@@ -52,7 +55,13 @@ class SdkCaller:
         self._client.close()
 
     def ask(
-        self, model: str, settings: CallSettings, system: str, content: list[Any], seconds: float
+        self,
+        model: str,
+        settings: CallSettings,
+        system: str,
+        content: list[Any],
+        seconds: float,
+        patience: Patience,
     ) -> Answer:
         """Get an answer within `seconds`, retries included. `model` is the name for prices and messages."""
         # The SDK's own timeout covers only one read of one attempt, so we wait for another thread.
@@ -68,17 +77,21 @@ class SdkCaller:
                 extra_body=settings.body,
             )
 
-        future = in_background(functools.partial(self._with_retries, send, model, deadline))
-        try:
-            message = future.result(seconds)
-        except TimeoutError:
-            raise too_late(seconds) from None
-        return _answer_in(message, model)
+        future = in_background(functools.partial(self._with_retries, send, model, deadline, patience))
+        while not future.done():
+            left = deadline + patience.seconds() - time.monotonic()
+            if left <= 0:
+                raise too_late(seconds)
+            wait([future], left)
+        return _answer_in(future.result(), model)
 
-    def _with_retries(self, send: Callable[[], object], model: str, deadline: float) -> object:
+    def _with_retries(
+        self, send: Callable[[], object], model: str, deadline: float, patience: Patience
+    ) -> object:
         import anthropic
 
         attempt = 0
+        retries = 0  # those that count toward the bound
         while True:
             raise_if_closed(self._closed)
             try:
@@ -87,9 +100,19 @@ class SdkCaller:
                 if _is_about_certificates(error):
                     raise UntrustedCertificateError from None
                 pause = _pause_seconds(error, attempt)
-                if pause is None or attempt >= self._retries or time.monotonic() + pause >= deadline:
+                is_limited = getattr(error, "status_code", None) == TOO_MANY_REQUESTS
+                if patience.retries_are_set or not is_limited:
+                    retries += 1
+                if pause is None or retries > self._retries:
                     raise _failure_of(error, model) from None
-            time.sleep(pause)
+                if is_limited:
+                    now = time.time()
+                    has_time = patience.accepts(Wait(now, now + pause))
+                else:
+                    has_time = time.monotonic() + pause < deadline + patience.seconds()
+                if not has_time:
+                    raise _failure_of(error, model) from None
+            self._closed.wait(pause)
             attempt += 1
 
 

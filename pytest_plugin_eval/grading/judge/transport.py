@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import re
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 
 from pytest_plugin_eval.grading.judge.calls import Answer, Content
+from pytest_plugin_eval.grading.judge.patience import Patience
 from pytest_plugin_eval.grading.judge.through_claude import ClaudeCaller
 from pytest_plugin_eval.grading.judge.through_sdk import SdkCaller, UntrustedCertificateError
 from pytest_plugin_eval.host import environment
@@ -34,7 +37,15 @@ class JudgeModel:
     After `close`, no further call starts.
     """
 
-    def __init__(self, claude: Claude, credentials: Credentials | None, name: str | None) -> None:
+    def __init__(
+        self,
+        claude: Claude,
+        credentials: Credentials | None,
+        name: str | None,
+        on_refusal: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`on_refusal` hears of each 429 that is waited out."""
+        self._on_refusal = on_refusal
         self._credentials = credentials
         self._env = environment.inherited()
         self._name = name or DEFAULT_MODEL
@@ -69,14 +80,24 @@ class JudgeModel:
             self._sdk.result().close()
 
     def ask(self, system: str, content: Content, deadline_seconds: float) -> Answer:
-        """Make one call. Raises `NotMeasuredError` if there is no answer by the deadline."""
+        """Make one call. Raises `NotMeasuredError` if there is no answer by the deadline.
+
+        Time spent waiting on the rate limit is added to the deadline.
+        """
+        patience = Patience(self._on_refusal, retries_are_set="CLAUDE_CODE_MAX_RETRIES" in self._env)
+        answer = self._ask(system, content, deadline_seconds, patience)
+        return replace(answer, waited_seconds=patience.seconds())
+
+    def _ask(self, system: str, content: Content, deadline_seconds: float, patience: Patience) -> Answer:
         if self._credentials is None:
             raise NotMeasuredError(Ending.AUTH_FAILED, NO_CREDENTIALS, stops_suite=True)
         self.warm_up()
         settings = self._settings.result()  # our own start-up does not count against the deadline
         if self._sdk and self._uses_sdk:
             try:
-                return self._sdk.result().ask(self.model, settings, system, content, deadline_seconds)
+                return self._sdk.result().ask(
+                    self.model, settings, system, content, deadline_seconds, patience
+                )
             except UntrustedCertificateError:
                 self._uses_sdk = False  # Claude Code may trust it, through NODE_EXTRA_CA_CERTS for one
-        return self._claude.ask(self.model, self._credentials, system, content, deadline_seconds)
+        return self._claude.ask(self.model, self._credentials, system, content, deadline_seconds, patience)
