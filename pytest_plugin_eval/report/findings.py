@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_plugin_eval.report import figures, usage, wording
@@ -12,12 +12,17 @@ from pytest_plugin_eval.report.coverage import coverage_lines
 from pytest_plugin_eval.report.examples import agreement, agreement_lines
 from pytest_plugin_eval.report.notes import Note, all_runs
 from pytest_plugin_eval.report.overview import case_title, has_several_plugins, rows, status_words
+from pytest_plugin_eval.report.panels import split_panels
 from pytest_plugin_eval.report.routing import Stray, routing
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, SuiteStatus
 
 SCRIPTED = "a script played the model, so these scores say nothing about a real one"
+HOW_TO_RESUME = (
+    "Every run that finished is kept. To run only what is missing, run the same command with --eval-reuse all"
+)
 
+_ROUNDING = 1e-9
 _PARTIAL_CAUSES = {
     "cost_ceiling": "the cost ceiling was reached",
     "auth_failed": "authentication failed",
@@ -114,28 +119,39 @@ class Finding:
     title: str
     items: list[str]  # each is one plain line, and may quote users or models
     tone: Literal["bad", "warn", "info"] = "info"
+    # For each item, its case and the label of a run or "". It is empty for a list that is not of cases.
+    places: list[tuple[CaseResult, str]] = field(default_factory=list)
+
+    def add(self, item: str, case: CaseResult, run_label: str = "") -> None:
+        self.items.append(one_line(item, 400))
+        self.places.append((case, run_label))
 
 
 def findings(result: Result) -> list[Finding]:
     """The lists that have something in them, the most serious first."""
     several = has_several_plugins(result)
-    changes: list[str] = []
-    splits: list[str] = []
-    no_better = []
+    changes = Finding("Verdicts that changed", [], "warn")
+    splits = Finding("Split votes", [], "warn")
     for case in result.cases:
         title = case_title(case, several)
-        changes += _changes(title, case)
-        splits += _splits(title, case)
+        _add_changes(changes, title, case)
+        _add_splits(splits, title, case)
+    worse = Finding("Pass, but score lower with the plugin", [], "warn")
+    no_better = Finding("Pass just as well without the plugin", [])
     for row in rows(result):
-        if _no_better(row.case):
-            no_better.append(row.title)
+        gain = _gain_of_a_pass(row.case)
+        if gain is not None and gain < -_ROUNDING:
+            worse.add(row.title, row.case)
+        elif gain is not None and gain < _ROUNDING:
+            no_better.add(row.title, row.case)
     every = [
         Finding("Did not load", _load_errors(result), "bad"),
         _gate_tests(result),
         Finding("Graders on their examples", agreement_lines(result.grader_examples or ())),
-        Finding("Verdicts that changed", changes, "warn"),
-        Finding("Split votes", splits, "warn"),
-        Finding("Pass just as well without the plugin", no_better),
+        changes,
+        splits,
+        worse,
+        no_better,
         Finding("Not used by any run", coverage_lines(result)),
     ]
     return [finding for finding in every if finding.items]
@@ -193,24 +209,31 @@ def _was_changed(grader: GraderResult) -> bool:
     return bool(wording.earlier_verdict(grader))
 
 
-def _changes(title: str, case: CaseResult) -> Iterator[str]:
+def _add_changes(changes: Finding, title: str, case: CaseResult) -> None:
     runs: dict[tuple[str, str], list[str]] = {}
     for label, grader in _verdicts(case):
         if _was_changed(grader):
             runs.setdefault((grader.name, wording.changed_verdict(grader)), []).append(label)
     for (name, change), labels in runs.items():
-        yield one_line(f"{title}: {name} {change} in {', '.join(labels)}", 400)
+        changes.add(f"{title}: {name} {change} in {', '.join(labels)}", case, labels[0])
 
 
-def _splits(title: str, case: CaseResult) -> Iterator[str]:
-    runs: dict[str, list[str]] = {}
+def _add_splits(splits: Finding, title: str, case: CaseResult) -> None:
+    runs: dict[str, dict[str, str]] = {}  # by grader and run, the votes
     for label, grader in _verdicts(case):
-        if wording.is_split(grader):
-            votes = " ".join(map(wording.vote, grader.judge_votes or ()))
-            runs.setdefault(grader.name, []).append(f"{label} ({votes})")
-    for name, labels in runs.items():
-        yield one_line(f"{title}: {name} in {', '.join(labels)}", 400)
+        split = [" ".join(map(wording.vote, votes)) for votes in split_panels(grader)]
+        if split:
+            runs.setdefault(grader.name, {})[label] = "; ".join(split)
+    for name, by_run in runs.items():
+        listed = ", ".join(f"{label} ({votes})" for label, votes in by_run.items())
+        splits.add(f"{title}: {name} in {listed}", case, next(iter(by_run)))
 
 
-def _no_better(case: CaseResult) -> bool:
-    return case.status == "passed" and case.aggregates.delta is not None and case.aggregates.delta < 1e-9
+def _gain_of_a_pass(case: CaseResult) -> float | None:
+    """What the plugin adds to a case that passed. None if it did not pass, or has no Δ."""
+    totals = case.aggregates
+    if case.status != "passed" or totals.delta is None:
+        return None
+    if abs(totals.delta) < _ROUNDING and totals.score is not None and totals.score_without is not None:
+        return totals.score - totals.score_without  # on graders that Δ leaves out, the arms may still differ
+    return totals.delta

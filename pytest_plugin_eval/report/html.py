@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,12 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.report import coverage, figures, findings, notes, overview, usage, wording
+from pytest_plugin_eval.report import coverage, figures, findings, graded, notes, overview, usage, wording
 from pytest_plugin_eval.report.columns import Column, columns_of
 from pytest_plugin_eval.report.combinations import side_by_side
+from pytest_plugin_eval.report.links import Links
+from pytest_plugin_eval.report.panels import panels
+from pytest_plugin_eval.report.room import Room
 from pytest_plugin_eval.report.routing import routing
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.report.transcript import Transcript, transcript
@@ -26,11 +30,9 @@ if TYPE_CHECKING:
 
 _PAGE = Path(__file__).with_name("page")
 
-# Runs share this many characters of excerpts, so that a large suite's report still opens.
-_EXCERPT_CHARACTERS = 12_000_000
-_MOST_A_RUN = 60_000
-_LEAST_A_RUN = 1_500
-_SHARES_OF_A_FAILURE = 4
+_UNFOLDED_CHARACTERS = 2_000
+_UNFOLDED_LINES = 30
+_BELOW_THRESHOLD = re.compile(r"score \S+ is (below|not above) the threshold")
 # Beyond this, a closed case is built when it is opened: quicker to load, but the browser's search misses it.
 _MOST_RUNS_BUILT_AT_ONCE = 200
 
@@ -38,13 +40,22 @@ _MOST_RUNS_BUILT_AT_ONCE = 200
 def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run | None]) -> None:
     """Write the page. `open_run` is called for one run at a time, and gives None if it is not stored."""
 
-    def read(run: RunResult, characters: int) -> Transcript | None:
+    room = Room(result.cases)
+
+    def read(case: CaseResult, run: RunResult) -> tuple[Transcript | None, dict[str, graded.Match | None]]:
+        """The run's transcript, and each regex grader's match."""
         evidence = open_run(run)
+        judged = [grader.evidence or "" for grader in run.graders]
         if evidence is None:
-            return None
-        return transcript(evidence, characters)
+            room.used(case, min(room.for_run(case), sum(map(len, judged))))
+            return None, {}
+        paths = graded.graded_paths(case, run)
+        seen = transcript(evidence, room.for_run(case), graded_paths=paths, judged=judged, room=room)
+        room.used(case, seen.characters)
+        return seen, {grader.name: graded.first_match(case, grader, evidence) for grader in run.graders}
 
     rows = overview.failures_first(result)
+    links = Links([*result.cases, *(row.case for row in rows if row.members)])
     style = (_PAGE / "report.css").read_text(encoding="utf-8")
     script = (_PAGE / "report.js").read_text(encoding="utf-8")
     page = _environment().get_template("report.html")
@@ -58,7 +69,9 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
         models=side_by_side(result),
         directions=_directions(rows),
         statuses=Counter(overview.status_words(row.case) for row in rows),
-        budget=_budget(result.cases),
+        compared=sum(map(_has_delta, result.cases)),
+        room=room,
+        anchor=links.anchor,
         build_late=sum(row.planned_runs for row in rows) > _MOST_RUNS_BUILT_AT_ONCE,
         read=read,
         style=Markup(style),
@@ -89,7 +102,8 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         verdict_grid=_verdict_grid, run_to_open=_run_to_open, css_classes=_css_classes, arm_title=_arm_title
     )
-    environment.filters.update(excerpt=excerpt, one_line=one_line, along_axis=_along_axis)
+    environment.globals.update(panels=panels, row_notes=_row_notes)
+    environment.filters.update(excerpt=excerpt, one_line=one_line, along_axis=_along_axis, fold=_fold)
     return environment
 
 
@@ -106,23 +120,31 @@ def _hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def _budget(cases: list[CaseResult]) -> Callable[[CaseResult], int]:
-    """The characters of excerpts that each run of a case may have."""
+def _has_delta(case: CaseResult) -> bool:
+    contrast = overview.case_contrast(case)
+    return contrast is not None and contrast.delta is not None
 
-    def shares(case: CaseResult) -> int:
-        if overview.needs_attention(case) or (case.set_id and case.status == "failed"):
-            return _SHARES_OF_A_FAILURE
-        return 1
 
-    all_shares = 0
-    for case in cases:
-        all_shares += len(list(notes.all_runs(case))) * shares(case)
-    share = _EXCERPT_CHARACTERS // max(1, all_shares)
+def _row_notes(row: overview.Row) -> list[notes.Note]:
+    """What a row says under its name. The meter already shows a score below the threshold, but not why."""
+    if row.members:
+        return row.notes
+    causes = [note for note in row.notes if note.lead or not _BELOW_THRESHOLD.match(note.quote)]
+    if overview.needs_attention(row.case) or row.case.expected_to_fail:
+        return causes[:2] or row.notes
+    return causes[:1]
 
-    def characters(case: CaseResult) -> int:
-        return max(_LEAST_A_RUN, min(_MOST_A_RUN, share * shares(case)))
 
-    return characters
+def _fold(text: str) -> tuple[str, str]:
+    """Split a text into what shows at once and what is folded, at the end of a line if there is one."""
+    head = "".join(text[:_UNFOLDED_CHARACTERS].splitlines(keepends=True)[:_UNFOLDED_LINES])
+    if len(text) < len(head) * 3 // 2:
+        return text, ""
+    for gap in "\n ":
+        end = head.rfind(gap, len(head) // 2)
+        if end > 0:
+            return text[:end], text[end + 1 :]
+    return head, text[len(head) :]
 
 
 def _directions(rows: list[overview.Row]) -> Counter[str]:
@@ -150,6 +172,8 @@ def _css_classes(column: Column, contrast: overview.Contrast | None = None) -> s
         classes.append("number")
     if column.needs_wide_page:
         classes.append("wide")
+    if column.needs_wide_page and column.title.startswith("Δ"):
+        classes.append("widest")
     classes.append(column.tone(contrast))
     return " ".join(classes).strip()
 

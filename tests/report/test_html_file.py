@@ -32,7 +32,7 @@ def test_a_huge_run_is_cut_and_says_so(tmp_path):
     files = {f"file-{number}": "z" * 5000 for number in range(500)}
     evidence = Run.sample("FIRST" + "." * 2_000_000 + "LAST", tool_calls=calls, files=files)
     page = written(tmp_path, result(case("a", [0])), lambda _: evidence)
-    assert len(page) < 120_000
+    assert len(page) < 1_000_000
     for words in ("FIRST", "LAST", "characters left out", "more steps are in the trace", "more files"):
         assert words in page
 

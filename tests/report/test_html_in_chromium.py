@@ -63,8 +63,8 @@ def test_a_failure_reads_without_a_click_or_a_script(show):
     assert "SCRIPTED" in page.inner_text("header")
     assert names(page)[0] == "breaking-change"
     assert page.locator(".case[open] h3").all_text_contents() == ["breaking-change"]
-    page.locator("#case-1-with-2").scroll_into_view_if_needed()
-    low = page.inner_text("#case-1-with-2")
+    page.locator("[id='case-breaking-change/with-2']").scroll_into_view_if_needed()
+    low = page.inner_text("[id='case-breaking-change/with-2']")
     for words in (
         "never says that --out stops",
         "A clearer `--output` flag",
@@ -73,7 +73,7 @@ def test_a_failure_reads_without_a_click_or_a_script(show):
         "310 out",
     ):
         assert words in low
-    first, second = (arm.bounding_box() for arm in page.locator("#case-1 .arm").all())
+    first, second = (arm.bounding_box() for arm in page.locator("#case-breaking-change .arm").all())
     assert first["y"] == second["y"]
     assert first["x"] + first["width"] < second["x"]
 
@@ -147,8 +147,8 @@ def test_the_keyboard_filters_sorts_and_opens_a_case(show):
 
 
 def test_a_link_opens_its_run_and_buttons_open_every_case(show):
-    page = show(anchor="#case-4-without-3")
-    expect(page.locator("#case-4-without-3 .said")).to_be_in_viewport()
+    page = show(anchor="#case-skips-merge-commits/without-3")
+    expect(page.locator("[id='case-skips-merge-commits/without-3'] .said")).to_be_in_viewport()
     page.click("#open-all")
     assert page.locator(".case[open]").count() == 6
     page.click("#close-all")
@@ -158,11 +158,11 @@ def test_a_link_opens_its_run_and_buttons_open_every_case(show):
 @pytest.mark.parametrize("scripts", [True, False])
 def test_a_large_report_builds_a_case_when_it_is_opened(show, scripts):
     cases = [case(f"c{number}", [1] * 5, prompt_markdown="</noscript>" + MARKUP) for number in range(41)]
-    page = show(result(*cases), anchor="#case-9-with-2", java_script_enabled=scripts)
+    page = show(result(*cases), anchor="#case-c8/with-2", java_script_enabled=scripts)
     assert page.locator(".run").count() == (5 if scripts else 205)
-    page.click("#case-10 > summary")
-    expect(page.locator("#case-10 .run")).to_have_count(5)
-    assert page.text_content("#case-10 .prose").startswith("</noscript>" + MARKUP[:80])
+    page.click("#case-c9 > summary")
+    expect(page.locator("#case-c9 .run")).to_have_count(5)
+    assert page.text_content("#case-c9 .prompt").startswith("</noscript>" + MARKUP[:80])
     assert page.locator("img").count() == 0
 
 
@@ -197,7 +197,7 @@ def test_a_phone_never_scrolls_sideways(show):
     page.evaluate("document.querySelectorAll('details').forEach((each) => { each.open = true; })")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("#overview").bounding_box()["width"] <= 340
-    for box in (run.bounding_box() for run in page.locator("#case-1 .run").all()):
+    for box in (run.bounding_box() for run in page.locator("#case-breaking-change .run").all()):
         assert 250 < box["width"] <= 360 - box["x"]
 
 
@@ -211,5 +211,6 @@ def test_a_large_set_is_one_row_whose_cases_open_on_demand_misses_first(show):
     first.locator("summary").first.click()
     expect(first).to_contain_text("test_label[299]")
     expect(first.locator(".verdict pre")).to_have_text("too casual")
-    linked = show(made, lambda run: None, anchor="#case-1.300-with-1")
-    expect(linked.locator("[id='case-1.300-with-1']")).to_be_visible()
+    anchor = page.locator(".set .case > summary .link").last.get_attribute("href") + "/with-1"
+    linked = show(made, lambda run: None, anchor=anchor)
+    expect(linked.locator(f"[id='{anchor[1:]}']")).to_be_in_viewport()

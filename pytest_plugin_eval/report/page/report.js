@@ -21,6 +21,7 @@ function filter() {
     shown += wanted;
   }
   byId("shown").textContent = shown === entries.length ? "" : `${shown} of ${entries.length} shown`;
+  byId("unfiltered")?.toggleAttribute("hidden", shown === entries.length);
 }
 
 function sortKey(cell) {
@@ -47,11 +48,30 @@ function build(card) {
   if (source) source.outerHTML = source.textContent;
 }
 
+function anchorOf(hash) {
+  try {
+    return decodeURIComponent(hash.slice(1));
+  } catch {
+    return ""; // a stray % in a typed address
+  }
+}
+
 function reveal(hash) {
-  build(byId(hash.match(/case-\d+(\.\d+)?/)?.[0]));
-  const target = byId(hash.slice(1));
-  if (!(target instanceof HTMLDetailsElement)) return;
-  for (let card = target; card; card = card.parentElement.closest("details")) card.open = true;
+  const anchor = anchorOf(hash);
+  const card = anchor && byId(anchor.split("/")[0]);
+  if (!(card instanceof HTMLDetailsElement)) return;
+  build(card);
+  const target = byId(anchor) ?? card;
+  if (target.closest("[hidden]")) {
+    search.value = statusFilter.value = "";
+    filter();
+  }
+  for (let part = target; part; part = part.parentElement.closest("details")) {
+    part.open = true;
+    part.classList.add("linked");
+  }
+  // After a reload other cases are open, so the old distance from the top would be another place.
+  history.scrollRestoration = "manual";
   target.querySelector("summary").focus({ preventScroll: true });
   target.scrollIntoView();
 }
@@ -62,6 +82,8 @@ function openAll(open) {
 
 table.addEventListener("click", ({ target }) => {
   if (target.matches("thead button")) sortBy(target.parentElement);
+});
+addEventListener("click", ({ target }) => {
   // A link to the address already shown raises no hashchange.
   if (target.hash === location.hash) requestAnimationFrame(() => reveal(target.hash));
 });
@@ -71,6 +93,8 @@ statusFilter.addEventListener("change", filter);
 byId("open-all").addEventListener("click", () => openAll(true));
 byId("close-all").addEventListener("click", () => openAll(false));
 addEventListener("hashchange", () => reveal(location.hash));
+// After Back, the browser fills in the filter again and raises no event for that.
+addEventListener("pageshow", () => setTimeout(filter));
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
   event.preventDefault();

@@ -1,0 +1,98 @@
+"""Finds what a run's graders looked at, which the page keeps before anything else."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pytest_plugin_eval import javascript
+from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading import targets
+from pytest_plugin_eval.grading.registry import stored_spec
+from pytest_plugin_eval.grading.types.regex import RegexGrader
+from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
+
+if TYPE_CHECKING:
+    from pytest_plugin_eval.model.run import Run
+
+_AROUND_A_MATCH = 160
+_JUDGED_IMAGE = re.compile(r"^\(the image (.+)\)$", re.MULTILINE)
+_QUOTED = re.compile(r"""(?<=["'])[^"'\n]+(?=["'])""")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """The first match of a regex grader, with the text around it."""
+
+    line: int
+    before: str
+    text: str
+    after: str
+
+
+def graded_paths(case: CaseResult, result: RunResult) -> list[str]:
+    """The paths that graders name: as a target, as an image for the judge, or in Python source."""
+    paths = []
+    for definition in case.graders:
+        for setting in (definition.config, *definition.config.values()):
+            if isinstance(setting, dict) and isinstance(setting.get("path"), str):
+                paths.append(setting["path"])
+        if definition.type == "python":
+            paths += _QUOTED.findall(definition.grader_markdown or "")
+    for grader in result.graders:
+        paths += _JUDGED_IMAGE.findall(grader.evidence or "")
+    return list(dict.fromkeys(map(posixpath.normpath, paths)))
+
+
+def first_match(case: CaseResult, grader: GraderResult, run: Run) -> Match | None:
+    """Where a regex grader matched. None for any other grader, and if the match cannot be found again."""
+    if grader.error or " matched " not in grader.explanation:
+        return None
+    for definition in case.graders:
+        if definition.name != grader.name:
+            continue
+        spec = stored_spec(definition.name, definition.type, definition.config)
+        if isinstance(spec, RegexGrader):
+            try:
+                return _locate(spec, targets.text_of(_part_graded(spec, run), spec.target))
+            except (AssertionError, LookupError, OSError, UserError, ValueError):
+                return None
+    return None
+
+
+def _part_graded(spec: RegexGrader, run: Run) -> Run:
+    if not spec.exchange:
+        return run
+    if spec.exchange < 0:
+        return run.exchanges[spec.exchange]
+    return run.exchanges[spec.exchange - 1]
+
+
+def _search(pattern: str, text: str, flags: str) -> str:
+    """The start of the first match. JavaScript cuts it by code unit, which may leave half a character."""
+    matched = javascript.search(pattern, text, flags) or ""
+    return re.sub(r"[\ud800-\udbff\ufffd]+\Z", "", matched)
+
+
+def _locate(spec: RegexGrader, text: str) -> Match | None:
+    matched = _search(spec.pattern, text, spec.flags)
+    if not matched:
+        return None
+    start = text.index(matched)
+    if text.find(matched, start + 1) >= 0:
+        # `\bcat` does not match the first "cat" of "concat, cat". What follows tells the places apart.
+        with_sequel = _search(f"(?:{spec.pattern})[^]{{0,200}}", text, spec.flags) or matched
+        start = text.index(with_sequel)
+        if len(with_sequel) < _AROUND_A_MATCH and text.endswith(with_sequel):
+            start = len(text) - len(with_sequel)
+    end = start + len(matched)
+    before = text[max(0, start - _AROUND_A_MATCH) : start]
+    after = text[end : end + _AROUND_A_MATCH]
+    return Match(
+        line=text.count("\n", 0, start) + 1,
+        before="\n".join(before.split("\n")[-2:]),
+        text=matched,
+        after="\n".join(after.split("\n")[:2]),
+    )
