@@ -13,13 +13,14 @@ from pytest_plugin_eval.errors import Problem, has_error
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.plugin import components
+from pytest_plugin_eval.plugin.dropped_hooks import is_dropped, is_mistake
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, manifest_file
 from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE
 from pytest_plugin_eval.plugin.plugin_loading import install_in_place, is_harmless, plugin_arguments
 from pytest_plugin_eval.plugin.project.files import files_of_project
-from pytest_plugin_eval.plugin.project.layout import SETTINGS
+from pytest_plugin_eval.plugin.project.layout import SETTINGS, read_project
 from pytest_plugin_eval.plugin.project.settings import allowed_settings, settings_problems
-from pytest_plugin_eval.reading.loose_json import as_object, listed
+from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
 
 
 def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = False) -> list[Problem]:
@@ -43,6 +44,17 @@ def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = Fals
         )
         problems.append(Problem(path=_definition(plugin), message=message))
     return problems
+
+
+def fixture_errors(claude: Claude, workspace: Path) -> list[Problem]:
+    """What keeps the settings or hooks of a case's `workspace` from loading under `project_files`."""
+    if not os.path.isfile(workspace / SETTINGS):
+        return []
+    problems = settings_problems(workspace)
+    if not has_error(problems):
+        with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
+            problems += _file_problems(claude, read_project(workspace), Path(home), skip_manifest=True)
+    return [problem for problem in problems if problem.severity == "error"]
 
 
 def _project_problems(claude: Claude, project: Plugin) -> list[Problem]:
@@ -87,7 +99,7 @@ def _loading_problems(claude: Claude, plugin: Plugin, home: Path, real_servers: 
 
 
 def _file_problems(claude: Claude, plugin: Plugin, home: Path, *, skip_manifest: bool) -> list[Problem]:
-    """The errors of `claude plugin validate`. Its warnings are advice on publishing."""
+    """The errors of `claude plugin validate`. Its warnings are advice, but for those of dropped hooks."""
     originals: dict[Path, Path] = {}
     folder = plugin.path
     if plugin.entry or not has_own_manifest(folder):
@@ -110,18 +122,21 @@ def _file_problems(claude: Claude, plugin: Plugin, home: Path, *, skip_manifest:
                 severity="error" if part.get("type") == "hooks" else "warning",
             )
             problems.append(problem)
-        if plugin.is_project and part.get("type") == "hooks":  # these say which hooks will not run
-            for warning in listed(part.get("warnings")):
-                problems.append(
-                    Problem(path=plugin.path / SETTINGS, message=warning["message"], severity="warning")
-                )
+        for warning in listed(part.get("warnings")):
+            if is_dropped(warning["message"]):
+                problems.append(_dropped_hook(originals.get(file, file), warning["message"]))
     return problems
+
+
+def _dropped_hook(file: Path, message: str) -> Problem:
+    if is_mistake(message):
+        return Problem(path=file, message=f"{message}; mend or remove it")
+    return Problem(path=file, message=message, severity="warning")
 
 
 def _copy_components(plugin: Plugin, folder: Path) -> dict[Path, Path]:
     """Make a plugin of the usual shape, as the command checks no other. Returns each copy's origin."""
     (folder / ".claude-plugin").mkdir(parents=True)
-    (folder / ".claude-plugin" / "plugin.json").write_text('{"name": "copy"}')
     kinds = {
         "skills/s{}/SKILL.md": components.skill_files(plugin),
         "commands/c{}.md": components.command_files(plugin),
@@ -134,14 +149,27 @@ def _copy_components(plugin: Plugin, folder: Path) -> dict[Path, Path]:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(components.text_of(file), "utf-8")
             originals[copy] = originals[copy.resolve()] = file
-    if plugin.is_project:
-        hooks = allowed_settings(plugin.path).get("hooks")
-        if hooks:
-            copy = folder / "hooks" / "hooks.json"
-            copy.parent.mkdir()
-            copy.write_text(json.dumps({"hooks": hooks}))
-            originals[copy] = originals[copy.resolve()] = plugin.path / SETTINGS
+    hook_files = []
+    for number, (file, hooks) in enumerate(_hooks_by_file(plugin)):
+        copy = folder / f"h{number}.json"
+        copy.write_text(json.dumps({"hooks": hooks}))
+        originals[copy] = originals[copy.resolve()] = file
+        hook_files.append(f"./{copy.name}")
+    (folder / ".claude-plugin" / "plugin.json").write_text(json.dumps({"name": "copy", "hooks": hook_files}))
     return originals
+
+
+def _hooks_by_file(plugin: Plugin) -> list[tuple[Path, object]]:
+    """Each table of hooks that the plugin has, with the file in which it is written."""
+    if plugin.is_project:
+        return [(plugin.path / SETTINGS, allowed_settings(plugin.path).get("hooks", {}))]
+    tables: list[tuple[Path, object]] = []
+    for entry in ["hooks/hooks.json", *components.declared(plugin, "hooks")]:
+        if isinstance(entry, str):
+            tables.append((plugin.path / entry, json_object(plugin.path / entry).get("hooks", {})))
+        else:
+            tables.append((_definition(plugin), as_object(entry).get("hooks", entry)))
+    return tables
 
 
 def _definition(plugin: Plugin) -> Path:

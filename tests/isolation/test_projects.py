@@ -109,7 +109,6 @@ def test_python_tests_and_init_find_the_project(shop):
 
 def test_a_run_that_would_lack_the_project_has_no_score(shop, model):
     shop.case("a")
-    shop.write(".claude/settings.json", {"hooks": {"Stop": [{"hooks": [{"type": "command"}]}]}})
     shop.case("b", "Greet us.")
     shop.write(  # as managed settings might
         "conftest.py",
@@ -123,7 +122,7 @@ def test_a_run_that_would_lack_the_project_has_no_score(shop, model):
         "    return replace(launch, env={**launch.env, 'CLAUDE_CODE_DISABLE_CLAUDE_MDS': '1'})\n"
         "runner.set_up_launch = lacking\n",
     )
-    outcome = shop.one_arm().expect(1, "left out CLAUDE.md", ".claude/skills/tidy/SKILL.md", "hooks.Stop.0")
+    outcome = shop.one_arm().expect(1, "left out CLAUDE.md", ".claude/skills/tidy/SKILL.md")
     assert [case["arms"]["with"][0]["score"] for case in outcome.json["cases"]] == [None, None]
 
 

@@ -3,67 +3,148 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
-from pytest_plugin_eval.model.event_fields import field_of
-from pytest_plugin_eval.model.trace import Event, is_model_turn, parse_event
+from pytest_plugin_eval.model.event_fields import field_of, kind_of
+from pytest_plugin_eval.model.trace import Event, is_model_turn, parse_event, trace_lines
 from pytest_plugin_eval.plugin import components
-from pytest_plugin_eval.plugin.project.files import ProjectFiles
-from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, read_project
+from pytest_plugin_eval.plugin.declared_hooks import hooks_of
+from pytest_plugin_eval.plugin.dropped_hooks import is_mistake
+from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
+from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, SETTINGS, read_project
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w:-]*", re.ASCII)
 # Claude Code does not list these at the start.
 _UNLISTED = re.compile(r"^\s*(paths|user-invocable)\s*:", re.MULTILINE)
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_SKIPPED_HOOK = re.compile(
+    rf"^\S+ \[ERROR\] Invalid setting skipped .*?/{SETTINGS}: (hooks\b.*)", re.MULTILINE
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loadable:
+    """What Claude Code should load from a workspace: a project's files, a fixture's own, or both.
+
+    It is noted before the run, which may change the workspace.
+    """
+
+    instructions: tuple[str, ...]  # that every run is given, with `CLAUDE.md` first
+    parts: tuple[tuple[str, str, str], ...]  # the list of the first event, the name in it, and the file
+    hook_events: tuple[str, ...]  # at which one of its hooks is sure to begin
+
+
+def loadable(job: Job, workspace: Path) -> Loadable | None:
+    """What this run should load from its filled workspace. None if it loads nothing from there."""
+    if not job.loads_project:
+        return None
+    files = files_in_workspace(workspace)
+    sure_events = ["SessionStart"]
+    if not job.case.prompt.lstrip().startswith("/"):
+        sure_events.append("UserPromptSubmit")
+    events = []
+    for hook in hooks_of(read_project(workspace)):
+        if hook.event in sure_events and hook.is_reported and hook.matches(()) and not hook.has_condition:
+            events.append(hook.event)
+    return Loadable(
+        instructions=tuple(_read_at_the_start(files)),
+        parts=tuple(_listed_parts(files)),
+        hook_events=tuple(events),
+    )
 
 
 def parts_not_loaded(projects: Iterable[ProjectFiles], init: Event) -> list[str]:
     """The skills, commands and agents that the session which began with this event should have, and lacks."""
     missing = []
     for files in projects:
-        project = read_project(files.root)
-        expected = {
-            "slash_commands": {**components.command_files(project), **components.skill_files(project)},
-            "agents": components.agent_files(project),
-        }
-        for key, parts in expected.items():
-            for full_name, file in parts.items():
-                name = components.called_name(project, full_name)
-                is_given = str(file.relative_to(files.root)) in files.listing
-                if is_given and _is_always_listed(name, file, key) and name not in field_of(init, key, list):
-                    missing.append(str(file.relative_to(files.root)))
+        missing += _unlisted(_listed_parts(files), init)
     return missing
 
 
-def check_instructions(job: Job, folder: RunFolder) -> None:
-    """Raises `NotMeasuredError` if the session's transcript shows that the model had no instructions.
-
-    The trace does not tell. A run that was stopped before its transcript was written passes.
-    """
-    expected = []
-    for files in job.projects:
-        expected += _read_at_the_start(files)
-    if not expected:
+def check_loaded(expected: Loadable | None, folder: RunFolder, trace: str, begun: Collection[str]) -> None:
+    """Raises `NotMeasuredError` if the ended run lacked any of it. `begun` names the hooks that began."""
+    if expected is None:
         return
+    init = _first_event(trace)
+    if init is None:
+        return
+    missing = _unlisted(expected.parts, init)
+    if missing:
+        raise _not_loaded(f"left out {', '.join(missing)}")
+    for message in _skipped_hooks(folder):
+        if is_mistake(message):
+            raise _not_loaded(f"left out a hook of {SETTINGS}: {message}")
+    has_model_turn, instructions = _read_transcripts(folder)
+    if not has_model_turn:  # as when it was stopped before its transcript was written
+        return
+    if expected.instructions:
+        first = expected.instructions[0]
+        if not any(path.endswith(f"/{folder.workspace.name}/{first}") for path in instructions):
+            raise _not_loaded(f"left out {first}; it may be too large, or managed settings may exclude it")
+    for event in expected.hook_events:
+        if not any(name.partition(":")[0] == event for name in begun):
+            raise _not_loaded(f"ran no {event} hook of {SETTINGS}; managed settings may forbid it")
+
+
+def _not_loaded(cause: str) -> NotMeasuredError:
+    return NotMeasuredError(Ending.BROKEN, f"the project did not load: Claude Code {cause}")
+
+
+def _first_event(trace: str) -> Event | None:
+    """The event with which the session began."""
+    for line in trace_lines(trace):
+        event = parse_event(line)
+        if event and kind_of(event) == "init":
+            return event
+    return None
+
+
+def _skipped_hooks(folder: RunFolder) -> list[str]:
+    """What Claude Code said of each hook entry that it passed over. Only its debug log tells."""
+    log = folder.config / DebugLog.FILE_NAME
+    if not log.is_file():
+        return []
+    return _SKIPPED_HOOK.findall(log.read_text("utf-8", "replace"))
+
+
+def _read_transcripts(folder: RunFolder) -> tuple[bool, list[str]]:
+    """Whether the model had a turn, and the files of instructions that it got. The trace does not tell."""
     has_model_turn = False
+    paths = []
     for transcript in (*folder.config.glob("projects/*/*.jsonl"), *folder.config.glob("*.jsonl")):
         with transcript.open(encoding="utf-8", errors="replace") as lines:
             for line in lines:
                 entry = parse_event(line) or {}
                 has_model_turn = has_model_turn or is_model_turn(entry)
                 for file in field_of(field_of(entry, "attachment", dict), "files", list):
-                    if field_of(file, "path", str).endswith(f"/{folder.workspace.name}/{expected[0]}"):
-                        return
-    if has_model_turn:
-        message = (
-            f"the project did not load: Claude Code left out {expected[0]}; "
-            "it may be too large, or managed settings may exclude it"
-        )
-        raise NotMeasuredError(Ending.BROKEN, message)
+                    paths.append(field_of(file, "path", str))
+    return has_model_turn, paths
+
+
+def _listed_parts(files: ProjectFiles) -> list[tuple[str, str, str]]:
+    """The skills, commands and agents that a session's first event should name, as in `Loadable.parts`."""
+    project = read_project(files.root)
+    by_list = {
+        "slash_commands": {**components.command_files(project), **components.skill_files(project)},
+        "agents": components.agent_files(project),
+    }
+    found = []
+    for key, parts in by_list.items():
+        for full_name, file in parts.items():
+            name, path = components.called_name(project, full_name), str(file.relative_to(files.root))
+            if path in files.listing and _is_always_listed(name, file, key):
+                found.append((key, name, path))
+    return found
+
+
+def _unlisted(parts: Iterable[tuple[str, str, str]], init: Event) -> list[str]:
+    return [path for key, name, path in parts if name not in field_of(init, key, list)]
 
 
 def _is_always_listed(name: str, file: Path, key: str) -> bool:

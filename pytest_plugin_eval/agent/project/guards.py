@@ -12,7 +12,7 @@ from pytest_plugin_eval.agent.confinement import permissions
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.plugin.project.files import files_in_workspace
-from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS
+from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTION_FILES
 from pytest_plugin_eval.reading.loose_json import as_object, json_object
 
 
@@ -20,7 +20,7 @@ def with_guards(settings: Mapping[str, Any], folder: RunFolder) -> dict[str, Any
     """The run's settings, with all that a run which loads its workspace's files needs besides."""
     workspace = folder.workspace
     files = files_in_workspace(workspace)
-    instructions = [name for name in files.names if Path(name).name == INSTRUCTIONS]
+    instructions = [name for name in files.names if Path(name).name in INSTRUCTION_FILES]
     guarded = copy.deepcopy(dict(settings))
     guarded["claudeMdExcludes"] = [*_above(workspace), _all_but(instructions, workspace)]
     guarded["disabledMcpjsonServers"] = list(
@@ -39,22 +39,23 @@ def with_guards(settings: Mapping[str, Any], folder: RunFolder) -> dict[str, Any
 
 def _above(workspace: Path) -> list[str]:
     """Patterns for the instructions in each folder above the workspace. One is the run's home."""
+    names = [*INSTRUCTION_FILES, *(f"{FOLDER}/{name}" for name in INSTRUCTION_FILES), f"{FOLDER}/rules/**"]
     patterns = []
     for folder in dict.fromkeys([*workspace.parents, *real(workspace).parents]):
-        for name in (INSTRUCTIONS, "AGENTS.md", f"{FOLDER}/{INSTRUCTIONS}", f"{FOLDER}/rules/**"):
+        for name in names:
             patterns.append(f"{_literal(folder).rstrip('/')}/{name}")
     return patterns
 
 
 def _all_but(instructions: Iterable[str], workspace: Path) -> str:
-    """A pattern for all that is outside the workspace, and for each `CLAUDE.md` that the run makes.
+    """A pattern for all that is outside the workspace, and for each file of instructions that the run makes.
 
     Claude Code reads a `CLAUDE.md` that is a link wherever it leads, and a command can make such a link.
     It checks imports and rules itself.
     """
     kept = []
     for root in dict.fromkeys([workspace, real(workspace)]):
-        kept.append(f"{_literal(root)}/**/!({INSTRUCTIONS})")
+        kept.append(f"{_literal(root)}/**/!({'|'.join(INSTRUCTION_FILES)})")
         for name in instructions:
             kept.append(_literal(root / name))
     # Braces need two choices.

@@ -20,7 +20,7 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor_process import remove_tree
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
-from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, LOADED, SETTINGS
+from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTION_FILES, LOADED, SETTINGS
 from pytest_plugin_eval.plugin.project.settings import combined, settings_problems
 
 _REMOVED_FROM_CLAUDE_FOLDER = (*LOADED, "hooks", "settings.json", "settings.local.json")
@@ -76,7 +76,7 @@ def _copy(layer: ProjectFiles, staged: Path, workspace: Path) -> None:
             if source.is_dir():
                 remove_tree(target)
                 shutil.copytree(source, target, symlinks=True)
-            elif target.name == INSTRUCTIONS and target.exists() and _differ(source, target):
+            elif target.name in INSTRUCTION_FILES and target.exists() and _differ(source, target):
                 target.write_bytes(target.read_bytes() + b"\n\n" + source.read_bytes())
             else:
                 shutil.copyfile(source, target)
@@ -97,8 +97,9 @@ def _remove_loadable_files(workspace: Path) -> None:
     """Remove all that Claude Code would load from the workspace, at any depth. No link is followed."""
     for parent, folders, files in os.walk(workspace):
         here = Path(parent)
-        if INSTRUCTIONS in files:
-            _remove(here / INSTRUCTIONS)
+        for name in INSTRUCTION_FILES:
+            if name in files:
+                _remove(here / name)
         if (here / FOLDER).is_symlink():
             _remove(here / FOLDER)
         elif FOLDER in folders:

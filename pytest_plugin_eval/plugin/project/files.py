@@ -14,7 +14,7 @@ from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.project import references
 from pytest_plugin_eval.plugin.project.layout import (
     FOLDER,
-    INSTRUCTIONS,
+    INSTRUCTION_FILES,
     LOADED,
     SETTINGS,
     is_local,
@@ -80,7 +80,8 @@ class ProjectSurvey(Survey):
     def files(self) -> ProjectFiles:
         settings = self._settings()
         for home in self._tree.homes:
-            self._add(home / INSTRUCTIONS)
+            for name in INSTRUCTION_FILES:
+                self._add(home / name)
             for name in (*LOADED, "hooks"):
                 self._add(home / FOLDER / name)
         self._add_imports()
@@ -153,7 +154,7 @@ class ProjectSurvey(Survey):
 
     def _add_imports(self) -> None:
         importing = [
-            file for file in self._found if file.name == INSTRUCTIONS or self._is_in(file, {"rules"})
+            file for file in self._found if file.name in INSTRUCTION_FILES or self._is_in(file, {"rules"})
         ]
         for _ in range(_IMPORT_DEPTH):
             imported = []

@@ -11,10 +11,21 @@ from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.reading.loose_json import json_object
 
 INSTRUCTIONS = "CLAUDE.md"
+# Claude Code reads an `AGENTS.md` where it finds no `CLAUDE.md`.
+INSTRUCTION_FILES = (INSTRUCTIONS, "AGENTS.md")
 FOLDER = ".claude"
 SETTINGS = f"{FOLDER}/settings.json"
 # The entries of `.claude/` that Claude Code finds by itself, besides settings.
-LOADED = (INSTRUCTIONS, "rules", "skills", "commands", "agents", "output-styles", "workflows", "agent-memory")
+LOADED = (
+    *INSTRUCTION_FILES,
+    "rules",
+    "skills",
+    "commands",
+    "agents",
+    "output-styles",
+    "workflows",
+    "agent-memory",
+)
 _MARKS = (INSTRUCTIONS, "rules/**/*.md", "skills/*/SKILL.md", "commands/**/*.md", "agents/**/*.md")
 
 

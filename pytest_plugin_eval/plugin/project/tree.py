@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.host.git import git_output
-from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS
+from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTION_FILES
 from pytest_plugin_eval.plugin.survey import NEVER_PART, holds_evals
 
 
@@ -18,7 +18,7 @@ class Tree:
     """What one walk through a repository or a workspace found."""
 
     root: Path
-    homes: tuple[Path, ...]  # the folders that have a `CLAUDE.md` or a `.claude/`
+    homes: tuple[Path, ...]  # the folders that have instructions or a `.claude/`
     ignored: frozenset[Path] = frozenset()  # by git
 
     def is_ignored(self, path: Path) -> bool:
@@ -63,7 +63,7 @@ def _homes(root: Path, ignored: Collection[Path], *, with_checkouts: bool) -> tu
             if here in ignored or is_another_checkout or is_installed_or_private(here):
                 folders.clear()
                 continue
-            if INSTRUCTIONS in names or FOLDER in names:
+            if FOLDER in names or not names.isdisjoint(INSTRUCTION_FILES):
                 homes.append(here)
         folders[:] = sorted(name for name in folders if name != FOLDER)
     return tuple(homes)
