@@ -9,6 +9,7 @@ from pytest_plugin_eval.model.grader import ExpectedRoute
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import chosen_skill
 from pytest_plugin_eval.model.verdict import Verdict
+from pytest_plugin_eval.plugin.skill_aliases import listed_names
 
 
 class RouteGrader(GraderSpec):
@@ -21,7 +22,8 @@ class RouteGrader(GraderSpec):
     fires: bool = True
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
-        chosen = chosen_skill(run.invoked, context.own_skills, context.case.awaited_skill)
+        invoked = listed_names(run.invoked, context.case.plugins)
+        chosen = chosen_skill(invoked, context.own_skills, context.case.awaited_skill)
         if chosen:
             went_to = chosen
         elif run.skills:

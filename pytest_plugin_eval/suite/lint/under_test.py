@@ -30,9 +30,12 @@ def missing_parts(case: Case, *, has_bash: bool, real_servers: bool) -> Iterator
             example = ", ".join(f"{name}: ..." for name in names)
             yield "plugin_options", f"{plugin.name} has required options; set `plugin_options: {{{example}}}`"
     for plugin in case.plugins:
-        unknown = _unknown_command(case, plugin)
-        if unknown:
-            yield "prompt", unknown
+        for field, message in _users_messages(case):
+            unknown = _unknown_command(message, plugin)
+            if not case.project_files:  # a fixture's commands have no prefix
+                unknown = unknown or _missing_prefix(message, plugin)
+            if unknown:
+                yield field, unknown
         if not has_bash and not case.is_routing:
             for message in _shell_commands(case, plugin):
                 yield "prompt", message
@@ -82,9 +85,29 @@ def _tested_files(case: Case, plugin: Plugin, faulty: set[Path]) -> set[Path]:
     return set()
 
 
-def _unknown_command(case: Case, plugin: Plugin) -> str | None:
-    """A message, if the prompt starts with a `/plugin:command` that the plugin does not have."""
-    typed = _COMMAND.match(case.prompt)
+def _users_messages(case: Case) -> Iterator[tuple[str, str]]:
+    """The prompt and the set replies, each after its field."""
+    yield "prompt", case.prompt
+    if case.is_conversation:
+        for reply in case.replies:
+            yield "replies", reply.say
+
+
+def _missing_prefix(text: str, plugin: Plugin) -> str | None:
+    """A message, if the text starts with a command of the plugin that runs only by its full name."""
+    typed = _COMMAND.match(text)
+    if not typed or plugin.is_project:
+        return None
+    files = _callable_files(plugin)
+    full_name = f"{plugin.name}:{typed[1]}"
+    if full_name not in files or typed[1] in map(components.declared_name, files.values()):
+        return None
+    return f"Claude Code would not run /{typed[1]} as {plugin.name}'s command; write /{full_name}"
+
+
+def _unknown_command(text: str, plugin: Plugin) -> str | None:
+    """A message, if the text starts with a `/plugin:command` that the plugin does not have."""
+    typed = _COMMAND.match(text)
     if not typed or not typed[1].startswith(f"{plugin.name}:"):
         return None
     if plugin.is_project:
@@ -94,7 +117,7 @@ def _unknown_command(case: Case, plugin: Plugin) -> str | None:
     if (plugin.path / "workflows").exists() or components.declared(plugin, "workflows"):
         return None  # these are commands too, named by their code
     files = _callable_files(plugin)
-    if any(_is_typed(case, name, file) for name, file in files.items()):
+    if any(_is_typed(text, name, file) for name, file in files.items()):
         return None
     message = f"{plugin.name} has no command /{typed[1]}"
     if not files:
@@ -126,7 +149,7 @@ def _is_named(case: Case, name: str, file: Path) -> bool:
     """Whether the case calls this component, wants it called, or lies in its folder."""
     if file.name == "SKILL.md" and (case.file.is_relative_to(file.parent) or case.skill == name):
         return True
-    if _is_typed(case, name, file):
+    if any(_is_typed(message, name, file) for _, message in _users_messages(case)):
         return True
     if case.route and case.route.skill in (name, agent_label(name)):
         return True
@@ -140,9 +163,9 @@ def _is_named(case: Case, name: str, file: Path) -> bool:
     return False
 
 
-def _is_typed(case: Case, name: str, file: Path) -> bool:
-    """Whether the prompt starts with this component's command, or with the name in its frontmatter."""
-    typed = _COMMAND.match(case.prompt)
+def _is_typed(text: str, name: str, file: Path) -> bool:
+    """Whether the text starts with this component's command, or with the name in its frontmatter."""
+    typed = _COMMAND.match(text)
     if not typed:
         return False
     prefix, _, bare = name.partition(":")
