@@ -55,7 +55,7 @@ class Selected:
             for problem in weigh(self.plan.case, plugin, resources.validation(plugin).result()):
                 if problem.severity == "error" or plugin in self.first_to_use:
                     problems.append(problem)
-        return problems + resources.effort_problems(self.plan)
+        return problems + resources.fixture_problems(self.plan.case) + resources.effort_problems(self.plan)
 
     def record(self, resources: Resources) -> CaseRecord:
         """The case as the ledger keeps it."""
@@ -163,6 +163,8 @@ def check_plugins(config: pytest.Config, resources: Resources, plan: Plan, *, is
     if is_paid:
         problems += untrusted_plugins(config, resources.settings, case)
         problems += resources.effort_problems(plan)
+        resources.require_sandbox(plan)
+    problems += resources.fixture_problems(case)
     for plugin in case.plugins:
         problems += weigh(case, plugin, resources.validation(plugin).result())
     has_bash = "Bash" in plan.grants.available
@@ -182,6 +184,7 @@ def plan_session(selected: Sequence[Selected], resources: Resources) -> SessionP
     for each in selected:
         cases.append(each.record(resources))
         if each.plan:
+            resources.require_sandbox(each.plan)
             suites |= dict.fromkeys(each.plan.case.plugins, each.suite)
         elif each.suite.plugin:
             suites[each.suite.plugin] = each.suite

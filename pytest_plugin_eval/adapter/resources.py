@@ -15,6 +15,7 @@ from pytest_plugin_eval.adapter.targets import targets_of
 from pytest_plugin_eval.agent.inputs.effort import effort_fault
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.sandboxed_command import check_sandbox
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.worker import Extensions
 from pytest_plugin_eval.errors import Problem
@@ -27,7 +28,7 @@ from pytest_plugin_eval.model.case import Case, Plugin
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.grants import resolve_grants
-from pytest_plugin_eval.plugin.validation import validate_plugin
+from pytest_plugin_eval.plugin.validation import fixture_errors, validate_plugin
 from pytest_plugin_eval.threads import in_background
 
 _resources_key = pytest.StashKey["Resources"]()
@@ -43,6 +44,8 @@ class Resources:
         self.planner = Planner(self.settings, self.outputs)
         self._validations: dict[Plugin, Future[list[Problem]]] = {}
         self._effort_faults: dict[tuple[str | None, str], str | None] = {}
+        self._fixture_errors: dict[Path, list[Problem]] = {}
+        self._has_sandbox = False
         self._cancelled = False
 
     @functools.cached_property
@@ -75,6 +78,24 @@ class Resources:
             validate = functools.partial(validate_plugin, real_servers=self.settings.real_servers)
             self._validations[plugin] = in_background(functools.partial(validate, self.claude, plugin))
         return self._validations[plugin]
+
+    def require_sandbox(self, plan: Plan) -> None:
+        """Raise `UserError` if only `declared` gives this plan a shell, and the sandbox does not work.
+
+        A shell that the command line names is checked when the session starts.
+        """
+        is_checked = self._has_sandbox or self.planner.needs_sandbox or self.settings.regrade
+        if plan.grants.needs_sandbox and not is_checked:
+            check_sandbox(self.runner)
+            self._has_sandbox = True
+
+    def fixture_problems(self, case: Case) -> list[Problem]:
+        """The errors in the settings that a case loads from its `workspace`. Each folder is checked once."""
+        if not (case.project_files and case.workspace) or self.settings.regrade:
+            return []
+        if case.workspace not in self._fixture_errors:
+            self._fixture_errors[case.workspace] = fixture_errors(self.claude, case.workspace)
+        return self._fixture_errors[case.workspace]
 
     def effort_problems(self, plan: Plan) -> list[Problem]:
         """An error if the plan's model would not run at its effort. Each such pair is checked once."""

@@ -22,7 +22,7 @@ from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.launch import set_up_launch
 from pytest_plugin_eval.agent.model_source import AskMock
-from pytest_plugin_eval.agent.project.checks import check_instructions
+from pytest_plugin_eval.agent.project.checks import Loadable, check_loaded, loadable
 from pytest_plugin_eval.agent.project.placing import place_project
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
@@ -53,6 +53,7 @@ class Prepared:
     files: Manifest
     fingerprint: dict[str, str]
     warnings: Sequence[str] = ()
+    loadable: Loadable | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +111,13 @@ class Runner:
             claude_version=self.claude.version,
             credentials=self._credentials(job),
         )
-        return Prepared(job=job, files=files, fingerprint=inputs, warnings=warnings)
+        return Prepared(
+            job=job,
+            files=files,
+            fingerprint=inputs,
+            warnings=warnings,
+            loadable=loadable(job, self.folder.workspace),
+        )
 
     def start(
         self, prepared: Prepared, ask_mock: AskMock, ask_user: AskUser, pacing: Pacing | None = None
@@ -124,7 +131,7 @@ class Runner:
         try:
             files = self._record_files(prepared, session.files_between)
             ending, error = session.conclude()
-            check_instructions(prepared.job, self.folder)
+            check_loaded(prepared.loadable, self.folder, session.monitor.trace, session.monitor.hooks.begun)
         except NotMeasuredError as raised:
             failure = raised
         except UserError as raised:

@@ -12,6 +12,8 @@ from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.mocks.loading import MockSet
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.trace import chosen_skill
+from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
@@ -117,19 +119,19 @@ def _settled_in_baseline(case: Case, mocks: MockSet, python: Sequence[PythonGrad
 
 def _why_the_baseline_cannot_follow(case: Case, own_skills: Sequence[str]) -> str | None:
     """Name a command of the plugin that the baseline would be sent."""
-    command = _own_command(case.baseline_prompt or case.prompt, own_skills)
+    command = _own_command(case.baseline_prompt or case.prompt, case, own_skills)
     if command:
         return f"the baseline has no /{command}; set baseline_prompt to ask it in plain words"
     for reply in case.replies:
-        command = _own_command(reply.say, own_skills)
+        command = _own_command(reply.say, case, own_skills)
         if command:
             return f"the baseline has no /{command}; write that reply in plain words"
     return None
 
 
-def _own_command(prompt: str, own_skills: Sequence[str]) -> str | None:
+def _own_command(prompt: str, case: Case, own_skills: Sequence[str]) -> str | None:
     """The plugin's command or skill that the prompt starts, as it was typed."""
     typed = re.match(r"\s*/(\S+)", prompt)
-    if typed and any(typed[1] in (name, name.partition(":")[2]) for name in own_skills):
+    if typed and chosen_skill(listed_names([typed[1]], case.plugins), own_skills):
         return typed[1]
     return None

@@ -21,6 +21,7 @@ from pytest_plugin_eval.plugin.components import (
     skill_folders,
 )
 from pytest_plugin_eval.plugin.declared_hooks import Hook, hooks_of, hooks_that_ran
+from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.results.coverage import ANY_TOOL, PluginUse
 from pytest_plugin_eval.suite.lint.tool_names import mcp_prefix
 
@@ -38,7 +39,7 @@ class _Inventory:
 
 def used_parts(run: Run, case: Case, mocks: MockSet) -> tuple[PluginUse, ...]:
     """What a run with the plugins did with each of them. Their dependencies are not under test."""
-    invoked = _invoked(run)
+    invoked = _invoked(run, case)
     agents = _agents(run, case)
     hooks = _hooks(run, case, agents)
     called = {call.name for call in run.tool_calls}
@@ -69,16 +70,17 @@ def _inventory(plugin: Plugin) -> _Inventory:
 
 
 def _among(plugin: Plugin, names: Iterable[str], used: set[str]) -> dict[str, bool | None]:
-    return {name: called_name(plugin, name) in used for name in names}
+    """Whether each part was used, by its full name or by the one that Claude Code calls it."""
+    return {name: name in used or called_name(plugin, name) in used for name in names}
 
 
-def _invoked(run: Run) -> set[str]:
+def _invoked(run: Run, case: Case) -> set[str]:
     """The skills and commands that the user typed, or that Claude called without an error."""
     names = set(skills_called(call for call in run.tool_calls if not call.is_error))
     messages = [reply.text for reply in given_replies(run.events) if reply.question is None]
     for message in (run.prompt, *messages):
         names.update(re.findall(r"\A/(\S+)", message))
-    return names
+    return set(listed_names(names, case.plugins))
 
 
 def _agents(run: Run, case: Case) -> set[str]:

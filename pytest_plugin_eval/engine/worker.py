@@ -39,6 +39,7 @@ from pytest_plugin_eval.model.rate_limits import Wait
 from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.results.coverage import PluginUse
 from pytest_plugin_eval.results.document import Abort, GraderResult, ReplyResult, RunResult, TokenCounts
@@ -149,7 +150,7 @@ class Worker:
                 failures.append(error)
         run = RunRecord(
             slot=slot,
-            description=_describe(obtained, graded, results, output),
+            description=_describe(plan, obtained, graded, results, output),
             used=_used(plan, slot, attempt),
             failure=max(filter(None, failures), key=gravity, default=None),
         )
@@ -295,10 +296,15 @@ def _used(plan: Plan, slot: Slot, attempt: Attempt) -> tuple[PluginUse, ...]:
 
 
 def _describe(
-    obtained: Obtained, graded: Sequence[Graded], results: list[GraderResult], output: dict[str, str] | None
+    plan: Plan,
+    obtained: Obtained,
+    graded: Sequence[Graded],
+    results: list[GraderResult],
+    output: dict[str, str] | None,
 ) -> RunResult:
     """The fields of a run's result that only its worker knows."""
     run = obtained.attempt.run
+    invoked = listed_names(run.invoked, plan.case.plugins)
     graders_endings = {each.failure.ending for each in graded if each.failure}
     return RunResult(
         turns=run.turns,
@@ -315,7 +321,7 @@ def _describe(
         original_cost_usd=run.cost_usd if obtained.reused else None,
         redacted=obtained.redacted or None,
         skills=run.skills,
-        invoked=run.invoked if run.invoked != run.skills else None,
+        invoked=invoked if invoked != run.skills else None,
         replies=_replies(run) or None,
         warnings=list(run.warnings) or None,
         output=output or None,

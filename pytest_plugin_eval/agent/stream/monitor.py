@@ -29,6 +29,7 @@ from pytest_plugin_eval.model.trace import (
     parse_event,
     parts_called,
 )
+from pytest_plugin_eval.plugin.skill_aliases import listed_names
 
 MAX_TRACE_BYTES = 128 << 20
 # With these, Claude Code and we take turns in a conversation. They say nothing about the run.
@@ -232,7 +233,7 @@ class StreamMonitor:
         if self._fallback:
             self.halt(another_model_answered(self._fallback))
         if self.job.case.is_routing and self.stopped_for is None:
-            called = parts_called(conversation([event]))
+            called = listed_names(parts_called(conversation([event])), self.job.case.plugins)
             awaited = self.job.case.awaited_skill
             if chosen_skill(called, [awaited] if awaited else self.job.own_skills):
                 self.skill_was_chosen = True
