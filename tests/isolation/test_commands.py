@@ -110,11 +110,13 @@ def test_doctor_passes_without_a_key_and_calls_no_model(project, model):
 
 def test_doctor_notices_when_confinement_is_off(monkeypatch, capsys, tmp_path):
     confined = RunFolder.claude_env
-    monkeypatch.setattr(
-        RunFolder,
-        "claude_env",
-        lambda folder: {k: v for k, v in confined(folder).items() if k != "CLAUDE_CODE_EVAL_CONFINED"},
-    )
+
+    def unconfined(folder, **options):
+        env = confined(folder, **options)
+        del env["CLAUDE_CODE_EVAL_CONFINED"]
+        return env
+
+    monkeypatch.setattr(RunFolder, "claude_env", unconfined)
     monkeypatch.setenv("PATH", path_without("bwrap", tmp_path / "bin"))
     assert main(DOCTOR) == 1
     output = capsys.readouterr().out
