@@ -17,6 +17,7 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.crashes import Crashes
+from pytest_plugin_eval.adapter.html_summary import html_summary
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
 from pytest_plugin_eval.adapter.reported import after_report, cause_in
 from pytest_plugin_eval.adapter.resources import Resources, call_hook
@@ -66,6 +67,7 @@ class ControllerHooks:
         self._progress: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._header: list[str] = []
         self._closing_lines: list[str] = []
+        self._published: tuple[Result, Path | None] | None = None  # the result, and its report
         self._items = 0
         self._reported = Reported()
         self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
@@ -144,6 +146,12 @@ class ControllerHooks:
     def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
         scores = dict(getattr(report, "user_properties", ())).get(SCORES_PROPERTY, "")
         cells.insert(2, f"<td>{html.escape(str(scores))}</td>")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_html_results_summary(self, prefix: list[str]) -> None:
+        if self._published:
+            page = Path(os.path.expandvars(self._config.option.htmlpath)).expanduser()
+            prefix.extend(html_summary(*self._published, self._config.invocation_params.dir / page))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -248,6 +256,7 @@ class ControllerHooks:
             outputs.write_files(result)
         if has_runs:
             failures += outputs.write_streams(result)
+            self._published = result, report
         if self._settings.json == "-":
             stream = self._config.stash.get(options.json_output, None)
             print(result.to_json(indent=2), file=stream, flush=True)

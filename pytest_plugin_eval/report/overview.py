@@ -22,16 +22,10 @@ class Contrast:
 
     arm: Arm  # the baseline
     score: float | None  # the baseline's
+    score_with: float | None  # the with-arm's, over the same cases
     delta: float | None
     interval: tuple[float, float] | None
     effect: Effect | None
-
-    @property
-    def score_with(self) -> float | None:
-        """The with-arm's score over the same graders and cases as Δ."""
-        if self.score is None or self.delta is None:
-            return None
-        return self.score + self.delta
 
     def __str__(self) -> str:
         """As in `Δ +0.67 (-0.22 to +1.00, inconclusive)`."""
@@ -67,6 +61,7 @@ def case_contrast(case: CaseResult) -> Contrast | None:
             return Contrast(
                 arm=arm,
                 score=getattr(totals, _FIELDS[arm].score),
+                score_with=totals.score,
                 delta=getattr(totals, _FIELDS[arm].delta),
                 interval=getattr(totals, _FIELDS[arm].interval),
                 effect=totals.effect,
@@ -79,14 +74,16 @@ def suite_contrast(result: Result) -> Contrast | None:
     contrasts = list(filter(None, map(case_contrast, result.cases)))
     if not contrasts:
         return None
-    scores = []
+    scores, scores_with = [], []
     for contrast in contrasts:
         if contrast.score is not None and contrast.delta is not None:
             scores.append(contrast.score)
+            scores_with.append(contrast.score_with or 0)
     arm = contrasts[0].arm
     return Contrast(
         arm=arm,
         score=sum(scores) / len(scores) if scores else None,
+        score_with=sum(scores_with) / len(scores) if scores else None,
         delta=getattr(result.aggregates, f"mean_{_FIELDS[arm].delta}"),
         interval=getattr(result.aggregates, f"mean_{_FIELDS[arm].interval}"),
         effect=result.aggregates.effect,

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pytest_plugin_eval.report.text import one_line
-from pytest_plugin_eval.results.document import Result, Route
+from pytest_plugin_eval.results.document import CaseResult, Result, Route
 
 NO_SKILL = "(none)"
 
@@ -23,6 +23,7 @@ class Cell:
 class Stray:
     """A prompt with at least one run that went astray."""
 
+    case: CaseResult
     prompt: str
     wanted: str
     went: str
@@ -61,7 +62,7 @@ def routing(result: Result) -> Routing | None:
             if _is_right(route, skill):
                 continue
             went = f"{names[skill]} in {times} of {len(route.chosen)}"
-            stray = Stray(prompt=case.prompt_markdown or case.name, wanted=wanted, went=went)
+            stray = Stray(case=case, prompt=case.prompt_markdown or case.name, wanted=wanted, went=went)
             if skill is None:
                 missed.append(stray)
             else:

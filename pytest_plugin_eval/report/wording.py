@@ -121,11 +121,6 @@ def vote(passed: bool) -> str:
     return vote_word(passed)
 
 
-def is_split(grader: GraderResult) -> bool:
-    """Whether the judge's votes disagreed."""
-    return len(set(grader.judge_votes or ())) > 1
-
-
 def judge_reasons(grader: GraderResult) -> list[str]:
     """What the judge wrote under its votes, where the explanation does not already quote it."""
     quoted = " ".join(grader.explanation.split())

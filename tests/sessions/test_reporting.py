@@ -56,6 +56,10 @@ def test_workers_change_nothing_and_every_reporter_sees_one_entry_a_case(suite, 
         tests = json.loads(html.unescape(page))["tests"]
         assert [len(rows) for rows in tests.values()] == [1, 1, 1]
         assert "with 1.00" in str(tests["evals/helps/prompt.md::helps"])
+        summary = (suite.root / "page.html").read_text()
+        assert "Plugin evals failed: 1 of 3 cases passed" in summary
+        link = re.search(r'href="([^"]+)">Open the report', summary)[1]
+        assert (suite.root / link).samefile(outcome.folder / "report.html")
     assert results[0] == results[1]
     assert "hello &lt;b&gt;" in (outcome.folder / "report.html").read_text()
     suite.git("init")
