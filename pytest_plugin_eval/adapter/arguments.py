@@ -9,17 +9,19 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter import protocol
+from pytest_plugin_eval.adapter.gates.one_combination import OnlyCombinations
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.adapter.untested_plugins import look_for_untested_plugins
 from pytest_plugin_eval.suite.layout import examples_files
 from pytest_plugin_eval.suite.left_out import left_out_below
 
 _RUN_ID = re.compile(r"(.+)\[((?:with|without|against)-\d+)\]")
-_SET_GATE_ID = re.compile(r"(?:(?P<function>[^\[]+)\[pass_rate\]|pass_rate)(?:\[.+\])?")
+_SET_GATE_ID = re.compile(r"(?:(?P<function>[^\[]+)\[pass_rate\]|pass_rate)(?:\[(?P<combination>.+)\])?")
 
 
 def read_arguments(config: pytest.Config, targets: Targets) -> None:
     """Find the places that were asked for, and point each argument inside a case at the case's file."""
+    _narrow_to_gates_combinations(config, targets)
     arguments = []
     for argument in config.args:
         rewritten = _rewrite(config, targets, str(argument))
@@ -48,6 +50,19 @@ def read_arguments(config: pytest.Config, targets: Targets) -> None:
     config.args[:] = dict.fromkeys(arguments)
     files = [path for path in paths if path.is_file()]
     _warn_of_files_left_out(targets, {*targets.places, *files, *starts})
+
+
+def _narrow_to_gates_combinations(config: pytest.Config, targets: Targets) -> None:
+    """If each argument is the gate of one model and effort, leave out the others."""
+    known = [combination.label for combination in targets.settings.combinations]
+    labels = set()
+    for argument in config.args:
+        gate = _SET_GATE_ID.fullmatch(str(argument).partition("::")[2])
+        if gate is None or gate["combination"] not in known:
+            return
+        labels.add(gate["combination"])
+    if labels:
+        config.pluginmanager.register(OnlyCombinations(labels), "plugin-eval-only-combinations")
 
 
 def _rewrite(config: pytest.Config, targets: Targets, argument: str) -> str | None:

@@ -25,6 +25,7 @@ _NOT_ASKED_FOR = (
 )
 _ONLY_INFORM = ("help", "version", "markers", "cacheshow")  # options with which pytest runs no test
 _GATES = "plugin-eval-gates"
+PYTEST_EVALS_MARK = "eval_analysis"  # of the tests for which pytest-evals has its own `eval_results`
 _LEFT_OUT = "plugin_eval_left_out"
 left_out = pytest.StashKey[set[str]]()  # the places whose cases nobody asked for
 _configured = pytest.StashKey[bool]()
@@ -124,10 +125,14 @@ class _ResultsFixture:
     @pytest.fixture
     def eval_results(self, request: pytest.FixtureRequest) -> EvalResults:
         """The graded runs of the session's eval cases. A test that uses it runs after them, as a gate."""
+        results: EvalResults
+        if request.node.get_closest_marker(PYTEST_EVALS_MARK):
+            results = request.getfixturevalue("eval_results")  # the one that this fixture overrides
+            return results
         gates = request.config.pluginmanager.get_plugin(_GATES)
         if gates is None:
             pytest.skip("eval_results needs eval cases, and none was selected")
-        results: EvalResults = gates.results_for(request.node)
+        results = gates.results_for(request.node)
         return results
 
 

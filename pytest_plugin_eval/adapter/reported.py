@@ -11,7 +11,8 @@ from pytest_plugin_eval.results.document import GateResult
 
 def cause_in(report: pytest.TestReport) -> str:
     """The lines that pytest marks as the error, or all its text where it marks none."""
-    lines = report.longreprtext.splitlines()
+    # Not `longreprtext`, which under xdist starts with the worker's name and its Python.
+    lines = str(report.longrepr or "").strip().splitlines()
     errors = [line.removeprefix("E ").strip() for line in lines if line.startswith("E ")]
     return one_line(for_terminal(" ".join(errors or lines)), 500)
 

@@ -58,8 +58,8 @@ def is_data_of_its_case(file: Path) -> bool:
 def read_examples(file: Path) -> list[Example]:
     """The file's examples. Raises `LoadError` with all that is wrong in it."""
     document = read_yaml(file)
-    if document.data is None:
-        return []
+    if document.data in (None, {}):
+        raise LoadError(document.problem(f"has no examples; delete it, or list replies by grader, {_FORM}"))
     if not isinstance(document.data, dict):
         raise LoadError(document.problem(f"must list replies under each grader's name, {_FORM}"))
     examples = []

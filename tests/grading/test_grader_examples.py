@@ -123,6 +123,9 @@ def test_a_script_skips_the_judged_ones_and_mistakes_are_located(suite, model):
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
+        ("", "(:1)?: has no examples"),
+        ("# tone: {pass: [a]}\n", "(:1)?: has no examples"),
+        ("{}\n", ":1: has no examples"),
         ("- hello\n", ":1: must list replies"),
         ("tone:\n  passes: [a]\n", ":2: unknown key 'passes'; did you mean 'pass'"),
         ("tone:\n  pass:\n    - Note: it is fast\n", ":3: .*must be text.*quotes"),

@@ -91,8 +91,9 @@ def test_an_outage_is_an_error_of_each_gate_until_a_resume_fills_it(project):
     project.model.agent = lambda request: (
         Failure(status=400, message="down") if "Label c." in request.text else answer(request)
     )
-    outcome = project.one_arm("--junitxml=junit.xml")
+    outcome = project.one_arm("-n1", "--junitxml=junit.xml")
     assert outcome.code != 0, outcome.output
+    assert outcome.json["gates"][1]["reasons"][0].startswith("eval_results: no verdict")
     assert gates(outcome) == {"test_label": "error", "test_accuracy": "error"}
     rate = outcome.json["gates"][0]["passRate"]
     assert (rate["passed"], rate["missed"], rate["unmeasured"]) == (2, 0, 1)
@@ -158,6 +159,17 @@ def test_each_model_has_its_own_sets_and_gates(project):
     )
     assert gates(outcome) == {"test_label[haiku]": "failed", "test_accuracy[haiku]": "failed"}
 
+    outcome = project.pytest(f"{RATE_GATE}[sonnet]", *models, "--eval-ablation=none", "--eval-regrade")
+    assert gates(outcome.expect(0, "3 deselected")) == {"test_label[sonnet]": "passed"}
+
+    # A threshold of 0 would make every row a hit.
+    only_haikus_set = ["-k", "pass_rate and haiku", "--eval-threshold=0"]
+    outcome = project.one_arm(*models, "--eval-regrade", *only_haikus_set).expect(1, "1 of 3 passed")
+    assert gates(outcome) == {"test_label[haiku]": "failed"}
+
+    outcome = project.one_arm(*models, "--eval-regrade", "-k", "sonnet and not pass_rate")
+    assert gates(outcome.expect(1, "1 failed, 3 passed")) == {"test_accuracy[sonnet]": "passed"}
+
 
 MISTAKES = """
 import pytest
@@ -193,3 +205,34 @@ def test_collecting_lists_gates_and_finds_their_mistakes(project):
         "defaults.yaml:1: ",
     )
     assert project.model.runs == []
+
+
+# What pytest-evals does with the fixture and the mark.
+OTHER_PLUGIN = """
+import pytest
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "eval_analysis: its analysis")
+
+@pytest.fixture
+def eval_results():
+    return ["theirs"]
+"""
+BOTH = """
+import pytest
+
+@pytest.mark.eval_analysis(name="x")
+def test_analysis(eval_results):
+    assert eval_results == ["theirs"]
+
+def test_ours(eval_results):
+    assert eval_results.runs("greet")[0].passed
+"""
+
+
+def test_an_analysis_of_pytest_evals_keeps_its_own_fixture(project):
+    project.write("other_plugin.py", OTHER_PLUGIN)
+    project.write("pytest.ini", "[pytest]\npythonpath = .\naddopts = -p other_plugin\n")
+    project.write("evals/test_both.py", BOTH)
+    project.case("greet")
+    assert gates(project.one_arm().expect(0, "3 passed")) == {"test_ours": "passed"}

@@ -11,8 +11,10 @@ import pytest
 
 from pytest_plugin_eval.adapter import options, protocol
 from pytest_plugin_eval.adapter.combinations import for_each_combination
+from pytest_plugin_eval.adapter.entry import PYTEST_EVALS_MARK
 from pytest_plugin_eval.adapter.gates.census import Census, KnownCase
 from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, NoVerdict
+from pytest_plugin_eval.adapter.gates.keywords import GateKeywords
 from pytest_plugin_eval.adapter.gates.last_failed import ASKED, FailedGates
 from pytest_plugin_eval.adapter.gates.sets import CaseSet, SetGate, find_sets, with_set_gates
 from pytest_plugin_eval.adapter.gates.suite_gate import SuiteGate
@@ -42,6 +44,7 @@ class Gates:
         self._added: list[SuiteGate] = []
         self._census = Census(config, targets)
         self._failed_gates = FailedGates(config, self._census, self._added)
+        self._keywords = GateKeywords(self._census)
         self._selected: list[KnownCase] = []
         self._sets: dict[str, CaseSet] = {}  # by the node id of the gate
         self._tests: dict[str, pytest.Item] = {}  # the other gates, which run last
@@ -51,6 +54,7 @@ class Gates:
         self._is_cut_off = False
         config.pluginmanager.register(self._census, "plugin-eval-census")
         config.pluginmanager.register(self._failed_gates, "plugin-eval-failed-gates")
+        config.pluginmanager.register(self._keywords, "plugin-eval-gate-keywords")
 
     def add(self, gate: SuiteGate) -> None:
         """Take a gate that pytest does not collect."""
@@ -86,7 +90,7 @@ class Gates:
             if uses_eval_results(item) and options.planned not in item.stash:
                 self._tests[item.nodeid] = item
         for gate in self._added:
-            if self._census.seen_from(gate, self._selected):
+            if self._census.seen_from(gate, self._selected) and not self._is_deselected(gate):
                 self._tests[gate.nodeid] = gate
                 _count_as_collected(gate)
 
@@ -183,9 +187,14 @@ class Gates:
         assert self._result is not None  # it is asked for only when a case was selected
         return self._result
 
+    def _is_deselected(self, gate: pytest.Item) -> bool:
+        """Whether the command line leaves out this gate, which pytest's own selection never saw."""
+        prefixes = tuple(self._config.getoption("deselect") or ())
+        return gate.nodeid.startswith(prefixes) or gate.nodeid in self._keywords.refused
+
     def _add_gate(self, case_set: CaseSet, incomplete: Sequence[KnownCase]) -> None:
         gate = case_set.gate
-        if gate.nodeid.startswith(tuple(self._config.getoption("deselect") or ())):
+        if self._is_deselected(gate):
             return
         lacking = next(filter(case_set.holds, incomplete), None)
         if lacking:
@@ -206,8 +215,10 @@ def _count_as_collected(gate: pytest.Item) -> None:
 
 
 def uses_eval_results(item: pytest.Item) -> bool:
-    """Whether the item gets our fixture. A suite may have one of its own by that name."""
+    """Whether the item gets our fixture. A suite, or pytest-evals, may have one by that name."""
     if not isinstance(item, pytest.Function) or FIXTURE not in item.fixturenames:
+        return False
+    if item.get_closest_marker(PYTEST_EVALS_MARK):
         return False
     return protocol.fixture_module(item, FIXTURE).startswith("pytest_plugin_eval.")
 

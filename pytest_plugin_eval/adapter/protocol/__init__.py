@@ -14,6 +14,7 @@ from pytest_plugin_eval.adapter.protocol.items import (
     match_stored_id,
     reserve_argument,
 )
+from pytest_plugin_eval.adapter.protocol.keywords import has_keyword, keywords_select
 from pytest_plugin_eval.adapter.protocol.last_failed import (
     collect_all_despite_last_failed,
     count_as_last_failed,
@@ -50,9 +51,11 @@ __all__ = [
     "drop_fixtures",
     "fixture_functions",
     "fixture_module",
+    "has_keyword",
     "is_ignored_by_user",
     "is_passed_over",
     "keyboard_attached",
+    "keywords_select",
     "leave_for",
     "leave_out_of_progress",
     "load_conftest",
