@@ -125,14 +125,13 @@ class _ResultsFixture:
     @pytest.fixture
     def eval_results(self, request: pytest.FixtureRequest) -> EvalResults:
         """The graded runs of the session's eval cases. A test that uses it runs after them, as a gate."""
-        results: EvalResults
         if request.node.get_closest_marker(PYTEST_EVALS_MARK):
-            results = request.getfixturevalue("eval_results")  # the one that this fixture overrides
-            return results
+            overridden: EvalResults = request.getfixturevalue("eval_results")  # that of pytest-evals
+            return overridden
         gates = request.config.pluginmanager.get_plugin(_GATES)
         if gates is None:
             pytest.skip("eval_results needs eval cases, and none was selected")
-        results = gates.results_for(request.node)
+        results: EvalResults = gates.results_for(request.node)
         return results
 
 

@@ -116,6 +116,12 @@ def test_a_group_is_a_set_in_which_a_required_grader_still_fails_its_case(projec
         project.case(
             f"tone/{name}", graders={"greets": regex(greeting), "safe": regex(danger, match="not_contains")}
         )
+    # A module that skips itself is no gap in the selection, so the gates are still judged.
+    project.write(
+        "evals/tone/test_optional.py",
+        "import pytest\npytest.importorskip('not_installed')\n"
+        "@pytest.mark.eval_case(prompt='Hi.')\ndef test_optional(run):\n    assert run.last_message\n",
+    )
     project.write(
         "evals/test_gates.py",
         "def test_group(eval_results):\n"
@@ -129,6 +135,7 @@ def test_a_group_is_a_set_in_which_a_required_grader_still_fails_its_case(projec
     outcome = project.one_arm("--junitxml=junit.xml")
     outcome.expect(1, "1 failed, whatever the rate: fatal", "1 missed: miss", "did you mean 'hit'")
     assert in_junit(project) == {
+        "evals.tone.test_optional": "skipped",
         "fatal": "failure",
         "hit": "passed",
         "miss": "skipped",

@@ -33,6 +33,7 @@ class KnownCase:
     function_id: str = ""  # the function's node id
     combination: str | None = None  # of model and effort; None stands for each of them
     load: Callable[[], Case] | None = None  # None if its module was not imported
+    is_skipped: bool = False  # its module skipped itself, as with `pytest.importorskip`
 
     def is_in(self, combination: str | None) -> bool:
         return self.combination in (None, combination)
@@ -59,6 +60,7 @@ class Census:
         self._items: dict[str, pytest.Item] = {}
         self._unopened_classes: dict[str, pytest.Class] = {}
         self._collected_files: set[Path] = set()
+        self._skipped: set[Path] = set()
 
     # Inside the wrapper with which --lf takes items out, and outside those that copy them for each model.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -69,6 +71,8 @@ class Census:
         self._unopened_classes.pop(collector.nodeid, None)
         if isinstance(collector, pytest.File) and report.result:  # --lf gives a file that it skips no result
             self._collected_files.add(collector.path)
+        if report.skipped:
+            self._skipped.add(collector.path)
         self._note(report.result)
         return report
 
@@ -137,9 +141,10 @@ class Census:
                     yield KnownCase(name=entry.name, path=file, suite=suite, load=entry.load)
         for file in self._test_files(suite.eval_dir, suite):
             if file not in self._collected_files:
+                is_skipped = not self._skipped.isdisjoint([file, *file.parents])
                 for found in _TAKES_A_RUN.finditer(file.read_bytes()):
                     name = found[1].decode()
-                    yield KnownCase(name=name, path=file, suite=suite, function=name)
+                    yield KnownCase(name=name, path=file, suite=suite, function=name, is_skipped=is_skipped)
 
     def _test_files(self, folder: Path, suite: Suite) -> Iterator[Path]:
         """The modules that pytest would collect if it were given the whole suite."""

@@ -120,6 +120,7 @@ class EvalResults:
 
     def _results_of(self, cases: Sequence[KnownCase], what: str) -> list[CaseResult]:
         __tracebackhide__ = True
+        cases = [case for case in cases if not case.is_skipped]
         wanted = {case.id for case in cases}
         selected = {case.id for case in self._selected}
         for case in cases:

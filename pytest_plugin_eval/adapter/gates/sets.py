@@ -67,7 +67,7 @@ class CaseSet:
 
     def holds(self, known: KnownCase) -> bool:
         """Whether the case is one of this set. One that cannot be loaded may be, so it counts."""
-        if not self.may_hold(known):
+        if known.is_skipped or not self.may_hold(known):
             return False
         case = loaded(known)
         return case is None or _place_of(known, case) == self.place
