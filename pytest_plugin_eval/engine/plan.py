@@ -289,7 +289,10 @@ def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[Py
     threshold = settings.threshold if gates.threshold is None else gates.threshold
     strictly = case.route is not None and not case.route.fires and "threshold" not in case.inherited
     is_our_threshold = case.is_routing and "threshold" not in case.inherited
-    if settings.fail_on_regression and is_our_threshold and settings.threshold < threshold:
+    if gates.pass_rate is not None:
+        if gates.threshold is None and settings.threshold == 0:
+            threshold = Settings.threshold  # at 0 every case would be a hit, and the set could not fail
+    elif settings.fail_on_regression and is_our_threshold and settings.threshold < threshold:
         # Over many prompts, that threshold would raise the false alarms which this gate is there to avoid.
         threshold, strictly = settings.threshold, False
     return Bar(
