@@ -108,10 +108,22 @@ def _conclusion(comparison: Comparison) -> Iterator[str]:
     if not comparison.pairs:
         yield "NOTHING COMPARED: no case is the same, and measured, in both results"
         return
+    for label, part in comparison.combinations.items():
+        yield f"{one_line(label, 120)}: {_verdict(part)}"
+    if not comparison.combinations:
+        yield _verdict(comparison)
+    broke = sum(pair.flip == "broke" for pair in comparison.pairs)
+    if broke:
+        yield f"Look at the {figures.count(broke, 'case')} that went from always passing to always failing."
+    if comparison.conclusion is None:
+        yield f"A change counts at p < {SIGNIFICANCE}. Few runs can hide a real one: try more --eval-runs."
+
+
+def _verdict(comparison: Comparison) -> str:
     p_value = f"p = {min(comparison.p_values):.3g}"
     if min(comparison.p_values) < 0.001:
         p_value = "p < 0.001"
-    yield " · ".join(
+    return " · ".join(
         [
             (comparison.conclusion or "no change detected").upper(),
             figures.count(len(comparison.pairs), "case"),
@@ -119,11 +131,6 @@ def _conclusion(comparison: Comparison) -> Iterator[str]:
             f"one-sided {p_value}",
         ]
     )
-    broke = sum(pair.flip == "broke" for pair in comparison.pairs)
-    if broke:
-        yield f"Look at the {figures.count(broke, 'case')} that went from always passing to always failing."
-    if comparison.conclusion is None:
-        yield f"A change counts at p < {SIGNIFICANCE}. Few runs can hide a real one: try more --eval-runs."
 
 
 def _set_up(result: Result) -> dict[str, list[str | None]]:

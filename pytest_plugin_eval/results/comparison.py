@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_plugin_eval.model.arm import Arm
@@ -57,6 +57,8 @@ class Comparison:
     unmeasured: dict[str, str]  # the side that has no measured run, by case
     broken: dict[str, str]  # the cause, for each case that has become broken
     p_values: PValues
+    # Each model and effort's own comparison, by label, if there are several.
+    combinations: dict[str, Comparison] = field(default_factory=dict)
 
     @property
     def conclusion(self) -> Literal["regression", "improvement"] | None:
@@ -95,6 +97,7 @@ def compare(before: Result, after: Result) -> Comparison:
             changed[name] = ", ".join(differences)
         else:
             pairs.append(pair)
+    combinations = _by_combination(pairs)
     return Comparison(
         pairs=pairs,
         added=added,
@@ -102,7 +105,37 @@ def compare(before: Result, after: Result) -> Comparison:
         broken=broken,
         changed=changed,
         unmeasured=unmeasured,
-        p_values=permutation_test([pair.scores for pair in pairs]),
+        p_values=_p_values(pairs, combinations),
+        combinations=combinations,
+    )
+
+
+def _by_combination(pairs: list[Pair]) -> dict[str, Comparison]:
+    """Test each model and effort apart, so that a rise in one cannot hide a fall in another.
+
+    They share the chance of a false alarm, so each p-value is multiplied by their number.
+    """
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(pair.cases[1].combination or "", []).append(pair)
+    if len(groups) < 2:
+        return {}
+    combinations = {}
+    for label, group in groups.items():
+        fall, rise = permutation_test([pair.scores for pair in group])
+        shared = PValues(fall=min(1, fall * len(groups)), rise=min(1, rise * len(groups)))
+        combinations[label] = Comparison(
+            pairs=group, added=[], removed=[], changed={}, unmeasured={}, broken={}, p_values=shared
+        )
+    return combinations
+
+
+def _p_values(pairs: list[Pair], combinations: dict[str, Comparison]) -> PValues:
+    if not combinations:
+        return permutation_test([pair.scores for pair in pairs])
+    return PValues(
+        fall=min(each.p_values.fall for each in combinations.values()),
+        rise=min(each.p_values.rise for each in combinations.values()),
     )
 
 

@@ -35,6 +35,18 @@ def test_a_regression_that_the_data_supports(compared):
     assert "REGRESSION · 2 cases · mean change -0.83 · one-sided p = 0.01" in text
 
 
+def test_a_rise_of_one_model_does_not_hide_the_fall_of_another(compared):
+    def side(haiku, sonnet):
+        return result(
+            case("a[haiku]", haiku, combination="haiku"), case("a[sonnet]", sonnet, combination="sonnet")
+        )
+
+    code, text = compared(side([1] * 4, [0] * 4), side([0] * 4, [1] * 4))
+    assert code == 1
+    assert "haiku: REGRESSION · 1 case · mean change -1.00 · one-sided p = 0.0286" in text  # twice 1 in 70
+    assert "sonnet: IMPROVEMENT" in text
+
+
 def test_three_runs_against_three_are_flagged_but_prove_nothing(compared):
     code, text = compared(result(case("a", PASSES)), result(case("a", FAILS)))
     assert code == 0
