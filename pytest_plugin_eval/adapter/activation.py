@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_plugin_eval.adapter.importing import without_assert_rewriting, without_collecting_garbage
+from pytest_plugin_eval.adapter.importing import without_assert_rewriting
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, targets_of
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.host.garbage import without_collecting_garbage
+from pytest_plugin_eval.model.suite import Suite
 
 _USES_THIS_PACKAGE = re.compile(rb"\beval_case\b|\bplugin_eval\b|\bpytest_plugin_eval\b|\bpytest_eval_")
 # The marker may come from a module elsewhere, under any name, but its test must take `run`.

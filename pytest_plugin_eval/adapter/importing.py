@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -32,19 +31,3 @@ def without_assert_rewriting() -> Iterator[None]:
     finally:
         if finder in sys.meta_path:
             sys.meta_path.remove(finder)
-
-
-@contextlib.contextmanager
-def without_collecting_garbage() -> Iterator[None]:
-    """Import with the garbage collector off, and keep it away from what was imported.
-
-    Modules live until exit. Scanning them again and again is much of each worker's start and end.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import random
 import ssl
 import threading
@@ -20,6 +21,7 @@ from pytest_plugin_eval.grading.judge.calls import (
     too_late,
 )
 from pytest_plugin_eval.grading.judge.patience import Patience
+from pytest_plugin_eval.host.garbage import without_collecting_garbage
 from pytest_plugin_eval.host.prices import price_usd
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS, Wait
@@ -38,6 +40,7 @@ class SdkCaller:
     """One client of the Messages API, for use from any thread."""
 
     def __init__(self, env: Mapping[str, str], retries: int, closed: threading.Event) -> None:
+        _import_sdk()
         import anthropic
 
         self._retries = retries
@@ -114,6 +117,13 @@ class SdkCaller:
                     raise _failure_of(error, model) from None
             self._closed.wait(pause)
             attempt += 1
+
+
+@functools.cache
+def _import_sdk() -> None:
+    """It has thousands of modules, which the collector would scan while they load and again at exit."""
+    with without_collecting_garbage():
+        importlib.import_module("anthropic.resources.messages")
 
 
 def _custom_headers(env: Mapping[str, str]) -> dict[str, str]:
