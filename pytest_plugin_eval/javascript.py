@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import json
 import threading
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -80,11 +81,16 @@ def _match(function: str, pattern: str, flags: str, text: str) -> Any:
 
 def _call(function: str, *arguments: str, timeout_seconds: float | None = None) -> Any:
     with _lock:  # so that waiting for another thread's pattern does not count as this one's time
-        engine = _engine()
-        answer = engine.call(function, *arguments, timeout_sec=timeout_seconds)
+        # As JSON, which carries any text whole. `MiniRacer.call` would compile it as source, in more memory.
+        answer = _dispatcher()(function, json.dumps(arguments), timeout_sec=timeout_seconds)
         if sum(map(len, arguments)) > _LARGE_TEXT_CHARACTERS:
-            engine.low_memory_notification()  # else V8 keeps its copies of the last ten or so
-        return answer
+            _engine().low_memory_notification()  # else V8 keeps its copies of several
+        return json.loads(answer)
+
+
+@functools.cache
+def _dispatcher() -> Any:
+    return _engine().eval("(name, json) => JSON.stringify(globalThis[name](...JSON.parse(json)))")
 
 
 @functools.cache

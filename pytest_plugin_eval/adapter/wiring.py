@@ -22,7 +22,7 @@ from pytest_plugin_eval.adapter.unsupported import UnsupportedSystem
 from pytest_plugin_eval.adapter.worker_hooks import WorkerHooks
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.grading.python import functions
-from pytest_plugin_eval.host import operating_system
+from pytest_plugin_eval.host import memory, operating_system
 
 RUNNING = "plugin-eval-running"
 _DRY_RUN_OPTIONS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
@@ -57,6 +57,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
             raise pytest.UsageError(
                 "this worker was given eval cases, but the controller was not; check their paths"
             )
+        memory.free_large_blocks_at_once()
         controller = RemoteController(worker[CHANNEL], resources.cancel)
         interruptions.listeners.append(resources.cancel)
     else:
