@@ -14,7 +14,7 @@ import pytest
 
 from pytest_plugin_eval.adapter.configuration import read_settings
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite.discovery import Discovery, place_of
 
 _targets_key = pytest.StashKey["Targets"]()

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from pytest_plugin_eval.adapter.targets import Targets, mentions_evals
-from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.suite.without_suite import plugins_without_suite
 
@@ -52,6 +51,8 @@ class _Summary:
         self._names = names
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        from pytest_plugin_eval.report import figures  # brings in pydantic, which a session may never need
+
         names = ", ".join(map(one_line, self._names))
         terminalreporter.write_line(
             f"plugin-eval: {figures.count(len(self._names), 'plugin')} with no suite: {names}", yellow=True

@@ -61,7 +61,7 @@ class ServerFolder:
 
 
 class _Frontmatter(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
     type: Literal["fixed", "agent"] = "fixed"
     expect: dict[str, Any] = Field(default_factory=dict)
@@ -71,6 +71,8 @@ class _Frontmatter(BaseModel):
 
 
 class _ListedTool(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     name: str
     description: str | None = None
     input_schema: dict[str, Any] = Field(default_factory=dict, alias="inputSchema")

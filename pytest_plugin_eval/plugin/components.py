@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.host.links import is_within, real
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, read_manifest
 from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS
 from pytest_plugin_eval.plugin.project.layout import FOLDER, SETTINGS, repository_of

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import Problem, UserError, did_you_mean, has_error
 from pytest_plugin_eval.host.links import real
-from pytest_plugin_eval.model.case import Entry, Plugin, Suite
+from pytest_plugin_eval.model.suite import Entry, Plugin, Suite
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.components import mcp_server_names, runs_own_code, skill_folders, skill_names
 from pytest_plugin_eval.plugin.installed import installed_plugins

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.host.user_config import config_dir
-from pytest_plugin_eval.model.case import Entry
+from pytest_plugin_eval.model.suite import Entry
 from pytest_plugin_eval.plugin.manifest import manifest_file, read_manifest
 from pytest_plugin_eval.plugin.marketplace import entries_of
 from pytest_plugin_eval.reading.folders import names_in

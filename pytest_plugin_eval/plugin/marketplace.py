@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError, Problem
-from pytest_plugin_eval.model.case import Entry
+from pytest_plugin_eval.model.suite import Entry
 from pytest_plugin_eval.reading.documents import read_text
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 

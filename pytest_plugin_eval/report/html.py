@@ -17,6 +17,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import coverage, figures, findings, graded, notes, overview, usage, wording
 from pytest_plugin_eval.report.columns import Column, columns_of
 from pytest_plugin_eval.report.combinations import side_by_side
+from pytest_plugin_eval.report.compiled_templates import compiled_templates
 from pytest_plugin_eval.report.links import Links
 from pytest_plugin_eval.report.panels import panels
 from pytest_plugin_eval.report.room import Room
@@ -89,6 +90,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
+        bytecode_cache=compiled_templates(),
         autoescape=True,
         finalize=_finalize,
         undefined=jinja2.StrictUndefined,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import Problem, UserError
-from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin
 from pytest_plugin_eval.plugin.manifest import EVAL_DIR_RULE, manifest_file, read_manifest, relative_folder
 from pytest_plugin_eval.reading.documents import text_or_nothing

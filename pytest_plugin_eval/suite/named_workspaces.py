@@ -12,7 +12,6 @@ from pathlib import Path
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.reading.documents import read_markdown, read_yaml, text_or_nothing
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.defaults import defaults_in
 from pytest_plugin_eval.suite.folder_tree import MAX_DEPTH, NEVER_SEARCHED, FolderTree, is_loop
 from pytest_plugin_eval.suite.workspace_folder import graded_case_in
 
@@ -74,6 +73,8 @@ class NamedWorkspaces:
         if not values:
             names = self._tree.entries(folder)
             if layout.find(layout.DEFAULTS_FILE, names):
+                from pytest_plugin_eval.suite.defaults import defaults_in  # late, as in `workspace_folder`
+
                 values += [document.data.get("workspace") for document in defaults_in(folder).documents]
             for name in names:
                 if name.endswith(".py"):

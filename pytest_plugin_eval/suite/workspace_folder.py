@@ -12,12 +12,11 @@ from typing import Literal, NamedTuple
 from pytest_plugin_eval.errors import did_you_mean, shown_path
 from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.host.links import real
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.stray_files import is_editors_file
 from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout
-from pytest_plugin_eval.suite.defaults import defaults_for
 
 MAX_ENTRIES = 200_000
 
@@ -99,7 +98,7 @@ def graded_case_in(folder: Path, names: Iterable[str], eval_dir: Path) -> Path |
     names = list(names)
     for wanted in (layout.PROMPT_FILE, layout.CASE_FILE):
         name = layout.find(wanted, names)
-        if name and ("graders" in names or defaults_for(folder.parent, eval_dir).sets("graders")):
+        if name and ("graders" in names or _inherits_graders(folder, eval_dir)):
             return folder / name
         if name and wanted == layout.CASE_FILE and _LISTS_GRADERS.search(text_or_nothing(folder / name)):
             return folder / name
@@ -107,6 +106,13 @@ def graded_case_in(folder: Path, names: Iterable[str], eval_dir: Path) -> Path |
         if name.endswith(".py") and _PYTHON_CASE.search(text_or_nothing(folder / name)):
             return folder / name
     return None
+
+
+def _inherits_graders(folder: Path, eval_dir: Path) -> bool:
+    # Imported late: it brings in every field of a case, which a pytest run without evals rarely needs.
+    from pytest_plugin_eval.suite.defaults import defaults_for
+
+    return defaults_for(folder.parent, eval_dir).sets("graders")
 
 
 def _walk(folder: Path, prefix: str, top: Path, repository: Path, above: tuple[Path, ...]) -> Iterator[Part]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.host.links import real
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.reading.loose_json import json_object
 
 INSTRUCTIONS = "CLAUDE.md"
