@@ -1,4 +1,4 @@
-"""Where a run's replies come from: the live API, or a script."""
+"""Where a run's replies come from: the live API, or a script. `replay/` has two more sources."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pytest_plugin_eval.agent.conversation.played_user import AskUser
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.scripted.api import ScriptedApi
 from pytest_plugin_eval.scripted.script import Script
 
@@ -26,6 +27,7 @@ class Connection:
     env: Mapping[str, str]  # the inherited environment, with the endpoint and the sign-in
     settings: Mapping[str, Any] = field(default_factory=dict)
     private: tuple[Path, ...] = ()  # files of the sign-in, to hide from the agent
+    listener: Callable[[Event], None] | None = None  # is given each event of the run
 
 
 class ModelSource(Protocol):

@@ -35,6 +35,7 @@ from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import Event
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.recordings import Recording
@@ -215,6 +216,8 @@ class Runner:
             conversation = None
             if job.case.is_conversation:
                 conversation = self._open_conversation(prepared, monitor, mocks, ask_user)
+            if connection.listener:
+                monitor.listener = _both(connection.listener, monitor.listener)
             end = self.supervisor.run(
                 launch.command,
                 cwd=self.folder.workspace,
@@ -292,6 +295,15 @@ class Runner:
             f"this Claude Code has a tool that is new to us, {tool}; it was denied"
             for tool in sorted(self._gained_tools)
         ]
+
+
+def _both(first: Callable[[Event], None], second: Callable[[Event], None] | None) -> Callable[[Event], None]:
+    def listen(event: Event) -> None:
+        first(event)
+        if second:
+            second(event)
+
+    return listen
 
 
 def _no_model(system: str, call: str, tool: str) -> tuple[str, float]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.engine.records import Location
 from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
@@ -22,6 +23,8 @@ from pytest_plugin_eval.store import evidence, example_votes, listings
 from pytest_plugin_eval.store.evidence import Record
 from pytest_plugin_eval.store.folder import Store, unwritable, write_whole
 from pytest_plugin_eval.store.grading_notes import GradingNotes, read_notes, write_notes
+from pytest_plugin_eval.store.replay_notes import ReplayNotes, write_replay_notes
+from pytest_plugin_eval.store.replayed_run import Effects, store_replayed
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
 if TYPE_CHECKING:
@@ -80,6 +83,7 @@ class Archive:
         self._store: Store | None = None
         self._stored_runs: StoredRuns | None = None
         self._planned: Collection[Slot] = ()
+        self._planned_by_arm: dict[tuple[str, Arm], list[Slot]] = {}
         self._names: Mapping[str, str] = {}
         self._folders: dict[Slot, Path] = {}
         self._recordings: list[Recording] = []
@@ -98,8 +102,10 @@ class Archive:
     def open(self, planned: Collection[Slot], names: Mapping[str, str]) -> None:
         """Note in the index which runs this session plans. `names` has each case's name, by node id."""
         self._planned = set(planned)
+        for slot in planned:
+            self._planned_by_arm.setdefault((slot.case, slot.arm), []).append(slot)
         self._names = names
-        earlier = self._earlier()  # now, while the index holds none of this session's runs
+        earlier = self.earlier()  # now, while the index holds none of this session's runs
         not_before = {}
         if not self._settings.regrade:
             for slot in planned:
@@ -126,13 +132,38 @@ class Archive:
     def add_record(self, slot: Slot, record: Record, recordings: Sequence[Recording]) -> None:
         with self._writing():
             self.store.add_record(slot, self._folders[slot], record)
-            self._earlier().note_answer(slot, record["fingerprint"], record["answered_by"])
+            self.earlier().note_answer(slot, record["fingerprint"], record["answered_by"])
             if recordings:
                 self._add_recordings(recordings)
 
     def add_notes(self, slot: Slot, notes: GradingNotes) -> None:
         with self._writing():
             write_notes(self._folders[slot], notes)
+
+    def add_replay_notes(self, slot: Slot, notes: ReplayNotes) -> None:
+        with self._writing():
+            write_replay_notes(self._folders[slot], notes)
+
+    def planned_with(self, slot: Slot) -> list[Slot]:
+        """The session's slots of the same case and arm. A run that a test makes by itself stands alone."""
+        return self._planned_by_arm.get((slot.case, slot.arm), [slot])
+
+    def keep(self, slot: Slot, source: Path, effects: Effects | None) -> StoredRun:
+        """Bring in the run of this folder, with the effects of its replay if it had one."""
+        if effects is None:
+            return self._adopt(slot, source)
+        return self._in_place(slot, store_replayed(self.store, slot, self._name(slot), source, effects))
+
+    def say_why_again(self, slot: Slot, reason: str) -> None:
+        """Tell the user why a case runs again. It is said once for each arm."""
+        line = f"{self._name(slot)} runs again: {reason}"
+        if slot.arm.is_baseline:
+            line = f"{self._name(slot)} runs with the earlier version too: {reason}"
+        with self._lock:
+            self._folders.pop(slot, None)
+            if line not in self._announced:
+                self._announced.add(line)
+                self._announce(line)
 
     def add_example_vote(self, key: str, answer: str) -> None:
         with self._writing():
@@ -159,13 +190,13 @@ class Archive:
         A regrade makes no runs, so there it raises `NotMeasuredError` where it would return None.
         """
         reason = None
-        while source := self._earlier().take(slot, wanted):
+        while source := self.earlier().take(slot, wanted):
             try:
                 return self._adopt(slot, source)
             except (OSError, ValueError, LookupError, TypeError):
                 reason = f"the files of {shown_path(source)} are damaged"
         if reason is None:
-            reason = self._earlier().why_none(slot, wanted, self.store.folder)
+            reason = self.earlier().why_none(slot, wanted, self.store.folder)
         if self._settings.regrade:
             message = "no stored run to grade"
             if reason:
@@ -177,6 +208,10 @@ class Archive:
 
     def pass_over(self, slot: Slot, reason: str) -> None:
         """Note that the slot gets no stored run, and tell the user. Each reason is given once."""
+        if self._settings.reuse == "unchanged" and slot.arm.has_plugin:
+            if self.earlier().of_case(slot.case):
+                self.say_why_again(slot, reason)
+            return
         with self._lock:
             self._folders.pop(slot, None)
             if reason not in self._announced:
@@ -209,7 +244,9 @@ class Archive:
             return None
 
     def _adopt(self, slot: Slot, source: Path) -> StoredRun:
-        folder = self.store.adopt(slot, self._name(slot), source)
+        return self._in_place(slot, self.store.adopt(slot, self._name(slot), source))
+
+    def _in_place(self, slot: Slot, folder: Path) -> StoredRun:
         stored = StoredRun(
             record=evidence.read_record(folder),
             notes=read_notes(folder),
@@ -221,7 +258,8 @@ class Archive:
     def _name(self, slot: Slot) -> str:
         return self._names.get(slot.case) or slot.case.rpartition("::")[2]
 
-    def _earlier(self) -> StoredRuns:
+    def earlier(self) -> StoredRuns:
+        """The runs of earlier sessions."""
         with self._lock:
             if self._stored_runs is None:
                 folders = earlier_results(self._results_dirs, self._settings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ from pytest_plugin_eval.model.fingerprint import DAY, RECIPE, REQUEST, hashes_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
 from pytest_plugin_eval.results.document import Result, RunResult
+from pytest_plugin_eval.store.candidates import Candidates, CannotStandError
 from pytest_plugin_eval.store.example_votes import folders_with_votes
 from pytest_plugin_eval.store.folder import RESULT_FILE
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
@@ -51,13 +53,23 @@ def forecast(
     if not settings.regrade:
         fresh = [slot for slot in plan_of if slot not in reusable]
 
+    replayable: set[Slot] = set()
+    if settings.reuse == "unchanged" and not settings.regrade:
+        replayable = {slot for slot in plan_of if _may_be_replayed(slot, reusable)}
+        reusable -= replayable
+        fresh = [slot for slot in plan_of if slot not in reusable]
+    surely_fresh = [slot for slot in fresh if slot not in replayable]
+
     reuse = f"{len(reusable)} can be {'regraded' if settings.regrade else 'reused'}"
-    if reusable and any(plan.case.scaffold_script for plan in plans):
+    if replayable:  # only a replay can tell, and that would run hooks
+        least_reused = 0 if any(plan.case.scaffold_script for plan in plans) else len(reusable)
+        reuse = f"{least_reused} to {len(reusable) + len(replayable)} can be reused"
+    elif reusable and any(plan.case.scaffold_script for plan in plans):
         reuse = f"up to {reuse}"  # a scaffold is not run for this, so what it would leave is not known
 
     # A grader takes two or three votes. A stored run needs new ones only if a rubric or the judge has
     # changed, which is found out later.
-    least = 2 * _judged_graders(fresh, plan_of)
+    least = 2 * _judged_graders(surely_fresh, plan_of)
     most = 3 * _judged_graders([*fresh, *reusable], plan_of)
     if not settings.scripted:
         questions = sum(grader.judge_questions for grader in examples)
@@ -70,6 +82,8 @@ def forecast(
         cost = "$0.00 (scripted)"
     else:
         cost = _estimate(fresh, earlier)
+        if replayable and cost.startswith("$"):
+            cost = f"{_estimate(surely_fresh, earlier)} to {cost}"
         if most and not fresh:
             cost += " and the judge's"
     calls = f"{judge_calls} judge calls"
@@ -79,6 +93,11 @@ def forecast(
     if users_calls:
         calls += f", up to {users_calls} for the played user"
     return f"plan: {len(plan_of)} runs, {reuse}, {calls}, estimated cost {cost}"
+
+
+def _may_be_replayed(slot: Slot, stored: set[Slot]) -> bool:
+    """An earlier version needs no stored run, since it may replay the plugin's new ones."""
+    return slot.arm is Arm.AGAINST or (slot.arm is Arm.WITH and slot in stored)
 
 
 def _played_replies(slots: Iterable[Slot], plan_of: Mapping[Slot, Plan]) -> int:
@@ -118,6 +137,13 @@ def _reusable(
                     job, workspace=None, env=env, claude_version=claude.version, credentials=credentials
                 )
                 inputs |= hashes_of(surroundings(job))
+                if settings.reuse == "unchanged" and not settings.regrade and arm.has_plugin:
+                    slots = [slot for slot in plan.slots if slot.arm == arm]
+                    with contextlib.suppress(CannotStandError):
+                        found.update(
+                            Candidates(stored, Path(scratch)).folders_for(slots, Wanted(fingerprint=inputs))
+                        )
+                    continue
                 as_first_release = first_release_inputs(job) if settings.regrade else {}
                 wanted = Wanted(fingerprint=inputs, as_first_release=as_first_release)
                 for slot in plan.slots:

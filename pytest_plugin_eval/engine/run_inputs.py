@@ -30,7 +30,7 @@ def may_reuse(job: Job, settings: Settings) -> bool:
     """
     if settings.regrade or settings.reuse == "all":
         return True
-    if settings.reuse != "baseline" or not job.arm.is_baseline:
+    if settings.reuse == "none" or (settings.reuse == "baseline" and not job.arm.is_baseline):
         return False
     return not job.reaches_outside and not reads_unfollowed_folder(job)
 
@@ -88,7 +88,7 @@ class RunInputs:
     def _keep_listings(self, job: Job, inputs: Mapping[str, str], known: Mapping[str, Listing]) -> None:
         listings = dict(known)
         if inputs["plugin"] not in self._listed:
-            listings["plugin"] = _plugin_listing(job)
+            listings["plugin"] = plugin_listing(job)
         if inputs["add_dirs"] not in self._listed:
             listings["add_dirs"] = _add_dirs_listing(job)
         new = {}
@@ -100,7 +100,8 @@ class RunInputs:
             self._listed.update(new)
 
 
-def _plugin_listing(job: Job) -> Listing:
+def plugin_listing(job: Job) -> Listing:
+    """The files behind the input `plugin`."""
     listing: dict[str, str] = {}
     for project in job.projects:
         listing.update(project.listing)

@@ -13,7 +13,7 @@ from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreContents, StoreRecord, StoreTrace
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
-from pytest_plugin_eval.store.evidence import Packer, content_path, unpack_as_it_was
+from pytest_plugin_eval.store.evidence import Packer, Record, content_path, unpack_as_it_was
 
 _PIECE_BYTES = 1 << 20  # so that the controller never holds a whole trace
 
@@ -38,6 +38,13 @@ class Transfer:
             return True
         self._controller.send(StoreRecord(slot, record, attempt.recordings))
         return False
+
+    def store_files(self, run: Run) -> Record:
+        """Store only the contents of a replay's files. Returns the record that names them."""
+        packed = self._packer.pack(run)
+        if packed.contents:
+            self._store_contents(packed.contents)
+        return packed.record
 
     def load(self, stored: StoredRun) -> Run:
         """A stored run with its secrets put back. The contents of its files are read on demand."""

@@ -14,15 +14,18 @@ from pytest_plugin_eval.agent.inputs.observation import answering_model
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
 from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.sandboxed_command import execute
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
+from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, PassOver, StoreGradingNotes
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
+from pytest_plugin_eval.engine.replaying import Replayer
 from pytest_plugin_eval.engine.run_inputs import RunInputs, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
 from pytest_plugin_eval.engine.used_parts import used_parts
@@ -93,6 +96,7 @@ class Worker:
         self._controller = controller
         self._transfer = Transfer(controller)
         self._inputs = RunInputs(runner, controller)
+        self._taped: TapedModel | None = None  # of the last attempt, if it may be replayed
         self.holds_unstored_run = False
 
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
@@ -175,18 +179,53 @@ class Worker:
             assert obtained is not None  # the archive raises when it has none to regrade
             return obtained
         prepared = self._prepare(job, slot, extensions)
+        if self._is_replaying(slot):
+            return self._replayed_or_fresh(plan, slot, prepared, extensions)
         if may_reuse(job, self._settings):
             obtained = self._stored(plan, slot, Wanted(fingerprint=prepared.fingerprint))
             if obtained and not self._pass_over_if_outdated(slot, obtained.attempt.run):
                 return obtained
         return self._fresh(plan, slot, prepared, extensions)
 
+    def _replayed_or_fresh(
+        self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions
+    ) -> Obtained:
+        job = prepared.job
+        replayer = Replayer(
+            self._runner,
+            self._controller,
+            self._transfer,
+            slot,
+            prepare=functools.partial(self._prepare, job, slot, extensions),
+            is_edited=functools.partial(self._is_edited, plan, slot, job),
+        )
+        kept = replayer.find(plan, prepared)
+        if kept:
+            obtained = self._loaded(plan, slot, kept.stored)
+            if obtained and (
+                kept.was_replayed or not self._pass_over_if_outdated(slot, obtained.attempt.run)
+            ):
+                return obtained
+        prepared = replayer.prepared()
+        obtained = self._fresh(plan, slot, prepared, extensions)
+        assert self._taped is not None
+        self.holds_unstored_run = False
+        replayer.note(prepared, obtained.attempt, self._taped, redacted=obtained.redacted)
+        return obtained
+
+    def _is_replaying(self, slot: Slot) -> bool:
+        return self._settings.reuse == "unchanged" and slot.arm.has_plugin
+
+    def _is_edited(self, plan: Plan, slot: Slot, job: Job) -> bool:
+        """Whether the plugin's files have changed since the job was made."""
+        return self._job(plan, slot).plugin_hashes != job.plugin_hashes
+
     def _pass_over_if_outdated(self, slot: Slot, run: Run) -> bool:
         """Pass over a stored run if a file that its commands named has changed since.
 
         Bash can read much of the machine, so only a run itself shows which of those files matter to it.
         """
-        if self._settings.reuse != "baseline":
+        if self._settings.reuse not in ("baseline", "unchanged"):
             return False
         changed = changed_since_named(run)
         if changed is None:
@@ -211,6 +250,9 @@ class Worker:
         stored = self._controller.find_stored(slot, wanted)
         if stored is None:
             return None
+        return self._loaded(plan, slot, stored)
+
+    def _loaded(self, plan: Plan, slot: Slot, stored: StoredRun) -> Obtained | None:
         try:
             run = self._transfer.load(stored)
         except SecretUnknownError:
@@ -236,7 +278,7 @@ class Worker:
             self.holds_unstored_run = False
             prepared = self._prepare(prepared.job, slot, extensions)
             attempt = self._attempt(plan, slot, prepared, self._pacing(may_withdraw=False))
-        if self._job(plan, slot).plugin_hashes != prepared.job.plugin_hashes:
+        if self._is_edited(plan, slot, prepared.job):
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
         self._keep_folder(slot)
@@ -279,6 +321,9 @@ class Worker:
             self._controller.wait_for_turn(Expense.RUN_WITH_JUDGE)
         else:
             self._controller.wait_for_turn(Expense.RUN)
+        if self._is_replaying(slot):
+            self._taped = TapedModel(prepared.job, self._runner.folder)
+            prepared = replace(prepared, job=replace(prepared.job, source=self._taped))
         self.holds_unstored_run = True
         attempt = self._runner.start(prepared, ask_mock, ask_user, pacing)
         self._controller.send(Charge(slot, attempt.run.cost_usd, attempt.run.tokens))

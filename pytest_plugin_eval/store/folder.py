@@ -23,6 +23,7 @@ from pytest_plugin_eval.store.index import IndexEntry, session_line
 RESULT_FILE = "aggregate-result.json"
 REPORT_FILE = "report.html"
 GRADING_NOTES_FILE = "verdicts.json"
+REPLAY_NOTES_FILE = "replay.json"
 
 
 class Store:
@@ -125,8 +126,9 @@ class Store:
             return source
         run_folder = self.new_run_folder(slot, case_name)
         _copy_whole(source / evidence.TRACE_FILE, run_folder / evidence.TRACE_FILE)
-        if (source / GRADING_NOTES_FILE).exists():
-            _copy_whole(source / GRADING_NOTES_FILE, run_folder / GRADING_NOTES_FILE)
+        for name in (GRADING_NOTES_FILE, REPLAY_NOTES_FILE):
+            if (source / name).exists():
+                _copy_whole(source / name, run_folder / name)
         self.add_record(slot, run_folder, record)
         return run_folder
 

@@ -18,8 +18,12 @@ def write_listing(result_folder: Path, input_hash: str, listing: Listing) -> Non
     """Store the names of an input's files, each with a short hash."""
     path = result_folder / _FOLDER / f"{input_hash}.json"
     path.parent.mkdir(exist_ok=True)
-    short = {name: hash_of(description)[:12] for name, description in listing.items()}
-    write_whole(path, json.dumps(short).encode())
+    write_whole(path, json.dumps(shortened(listing)).encode())
+
+
+def shortened(listing: Listing) -> Listing:
+    """The listing as it is stored."""
+    return {name: hash_of(description)[:12] for name, description in listing.items()}
 
 
 def read_listing(result_folder: Path, input_hash: str) -> Listing | None:
@@ -33,15 +37,20 @@ def read_listing(result_folder: Path, input_hash: str) -> Listing | None:
     return listing if isinstance(listing, dict) else None
 
 
+def edited_files(old: Listing, new: Listing) -> list[str]:
+    """The names of the files that were added, removed or changed."""
+    return [name for name in sorted(old.keys() | new.keys()) if old.get(name) != new.get(name)]
+
+
 def changed_files(old: Listing, new: Listing) -> str:
     """The files that differ, as in `rules.md, notes.md added`."""
     changes = []
-    for name in sorted(old.keys() | new.keys()):
+    for name in edited_files(old, new):
         if name not in old:
             changes.append(f"{name} added")
         elif name not in new:
             changes.append(f"{name} removed")
-        elif old[name] != new[name]:
+        else:
             changes.append(name)
     if len(changes) > _NAMES_SHOWN:
         changes[_NAMES_SHOWN:] = [f"and {len(changes) - _NAMES_SHOWN} more"]

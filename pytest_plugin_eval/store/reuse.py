@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +16,15 @@ from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHI
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.dated_runs import day_of, wrote_its_date
 from pytest_plugin_eval.store.index import IndexEntry, read_index
 from pytest_plugin_eval.store.listings import changed_files, read_listing
 
 Inputs = frozenset[tuple[str, str]]
+STANDING_DAYS = 7  # under --eval-reuse unchanged
 # Any other ending, such as a time limit, may owe something to the hour at which the run was made.
 _BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
-# For these, `_differences` allows more than equality.
+# For these, `differences` allows more than equality.
 _LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", RECIPE, REQUEST})
 
 
@@ -32,11 +34,18 @@ class Wanted:
 
     fingerprint: Mapping[str, str]
     as_first_release: Mapping[str, str] = field(default_factory=dict)  # those that 0.1.0 hashed another way
+    has_project: bool = False  # whose files are part of the workspace
 
 
-class _Stored(NamedTuple):
+class Stored(NamedTuple):
+    """A run, and the result's folder that holds it."""
+
     entry: IndexEntry
     folder: Path
+
+    @property
+    def run_folder(self) -> Path:
+        return self.folder / self.entry.path
 
 
 class StoredRuns:
@@ -60,18 +69,19 @@ class StoredRuns:
     ) -> None:
         """Node ids start from `root`. `ignore` names more inputs that are not compared."""
         self._settings = settings
-        self._baselines_only = settings.reuse == "baseline" and not settings.regrade
+        self._baselines_only = settings.reuse in ("baseline", "unchanged") and not settings.regrade
         self._planned = planned
         self._root = root
         self._ignored = {*ignore, *_ignored_inputs(settings)}
         self._lock = threading.Lock()
         self._taken: dict[str, set[str]] = defaultdict(set)  # the cases that have each run
-        self._by_inputs: dict[Inputs, list[_Stored]] = defaultdict(list)
-        self._by_case: dict[str, list[_Stored]] = defaultdict(list)
+        self._by_inputs: dict[Inputs, list[Stored]] = defaultdict(list)
+        self._by_case: dict[str, list[Stored]] = defaultdict(list)
         self._left_missing: dict[Slot, str | None] = {}
         self._case_models: dict[tuple[str, Inputs], str] = {}  # who answered last, by case and choice
         self._session_models: dict[Inputs, set[str]] = defaultdict(set)
         self._origins: dict[str, Inputs] = {}  # in a regrade: the one that each case's runs must have
+        self._oldest_standing: dict[str, str] = {}  # by case
         if settings.regrade or settings.reuse != "none":
             self._read(set(result_folders))
         if settings.regrade:
@@ -85,13 +95,49 @@ class StoredRuns:
             # A resumed session is as strict as the one that stopped. If that one wanted a new run and
             # never got to it, last week's run of the same slot is no answer.
             return self._left_missing.get(slot) or ""
+        if self._settings.reuse == "unchanged" and slot.arm.has_plugin:
+            return self.oldest_standing(slot.case)
         if self._settings.reuse == "none" or not slot.arm.is_baseline:
             return now
         latest = self._latest(slot)
         if latest and latest.entry.slot == slot and latest.entry.ending not in _BASELINE_ENDINGS:
             return now
-        midnight = datetime.combine(date.today(), time())
-        return midnight.astimezone(UTC).isoformat(timespec="seconds")
+        if self._settings.reuse == "unchanged":
+            return self.oldest_standing(slot.case)
+        return _midnight()
+
+    def oldest_standing(self, case: str) -> str:
+        """Under `unchanged` a run stands for a week, or for its day if the case writes the date."""
+        if case not in self._oldest_standing:
+            oldest = _week_ago()
+            recent = {}
+            for stored in self._by_case.get(case, ()):
+                if stored.entry.started_at >= oldest:
+                    recent.setdefault(stored.entry.id, stored)
+            if any(day_of(stored.entry.started_at) != date.today() for stored in recent.values()):
+                for stored in recent.values():
+                    if wrote_its_date(stored.run_folder, stored.entry.started_at):
+                        oldest = _midnight()
+                        break
+            self._oldest_standing[case] = oldest
+        return self._oldest_standing[case]
+
+    def why_too_old(self, entry: IndexEntry) -> str | None:
+        """Why the run no longer stands under `unchanged`. None if it does."""
+        if entry.started_at < _week_ago():
+            return f"its runs are over {STANDING_DAYS} days old"
+        if entry.started_at < self.oldest_standing(entry.case):
+            return "a run wrote the date that it was told, and that is not today's"
+        return None
+
+    def why_of_another_model(self, entry: IndexEntry) -> str | None:
+        if self._is_of_todays_model(entry, entry.slot):
+            return None
+        return f"they were answered by {entry.answered_by}, and another model answers now"
+
+    def of_case(self, case: str) -> list[Stored]:
+        """The case's runs with a plugin, newest first. A run that was reused is there once for each copy."""
+        return [stored for stored in self._by_case.get(case, ()) if stored.entry.arm.has_plugin]
 
     def note_answer(self, slot: Slot, fingerprint: Mapping[str, str], model: str) -> None:
         """Note which model answered a new run. Stored runs of another are passed over from here on."""
@@ -114,7 +160,7 @@ class StoredRuns:
             self._taken[chosen.entry.id].add(slot.case)
             if self._settings.regrade:
                 self._origins[slot.case] = chosen.entry.origin
-            return chosen.folder / chosen.entry.path
+            return chosen.run_folder
 
     def why_none(self, slot: Slot, wanted: Wanted, result_folder: Path) -> str | None:
         """Why the slot's latest run does not fit. `result_folder` has the listings of today's inputs."""
@@ -123,15 +169,15 @@ class StoredRuns:
             if latest is None:
                 return None
             entry = latest.entry
-            differing = self._differences(entry, wanted)
+            differing = self.differences(entry, wanted)
             if differing:
-                return _changes(differing, latest, wanted, result_folder)
+                return changes_sentence(differing, latest, wanted, result_folder)
             if self._settings.regrade and self._origins[slot.case] != entry.origin:
                 names = " and ".join(sorted(name for name, _ in self._origins[slot.case] - entry.origin))
                 return f"none has the same {names} as the case's other runs"
-            if not self._is_of_todays_model(entry, slot):
-                return f"they were answered by {entry.answered_by}, and another model answers now"
-            return None
+            if self._settings.reuse == "unchanged" and not self._settings.regrade:
+                return self.why_of_another_model(entry) or self.why_too_old(entry)
+            return self.why_of_another_model(entry)
 
     def _read(self, result_folders: Iterable[Path]) -> None:
         indexes = sorted(map(read_index, result_folders), key=lambda index: index.last_session)
@@ -141,7 +187,7 @@ class StoredRuns:
         found = []
         for index in reversed(indexes):
             for entry in index.entries:
-                found.append(_Stored(entry, index.folder))
+                found.append(Stored(entry, index.folder))
         for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
             entry = stored.entry
             self._by_inputs[self._key(entry.fingerprint)].append(stored)
@@ -150,7 +196,7 @@ class StoredRuns:
                 choice = _model_choice(entry.fingerprint)
                 self._case_models.setdefault((entry.case, choice), entry.answered_by)
 
-    def _latest(self, slot: Slot) -> _Stored | None:
+    def _latest(self, slot: Slot) -> Stored | None:
         """The newest run of this slot or, if it has none, of its case and arm."""
         of_arm = [stored for stored in self._by_case[slot.case] if stored.entry.arm == slot.arm]
         for stored in of_arm:
@@ -169,9 +215,9 @@ class StoredRuns:
             return False
         if self._origins.get(slot.case, entry.origin) != entry.origin:
             return False
-        return self._is_of_todays_model(entry, slot) and not self._differences(entry, wanted)
+        return self._is_of_todays_model(entry, slot) and not self.differences(entry, wanted)
 
-    def _differences(self, entry: IndexEntry, wanted: Wanted) -> list[str]:
+    def differences(self, entry: IndexEntry, wanted: Wanted) -> list[str]:
         """The names of the inputs in which the stored run is another experiment."""
         old, new = entry.fingerprint, wanted.fingerprint
         is_first_release = old.get("set-up") == FIRST_SET_UP
@@ -198,7 +244,7 @@ class StoredRuns:
             return False
         return self._case_models.get((slot.case, choice), entry.answered_by) == entry.answered_by
 
-    def _choose(self, free: list[_Stored], slot: Slot) -> _Stored | None:
+    def _choose(self, free: list[Stored], slot: Slot) -> Stored | None:
         """The slot's own run, else one that is not the own run of another planned slot."""
         claims: dict[Slot, str] = {}
         for stored in free:
@@ -257,7 +303,17 @@ def _ignored_inputs(settings: Settings) -> set[str]:
         return {*OF_THE_MACHINE, *OF_THE_JUDGE, DAY, PROGRAMS, "workspace"}
     if settings.reuse == "all":  # a session may be resumed the next morning, or in another job of CI
         return {RECIPE, DAY, PROGRAMS}
+    if settings.reuse == "unchanged":
+        return {RECIPE, DAY}
     return {RECIPE}
+
+
+def _midnight() -> str:
+    return datetime.combine(date.today(), time()).astimezone(UTC).isoformat(timespec="seconds")
+
+
+def _week_ago() -> str:
+    return (datetime.now(UTC) - timedelta(days=STANDING_DAYS)).isoformat(timespec="seconds")
 
 
 def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
@@ -265,7 +321,7 @@ def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
     return frozenset([(name, fingerprint.get(name, "")) for name in ("model", "endpoint", REQUEST)])
 
 
-def _changes(names: list[str], stored: _Stored, wanted: Wanted, result_folder: Path) -> str:
+def changes_sentence(names: list[str], stored: Stored, wanted: Wanted, result_folder: Path) -> str:
     """A sentence such as `the plugin changed since the last run (rules.md)`."""
     files = []
     for name in names:

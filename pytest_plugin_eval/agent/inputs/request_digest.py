@@ -9,7 +9,7 @@ from __future__ import annotations
 import calendar
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +35,26 @@ _CREDENTIAL_HEADER = re.compile(r".*(authorization|api-?key|token|secret|cookie)
 
 def masked_request(request: Request, run_folder: Path) -> dict[str, Any]:
     """The body and the headers that could change an answer, without what differs for no reason."""
+    folder_names = _names_of(run_folder)
+
+    def mask(text: str) -> str:
+        for name in folder_names:
+            text = text.replace(name, "<run>")
+        for pattern, placeholder in _MASKS:
+            text = pattern.sub(placeholder, text)
+        return text
+
+    return masked_with(request, mask)
+
+
+def masked_with(request: Request, mask: Callable[[str], str]) -> dict[str, Any]:
+    """As `masked_request`, with the caller's own `mask` for each text."""
     body = {name: value for name, value in request.body.items() if name != "metadata"}
     headers = {}
     for name, value in request.headers.items():
         if not _TRANSPORT_HEADER.fullmatch(name) and not is_credential_header(name):
             headers[name] = value
-    return {"body": _masked(body, _names_of(run_folder)), "headers": headers}
+    return {"body": _masked(body, mask), "headers": headers}
 
 
 def request_digest(request: Request, run_folder: Path) -> str:
@@ -67,18 +81,14 @@ def _names_of(folder: Path) -> list[str]:
     return sorted(paths | dashed, key=len, reverse=True)
 
 
-def _masked(value: Any, folder_names: list[str]) -> Any:
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        for name in folder_names:
-            value = value.replace(name, "<run>")
-        for pattern, mask in _MASKS:
-            value = pattern.sub(mask, value)
-        return value
+        return mask(value)
     if isinstance(value, list):
-        kept = [_masked(part, folder_names) for part in value if not _is_billing_block(part)]
+        kept = [_masked(part, mask) for part in value if not _is_billing_block(part)]
         return _with_results_in_order(kept)
     if isinstance(value, Mapping):
-        return {key: _masked(part, folder_names) for key, part in value.items() if key != "cache_control"}
+        return {key: _masked(part, mask) for key, part in value.items() if key != "cache_control"}
     return value
 
 

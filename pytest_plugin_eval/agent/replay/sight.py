@@ -1,0 +1,139 @@
+"""Reduces a replay to hashes, and finds the first thing in which two replays differ."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_plugin_eval.agent.inputs.request_digest import masked_with
+from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
+from pytest_plugin_eval.agent.replay.playback import SIDE_CALL, ReplayedModel
+from pytest_plugin_eval.host.redaction import redact
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of
+from pytest_plugin_eval.store.replay_notes import Sight
+from pytest_plugin_eval.store.replayed_run import is_start_event
+
+_QUOTED_CHARACTERS = 120
+_IDS_OF_EVENTS = ("uuid", "session_id", "hook_id", "timestamp")
+_ENDED_BY_US = (Ending.SKILL_CHOSEN, Ending.ABORTED)
+
+
+class Replay:
+    """A replay that has ended. `sight` is what it showed."""
+
+    def __init__(self, model: ReplayedModel, run: Run, *, lines_of: Sight | None = None) -> None:
+        """`lines_of` is an earlier replay. Its hashes of lines are taken over, which saves making them."""
+        self.run = run
+        self._model = model
+        self._mask = functools.cache(model.names.masker())
+        requests: dict[str, list[str]] = {}
+        texts: set[str] = set()
+        for agent, request in self._requests():
+            requests.setdefault(agent, []).append(hash_of(request))
+            if lines_of is None:
+                texts.update(_texts_in(request["body"]))
+        lines = {_line_hash(line) for text in texts for line in text.splitlines()}
+        self.sight = Sight(
+            requests=requests,
+            lines=lines_of.lines if lines_of else sorted(lines),
+            results=hash_of(results_in(run, model.names)),
+            start=hash_of(with_texts(_start_of(run), self._mask)),
+            ending=run.ending.value,
+            seconds=run.duration_seconds,
+        )
+
+    def unlike_live(self, live: Run, names: Names) -> str | None:
+        """Why this first replay does not stand for the live run, which had those names. None if it does."""
+        if SIDE_CALL in self.sight.requests:
+            return "a model is asked on the side, as by a `prompt` hook, and its answer is not kept"
+        earlier, replayed = results_in(live, names), results_in(self.run, self._model.names)
+        if earlier != replayed:
+            known = {line for text in _texts_in(earlier) for line in text.splitlines()}
+            for text in _texts_in(replayed):
+                for line in text.splitlines():
+                    if line not in known:
+                        return f"a tool's result differs from one time to the next: {_quoted(line)}"
+            return "a tool's result differs from one time to the next"
+        if self.run.ending is not live.ending or not self._model.is_played_out:
+            return f"it ends in another way the second time ({self.run.error or self.run.ending})"
+        return None
+
+    def first_difference(self, earlier: Sight) -> str | None:
+        """What the model would have seen that it did not in the earlier replay. None if nothing."""
+        counts: Counter[str] = Counter()
+        if self.sight.requests != earlier.requests:
+            for agent, request in self._requests():
+                number = counts[agent]
+                counts[agent] += 1
+                if earlier.requests.get(agent, [])[number : number + 1] != [hash_of(request)]:
+                    return _what_is_new(agent, number + 1, request, set(earlier.lines))
+        if self.sight.ending != earlier.ending:
+            return f"it would end in another way ({self.run.error or self.run.ending})"
+        if self.sight.requests != earlier.requests:
+            return "it would make fewer requests"
+        if self.sight.results != earlier.results:
+            return "a tool's result would differ"
+        return None
+
+    def _requests(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        for agent, request in self._model.requests():
+            yield agent, masked_with(request, self._mask)
+
+
+def results_in(run: Run, names: Names) -> list[Any]:
+    """The tool results and other messages to the model that a trace has, masked and in a fixed order."""
+    events = list(run.events)
+    if run.ending in _ENDED_BY_US:  # how much came after the last reply is a matter of chance
+        while events and not is_model_turn(events[-1]):
+            events.pop()
+    mask = names.masker()
+    found = []
+    for event in events:
+        if event.get("type") == "user":
+            found.append(with_texts(message_of(event).get("content"), mask))
+    return sorted(found, key=hash_of)
+
+
+def _start_of(run: Run) -> list[Event]:
+    found = []
+    for event in filter(is_start_event, run.events):
+        found.append({name: value for name, value in event.items() if name not in _IDS_OF_EVENTS})
+    return found
+
+
+def _what_is_new(agent: str, number: int, request: dict[str, Any], known_lines: set[str]) -> str:
+    if agent == SIDE_CALL:
+        return "a model would be asked on the side, as by a `prompt` or `agent` hook"
+    reader = "the model" if agent == MAIN_AGENT else "a subagent"
+    for text in _texts_in(request["body"]):
+        for line in text.splitlines():
+            if line.strip() and _line_hash(line) not in known_lines:
+                return f"{reader} would now read {_quoted(line)} (request {number})"
+    return f"request {number} to {reader} would differ: something is left out, moved or set otherwise"
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for part in value:
+            yield from _texts_in(part)
+    elif isinstance(value, dict):
+        yield from _texts_in([part for name, part in value.items() if name != "type"])
+
+
+def _line_hash(line: str) -> str:
+    return hashlib.blake2b(line.encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def _quoted(line: str) -> str:
+    line = redact(line.strip())  # before the cut, which could leave half of a secret
+    if len(line) > _QUOTED_CHARACTERS:
+        line = line[:_QUOTED_CHARACTERS] + "…"
+    return repr(line)

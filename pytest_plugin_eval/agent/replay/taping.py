@@ -1,0 +1,129 @@
+"""A source of replies that keeps all that another source says."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.model_source import AskMock, Connection
+from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names
+from pytest_plugin_eval.host.credentials import Credentials
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.event_fields import field_of, kind_of
+from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of, parse_event
+from pytest_plugin_eval.store.replay_notes import Tape
+
+
+class TapedModel:
+    """Stands in front of a job's own source for one run, and changes nothing about that run.
+
+    The main agent's replies come from the run's events. Those of subagents are whole only in their
+    transcripts, which are read as the connection closes. `tape` is complete from then on.
+    """
+
+    def __init__(self, job: Job, folder: RunFolder) -> None:
+        self._source = job.source
+        self.uses_credentials = job.source.uses_credentials
+        self.is_scripted = job.source.is_scripted
+        self.fixed_replies = job.source.fixed_replies
+        self.names = Names(job, folder.root)
+        self._replies: dict[tuple[str, str], dict[str, Any]] = {}  # by agent and message id
+        self._ended_at: dict[tuple[str, str], float] = {}
+        self._streaming = ""  # the id of the main agent's message
+        self._mock_answers: dict[str, str] = {}
+        self._user_answers: list[str] = []
+
+    @property
+    def tape(self) -> Tape:
+        replies = []
+        for key in sorted(self._replies, key=self._ended_at.__getitem__):
+            if self._replies[key]["blocks"] or self._replies[key]["stop_reason"]:  # else it was cut off
+                replies.append(self._replies[key])
+        return Tape(
+            replies=replies,
+            mock_answers=self._mock_answers,
+            user_answers=self._user_answers,
+            names=self.names.by_role,
+        )
+
+    @contextlib.contextmanager
+    def connect(
+        self, env: Mapping[str, str], folder: RunFolder, credentials: Credentials | None
+    ) -> Iterator[Connection]:
+        with self._source.connect(env, folder, credentials) as connection:
+            yield replace(connection, listener=self._see)
+        for path in folder.config.glob("projects/*/*/subagents/**/agent-*.jsonl"):
+            # A reply that is missing shows in the first replay. It must not cost the run.
+            with contextlib.suppress(OSError, ValueError):
+                self._read_transcript(path)
+
+    def mock_answerer(self, ask_model: AskMock) -> AskMock:
+        ask = self._source.mock_answerer(ask_model)
+
+        def ask_and_keep(system: str, call: str, tool: str) -> tuple[str, float]:
+            text, cost_usd = ask(system, call, tool)
+            self._mock_answers[mock_question(self.names, system, call, tool)] = text
+            return text, cost_usd
+
+        return ask_and_keep
+
+    def user_player(self, ask_model: AskUser) -> AskUser:
+        ask = self._source.user_player(ask_model)
+
+        def ask_and_keep(request: UserRequest) -> str:
+            self._user_answers.append(ask(request))
+            return self._user_answers[-1]
+
+        return ask_and_keep
+
+    def _see(self, event: Event) -> None:
+        self.names.see(event)
+        if event.get("parent_tool_use_id"):
+            return
+        if is_model_turn(event):
+            self._add(MAIN_AGENT, message_of(event), time.time())
+        elif kind_of(event) == "stream_event":
+            part = field_of(event, "event", dict)
+            if part.get("type") == "message_start":
+                self._streaming = str(message_of(part).get("id"))
+                self._add(MAIN_AGENT, message_of(part), time.time())
+            elif part.get("type") == "message_delta":
+                ending = {"id": self._streaming, "usage": part.get("usage"), **field_of(part, "delta", dict)}
+                self._add(MAIN_AGENT, ending, time.time())
+
+    def _read_transcript(self, path: Path) -> None:
+        agent = self.names.role_of_task(path.stem.removeprefix("agent-"))
+        if agent is None:
+            return
+        with path.open("rb") as file:
+            for line in file:
+                entry = parse_event(line)
+                if entry and is_model_turn(entry):
+                    written = datetime.fromisoformat(field_of(entry, "timestamp", str))
+                    self._add(agent, message_of(entry), written.timestamp())
+
+    def _add(self, agent: str, piece: dict[str, Any], seen_at: float) -> None:
+        """Add a piece of a message. Each block comes by itself, and the true usage comes last."""
+        key = agent, str(piece.get("id"))
+        empty = {"agent": agent, "blocks": [], "model": piece.get("model"), "stop_reason": None, "usage": {}}
+        reply = self._replies.setdefault(key, empty)
+        reply["blocks"] += field_of(piece, "content", list)
+        reply["stop_reason"] = piece.get("stop_reason") or reply["stop_reason"]
+        for name, count in field_of(piece, "usage", dict).items():
+            if isinstance(count, int):
+                reply["usage"][name] = max(count, reply["usage"].get(name, 0))
+        self._ended_at[key] = seen_at
+
+
+def mock_question(names: Names, system: str, call: str, tool: str) -> str:
+    """The key under which a tape has an agent mock's answer."""
+    mask = names.masker()
+    return hash_of([mask(system), mask(call), tool])

@@ -1,0 +1,63 @@
+"""`replay.json`, beside a run: what it takes to replay the run, and what that replay must show."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
+
+# Raise it with any change to what is masked or hashed.
+_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tape:
+    """All that models said in one run."""
+
+    # In the order in which they ended. Each has `agent`, `blocks`, `model`, `stop_reason` and `usage`.
+    replies: list[dict[str, Any]]
+    mock_answers: dict[str, str]  # of agent mocks, by a hash of the question
+    user_answers: list[str]  # of the played user
+    names: dict[str, str]  # the run's own folders and ids, by their roles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sight:
+    """Hashes of what one replay showed."""
+
+    requests: dict[str, list[str]]  # by agent
+    lines: list[str]  # of each line in those requests, so that a new one can be quoted
+    results: str  # the tool results in the trace, of which the last may never reach the model
+    start: str  # the events with which a session starts, which only graders see
+    ending: str
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayNotes:
+    """A run has a `tape` and a `sight`, or else an `obstacle` that says why it cannot be replayed."""
+
+    tape: Tape | None = None
+    sight: Sight | None = None
+    obstacle: str = ""
+    used: list[str] = field(default_factory=list)  # by this run or any earlier one of its case
+
+
+def write_replay_notes(run_folder: Path, notes: ReplayNotes) -> None:
+    write_whole(run_folder / REPLAY_NOTES_FILE, json.dumps({"version": _VERSION, **asdict(notes)}).encode())
+
+
+def read_replay_notes(run_folder: Path) -> ReplayNotes | None:
+    """None if the run has none that this release can read."""
+    try:
+        fields = json.loads((run_folder / REPLAY_NOTES_FILE).read_bytes())
+        if fields["version"] != _VERSION:
+            return None
+        if fields["obstacle"]:
+            return ReplayNotes(obstacle=fields["obstacle"], used=fields["used"])
+        return ReplayNotes(tape=Tape(**fields["tape"]), sight=Sight(**fields["sight"]), used=fields["used"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
