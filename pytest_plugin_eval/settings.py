@@ -48,7 +48,7 @@ class Settings:
     ablation: Literal["with-without", "none"] | None = None
     against: str | None = None
     max_cost_usd: float | None = None
-    reuse: Literal["none", "baseline", "all"] = "baseline"
+    reuse: Literal["none", "baseline", "unchanged", "all"] = "baseline"
     regrade: bool = False
 
     allow_tools: tuple[str, ...] = ()

@@ -110,7 +110,12 @@ OPTIONS = (
         "start nothing more once this much is spent",
         accepts=Range(0, sys.float_info.max, "an amount of 0 or more"),
     ),
-    Option("reuse", "string", "none|baseline|all", "which earlier runs may stand in (default: baseline)"),
+    Option(
+        "reuse",
+        "string",
+        "none|baseline|unchanged|all",
+        "which earlier runs may stand in (default: baseline)",
+    ),
     Option("regrade", "bool", "", "grade stored runs again and start no agent", has_ini_key=False),
     Option(
         "allow_tools",

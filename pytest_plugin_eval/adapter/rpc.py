@@ -21,6 +21,7 @@ from pytest_plugin_eval.engine.controller import CaseOutcome, SetOutcome, SuiteO
 from pytest_plugin_eval.engine.local_controller import LocalController
 from pytest_plugin_eval.engine.messages import Message
 from pytest_plugin_eval.engine.redacting import redacted
+from pytest_plugin_eval.engine.replay_trials import Kept, Question, ToReplay
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -128,6 +129,12 @@ class RemoteController:
 
     def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
         return self._call(LocalController.find_stored, slot, wanted)
+
+    def next_replay(self, question: Question) -> ToReplay | Kept | None:
+        return self._call(LocalController.next_replay, question)
+
+    def likely_redone(self) -> list[Slot]:
+        return self._call(LocalController.likely_redone)
 
     def read_stored(self, path: str, offset: int, size: int) -> bytes:
         return self._call(LocalController.read_stored, path, offset, size)

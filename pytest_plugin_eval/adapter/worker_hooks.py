@@ -24,9 +24,11 @@ from pytest_plugin_eval.adapter.targets import Targets, as_usage_error
 from pytest_plugin_eval.engine.controller import CaseOutcome, Controller
 from pytest_plugin_eval.engine.messages import OpenSession
 from pytest_plugin_eval.engine.plan import Plan
+from pytest_plugin_eval.engine.replaying import outlook
 from pytest_plugin_eval.engine.worker import Obtained, Worker
 from pytest_plugin_eval.grading.grade import Graded, after_teardown
 from pytest_plugin_eval.grading.grader import Grader
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs
@@ -81,12 +83,19 @@ class WorkerHooks:
         self._lag = _CASE_LAG_PER_WORKER * workers if workers > 1 else 0
         self._selected: dict[str, Selected] = {}
         self._shares_runs = False
+        self._workers = workers
+        self._has_begun = False
         self._scheduled: pytest.Item | None = None  # the item whose turn it is, while others run out of turn
         self.controller = controller
 
     @functools.cached_property
     def worker(self) -> Worker:
         return Worker(self._resources.planner, self._resources.runner, self.controller)
+
+    @property
+    def _replays(self) -> bool:
+        settings = self._resources.planner.settings
+        return settings.reuse == "unchanged" and not settings.regrade
 
     def signals_deferred(self) -> AbstractContextManager[None]:
         return self._interruptions.deferred(lambda: self.worker.holds_unstored_run)
@@ -102,6 +111,9 @@ class WorkerHooks:
             self._gates.choose(session.items, selected)
             if selected and self.controller.should_open():
                 plan = plan_session(selected, self._resources)
+                if self._replays and self._lag:
+                    plans = [each.plan for each in selected if each.plan]
+                    self.controller.send(outlook(plans, self._resources.planner))
                 self.controller.send(OpenSession(self._gates.described(plan)))
         self._selected = {each.item.nodeid: each for each in selected}
         # Other modes keep certain tests together on purpose.
@@ -147,6 +159,12 @@ class WorkerHooks:
             return (yield)
         self._scheduled = item
         try:
+            if self._shares_runs and self._replays and not self._has_begun:
+                self._has_begun = True  # paid runs take longest, so the replays go on beside them
+                for slot in self.controller.likely_redone()[: self._workers]:
+                    self._make_out_of_turn(slot, item)
+            if _run in item.stash:
+                self._make_runs_to_replay(item.stash[_run].slot, item)
             if nextitem is None and self._shares_runs:
                 self._make_spare_runs(None, item)
             if _selected in item.stash:
@@ -190,9 +208,20 @@ class WorkerHooks:
     def _make_spare_runs(self, case: str | None, scheduled: pytest.Item) -> None:
         """Make unclaimed runs out of turn. xdist may have queued them for minutes behind a busy worker."""
         while slot := self.controller.spare_slot(case, of_any_case=self._shares_runs):
-            item = _run_item(self._selected[slot.case], slot)
-            self._report_teardown(protocol.leave_for(scheduled, item), scheduled)
-            protocol.run_out_of_turn(item, scheduled)
+            self._make_runs_to_replay(slot, scheduled)
+            self._make_out_of_turn(slot, scheduled)
+
+    def _make_runs_to_replay(self, slot: Slot, scheduled: pytest.Item) -> None:
+        """An earlier version may replay the plugin's runs, so all of those must be claimed before its own."""
+        if slot.arm is Arm.AGAINST and self._replays:
+            for other in self._selected[slot.case].slots:
+                if other.arm is Arm.WITH:
+                    self._make_out_of_turn(other, scheduled)
+
+    def _make_out_of_turn(self, slot: Slot, scheduled: pytest.Item) -> None:
+        item = _run_item(self._selected[slot.case], slot)
+        self._report_teardown(protocol.leave_for(scheduled, item), scheduled)
+        protocol.run_out_of_turn(item, scheduled)
 
     def _make_run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         run = item.stash[_run]

@@ -12,6 +12,7 @@ from typing import Protocol
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.messages import Message
+from pytest_plugin_eval.engine.replay_trials import Kept, Question, ToReplay
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.slot import Slot
@@ -99,6 +100,12 @@ class Controller(Protocol):
 
     def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
         """An earlier run that can fill the slot, brought into this session's folder."""
+
+    def next_replay(self, question: Question) -> ToReplay | Kept | None:
+        """Under `unchanged`: a run to replay first, the run that stands, or None if a new one is needed."""
+
+    def likely_redone(self) -> list[Slot]:
+        """Under `unchanged`: the slots of cases that have used an edited file."""
 
     def read_stored(self, path: str, offset: int, size: int) -> bytes:
         """A piece of a file, whose path starts at this session's folder."""

@@ -12,7 +12,9 @@ from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.breaker import Breaker
 from pytest_plugin_eval.engine.budget import Budget, not_started
 from pytest_plugin_eval.engine.records import CaseRecord, RunRecord, SessionPlan, SessionRecord
+from pytest_plugin_eval.engine.replay_trials import Trials
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
@@ -44,6 +46,7 @@ class Ledger:
         """`on_run_end` gets each run worth a line of progress, and its worker. `on_cancel` stops agents."""
         self.archive = archive
         self.budget = budget
+        self.trials = Trials(archive)
         self.plan = SessionPlan()
         self.cases: dict[str, CaseRecord] = {}  # the plan's, by node id
         self.gates: dict[str, GateResult] = {}  # likewise
@@ -148,6 +151,12 @@ class Ledger:
             while self._is_running(case):
                 self._changed.wait()
             return {slot: self._ended[slot] for slot in self.cases[case].slots if slot in self._ended}
+
+    def wait_for_arm(self, case: str, arm: Arm) -> None:
+        """Wait until none of the case's runs of this arm is being made."""
+        with self._changed:
+            while any(slot.case == case and slot.arm is arm for slot in self._running):
+                self._changed.wait()
 
     def name_of(self, slot: Slot) -> str:
         """The name of the slot's case, or the node id of the test that made the run."""

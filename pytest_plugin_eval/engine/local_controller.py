@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import assert_never
@@ -15,10 +16,12 @@ from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.engine.records import SessionRecord
 from pytest_plugin_eval.engine.redacting import redacted
+from pytest_plugin_eval.engine.replay_trials import Kept, Question, ToReplay
 from pytest_plugin_eval.engine.votes import vote_on_example
 from pytest_plugin_eval.grading.grade import gravity
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs
@@ -79,6 +82,12 @@ class LocalController:
                 self._archive.add_listings(message.listings)
             case messages.PassOver():
                 self._archive.pass_over(message.slot, message.reason)
+            case messages.Foresee():
+                self._ledger.trials.foresee(message.cases)
+            case messages.FinishReplay():
+                self._ledger.trials.finish(message.slot, message.outcome)
+            case messages.StoreReplayNotes():
+                self._ledger.trials.add_notes(message.slot, message.notes)
             case _:
                 assert_never(message)
 
@@ -151,6 +160,13 @@ class LocalController:
     def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
         return self._archive.find_stored(slot, wanted)
 
+    def next_replay(self, question: Question) -> ToReplay | Kept | None:
+        wait = functools.partial(self._ledger.wait_for_arm, question.slot.case, Arm.WITH)
+        return self._ledger.trials.next_step(question, self._worker, wait)
+
+    def likely_redone(self) -> list[Slot]:
+        return self._ledger.trials.likely_redone()
+
     def read_stored(self, path: str, offset: int, size: int) -> bytes:
         return self._archive.read(path, offset, size)
 
@@ -161,6 +177,7 @@ class LocalController:
         """The worker's process has ended."""
         self._ledger.worker_gone(self._worker)
         self._budget.throttle.worker_gone(self._worker)
+        self._ledger.trials.worker_gone(self._worker)
 
     def _is_cut_off(self, cases: Iterable[CaseResult]) -> bool:
         """Whether pytest began to stop before these cases were complete."""

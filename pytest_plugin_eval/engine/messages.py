@@ -12,6 +12,9 @@ from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.store.evidence import Record
 from pytest_plugin_eval.store.grading_notes import GradingNotes
+from pytest_plugin_eval.store.replay_notes import ReplayNotes
+from pytest_plugin_eval.store.replayed_run import Effects
+from pytest_plugin_eval.store.uses import CaseParts
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.recordings import Recording
@@ -112,6 +115,32 @@ class PassOver:
     reason: str
 
 
+# For --eval-reuse unchanged.
+
+
+@dataclass(frozen=True)
+class Foresee:
+    """Each case's plugin files and parts, for `likely_redone`. It comes before `OpenSession`."""
+
+    cases: Mapping[str, tuple[Listing, CaseParts]]
+
+
+@dataclass(frozen=True)
+class FinishReplay:
+    """The follow-up to a `ToReplay`: the replay's effects, or the way in which it differed."""
+
+    slot: Slot
+    outcome: Effects | str
+
+
+@dataclass(frozen=True)
+class StoreReplayNotes:
+    """What it takes to replay a new run, which is stored already."""
+
+    slot: Slot
+    notes: ReplayNotes
+
+
 Message = (
     OpenSession
     | Charge
@@ -124,4 +153,7 @@ Message = (
     | StoreGradingNotes
     | StoreListings
     | PassOver
+    | Foresee
+    | FinishReplay
+    | StoreReplayNotes
 )
