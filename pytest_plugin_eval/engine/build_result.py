@@ -96,9 +96,12 @@ def build_result(
 ) -> Result:
     """The whole document. `suite` has the fields that come from the command line."""
     cases = []
+    as_judged = []  # what the gates saw, before a mark such as a strict xfail changed a status
     # By folder, so that the order is the same however pytest was told to shuffle.
     for record in sorted(session.plan.cases, key=lambda case: os.fsencode(case.description.dir)):
-        cases.append(_as_pytest_reported(case_result(record, session.runs), record, reported))
+        case = case_result(record, session.runs)
+        as_judged.append(case)
+        cases.append(_as_pytest_reported(case, record, reported))
     load_errors: list[LoadProblem] = []
     for record in session.plan.cases:
         load_errors += record.load_errors
@@ -116,7 +119,7 @@ def build_result(
     reason, detail = _why_partial(runs, signalled=signalled)
     if reason and session.stopped_by:
         detail = session.stopped_by.message
-    gates = _gates(session.plan.gates, cases, reported)
+    gates = _gates(session.plan.gates, as_judged, reported)
     result = Result(
         claude_version=session.plan.claude_version,
         started_at=started_at,

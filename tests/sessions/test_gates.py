@@ -116,7 +116,9 @@ def test_a_group_is_a_set_in_which_a_required_grader_still_fails_its_case(projec
         project.case(
             f"tone/{name}", graders={"greets": regex(greeting), "safe": regex(danger, match="not_contains")}
         )
-    # A module that skips itself is no gap in the selection, so the gates are still judged.
+    # What the suite itself leaves out is no gap in the selection, so the gates are still judged.
+    project.write("evals/conftest.py", "collect_ignore = ['tone/draft']\n")
+    project.case("tone/draft")
     project.write(
         "evals/tone/test_optional.py",
         "import pytest\npytest.importorskip('not_installed')\n"
@@ -243,3 +245,12 @@ def test_an_analysis_of_pytest_evals_keeps_its_own_fixture(project):
     project.write("evals/test_both.py", BOTH)
     project.case("greet")
     assert gates(project.one_arm().expect(0, "3 passed")) == {"test_ours": "passed"}
+
+
+def test_the_rate_that_is_shown_is_the_one_that_the_gate_judged(project):
+    rows = '["a", pytest.param("b", marks=pytest.mark.xfail(strict=True))]'
+    write_labels(project, rate=0.9, needed=2)
+    project.write("evals/test_labels.py", LABELS.replace("RATE", "0.9").replace('["a", "b", "c"]', rows))
+    outcome = project.one_arm("-k", "test_label").expect(1, "XPASS(strict)")
+    [gate] = outcome.json["gates"]
+    assert (gate["status"], gate["passRate"]["rate"]) == ("passed", 1)

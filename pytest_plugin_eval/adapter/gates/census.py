@@ -33,7 +33,7 @@ class KnownCase:
     function_id: str = ""  # the function's node id
     combination: str | None = None  # of model and effort; None stands for each of them
     load: Callable[[], Case] | None = None  # None if its module was not imported
-    is_skipped: bool = False  # its module skipped itself, as with `pytest.importorskip`
+    is_skipped: bool = False  # the suite itself leaves out its file, so no selection could have it
 
     def is_in(self, combination: str | None) -> bool:
         return self.combination in (None, combination)
@@ -137,14 +137,26 @@ class Census:
     def _in_uncollected_files(self, suite: Suite) -> Iterator[KnownCase]:
         for file in self._targets.discovery.files_below(suite.eval_dir, suite):
             if file not in self._collected_files:
+                is_skipped = self._is_skipped(file, suite)
                 for entry in entries_in(file, suite):
-                    yield KnownCase(name=entry.name, path=file, suite=suite, load=entry.load)
+                    yield KnownCase(
+                        name=entry.name, path=file, suite=suite, load=entry.load, is_skipped=is_skipped
+                    )
         for file in self._test_files(suite.eval_dir, suite):
             if file not in self._collected_files:
-                is_skipped = not self._skipped.isdisjoint([file, *file.parents])
+                is_skipped = self._is_skipped(file, suite)
                 for found in _TAKES_A_RUN.finditer(file.read_bytes()):
                     name = found[1].decode()
                     yield KnownCase(name=name, path=file, suite=suite, function=name, is_skipped=is_skipped)
+
+    def _is_skipped(self, file: Path, suite: Suite) -> bool:
+        """Whether the file or a folder above it skipped itself, or is in a conftest's `collect_ignore`."""
+        for path in (file, *file.parents):
+            if not path.is_relative_to(suite.eval_dir):
+                break
+            if path in self._skipped or protocol.is_ignored_by_conftest(self._config, path):
+                return True
+        return False
 
     def _test_files(self, folder: Path, suite: Suite) -> Iterator[Path]:
         """The modules that pytest would collect if it were given the whole suite."""

@@ -6,6 +6,7 @@ When a new release of either breaks this package, look here first. Each piece sa
 
 from pytest_plugin_eval.adapter.protocol.capture import captured_output_shown, keyboard_attached
 from pytest_plugin_eval.adapter.protocol.collecting import is_ignored_by_user, is_passed_over
+from pytest_plugin_eval.adapter.protocol.conftest_ignores import is_ignored_by_conftest
 from pytest_plugin_eval.adapter.protocol.items import (
     copy_item,
     drop_fixtures,
@@ -52,6 +53,7 @@ __all__ = [
     "fixture_functions",
     "fixture_module",
     "has_keyword",
+    "is_ignored_by_conftest",
     "is_ignored_by_user",
     "is_passed_over",
     "keyboard_attached",
