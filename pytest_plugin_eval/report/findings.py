@@ -164,8 +164,11 @@ def routing_findings(result: Result) -> list[Finding]:
         return []
     lists = []
     for title, strays in (("Missed prompts", found.missed), ("Misrouted prompts", found.misrouted)):
+        finding = Finding(title, [], "warn")
+        for stray in strays:
+            finding.add(_stray(stray), stray.case)
         if strays:
-            lists.append(Finding(title, list(map(_stray, strays)), "warn"))
+            lists.append(finding)
     return lists
 
 

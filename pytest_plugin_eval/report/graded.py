@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 _AROUND_A_MATCH = 160
 _JUDGED_IMAGE = re.compile(r"^\(the image (.+)\)$", re.MULTILINE)
+_FAILED_ASSERT_REGEX = re.compile(
+    r"^/(?P<pattern>.*)/(?P<flags>[a-z]*) matched .* in (?P<target>.+), (?:where|wanted) ",
+    re.MULTILINE,
+)
 _QUOTED = re.compile(r"""(?<=["'])[^"'\n]+(?=["'])""")
 
 
@@ -47,19 +51,36 @@ def graded_paths(case: CaseResult, result: RunResult) -> list[str]:
 
 
 def first_match(case: CaseResult, grader: GraderResult, run: Run) -> Match | None:
-    """Where a regex grader matched. None for any other grader, and if the match cannot be found again."""
+    """Where a grader's regex matched. None if it has no pattern, or if the match cannot be found again."""
     if grader.error or " matched " not in grader.explanation:
         return None
+    try:
+        spec = _stored_regex(case, grader) or _asserted_regex(grader, run)
+        if spec is None:
+            return None
+        return _locate(spec, targets.text_of(_part_graded(spec, run), spec.target))
+    except (AssertionError, LookupError, OSError, UserError, ValueError):
+        return None
+
+
+def _stored_regex(case: CaseResult, grader: GraderResult) -> RegexGrader | None:
     for definition in case.graders:
-        if definition.name != grader.name:
-            continue
-        spec = stored_spec(definition.name, definition.type, definition.config)
-        if isinstance(spec, RegexGrader):
-            try:
-                return _locate(spec, targets.text_of(_part_graded(spec, run), spec.target))
-            except (AssertionError, LookupError, OSError, UserError, ValueError):
-                return None
+        if definition.name == grader.name:
+            spec = stored_spec(definition.name, definition.type, definition.config)
+            if isinstance(spec, RegexGrader):
+                return spec
     return None
+
+
+def _asserted_regex(grader: GraderResult, run: Run) -> RegexGrader | None:
+    """The failed `assert_regex` of a Python grader. Its message does not say which exchange it read."""
+    found = _FAILED_ASSERT_REGEX.search(grader.explanation)
+    if found is None or len(run.exchanges) > 1:
+        return None
+    target: object = found["target"]
+    if target in run.files.after:
+        target = {"path": target}
+    return RegexGrader.model_validate({**found.groupdict(), "name": grader.name, "target": target})
 
 
 def _part_graded(spec: RegexGrader, run: Run) -> Run:

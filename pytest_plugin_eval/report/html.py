@@ -21,7 +21,7 @@ from pytest_plugin_eval.report.compiled_templates import compiled_templates
 from pytest_plugin_eval.report.links import Links
 from pytest_plugin_eval.report.panels import panels
 from pytest_plugin_eval.report.room import Room
-from pytest_plugin_eval.report.routing import routing
+from pytest_plugin_eval.report.routing import Routing, routing
 from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.report.transcript import Transcript, transcript
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, RunResult
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _PAGE = Path(__file__).with_name("page")
 
 _UNFOLDED_CHARACTERS = 2_000
-_UNFOLDED_LINES = 30
+_UNFOLDED_LINES = 20
 _BELOW_THRESHOLD = re.compile(r"score \S+ is (below|not above) the threshold")
 # Beyond this, a closed case is built when it is opened: quicker to load, but the browser's search misses it.
 _MOST_RUNS_BUILT_AT_ONCE = 200
@@ -104,7 +104,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         verdict_grid=_verdict_grid, run_to_open=_run_to_open, css_classes=_css_classes, arm_title=_arm_title
     )
-    environment.globals.update(panels=panels, row_notes=_row_notes)
+    environment.globals.update(panels=panels, row_notes=_row_notes, first_stray=_first_stray)
     environment.filters.update(excerpt=excerpt, one_line=one_line, along_axis=_along_axis, fold=_fold)
     return environment
 
@@ -135,6 +135,14 @@ def _row_notes(row: overview.Row) -> list[notes.Note]:
     if overview.needs_attention(row.case) or row.case.expected_to_fail:
         return causes[:2] or row.notes
     return causes[:1]
+
+
+def _first_stray(found: Routing, wanted: str, chosen: str) -> CaseResult | None:
+    """The first case that went astray into this cell of the routing matrix."""
+    for stray in [*found.missed, *found.misrouted]:
+        if stray.wanted == wanted and stray.went.startswith(f"{chosen} in "):
+            return stray.case
+    return None
 
 
 def _fold(text: str) -> tuple[str, str]:
@@ -174,8 +182,6 @@ def _css_classes(column: Column, contrast: overview.Contrast | None = None) -> s
         classes.append("number")
     if column.needs_wide_page:
         classes.append("wide")
-    if column.needs_wide_page and column.title.startswith("Δ"):
-        classes.append("widest")
     classes.append(column.tone(contrast))
     return " ".join(classes).strip()
 

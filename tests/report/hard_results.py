@@ -5,9 +5,10 @@ import io
 import json
 
 from PIL import Image
-from sample_results import a_set, case, result, run, verdict
+from sample_results import a_set, case, result, routed, run, verdict
 
 from pytest_plugin_eval.model.files import Files
+from pytest_plugin_eval.model.replies import GivenReply
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.results.document import GateResult, GraderDefinition
@@ -43,11 +44,9 @@ def _evidence():
 
 
 def _conversation():
-    events = []
-    for role, text in (("assistant", "May I go on?"), ("user", "Yes."), ("assistant", "Done.")):
-        message = {"role": role, "content": [{"type": "text", "text": text}]}
-        events.append(json.dumps({"type": role, "message": message, "isReplay": role == "user"}))
-    return Run(trace="\n".join(events), prompt="Write the notes.")
+    reply = json.dumps(GivenReply(text="Yes.", source="played").as_event())
+    trace = "\n".join([Run.sample("May I go on?").trace, reply, Run.sample("Done.").trace])
+    return Run(trace=trace, prompt="Write the notes.")
 
 
 def open_run(of_run):
@@ -92,6 +91,7 @@ def hard_result(*, fails=(), **fields):
     for number in range(20):
         name = f"plain-{number}"
         cases.append(case(name, [float(name not in fails)]))
+    cases.append(routed("stray", "notes:changelog", [None, "notes:changelog"]))
     rows = a_set([1] * 9 + [0])
     gate = GateResult(id="f1", name="test_f1", kind="test", status="failed", reasons=["assert 0.7 >= 0.9"])
     return result(*cases, *rows.cases, gates=[*rows.gates, gate], **fields)

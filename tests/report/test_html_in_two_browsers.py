@@ -57,7 +57,7 @@ def wait_until_at(browser, anchor):
 def check_statements(browser):
     assert "Every run that finished is kept" in texts(browser, "header")[0]
     assert "--eval-reuse all" in texts(browser, "header")[0]
-    assert texts(browser, ".tiles dd")[0] == "0.94"  # over the three cases with a Δ it is 0.97
+    assert texts(browser, ".tiles dd")[0] == "0.93"  # over the three cases with a Δ it is 0.97
     lists = dict(browser.value(every(".finding", "[node.firstElementChild.firstChild.data, node.innerText]")))
     assert lists["Split votes "].endswith("größe [a/b]: tone in with-2 (PASS FAIL PASS)")
     assert "evidence" not in lists["Split votes "]
@@ -66,7 +66,7 @@ def check_statements(browser):
     (note,) = texts(browser, "[data-case=case-evidence] .gist")
     assert "no-cat" in note
     assert "threshold" not in note
-    assert texts(browser, "#overview tfoot th")[0].startswith("Cases with a Δ: 3 of 35")
+    assert texts(browser, "#overview tfoot th")[0].startswith("Cases with a Δ: 3 of 36")
 
 
 def check_evidence(browser):
@@ -77,6 +77,8 @@ def check_evidence(browser):
     assert REASON in " ".join(texts(browser, f"{RUN} .verdict pre"))
     assert texts(browser, f"{RUN} .file[open] > summary code") == ["zz.md", "chart.png"]
     assert "".join(texts(browser, f"{RUN} .file[open] pre")).count("graded line") == 2000
+    speakers = texts(browser, "[id='case-level/with-1'] .said b")
+    assert speakers == ["User, exchange 1", "Claude", "User, exchange 2", "Claude"]
 
 
 def check_images_and_diffs(browser):
@@ -88,7 +90,7 @@ def check_images_and_diffs(browser):
 
 
 def check_widths(browser):
-    for width in (901, 1000, 1040, 1260):
+    for width in (901, 1000, 1140):
         browser.resize(width)
         browser.wait_for(f"innerWidth === {width}")
         assert browser.value(every("#overview tbody th", "node.offsetWidth"))[0] >= 200
@@ -107,7 +109,7 @@ def check_filters(browser, folder):
     elsewhere.write_text("<!doctype html><title>Elsewhere</title>")
     browser.go(elsewhere.as_uri())
     browser.back()
-    browser.wait_for("document.getElementById('shown').textContent === '1 of 26 shown'")
+    browser.wait_for("document.getElementById('shown').textContent === '1 of 27 shown'")
     assert shown_cases(browser) == ["groups-changes-by-kind"]
 
 
@@ -116,6 +118,7 @@ def check_links(browser, report):
     (anchor,) = browser.value(every(".finding a[href$='with-2']", "node.getAttribute('href').slice(1)"))
     assert anchor.startswith("case-größe-a-b~")
     wait_until_at(browser, anchor)
+    assert browser.value(every("[aria-labelledby=routing-title] a", "node.hash")) == ["#case-stray"] * 2
     browser.click("#case-evidence .verdicts td a")
     wait_until_at(browser, "case-evidence/with-1")
     browser.click("#case-plain-9 > summary")

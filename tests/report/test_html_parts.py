@@ -5,11 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_results import case, result, run, verdict
 
+from pytest_plugin_eval import assert_regex
 from pytest_plugin_eval.adapter.html_summary import html_summary
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.report import findings
 from pytest_plugin_eval.report.graded import first_match
 from pytest_plugin_eval.report.links import Links
+from pytest_plugin_eval.report.overview import suite_contrast
 from pytest_plugin_eval.report.room import Room, limits
 from pytest_plugin_eval.results.document import GraderDefinition
 
@@ -56,6 +58,24 @@ def test_cases_with_like_names_get_different_links():
 def test_the_match_shown_is_the_one_that_the_pattern_made(pattern, text, line):
     made = case("a", graders=[GraderDefinition(name="r", type="regex", config={"pattern": pattern})])
     assert first_match(made, verdict("r", explanation="it matched so"), Run.sample(text)).line == line
+
+
+def test_the_match_of_a_failed_assert_regex_is_shown():
+    evidence = Run.sample("fine", files={"out.md": "one\na TODO here"})
+
+    def tidy(run):
+        assert_regex(run, "todo", flags="i", match="not_contains", target=Path("out.md"))
+
+    with pytest.raises(AssertionError) as failure:
+        tidy(evidence)
+    match = first_match(case("a"), verdict("tidy", False, str(failure.value)), evidence)
+    assert (match.line, match.before, match.text, match.after) == (2, "one\na ", "TODO", " here")
+
+
+def test_the_total_is_the_mean_of_its_rows_when_delta_leaves_a_grader_out():
+    made = result(case("a", [0.25], [0.25]))
+    made.aggregates.mean_delta = made.cases[0].aggregates.delta = 0.5
+    assert suite_contrast(made).score_with == 0.25
 
 
 _TEXTS = st.lists(st.integers(0, 20_000).map("x".__mul__), max_size=8)
