@@ -54,6 +54,21 @@ def test_an_agent_is_compared_with_plain_claude_on_one_model(project, model):
     assert [request.body["model"] for request in model.runs] == ["claude-sonnet-4-5"] * 2
 
 
+def test_a_change_of_an_agents_model_does_not_pass_for_no_change(project):
+    project.case("left-open", agent="reviewer")
+    project.case("chosen", agent="reviewer", model="opus")
+    project.case("unchanged", agent="deep:scout")
+    for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        project.git(*command)
+    project.markdown("agents/review.md", {"name": "reviewer", "description": "Reviews", "model": "opus"})
+    against = ("--collect-only", "--eval-against", "HEAD")
+
+    outcome = project.evals(*against).expect(1, "left-open/prompt.md:3", "at HEAD on claude-haiku-4-5")
+
+    assert outcome.output.count("error: ") == 1
+    project.evals(*against, "--eval-model", "opus").expect(0)
+
+
 @pytest.mark.parametrize(
     ("fields", "agent", "its_model"),
     [
