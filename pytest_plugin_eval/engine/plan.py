@@ -24,6 +24,7 @@ from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.grants import Grants, declared_rules, parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.agents import routable_names
+from pytest_plugin_eval.plugin.earlier.agent_models import check_agents_model
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
 from pytest_plugin_eval.plugin.options import secrets_in
 from pytest_plugin_eval.results.regression import IDENTICAL
@@ -202,6 +203,8 @@ class Planner:
         ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
         if settings.against and _has_earlier_version(ablation.arms):
             self._check_against(case.plugins[0], settings.against)
+            if not plan.combination.model:
+                check_agents_model(case, settings.against)
             if self._versions_are_identical(replace(plan, arms=ablation.arms)):
                 ablation = replace(ablation, arms=(Arm.WITH,), no_delta_because=IDENTICAL)
         if ablation.drops_indicators:

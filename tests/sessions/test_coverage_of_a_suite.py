@@ -41,7 +41,8 @@ def agent(request):
 
 def test_coverage_is_in_every_output_and_outlives_the_session(project, model):
     project.markdown("skills/idle/SKILL.md", {"description": "Never wanted"}, "Idle.")
-    for name in ("commands/go", "commands/stay", "agents/helper", "agents/sleeper"):
+    project.markdown("commands/stay.md", {"description": "With no `name`, it needs its prefix"}, "Work.")
+    for name in ("commands/go", "agents/helper", "agents/sleeper"):
         project.markdown(f"{name}.md", {"name": name.partition("/")[2], "description": "A part"}, "Work.")
     hooks = {
         "SessionStart": [group()],
