@@ -13,6 +13,8 @@ from bench import add_cases, main, ours, row, timed
 from harness import llm, regex
 
 from pytest_plugin_eval import call
+from pytest_plugin_eval.plugin.resurvey import SETTLING_SECONDS
+from pytest_plugin_eval.suite.plugin_files import survey
 
 
 def unrelated_run(project):
@@ -91,6 +93,18 @@ def earlier_results(project):
     row("`plugin-eval compare`, 12 cases", timed(project, lambda: project.start(*command), repeats=3))
 
 
+def large_plugin(project):
+    """The CPU that 20,000 files add to each with-run, once a process has read them all."""
+    for number in range(20_000):
+        project.write(f"skills/greet/references/{number // 100}/{number}.md", f"Reference {number}.")
+    time.sleep(SETTLING_SECONDS)
+    for label, looks in (("the first look", 1), ("the looks before and after a with-run", 2)):
+        started = time.process_time()
+        for _ in range(looks):
+            survey(project.root)
+        print(f"| 20,000 files, CPU for {label} | {time.process_time() - started:.2f} s | | | |")
+
+
 def memory(project):
     """Peak resident memory of the Python processes, as replies grow. A worker's includes its supervisor."""
     project.case("case", graders={"greets": regex("hello"), "tone": llm()}, runs=12)
@@ -120,4 +134,16 @@ def _peaks(process):
 
 
 if __name__ == "__main__":
-    main([unrelated_run, collection, python_cases, fixture, mocks, routing, earlier_results, memory])
+    main(
+        [
+            unrelated_run,
+            collection,
+            python_cases,
+            fixture,
+            mocks,
+            routing,
+            earlier_results,
+            large_plugin,
+            memory,
+        ]
+    )

@@ -39,6 +39,7 @@ class RegexError(UserError):
     """A pattern did not compile, or ran past its time limit."""
 
 
+@functools.lru_cache(maxsize=1024)
 def regex_error(pattern: str, flags: str = "") -> str | None:
     """Why the pattern does not compile, if it does not."""
     message: str | None = _call("compile", pattern, flags)
