@@ -7,12 +7,15 @@ import time
 from collections.abc import Callable
 
 QUIET_SECONDS = 5  # without a 429, before more runs may start
+EASED_SECONDS = 80  # a shorter quiet may only mean that every run is asleep between two attempts
 _POLL_SECONDS = 0.25
 _HOLDING_BACK = (
     "the API is limiting the rate of requests (429): new runs are held back while it does, "
     "and waiting does not count toward time limits"
 )
-_WIDE_AGAIN = "the rate limit has eased: all workers start runs again, and will slow down if it returns"
+_WIDE_AGAIN = (
+    "the rate limit has eased: all workers are starting runs again, and will slow down if it returns"
+)
 
 
 class Width:
@@ -31,6 +34,7 @@ class Width:
         self._queue: list[str] = []
         self._most_wanted = 0
         self._changed_at = 0.0
+        self._refused_at: float | None = None
         self.limit: int | None = None
 
     def try_to_start(self, worker: str) -> bool:
@@ -58,7 +62,7 @@ class Width:
         narrower = max(1, len(self._running) - 1)
         if self.limit is None or narrower < self.limit:
             self.limit = narrower
-        self._changed_at = self._clock()
+        self._changed_at = self._refused_at = self._clock()
         self._say_once(_HOLDING_BACK)
 
     def withdraw(self, worker: str) -> bool:
@@ -74,8 +78,9 @@ class Width:
             self.limit += max(1, self.limit // 2)
             if self.limit >= self._most_wanted:
                 self.limit = None
-                if self._most_wanted > 1:
-                    self._say_once(_WIDE_AGAIN)
+        has_eased = self._refused_at is not None and self._clock() - self._refused_at >= EASED_SECONDS
+        if has_eased and self.limit is None and self._most_wanted > 1:
+            self._say_once(_WIDE_AGAIN)
 
     def _say_once(self, line: str) -> None:
         if line not in self._said:

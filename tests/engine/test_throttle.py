@@ -4,7 +4,7 @@ import pytest
 
 from pytest_plugin_eval.adapter.auto_width import width_for
 from pytest_plugin_eval.engine.budget import Expense
-from pytest_plugin_eval.engine.throttle import QUIET_SECONDS, Width
+from pytest_plugin_eval.engine.throttle import EASED_SECONDS, QUIET_SECONDS, Width
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.threads import in_background
 
@@ -93,12 +93,21 @@ def test_quiet_widens_step_by_step_and_a_refusal_starts_the_wait_again(width, cl
 def test_it_speaks_twice_however_often_the_limit_returns(width, clock, said):
     for _ in range(3):
         refuse(width, WORKERS)
-        clock.now += 60
+        clock.now += EASED_SECONDS
         assert starters(width) == WORKERS
 
     assert len(said) == 2
     assert "held back" in said[0]
     assert "eased" in said[1]
+
+
+def test_a_pause_between_retries_is_not_announced_as_the_end(width, clock, said):
+    for _ in range(5):
+        refuse(width, WORKERS)
+        clock.now += 40
+        assert starters(width) == WORKERS
+
+    assert len(said) == 1
 
 
 def test_a_worker_that_dies_frees_its_turn_and_a_stop_ends_the_wait(new_session, monkeypatch):
