@@ -33,9 +33,11 @@ _PAGE = Path(__file__).with_name("page")
 
 _UNFOLDED_CHARACTERS = 2_000
 _UNFOLDED_LINES = 20
+_SHORTEST_FOLD = 500
 _BELOW_THRESHOLD = re.compile(r"score \S+ is (below|not above) the threshold")
 # Beyond this, a closed case is built when it is opened: quicker to load, but the browser's search misses it.
 _MOST_RUNS_BUILT_AT_ONCE = 200
+_MOST_OPEN_CASES = 20  # in such a report
 
 
 def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run | None]) -> None:
@@ -74,6 +76,7 @@ def write_report(result: Result, path: Path, open_run: Callable[[RunResult], Run
         room=room,
         anchor=links.anchor,
         build_late=sum(row.planned_runs for row in rows) > _MOST_RUNS_BUILT_AT_ONCE,
+        most_open=_MOST_OPEN_CASES,
         read=read,
         style=Markup(style),
         script=Markup(script),
@@ -148,7 +151,7 @@ def _first_stray(found: Routing, wanted: str, chosen: str) -> CaseResult | None:
 def _fold(text: str) -> tuple[str, str]:
     """Split a text into what shows at once and what is folded, at the end of a line if there is one."""
     head = "".join(text[:_UNFOLDED_CHARACTERS].splitlines(keepends=True)[:_UNFOLDED_LINES])
-    if len(text) < len(head) * 3 // 2:
+    if len(text) < len(head) + _SHORTEST_FOLD:
         return text, ""
     for gap in "\n ":
         end = head.rfind(gap, len(head) // 2)

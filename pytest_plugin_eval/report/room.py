@@ -8,9 +8,9 @@ from pytest_plugin_eval.report import notes, overview
 from pytest_plugin_eval.results.document import CaseResult
 
 # Runs share this many characters, so that a large suite's report still opens.
-_CHARACTERS = 10_000_000
+_CHARACTERS = 8_000_000
 _MOST_A_RUN = 400_000
-_LEAST_A_RUN = 1_200
+_LEAST_A_RUN = 800
 _SHARES_OF_A_FAILURE = 4
 _SHORTEST_EXCERPT = 120
 _IMAGE_CHARACTERS = 12_000_000

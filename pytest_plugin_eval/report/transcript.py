@@ -62,7 +62,7 @@ def transcript(
 
     That is the dialogue, the files at `graded_paths`, and the `judged` texts, which the caller shows.
     """
-    steps = _steps(run, max(3, characters // (2 * _CHARACTERS_A_STEP)))
+    steps = _steps(run, max(2, characters // (2 * _CHARACTERS_A_STEP)))
     most_files = max(5, characters // (4 * _CHARACTERS_A_STEP))
     files, files_left_out = file_changes(run, graded_paths, most_files, room or Room([]))
     texts: dict[bool, list[str]] = {True: list(judged), False: []}  # by whether they were graded

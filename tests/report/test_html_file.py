@@ -37,6 +37,13 @@ def test_a_huge_run_is_cut_and_says_so(tmp_path):
         assert words in page
 
 
+def test_a_large_report_opens_only_its_first_failures(tmp_path):
+    made = result(*(case(f"c{number}", [0] * 7) for number in range(30)))
+    page = written(tmp_path, made, lambda _: None)
+    assert page.count('class="card case failed" open>') == 20
+    assert page.count("<noscript>") == 10
+
+
 def test_files_that_have_no_text(tmp_path):
     after = {
         "image.png": FileState("file", "image", 4),
