@@ -2,8 +2,11 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 from bench import add_cases, main, ours, play_slowly, reference, row
+
+from pytest_plugin_eval import call
 
 
 def _first_runs(project, label, workers=("8", "24")):
@@ -24,6 +27,40 @@ def typical(project):
     for grader in project.root.glob("evals/*/graders/greets.md"):
         grader.write_text(grader.read_text().replace("hello", "hel+o"))
     row("Typical: after a regex edit, `--eval-regrade`", ours(project, "--eval-regrade"), theirs)
+
+
+def edits(project):
+    """The typical suite with a skill for each case and a SessionStart hook, replayed after edits."""
+    add_cases(project, 12, judged=2, allowed_tools=["Glob", "Skill"])
+    play_slowly(project.model, lambda request: 3, 1)
+    without_skills = project.model.agent
+
+    def write_skill(number, body):
+        fields = {"name": f"guest-{number}", "description": f"Greets visitor {number}"}
+        project.markdown(f"skills/guest-{number}/SKILL.md", fields, body)
+
+    def agent(request):
+        reply = without_skills(request)
+        if request.replies_so_far or "demo:guest-0" not in request.text:
+            return reply
+        number = re.search(r"Greet guest (\d+)", request.text)[1]
+        return replace(reply, blocks=list(call("Skill", skill=f"demo:guest-{number}").blocks))
+
+    for number in range(12):
+        write_skill(number, "Say hello.")
+    project.hook("SessionStart", "echo Greet each guest by name.")
+    project.model.agent = agent
+    unchanged = ("-n", "8", "--eval-reuse", "unchanged")
+    theirs = reference(project, "-j", "8")
+    row("Edits: the reference, `-j 8`", theirs)
+    shutil.rmtree(project.root / "evals/results")
+    row("Edits: first run, `-n 8`", ours(project, *unchanged), theirs)
+    write_skill(11, "Say hello warmly.")
+    row("Edits: one skill's body, `-n 8`", ours(project, *unchanged), theirs)
+    project.write("README.md", "How to greet.")
+    row("Edits: the README, `-n 8`", ours(project, *unchanged), theirs)
+    project.write(".claude-plugin/plugin.json", {"name": "demo", "version": "1.0.1"})
+    row("Edits: the version, `-n 8`", ours(project, *unchanged), theirs)
 
 
 def skewed(project):
@@ -66,4 +103,4 @@ def one_of_many(project):
 
 
 if __name__ == "__main__":
-    main([typical, skewed, long_runs, tenfold, instant, one_of_many])
+    main([typical, edits, skewed, long_runs, tenfold, instant, one_of_many])

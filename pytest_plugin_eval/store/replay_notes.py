@@ -30,7 +30,7 @@ class Sight:
 
     requests: dict[str, list[str]]  # by agent
     lines: list[str]  # of each line in those requests, so that a new one can be quoted
-    results: str  # the tool results in the trace, of which the last may never reach the model
+    results: str  # the tool results and notices in the trace, which may never reach the model
     start: str  # the events with which a session starts, which only graders see
     ending: str
     seconds: float

@@ -1,43 +1,11 @@
 """`--eval-reuse unchanged`, through every route by which a file reaches the model or the workspace."""
 
 import json
-import re
 
 from harness import JUDGE, llm, needs_sandbox, play, regex, tool_used
+from replay_suites import ONE_ARM, UNCHANGED, by_prompt, paid_for, reasons, reused, skill
 
 from pytest_plugin_eval import call
-
-UNCHANGED = ("--eval-reuse", "unchanged")
-ONE_ARM = (*UNCHANGED, "--eval-ablation", "none")
-
-
-def skill(project, name, body, description=None):
-    fields = {"name": name, "description": description or f"Helps with {name}"}
-    project.markdown(f"skills/{name}/SKILL.md", fields, body)
-
-
-def by_prompt(turns):
-    """A model that plays the turns of the `<name>` in its first message."""
-
-    def agent(request):
-        name = re.search(r"Play <([\w-]+)>", request.opening)[1]
-        return play(request, *turns[name], "hello")
-
-    return agent
-
-
-def paid_for(model):
-    names = {re.search(r"Play <([\w-]+)>", request.opening)[1] for request in model.agent_requests}
-    model.forget()
-    return names
-
-
-def reasons(outcome):
-    return dict(re.findall(r"([\w-]+) runs again: (.*)", outcome.output))
-
-
-def reused(outcome, name, arm="with"):
-    return [bool(run.get("reusedFrom")) for run in outcome.case(name)["arms"][arm]]
 
 
 @needs_sandbox
@@ -148,7 +116,7 @@ def test_a_case_stands_or_falls_as_a_whole_among_workers(project, model):
     skill(project, "edited", "Old.")
     project.hook("SessionStart", 'echo Be kind.; cat "$CLAUDE_PLUGIN_ROOT/NOTICE" >&2')
     project.write("NOTICE", "old notice")
-    project.case("mixed", "Play <mixed>", runs=3)
+    project.case("mixed", "Play <mixed>", runs=3, allowed_tools=["Grep"])
     project.case("calm", "Play <calm>", runs=2)
     project.case("edited", "Play <edited>")
     project.evals(*UNCHANGED, "-n", "3").expect(0)

@@ -39,10 +39,11 @@ class Replay:
             if lines_of is None:
                 texts.update(_texts_in(request["body"]))
         lines = {_line_hash(line) for text in texts for line in text.splitlines()}
+        notices = with_texts(_notices_in(run), self._mask)
         self.sight = Sight(
             requests=requests,
             lines=lines_of.lines if lines_of else sorted(lines),
-            results=hash_of(results_in(run, model.names)),
+            results=hash_of([results_in(run, model.names), sorted(notices, key=hash_of)]),
             start=hash_of(with_texts(_start_of(run), self._mask)),
             ending=run.ending.value,
             seconds=run.duration_seconds,
@@ -78,7 +79,7 @@ class Replay:
         if self.sight.requests != earlier.requests:
             return "it would make fewer requests"
         if self.sight.results != earlier.results:
-            return "a tool's result would differ"
+            return "a tool's result, or what Claude Code itself reports, would differ"
         return None
 
     def _requests(self) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -88,16 +89,33 @@ class Replay:
 
 def results_in(run: Run, names: Names) -> list[Any]:
     """The tool results and other messages to the model that a trace has, masked and in a fixed order."""
+    mask = names.masker()
+    found = []
+    for event in _settled_events(run):
+        if event.get("type") == "user":
+            found.append(with_texts(message_of(event).get("content"), mask))
+    return sorted(found, key=hash_of)
+
+
+def _notices_in(run: Run) -> list[Any]:
+    """What graders can read and no request shows, such as the reason with which a hook blocked a prompt."""
+    found = []
+    for event in _settled_events(run):
+        if event.get("type") == "result":
+            found.append(event.get("result"))
+        elif event.get("type") == "system" and not is_start_event(event) and "content" in event:
+            found.append(event["content"])
+        elif event.get("type") == "assistant":  # a local command's words, or the model's as a hook left them
+            found.append(message_of(event).get("content"))
+    return [*found, *(call.name for call in run.tool_calls if call.denied)]
+
+
+def _settled_events(run: Run) -> list[Event]:
     events = list(run.events)
     if run.ending in _ENDED_BY_US:  # how much came after the last reply is a matter of chance
         while events and not is_model_turn(events[-1]):
             events.pop()
-    mask = names.masker()
-    found = []
-    for event in events:
-        if event.get("type") == "user":
-            found.append(with_texts(message_of(event).get("content"), mask))
-    return sorted(found, key=hash_of)
+    return events
 
 
 def _start_of(run: Run) -> list[Event]:

@@ -1,0 +1,121 @@
+"""The rules of `--eval-reuse unchanged` that need no replay, and what is masked in one."""
+
+import json
+from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.replay.names import Names
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.survey import RESULTS_MARKER
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.candidates import Candidates, CannotStandError
+from pytest_plugin_eval.store.dated_runs import mentions
+from pytest_plugin_eval.store.index import IndexEntry
+from pytest_plugin_eval.store.replay_notes import ReplayNotes, read_replay_notes, write_replay_notes
+from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
+from pytest_plugin_eval.store.uses import CaseParts, reason_to_redo
+
+WITH, WITHOUT = Slot("a", Arm.WITH, 1), Slot("a", Arm.WITHOUT, 1)
+TODAY = Wanted(fingerprint={"plugin": "1", "date": "today", "first request": "1"})
+
+
+def store(folder, slot, days_ago, run):
+    started = datetime.now(UTC) - timedelta(days=days_ago)
+    path = f"runs/a/{slot.label}.{days_ago}"
+    (folder / path).mkdir(parents=True)
+    (folder / path / "trace.jsonl").write_text(run.trace)
+    entry = IndexEntry(
+        id=path,
+        path=path,
+        **slot._asdict(),
+        started_at=started.isoformat(),
+        fingerprint={**TODAY.fingerprint, "date": "earlier"},
+        ending="finished",
+    )
+    with (folder / RESULTS_MARKER).open("a") as index:
+        index.write(entry.line())
+    return folder / path
+
+
+def stored_runs(folder):
+    return StoredRuns([folder], Settings(reuse="unchanged"), {WITH, WITHOUT}, folder)
+
+
+@pytest.mark.parametrize(
+    ("days_ago", "writes_date", "reason"),
+    [(6, False, None), (8, False, "over 7 days old"), (0, True, None), (2, True, "wrote the date")],
+)
+def test_both_arms_stand_for_a_week_unless_one_wrote_its_date(tmp_path, days_ago, writes_date, reason):
+    text = str(date.today() - timedelta(days=days_ago)) if writes_date else "hello"
+    with_plugin = store(tmp_path, WITH, days_ago, Run.sample(tool_calls=[call("Write", content=text)]))
+    baseline = store(tmp_path, WITHOUT, days_ago, Run.sample("hello"))
+    runs = stored_runs(tmp_path)
+    if reason is None:
+        assert runs.take(WITHOUT, TODAY) == baseline
+        assert Candidates(runs, tmp_path).folders_for([WITH], TODAY) == {WITH: with_plugin}
+    else:
+        assert runs.take(WITHOUT, TODAY) is None
+        with pytest.raises(CannotStandError, match=reason):
+            Candidates(runs, tmp_path).folders_for([WITH], TODAY)
+
+
+def test_what_a_replaced_run_used_is_remembered(tmp_path):
+    write_replay_notes(
+        store(tmp_path, WITH, 30, Run.sample()), ReplayNotes(obstacle="-", used=["called old"])
+    )
+    write_replay_notes(store(tmp_path, WITH, 1, Run.sample()), ReplayNotes(obstacle="-", used=["called new"]))
+    assert Candidates(stored_runs(tmp_path), tmp_path).ever_used("a") == {"called old", "called new"}
+
+
+@pytest.mark.parametrize(
+    ("edited", "ever", "still", "is_redone"),
+    [
+        ("skills/tidy/SKILL.md", {"called tidy"}, set(), True),
+        ("demo: skills/tidy/SKILL.md", {"called tidy"}, set(), True),
+        ("skills/tidy/SKILL.md", {"called other"}, set(), False),
+        ("skills/tidy/unread.md", {"called tidy"}, {"called tidy"}, False),
+        ("run.sh", {"named run.sh"}, set(), True),
+        ("run.sh", {"named run.sh"}, {"named run.sh"}, False),
+        ("README.md", {"read ./README.md"}, set(), False),  # the workspace's, not the plugin's
+    ],
+)
+def test_a_case_that_ever_used_an_edited_file_is_redone(edited, ever, still, is_redone):
+    parts = CaseParts(names={"skills/tidy/SKILL.md": "demo:tidy"}, sought="tidy-up README.md")
+    assert bool(reason_to_redo([edited], parts, ever, still)) == is_redone
+
+
+def test_a_date_is_found_in_its_usual_spellings():
+    day = date(2027, 3, 2)
+    for text in (
+        "2027-03-02",
+        "log-20270302.md",
+        "3/2/2027",
+        "02.03.27",
+        "March 2, 2027",
+        "the 2nd of March",
+    ):
+        assert mentions(text, day), text
+    for text in ("2027-03-21", "March 2027", "12 March", "version 3.2"):
+        assert not mentions(text, day), text
+
+
+def test_only_a_runs_own_names_are_masked(tmp_path):
+    names = Names(SimpleNamespace(plugins=()), tmp_path)
+    names.see({"type": "system", "subtype": "task_started", "task_id": "a1b2", "tool_use_id": "toolu_1"})
+    mask = names.masker()
+    assert mask(f"{tmp_path}/x agentId: a1b2") == "<run>/x agentId: <task toolu_1>"
+    assert mask(f"Today's date is {date.today()}.") == "Today's date is <date>."
+    of_a_plugin = (
+        "Today's date is 2001-01-01, agentId: zz, duration_ms: 5, 11111111-1111-1111-1111-111111111111"
+    )
+    assert mask(of_a_plugin) == of_a_plugin
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 1}', json.dumps({"version": 99, "obstacle": "-"})])
+def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
+    (tmp_path / "replay.json").write_text(text)
+    assert read_replay_notes(tmp_path) is None
