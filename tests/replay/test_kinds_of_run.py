@@ -31,13 +31,13 @@ def test_each_kind_of_run_is_replayed_or_says_why_not(project, model):
     project.case("mocked", "Play <mocked>", graders={"asked": regex("Ada", target="mock_calls")})
     project.case("program", "Play <program>", graders={"ran": regex("gh pr create", target="mock_calls")})
     project.case("clock", "Play <clock>")
-    project.case("blocked", "Play <blocked>", graders={"silent": regex("hello", match="not_contains")})
+    project.case("blocked", "Play <blocked>")
     options = (*ONE_ARM, *JUDGE, "--eval-allow-tools", "Bash", "--eval-runs", "1")
-    project.evals(*options).expect(0)
+    project.evals(*options).expect(1, "1 failed, 5 passed")  # a run with no model turn fails
     model.forget()
 
     project.write("refusal.txt", "new refusal")
-    why = reasons(project.evals(*options).expect(0))
+    why = reasons(project.evals(*options).expect(1, "1 failed, 5 passed"))
     assert not model.judge_requests
     assert paid_for(model) == {"clock"}, why
     assert set(why) == {"clock", "blocked"}
