@@ -47,6 +47,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     if not operating_system.can_run():
         register(UnsupportedSystem(), "plugin-eval-unsupported")
         return
+    memory.free_large_blocks_at_once()
     interruptions = Interruptions()
     interruptions.install()
     config.add_cleanup(interruptions.uninstall)
@@ -57,7 +58,6 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
             raise pytest.UsageError(
                 "this worker was given eval cases, but the controller was not; check their paths"
             )
-        memory.free_large_blocks_at_once()
         controller = RemoteController(worker[CHANNEL], resources.cancel)
         interruptions.listeners.append(resources.cancel)
     else:
