@@ -110,7 +110,7 @@ class Candidates:
 
     def _read_uses(self, case: str) -> set[str]:
         used: set[str] = set()
-        newest = {}
+        newest: dict[str, Path] = {}
         for stored in self._stored_runs.of_case(case):
             newest.setdefault(stored.entry.id, stored.run_folder)
         has_met_notes = False

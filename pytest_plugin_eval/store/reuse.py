@@ -110,7 +110,7 @@ class StoredRuns:
         """Under `unchanged` a run stands for a week, or for its day if the case writes the date."""
         if case not in self._oldest_standing:
             oldest = _week_ago()
-            recent = {}
+            recent: dict[str, Stored] = {}
             for stored in self._by_case.get(case, ()):
                 if stored.entry.started_at >= oldest:
                     recent.setdefault(stored.entry.id, stored)

@@ -113,7 +113,13 @@ class TapedModel:
     def _add(self, agent: str, piece: dict[str, Any], seen_at: float) -> None:
         """Add a piece of a message. Each block comes by itself, and the true usage comes last."""
         key = agent, str(piece.get("id"))
-        empty = {"agent": agent, "blocks": [], "model": piece.get("model"), "stop_reason": None, "usage": {}}
+        empty: dict[str, Any] = {
+            "agent": agent,
+            "blocks": [],
+            "model": piece.get("model"),
+            "stop_reason": None,
+            "usage": {},
+        }
         reply = self._replies.setdefault(key, empty)
         reply["blocks"] += field_of(piece, "content", list)
         reply["stop_reason"] = piece.get("stop_reason") or reply["stop_reason"]
