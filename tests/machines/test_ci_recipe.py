@@ -21,7 +21,7 @@ def run_step(project, name, base_ref=""):
         for_pull_requests = re.search(r"\$\{\{ github.base_ref && format\('(.*?)'.*?\}\}", value)
         if for_pull_requests:
             value = value.replace(for_pull_requests[0], base_ref and for_pull_requests[1].format(base_ref))
-        project.env[variable] = re.sub(r"\$\{\{ github.run_attempt .*?\}\}", "baseline", value)
+        project.env[variable] = re.sub(r"\$\{\{ github.run_attempt .*?\}\}", "unchanged", value)
     command = f'PATH="{Path(sys.executable).parent}:$PATH"\n{step["run"].replace("-n 6", "-n 2")}'
     return project.finish(project.start("bash", "-e", "-c", command))
 
@@ -36,7 +36,7 @@ def test_the_check_plans_what_the_run_does_and_the_outputs_are_written(project, 
     assert "Δ" in summary.read_text()
     assert {file.name for file in (temp / "evals").iterdir()} == {"report.html", "result.json"}
     model.forget()
-    run_step(project, "Check the suite").expect(0, "1 can be reused")
+    run_step(project, "Check the suite").expect(0, "1 to 2 can be reused")
     assert not model.everything_seen
 
     project.git("init", "-q")
