@@ -68,7 +68,10 @@ def caveats(result: Result) -> list[Note]:
         notes.append(Note("Failed outside the cases", failure, "bad"))
     if result.partial:
         cause = _PARTIAL_CAUSES.get(result.partial_reason or "", "runs are missing")
-        notes.append(Note(f"Partial, because {cause}", result.partial_detail or "", "warn"))
+        detail = result.partial_detail or ""
+        if detail == result.partial_reason:
+            detail = ""
+        notes.append(Note(f"Partial, because {cause}", detail, "warn"))
     bare = [case for case in result.cases if not case.plugins and case.aggregates.score is not None]
     if bare:
         lead = "Nothing was loaded"
