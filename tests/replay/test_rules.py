@@ -8,6 +8,7 @@ import pytest
 
 from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.agent.replay.names import Names
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import RESULTS_MARKER
@@ -104,7 +105,7 @@ def test_a_date_is_found_in_its_usual_spellings():
 
 
 def test_only_a_runs_own_names_are_masked(tmp_path):
-    names = Names(SimpleNamespace(plugins=()), tmp_path)
+    names = Names(SimpleNamespace(plugins=()), RunFolder(tmp_path))
     names.see({"type": "system", "subtype": "task_started", "task_id": "a1b2", "tool_use_id": "toolu_1"})
     mask = names.masker()
     assert mask(f"{tmp_path}/x agentId: a1b2") == "<run>/x agentId: <task toolu_1>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import date
@@ -9,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.trace import Event
 
 MAIN_AGENT = "main"
+_COMMITS_NAMED = 200
 # Only Claude Code's own wording is masked. A date, id or figure in a plugin's text is part of that text.
 _SUBAGENTS_TIME = re.compile(r"(tool_uses: \d+\nduration_ms: |</tool_uses><duration_ms>)\d+")
 _SANDBOX_PATHS = re.compile(r'^Filesystem: \{"read":.*$', re.MULTILINE)
@@ -22,15 +26,17 @@ _SAVED_OUTPUT = re.compile(r"(?<=/tool-results/)\w+(?=\.txt)")
 class Names:
     """Learns a run's names from its events. `by_role` has keys that are the same in a replay."""
 
-    def __init__(self, job: Job, run_folder: Path) -> None:
+    def __init__(self, job: Job, folder: RunFolder) -> None:
+        """The folder must be filled, and the run not yet started."""
         self.by_role: dict[str, str] = {}
         self._tasks: dict[str, str] = {}  # the role of each, by its id
         self._sessions: set[str] = set()
-        self._add_folder("run", run_folder)
+        self._add_folder("run", folder.root)
         for number, plugin in enumerate(job.plugins):
             self._add_folder(f"plugin {number}", plugin.path)
         for role in ("run", "real run"):
             self.by_role[f"dashed {role}"] = re.sub(r"[^A-Za-z0-9]", "-", self.by_role[role])
+        self._add_commits(folder)
 
     def see(self, event: Event) -> None:
         kind = kind_of(event)
@@ -68,6 +74,16 @@ class Names:
         """A function that puts this run's names in place of an earlier run's."""
         known = dict(self.by_role)
         return replacer({name: known[role] for role, name in earlier.items() if role in known})
+
+    def _add_commits(self, folder: RunFolder) -> None:
+        """A scaffold's commits get new hashes each second, and Claude Code shows the model the latest."""
+        if not (folder.workspace / ".git").exists():
+            return
+        env = {**folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
+        arguments = ("log", "--all", "--topo-order", f"--max-count={_COMMITS_NAMED}", "--format=%H %h")
+        listed = git_output(folder.workspace, *arguments, env=env) or ""
+        for number, line in enumerate(listed.splitlines()):
+            self.by_role[f"commit {number}"], self.by_role[f"short commit {number}"] = line.split()
 
     def _add_folder(self, role: str, folder: Path) -> None:
         self.by_role[role] = str(folder)

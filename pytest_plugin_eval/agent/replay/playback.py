@@ -43,7 +43,7 @@ class ReplayedModel:
 
     def __init__(self, tape: Tape, job: Job, folder: RunFolder) -> None:
         self.is_scripted = job.source.is_scripted
-        self.names = Names(job, folder.root)
+        self.names = Names(job, folder)
         self._tape = tape
         self._is_routing = job.case.is_routing
         self._changed = threading.Condition()

@@ -34,7 +34,7 @@ class TapedModel:
         self.uses_credentials = job.source.uses_credentials
         self.is_scripted = job.source.is_scripted
         self.fixed_replies = job.source.fixed_replies
-        self.names = Names(job, folder.root)
+        self.names = Names(job, folder)
         self._replies: dict[tuple[str, str], dict[str, Any]] = {}  # by agent and message id
         self._ended_at: dict[tuple[str, str], float] = {}
         self._streaming = ""  # the id of the main agent's message
