@@ -11,7 +11,7 @@ import pytest
 
 from pytest_plugin_eval.adapter.targets import Targets, mentions_evals
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
 

@@ -14,7 +14,7 @@ from pytest_plugin_eval.adapter.example_items import ExampleItem, ExamplesFile
 from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.errors import Problem
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.suite.layout import EXAMPLES_FILES, examples_files
 from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in

@@ -32,11 +32,12 @@ from pytest_plugin_eval.grading.judge.voting import JudgeRequest, is_vote_or_rat
 from pytest_plugin_eval.grading.python import functions
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.model.run import Executor, Run
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, read_plugin
 from pytest_plugin_eval.results.document import GraderResult

@@ -26,8 +26,8 @@ from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord, SessionPlan
 from pytest_plugin_eval.errors import LoadError, Problem, UserError, has_error, shown_path
 from pytest_plugin_eval.host.git import git_output
-from pytest_plugin_eval.model.case import Plugin, Suite
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.report.defaults_note import defaults_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo

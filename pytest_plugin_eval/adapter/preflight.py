@@ -17,8 +17,8 @@ from pytest_plugin_eval.errors import LoadError, shown_path
 from pytest_plugin_eval.grading.judge.transport import DEFAULT_MODEL
 from pytest_plugin_eval.host import environment, trust
 from pytest_plugin_eval.host.binary import Claude
-from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.earlier.version import check_against
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.store.folder import check_writable

@@ -20,8 +20,9 @@ from pytest_plugin_eval.errors import LoadError, Problem, UserError
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
-from pytest_plugin_eval.model.case import NUMBER_FIELDS, Case, Suite
+from pytest_plugin_eval.model.case import NUMBER_FIELDS, Case
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite.defaults import defaults_for
 from pytest_plugin_eval.suite.layout import as_words
 from pytest_plugin_eval.suite.loading import case_from_fields

@@ -24,10 +24,11 @@ from pytest_plugin_eval.grading.python.functions import problem_in
 from pytest_plugin_eval.host import operating_system
 from pytest_plugin_eval.host.binary import Claude, find_claude
 from pytest_plugin_eval.host.credentials import Credentials, find_credentials
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.grants import resolve_grants
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.validation import fixture_errors, validate_plugin
 from pytest_plugin_eval.threads import in_background
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent.model_source import LiveModel, ModelSource
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.agents import agent_argument
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
 

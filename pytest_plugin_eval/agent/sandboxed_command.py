@@ -17,9 +17,10 @@ from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.operating_system import sandbox_advice
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule
 from pytest_plugin_eval.model.run import ExecResult, Run
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.scripted.script import Script, call, say
 
 MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes

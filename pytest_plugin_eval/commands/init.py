@@ -12,7 +12,7 @@ from string import Template
 
 from pytest_plugin_eval.errors import UserError, shown_path
 from pytest_plugin_eval.host.binary import find_claude
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import enclosing_plugin
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.settings import Settings

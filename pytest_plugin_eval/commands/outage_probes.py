@@ -11,9 +11,10 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.host.debug_log import DebugLog
-from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import resolve_grants
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.scripted.api import Failure, Reply, Request, Responder
 from pytest_plugin_eval.scripted.replies import refusal
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say

@@ -14,8 +14,9 @@ from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.host.redaction import redact_message
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants
+from pytest_plugin_eval.model.suite import Suite
 
 _TIMEOUT_SECONDS = 60
 _ENDPOINTS = ("", "BEDROCK_", "BEDROCK_MANTLE_", "AWS_", "VERTEX_", "GOOGLE_CLOUD_", "FOUNDRY_")

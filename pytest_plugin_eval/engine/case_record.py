@@ -11,9 +11,9 @@ from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.inputs import hash_python_inputs
 from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
-from pytest_plugin_eval.model.case import Suite
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.results.document import CaseResult, GraderDefinition, LoadProblem, Route
 from pytest_plugin_eval.suite.case_inputs import content_inputs

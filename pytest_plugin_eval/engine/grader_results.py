@@ -7,6 +7,7 @@ from typing import Literal
 from pytest_plugin_eval.grading.grade import MAX_EXPLANATION_CHARACTERS, Graded
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import GraderResult
+from pytest_plugin_eval.store.grading_notes import GradingNotes
 
 _ERRORS: dict[Ending, Literal["broken", "skipped"]] = {
     Ending.BROKEN: "broken",
@@ -53,3 +54,16 @@ def _judge_fields(graded: Graded) -> dict[str, object]:
     if graded.grader.keeps_evidence:
         fields["evidence"] = "\n\n".join(record.evidence for record in graded.vote_records)
     return fields
+
+
+def compared_with(earlier: GradingNotes, result: GraderResult) -> GraderResult:
+    """Mark a verdict that differs from the one which the same run got last time."""
+    previously_passed = earlier.passed.get(result.name)
+    if result.error or previously_passed is None:
+        return result
+    changes: dict[str, object] = {}
+    if previously_passed != result.passed:
+        changes["previously_passed"] = previously_passed
+    if earlier.scores.get(result.name) != result.score:
+        changes["previous_score"] = earlier.scores.get(result.name, float(previously_passed))
+    return result.model_copy(update=changes)

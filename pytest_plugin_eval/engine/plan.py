@@ -19,10 +19,11 @@ from pytest_plugin_eval.grading.spec import GradingContext, specs_of
 from pytest_plugin_eval.host.secrets import remember_secret, remember_secrets_in
 from pytest_plugin_eval.mocks.loading import MockSet, load_mocks
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Case, Plugin, with_dependencies
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.grants import Grants, declared_rules, parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.suite import Plugin, with_dependencies
 from pytest_plugin_eval.plugin.agents import routable_names
 from pytest_plugin_eval.plugin.earlier.agent_models import check_agents_model
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version

@@ -26,11 +26,11 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.fingerprint import REQUEST
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import agent_label, parse_event, trace_lines
 from pytest_plugin_eval.plugin.components import agent_files, command_files, skill_folders
 from pytest_plugin_eval.store.replay_notes import ReplayNotes, Sight, Tape

@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_plugin_eval.mocks.mock_set import MockSet
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import skills_called
 from pytest_plugin_eval.plugin.components import (
     agent_files,

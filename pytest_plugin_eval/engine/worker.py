@@ -21,7 +21,7 @@ from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
-from pytest_plugin_eval.engine.grader_results import result_of
+from pytest_plugin_eval.engine.grader_results import compared_with, result_of
 from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, PassOver, StoreGradingNotes
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
@@ -143,7 +143,7 @@ class Worker:
         failures = [attempt.failure, *(each.failure for each in graded)]
         case = _lasting_name(plan)
         if earlier.case == case:
-            results = [_compared_with(earlier, result) for result in results]
+            results = [compared_with(earlier, result) for result in results]
         if graded:
             passed = {result.name: result.passed for result in results if not result.error}
             scores = {result.name: result.score for result in results if result.score is not None}
@@ -381,19 +381,6 @@ def _replies(run: Run) -> list[ReplyResult]:
         ReplyResult(text=reply.text, source=reply.source, number=reply.number, question=reply.question)
         for reply in given_replies(run.events)
     ]
-
-
-def _compared_with(earlier: GradingNotes, result: GraderResult) -> GraderResult:
-    """Mark a verdict that differs from the one which the same run got last time."""
-    previously_passed = earlier.passed.get(result.name)
-    if result.error or previously_passed is None:
-        return result
-    changes: dict[str, object] = {}
-    if previously_passed != result.passed:
-        changes["previously_passed"] = previously_passed
-    if earlier.scores.get(result.name) != result.score:
-        changes["previous_score"] = earlier.scores.get(result.name, float(previously_passed))
-    return result.model_copy(update=changes)
 
 
 def _lasting_name(plan: Plan) -> str:

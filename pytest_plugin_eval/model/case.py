@@ -13,10 +13,7 @@ from pytest_plugin_eval.model import reply_rules
 from pytest_plugin_eval.model.case_fields import Block, Hashed, fields_of, written
 from pytest_plugin_eval.model.grader import CaseGrader, ExpectedRoute
 from pytest_plugin_eval.model.replies import SetReply
-from pytest_plugin_eval.model.suite import Entry as Entry
-from pytest_plugin_eval.model.suite import Plugin as Plugin
-from pytest_plugin_eval.model.suite import Suite as Suite
-from pytest_plugin_eval.model.suite import with_dependencies as with_dependencies
+from pytest_plugin_eval.model.suite import Plugin, Suite, with_dependencies
 
 Source = Literal["prose", "case_yaml", "mixed", "python", "routing", "trigger_eval", "evals_json"]
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import agent_label
 from pytest_plugin_eval.plugin.components import agent_files, called_name, frontmatter_of, skill_names
 from pytest_plugin_eval.plugin.project.files import ProjectFiles

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import declared
 from pytest_plugin_eval.plugin.project.layout import SETTINGS
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed

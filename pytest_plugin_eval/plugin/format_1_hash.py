@@ -6,8 +6,9 @@ import functools
 from pathlib import Path
 from typing import Protocol
 
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.fingerprint import hash_of, hashes_of
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin import stray_files
 from pytest_plugin_eval.plugin.survey import Kind, Survey, hash_file, hash_listing
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_plugin_eval.errors import did_you_mean
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import component_files, declared, runs_own_code, text_of
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 

@@ -13,9 +13,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.model.case import Entry, Plugin
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.replies import starts_exchange
+from pytest_plugin_eval.model.suite import Entry, Plugin
 from pytest_plugin_eval.model.trace import is_model_turn, parse_event
 from pytest_plugin_eval.plugin.components import dependencies_of
 from pytest_plugin_eval.plugin.marketplace import MARKETPLACE_FILE

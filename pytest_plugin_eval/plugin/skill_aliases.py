@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import (
     called_name,
     command_files,

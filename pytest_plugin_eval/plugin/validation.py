@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import Problem, has_error
 from pytest_plugin_eval.host.binary import Claude
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.dropped_hooks import is_dropped, is_mistake
 from pytest_plugin_eval.plugin.manifest import has_own_manifest, manifest_file

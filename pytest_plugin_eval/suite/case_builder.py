@@ -13,7 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.model.case import FIELDS, Case, Source, Suite
+from pytest_plugin_eval.model.case import FIELDS, Case, Source
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite import context
 from pytest_plugin_eval.suite.conversation_fields import check_conversation
 from pytest_plugin_eval.suite.defaults import defaults_for

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
-from pytest_plugin_eval.model.case import Case, Source, Suite
+from pytest_plugin_eval.model.case import Case, Source
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.reading.documents import Document, text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import gathering, shown_path
-from pytest_plugin_eval.model.case import Plugin, Suite, with_dependencies
+from pytest_plugin_eval.model.suite import Plugin, Suite, with_dependencies
 from pytest_plugin_eval.plugin.finding import marketplace_plugin, read_plugin
 from pytest_plugin_eval.plugin.options import wrong_values
 from pytest_plugin_eval.reading.documents import read_text

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError, Problem
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.rows.dialects import written_rows

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem, gathering
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.reading.documents import Document, read_markdown, read_yaml
 from pytest_plugin_eval.reading.folders import names_in
 from pytest_plugin_eval.suite import layout

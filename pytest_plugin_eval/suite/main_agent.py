@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.agents import agents_called, model_of_agent
 from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.reading.validation import unknown

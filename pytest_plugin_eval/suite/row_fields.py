@@ -8,7 +8,8 @@ from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.grading.spec import GraderSpec
-from pytest_plugin_eval.model.case import Case, Source, Suite
+from pytest_plugin_eval.model.case import Case, Source
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.model.tools import READ_TOOLS
 from pytest_plugin_eval.suite.case_builder import build_case
 from pytest_plugin_eval.suite.defaults import defaults_for

@@ -15,10 +15,11 @@ from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.host import live_input
 from pytest_plugin_eval.host.binary import find_claude
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.replies import SetReply, given_replies, starts_exchange
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.store.evidence import Packer, named_contents, unpack

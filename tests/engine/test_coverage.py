@@ -7,7 +7,8 @@ import pytest
 from pytest_plugin_eval import Run
 from pytest_plugin_eval.engine.used_parts import used_parts
 from pytest_plugin_eval.mocks.mock_set import MockSet
-from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.results.coverage import PluginUse, add_up
 
 

@@ -16,9 +16,10 @@ from pytest_plugin_eval.commands.outage_probes import outage_signs
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model import pauses
-from pytest_plugin_eval.model.case import Case, Plugin, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.grants import Rule, resolve_grants
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.replies import refusal, thinking
 from pytest_plugin_eval.scripted.script import Script

@@ -12,7 +12,7 @@ from pytest_plugin_eval import assert_tool_order, assert_tool_used, call, say
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.python.functions import PythonGrader
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import needs_one_of

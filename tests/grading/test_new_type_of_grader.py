@@ -12,7 +12,7 @@ from pytest_plugin_eval.grading import registry
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.spec import GraderSpec, Mistake
 from pytest_plugin_eval.grading.targets import WrittenTarget, text_of
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.model.verdict import Verdict
 from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.results.document import GraderDefinition

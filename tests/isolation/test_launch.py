@@ -10,8 +10,9 @@ from pytest_plugin_eval.agent.launch import set_up_launch
 from pytest_plugin_eval.agent.model_source import LiveModel, ScriptedModel
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.host.run_folder import RunFolder
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.scripted.api import DUMMY_KEY
 from pytest_plugin_eval.scripted.script import Script, say
 

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from pytest_plugin_eval.mocks.loading import load_mocks
 from pytest_plugin_eval.mocks.session import MockSession
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.settings import Settings
 

@@ -16,7 +16,7 @@ PRELUDE = """
 import json, sys
 from pathlib import Path
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.model.case import Suite
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite.loading import case_from_fields, entries_in
 
 root = Path(sys.argv[1])

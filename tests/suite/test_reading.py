@@ -153,8 +153,8 @@ def test_validation_gives_every_problem_in_plain_words(file):
         "f:3: 'name' must be text, not 1; put it in quotes",
         "f:4: unknown key 'patern'; did you mean 'pattern'?",
         "f:5: 'weight' must be a number, not '2'; take the quotes off",
-        "f:6: 'target' must be 'last_message', 'trace', 'files', 'mock_calls' or 'conversation' or a mapping, "
-        "not 'trac'; "
+        "f:6: 'target' must be 'last_message', 'trace', 'files', 'mock_calls' or 'conversation' "
+        "or a mapping, not 'trac'; "
         "did you mean 'trace'?",
     ]
 

@@ -15,7 +15,8 @@ from pytest_plugin_eval.adapter.collection import entry_key
 from pytest_plugin_eval.adapter.combinations import combination_of, plain_name
 from pytest_plugin_eval.adapter.python_cases import python_case
 from pytest_plugin_eval.adapter.targets import Targets
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.suite.loading import entries_in
 
 _TAKES_A_RUN = re.compile(rb"def (test\w*)\([^)]*\brun\b")

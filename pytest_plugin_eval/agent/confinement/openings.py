@@ -13,7 +13,7 @@ from pytest_plugin_eval.host.git import git_output, repository_root
 from pytest_plugin_eval.host.links import is_within, links_on_the_way, links_out_of, real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.programs.installations import Needs, needs_of
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 
 # In the home these hold every application's files, so they are never opened whole.
 _CROWDED = (".local", ".local/share", ".local/state", ".config", ".cache", ".cargo", "Library")

@@ -18,8 +18,8 @@ from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.user_config import config_dir
 from pytest_plugin_eval.model import tools
-from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.model.grants import Rule
+from pytest_plugin_eval.model.suite import Plugin
 
 # With these a folder is a git repository, whose configuration can name commands to run.
 _REPOSITORY_PARTS = (".git", "HEAD", "objects", "refs", "commondir")

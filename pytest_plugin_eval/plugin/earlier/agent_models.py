@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.agents import model_of_agent
 from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.plugin.earlier.version import earlier_version

@@ -10,8 +10,8 @@ from pytest_plugin_eval.errors import LoadError, UserError
 from pytest_plugin_eval.host.git import git_output, repository_root
 from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.host.supervisor_process import remove_tree
-from pytest_plugin_eval.model.case import Plugin
 from pytest_plugin_eval.model.fingerprint import hash_of
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.earlier import untracked_parts
 from pytest_plugin_eval.plugin.earlier.export import Export
 from pytest_plugin_eval.plugin.earlier.project_gaps import complete_project

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from pytest_plugin_eval.model.case import Plugin
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import body_of, command_files, skill_files
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 

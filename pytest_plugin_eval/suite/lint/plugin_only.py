@@ -13,7 +13,8 @@ from pathlib import Path
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.targets import WrittenTarget
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.plugin.survey import list_folder

@@ -10,7 +10,8 @@ from pathlib import Path
 from pytest_plugin_eval.errors import Problem, did_you_mean, shown_path
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.spec import specs_of
-from pytest_plugin_eval.model.case import Case, Plugin
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import agent_label
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.options import unset_options

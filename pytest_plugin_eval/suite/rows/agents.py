@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import LoadError, Problem, shown_path
 from pytest_plugin_eval.host.git import repository_root
-from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.plugin.agents import agents_called
 from pytest_plugin_eval.plugin.components import agent_files, body_of, declared_name
 from pytest_plugin_eval.plugin.finding import enclosing_plugin

@@ -12,7 +12,8 @@ from pydantic import AfterValidator
 from pytest_plugin_eval.errors import LoadError, gathering
 from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.grading.types.route import RouteGrader
-from pytest_plugin_eval.model.case import Case, Plugin, Source, Suite
+from pytest_plugin_eval.model.case import Case, Source
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.model.trace import AGENT_MARK, agent_label
 from pytest_plugin_eval.plugin.agents import model_of_agent, routable_names
 from pytest_plugin_eval.plugin.components import agent_files

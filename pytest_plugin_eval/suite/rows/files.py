@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pytest_plugin_eval.errors import LoadError, Problem
-from pytest_plugin_eval.model.case import Case, Suite
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.rows.dialects import NamedAgent, WrittenRow, written_rows

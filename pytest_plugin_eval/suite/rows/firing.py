@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.types.tool_used import ToolUsedGrader
-from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.plugin.finding import skill_names
 from pytest_plugin_eval.reading.documents import Document
 from pytest_plugin_eval.suite.rows import skills

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.host.git import repository_root
-from pytest_plugin_eval.model.case import Plugin, Suite
+from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.plugin.components import is_skill
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, skill_folders, skill_names, suite_for_skill
 from pytest_plugin_eval.reading.documents import text_or_nothing
