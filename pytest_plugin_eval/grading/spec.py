@@ -64,6 +64,8 @@ class PluginParts(Protocol):
 
     def is_own_text(self, pattern: str, target: WrittenTarget) -> bool: ...
 
+    def is_about_own_skill(self, sentence: str) -> bool: ...
+
 
 class GraderSpec(Strict):
     """A grader's settings, with all the behaviour of its type.

@@ -6,6 +6,7 @@ import pytest
 from suite_files import PLUGIN, entries, failure, write
 
 from pytest_plugin_eval import javascript
+from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 from pytest_plugin_eval.suite.plugin_files import survey
 from pytest_plugin_eval.suite.rows.assertions import grader_for
 
@@ -107,6 +108,24 @@ def test_a_quote_in_a_tool_pattern_matches_a_quote_in_the_command(pattern):
 def test_the_baseline_is_not_marked_down_for_not_reading_the_skill(tmp_path, prompt, sentence, arm):
     write(tmp_path, PLUGIN | {"evals/evals.json": evals({"prompt": prompt, "expectations": [sentence]})})
     assert entries(tmp_path)[0].load().graders[0].arm == arm
+
+
+@pytest.mark.parametrize(
+    ("prompt", "sentence", "is_left_out"),
+    [
+        ("Plan it.", "The changelog skill is selected and drives the answer.", True),
+        ("Plan it.", "Identifies notes:changelog as the relevant skill", True),
+        ("Plan it.", "The changelog skill is NOT loaded", True),
+        ("Plan it.", "Outlines the documented steps from SKILL.md", True),
+        ("Review my SKILL.md", "Shortens the SKILL.md", False),
+        ("Plan it.", "Writes a changelog", False),
+        ("Plan it.", "Names a skill that the team lacks", False),
+    ],
+)
+def test_a_sentence_about_the_plugins_skill_stays_out_of_delta(tmp_path, prompt, sentence, is_left_out):
+    write(tmp_path, PLUGIN | {"evals/evals.json": evals({"prompt": prompt, "expectations": [sentence]})})
+    case = entries(tmp_path)[0].load()
+    assert case.graders[0].needs_plugin(PluginOnly(case=case)) is is_left_out
 
 
 def test_a_baseline_prompt_gets_the_rows_context_too(tmp_path):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pytest_plugin_eval.grading.judge.evidence import MAX_CHARACTERS, NO_FILES, Evidence
 from pytest_plugin_eval.grading.judge.majority import current_judge
-from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec
+from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec, PluginParts
 from pytest_plugin_eval.grading.targets import is_text_file, made_files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Message
@@ -27,6 +27,9 @@ class ExpectationGrader(JudgedSpec):
             Evidence(title="the files that the agent made", text=_files(run)),
         ]
         return current_judge().decide(self.criteria, "Does the evidence meet the criteria?", evidence)
+
+    def needs_plugin(self, parts: PluginParts) -> bool:
+        return parts.is_about_own_skill(self.criteria)
 
 
 def _conversation(run: Run) -> str:

@@ -48,6 +48,17 @@ class PluginOnly:
             return needs_one_of(pattern, [_PLUGIN_TOOL_PREFIX, *self._prefixes()])
         return False
 
+    def is_about_own_skill(self, sentence: str) -> bool:
+        """Whether it speaks of a skill of the plugin, as in "Selects the pdf skill" or "Follows SKILL.md"."""
+        if "SKILL.md" in sentence:
+            # The task may itself be about a SKILL.md, which both arms are given.
+            given = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files]
+            return not any("SKILL.md" in text for text in given)
+        if not re.search(r"\bskill\b", sentence, re.IGNORECASE):
+            return False
+        words = set(re.findall(r"[\w-]+", sentence))
+        return any(name.partition(":")[2] in words for name in self._from_each_plugin(_skill_names))
+
     def is_needed_by_python(self, source: str) -> bool:
         """Whether the function with this source always asserts a call that only the plugin allows."""
         if "assert_tool_" not in source:
