@@ -105,7 +105,11 @@ def _engine() -> MiniRacer:
         warnings.simplefilter("ignore", DeprecationWarning)
         from py_mini_racer import MiniRacer
 
-    engine = MiniRacer()
+    class Engine(MiniRacer):
+        def __del__(self) -> None:
+            """Do nothing. It was closed at exit, and MiniRacer's own can fail once modules are torn down."""
+
+    engine = Engine()
     atexit.register(engine.close)
     engine.eval(_FUNCTIONS)
     return engine
