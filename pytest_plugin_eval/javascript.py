@@ -111,6 +111,7 @@ def _engine() -> MiniRacer:
 
     engine = Engine()
     atexit.register(engine.close)
+    atexit.register(_dispatcher.cache_clear)  # runs first: its handle must be freed while V8 is open
     engine.eval(_FUNCTIONS)
     return engine
 
