@@ -138,6 +138,12 @@ class Outcome:
         [case] = [case for case in self.json["cases"] if name in (None, case["name"])]
         return case
 
+    @property
+    def figures(self):
+        """Each case's name, status and aggregates, less the one that depends on the clock."""
+        cases = self.json["cases"]
+        return [(case["name"], case["status"], case["aggregates"] | {"deltaSeconds": None}) for case in cases]
+
     def expect(self, code, *fragments):
         assert self.code == code, self.output
         assert "Traceback" not in self.output, self.output

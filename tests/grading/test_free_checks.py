@@ -153,7 +153,7 @@ def test_only_new_files_exist():
 )
 def test_the_first_skill_of_the_plugin_is_the_route(called, chosen):
     run = Run.sample(tool_calls=[ToolCall(name="Skill", input={"skill": skill}) for skill in called])
-    context = GradingContext(case=SimpleNamespace(awaited_skill=None), own_skills=["p:a", "p:b"])
+    context = GradingContext(case=SimpleNamespace(awaited_skill=None, plugins=()), own_skills=["p:a", "p:b"])
     for skill in ("p:a", "p:b", None):
         for fires in (True, False):
             passed = RouteGrader(name="route", skill=skill, fires=fires).grade(run, context).passed

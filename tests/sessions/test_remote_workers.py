@@ -56,9 +56,7 @@ def test_the_same_result_each_run_paid_once_and_all_evidence_on_the_controller(
             assert Run.load(run["tracePath"]).read_text("a.txt") == "CARD"
 
     local = project.pytest(*flags).expect(1)
-    assert [case["aggregates"] for case in local.json["cases"]] == [
-        case["aggregates"] for case in remote.json["cases"]
-    ]
+    assert local.figures == remote.figures
 
     model.forget()
     capped = project.pytest(*flags, "--eval-max-cost-usd", "0.001", *workers()).expect(2)

@@ -44,10 +44,7 @@ def test_workers_change_nothing_and_every_reporter_sees_one_entry_a_case(suite, 
             1, "evals/typo/prompt.md:3", "max_turns", "/goodbye/ not found", "hello <b>", "demo:greet"
         )
         assert "runs/fails/with-1/trace.jsonl" in outcome.stdout
-        cases = outcome.json["cases"]
-        for case in cases:
-            case["aggregates"].pop("deltaSeconds", None)  # it depends on the clock
-        results.append([(case["name"], case["status"], case["aggregates"]) for case in cases])
+        results.append(outcome.figures)
 
         junit = ET.parse(suite.root / "junit.xml").find("testsuite")
         assert [junit.get(count) for count in ("tests", "failures", "errors")] == ["3", "1", "1"]
