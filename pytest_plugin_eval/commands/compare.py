@@ -25,7 +25,7 @@ def run(before: Path, after: Path) -> int:
     """Print the comparison, and return the exit code.
 
     It is 1 for a regression that the data supports or a case that has become broken, and 2 when
-    missing runs left nothing to compare.
+    missing runs or other models left nothing to compare.
     """
     old, new = _read(before), _read(after)
     for side, path, result in (("Before:", before, old), ("After: ", after, new)):
@@ -36,7 +36,14 @@ def run(before: Path, after: Path) -> int:
         return 1
     if comparison.unmeasured and not comparison.pairs:
         return 2
+    if not comparison.pairs and _combinations(old) != _combinations(new):
+        print("The cases are named for other models or efforts. Run both sides with the same ones.")
+        return 2
     return 0
+
+
+def _combinations(result: Result) -> set[str]:
+    return {case.combination for case in result.cases if case.combination}
 
 
 def show_history(paths: list[Path]) -> int:

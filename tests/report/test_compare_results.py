@@ -47,6 +47,15 @@ def test_a_rise_of_one_model_does_not_hide_the_fall_of_another(compared):
     assert "sonnet: IMPROVEMENT" in text
 
 
+def test_adding_a_model_is_no_pass_when_it_leaves_nothing_to_compare(compared):
+    several = result(*(case(f"a[{model}]", [0] * 4, combination=model) for model in ("haiku", "sonnet")))
+
+    code, text = compared(result(case("a", [1] * 4)), several)
+
+    assert code == 2
+    assert "named for other models or efforts" in text
+
+
 def test_three_runs_against_three_are_flagged_but_prove_nothing(compared):
     code, text = compared(result(case("a", PASSES)), result(case("a", FAILS)))
     assert code == 0
