@@ -139,7 +139,9 @@ def test_a_case_stands_or_falls_as_a_whole_among_workers(project, model):
 
 def test_two_versions_that_play_alike_need_one_paid_arm(project, model):
     skill(project, "body", "Old.")
-    project.hook("SessionStart", 'cp "$CLAUDE_PLUGIN_ROOT/stamp.txt" stamp.txt')
+    # Claude Code takes its git status while this hook runs, so only the quick version's file is in it.
+    stamp = 'cp "$CLAUDE_PLUGIN_ROOT/stamp.txt" stamp.txt'
+    project.hook("SessionStart", f"sleep 0.5; {stamp}")
     project.write("stamp.txt", "old stamp")
     stamped = {"stamped": regex("new stamp", target={"source": "file", "path": "stamp.txt"})}
     project.case("alike", "Play <alike>", runs=2, graders=stamped)
@@ -148,6 +150,7 @@ def test_two_versions_that_play_alike_need_one_paid_arm(project, model):
     project.git("add", ".")
     project.git("commit", "-m", "Start")
     skill(project, "body", "New.")
+    project.hook("SessionStart", stamp)
     project.write("stamp.txt", "new stamp")
     model.agent = by_prompt(
         {"alike": [call("Skill", skill="demo:greet")], "body": [call("Skill", skill="demo:body")]}
@@ -155,7 +158,7 @@ def test_two_versions_that_play_alike_need_one_paid_arm(project, model):
     outcome = project.evals(*UNCHANGED, "--eval-against", "HEAD").expect(
         0, "body runs with the earlier version too"
     )
-    assert len(model.runs) == 4
+    assert len(model.runs) == 4, outcome.output
     arms = outcome.case("alike")["arms"]
     [earlier] = (runs for arm, runs in arms.items() if arm != "with")
     assert [run["score"] for run in arms["with"]] == [1, 1]

@@ -13,6 +13,7 @@ from typing import Any
 from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import AskMock, Connection
+from pytest_plugin_eval.agent.replay.git_snapshot import GitSnapshot, settled_snapshot
 from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.taping import mock_question
 from pytest_plugin_eval.errors import UserError
@@ -44,7 +45,9 @@ class ReplayedModel:
     def __init__(self, tape: Tape, job: Job, folder: RunFolder) -> None:
         self.is_scripted = job.source.is_scripted
         self.names = Names(job, folder)
+        self.git_snapshot: GitSnapshot | None = None
         self._tape = tape
+        self._folder = folder
         self._is_routing = job.case.is_routing
         self._changed = threading.Condition()
         self._places: dict[str, deque[int]] = defaultdict(deque)  # of each agent's replies that are left
@@ -101,6 +104,8 @@ class ReplayedModel:
             agent = self._agent_of(request)
             if self._is_routing and agent == MAIN_AGENT and self._tape.replies and self.is_played_out:
                 return _NOT_ON_TAPE  # the run has chosen, and this request only outran its stop
+            if not self._requests:
+                self.git_snapshot = settled_snapshot(request, self._folder)
             packed = zlib.compress(json.dumps([request.body, request.headers]).encode(), 1)
             self._requests.append((agent, packed))
             if not self._places[agent]:

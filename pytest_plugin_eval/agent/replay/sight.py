@@ -84,7 +84,13 @@ class Replay:
 
     def _requests(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for agent, request in self._model.requests():
-            yield agent, masked_with(request, self._mask)
+            yield agent, masked_with(request, self._mask_in_request)
+
+    def _mask_in_request(self, text: str) -> str:
+        snapshot = self._model.git_snapshot
+        if snapshot:
+            text = text.replace(snapshot.shown, snapshot.settled)
+        return self._mask(text)
 
 
 def results_in(run: Run, names: Names) -> list[Any]:
