@@ -1,15 +1,17 @@
-"""Runs `python -m pytest` in a fork of a process that has already imported the large libraries.
+"""Runs `python -m pytest` in a fork of a process that has already imported the package and its libraries.
 
-Importing them is half of what a session costs, and the tests start hundreds of sessions. Our own package
-and pytest's plugins are still imported anew each time.
+Importing them is most of what a session costs, and the tests start hundreds of sessions. A test of what is
+imported when, or of anything else that happens as Python starts, uses `Project.start_pytest`.
 """
 
 import atexit
 import functools
 import gc
 import importlib
+import inspect
 import json
 import os
+import pkgutil
 import runpy
 import select
 import signal
@@ -20,8 +22,11 @@ from pathlib import Path
 
 LIBRARIES = (
     "anthropic anthropic.resources.messages execnet frontmatter genai_prices genai_prices.data jinja2 "
-    "mcp.server psutil pydantic pydantic.main pydantic.type_adapter pytest uvicorn yaml"
+    "mcp.server psutil pydantic pydantic.main pydantic.type_adapter pytest uvicorn yaml "
+    "xdist.plugin xdist.dsession pytest_html.plugin pytest_metadata.plugin pytest_check.plugin pytest_timeout"
 )
+# pytest would warn that it is too late to rewrite their asserts.
+WITH_PYTEST_PLUGINS = "anyio xdist pytest_html pytest_metadata pytest_check pytest_timeout pytest_plugin_eval"
 
 
 def run(arguments, *, cwd, env, timeout):
@@ -81,9 +86,27 @@ def _become_pytest(order):
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 
-if __name__ == "__main__":
+def _import_everything():
     for library in LIBRARIES.split():
         importlib.import_module(library)
-    sys.modules["anyio"].__doc__ = "PYTEST_DONT_REWRITE"  # it has a pytest plugin, and pytest would warn
+    package = importlib.import_module("pytest_plugin_eval")
+    for module in pkgutil.walk_packages(package.__path__, "pytest_plugin_eval."):
+        importlib.import_module(module.name)
+    for name, module in sys.modules.items():
+        if name.partition(".")[0] in WITH_PYTEST_PLUGINS.split():
+            module.__doc__ = "PYTEST_DONT_REWRITE"
+
+
+def _build_validators(base):
+    for model in base.__subclasses__():
+        if model.__module__.startswith("pytest_plugin_eval."):
+            model.model_rebuild(raise_errors=False)
+        _build_validators(model)
+
+
+if __name__ == "__main__":
+    _import_everything()
+    _build_validators(sys.modules["pydantic"].BaseModel)
+    inspect.getmodule(compile("", "", "exec"))  # fills a cache that coverage needs in each fork
     gc.freeze()
     _become_pytest(_next_order())
