@@ -11,6 +11,7 @@ from dataclasses import replace
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.breaker import Breaker
 from pytest_plugin_eval.engine.budget import Budget, not_started
+from pytest_plugin_eval.engine.pace import Pace
 from pytest_plugin_eval.engine.records import CaseRecord, RunRecord, SessionPlan, SessionRecord
 from pytest_plugin_eval.engine.replay_trials import Trials
 from pytest_plugin_eval.errors import UserError
@@ -47,6 +48,7 @@ class Ledger:
         self.archive = archive
         self.budget = budget
         self.trials = Trials(archive)
+        self.pace = Pace(budget)
         self.plan = SessionPlan()
         self.cases: dict[str, CaseRecord] = {}  # the plan's, by node id
         self.gates: dict[str, GateResult] = {}  # likewise
@@ -92,6 +94,7 @@ class Ledger:
             self.cases = {case.id: case for case in plan.cases}
             self.gates = {gate.id: gate for gate in plan.gates}
             self._unclaimed = OrderedDict.fromkeys(slots)
+            self.pace.open({slot: self.name_of(slot) for slot in slots})
             self._is_open = True
 
     def claim(self, slot: Slot, worker: str) -> bool:
@@ -108,6 +111,7 @@ class Ledger:
                     self._end(RunRecord(slot=slot, failure=not_started(stopped_by)))
                     return False
             self._running[slot] = worker
+            self.pace.start(slot, worker)
             return True
 
     def spare_slot(self, case: str | None, *, of_any_case: bool) -> Slot | None:
@@ -234,5 +238,6 @@ class Ledger:
     def _end(self, run: RunRecord) -> RunRecord:
         run = replace(run, spending=self.budget.spent_on(run.slot), location=self.archive.locate(run.slot))
         self._ended[run.slot] = run
+        self.pace.end(run)
         self._changed.notify_all()
         return run

@@ -26,6 +26,7 @@ from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs
 from pytest_plugin_eval.report.sets import rate_line, set_failure_text
+from pytest_plugin_eval.report.status import Activity
 from pytest_plugin_eval.report.terminal import failure_text, scores_line
 from pytest_plugin_eval.results.document import CaseResult, Result
 from pytest_plugin_eval.results.sets import conclude_set
@@ -49,6 +50,7 @@ class LocalController:
         self._ledger = ledger
         self._archive = ledger.archive
         self._budget = ledger.budget
+        self._pace = ledger.pace
         self._observations = observations
         self._worker = worker
 
@@ -62,6 +64,7 @@ class LocalController:
                 self._ledger.open(message.plan)
             case messages.Charge():
                 self._budget.charge(message.slot, message.usd, message.tokens)
+                self._pace.note(self._worker, Activity.RUNNING)
             case messages.KeepFolder():
                 self._ledger.kept_folders[message.slot] = message.folder
             case messages.FinishRun():
@@ -140,12 +143,18 @@ class LocalController:
         self._budget.allow(expense)
 
     def wait_for_turn(self, expense: Expense) -> None:
+        self._budget.allow(expense)  # its first call can be slow, which is not the rate limit's doing
+        self._pace.note_queued(self._worker)
         self._budget.wait_for_turn(self._worker, expense)
+        self._pace.note(self._worker, Activity.RUNNING)
 
     def report_refusal(self, *, may_withdraw: bool) -> bool:
+        self._pace.note_refused(self._worker)
         return self._budget.throttle.see_refusal(self._worker if may_withdraw else None)
 
     def ask(self, call: ModelCall) -> Answer:
+        if call.is_vote:
+            self._pace.note(self._worker, Activity.JUDGING)
         return self._budget.ask(call)
 
     def example_vote(self, slot: Slot, request: JudgeRequest) -> str:
@@ -162,7 +171,12 @@ class LocalController:
 
     def next_replay(self, question: Question) -> ToReplay | Kept | None:
         wait = functools.partial(self._ledger.wait_for_arm, question.slot.case, Arm.WITH)
-        return self._ledger.trials.next_step(question, self._worker, wait)
+        step = self._ledger.trials.next_step(question, self._worker, wait)
+        if isinstance(step, ToReplay):
+            self._pace.note(self._worker, Activity.REPLAYING)
+        else:
+            self._pace.note(self._worker, Activity.RUNNING)
+        return step
 
     def likely_redone(self) -> list[Slot]:
         return self._ledger.trials.likely_redone()

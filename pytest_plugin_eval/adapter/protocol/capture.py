@@ -9,17 +9,6 @@ import pytest
 
 
 @contextlib.contextmanager
-def captured_output_shown(config: pytest.Config) -> Iterator[None]:
-    """Let output through while a test runs. The public `capsys.disabled()` needs a fixture."""
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    if capture is None:
-        yield
-        return
-    with capture.global_and_fixture_disabled():
-        yield
-
-
-@contextlib.contextmanager
 def keyboard_attached(config: pytest.Config) -> Iterator[None]:
     """Give standard input and output back to the user, between tests, so that a question can be asked."""
     capture = config.pluginmanager.get_plugin("capturemanager")
