@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,13 @@ from pytest_plugin_eval.errors import UserError
 
 _USAGE_ERROR = 4  # as in pytest
 _INTERRUPTED = 130
+_CLOSED_PIPE = 141  # as for a program that SIGPIPE ended
+_HOW_TO_RUN = """\
+running a suite:
+  pytest evals/ -n auto    run every case, with and without the plugin
+  pytest evals/ --co       check the cases and estimate the cost; free
+  pytest --help            the options of a run, which all start with --eval-
+"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +31,12 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     try:
-        return _run(_parser().parse_args(arguments))
+        code = _run(_parser().parse_args(arguments))
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # as into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+        return _CLOSED_PIPE
     except (UserError, OSError) as error:
         print(f"plugin-eval: {error}", file=sys.stderr)
         return _USAGE_ERROR
@@ -40,6 +53,10 @@ def _run(given: argparse.Namespace) -> int:
         from pytest_plugin_eval.commands import doctor
 
         return doctor.run(given.eval_claude)
+    if given.command == "show":
+        from pytest_plugin_eval.commands import show
+
+        return show.run(given.case, given.run, given.result)
     from pytest_plugin_eval.commands import compare
 
     if given.more:
@@ -49,7 +66,10 @@ def _run(given: argparse.Namespace) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="plugin-eval", description="Tools for Claude Code plugin evals. To run a suite: pytest evals/"
+        prog="plugin-eval",
+        description="Tools for Claude Code plugin evals.",
+        epilog=_HOW_TO_RUN,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     version = importlib.metadata.version("pytest-plugin-eval")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
@@ -63,6 +83,13 @@ def _parser() -> argparse.ArgumentParser:
     doctor = commands.add_parser("doctor", help="check that runs work and are isolated here; free")
     for command in (init, doctor):
         command.add_argument("--eval-claude", metavar="PATH", help="the Claude Code binary")
+
+    show = commands.add_parser("show", help="print the latest result, a case, or the whole of a run")
+    show.add_argument("case", nargs="?", metavar="CASE", help="a case's name or node id")
+    show.add_argument("run", nargs="?", metavar="RUN", help="one of its runs, such as with-1")
+    show.add_argument(
+        "--result", type=Path, metavar="PATH", help="a result's folder or JSON file; default: the latest"
+    )
 
     compare = commands.add_parser("compare", help="compare two results, or show the history of more")
     for side in ("before", "after"):
