@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import html
 import os
-import queue
 import shlex
 import shutil
 import time
@@ -19,6 +17,7 @@ from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.html_summary import html_summary
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
+from pytest_plugin_eval.adapter.progress import Progress
 from pytest_plugin_eval.adapter.reported import after_report, cause_in
 from pytest_plugin_eval.adapter.resources import Resources, call_hook
 from pytest_plugin_eval.adapter.rpc import WorkerConnection
@@ -29,16 +28,16 @@ from pytest_plugin_eval.adapter.worker_hooks import RESULT_HOOKS
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget
-from pytest_plugin_eval.engine.build_result import Reported, build_result, run_result, with_other_failures
+from pytest_plugin_eval.engine.build_result import Reported, build_result, with_other_failures
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.local_controller import LocalController
 from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.engine.outputs import Outputs
-from pytest_plugin_eval.engine.records import RunRecord, SessionRecord
+from pytest_plugin_eval.engine.records import SessionRecord
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.report.defaults_note import defaults_lines
-from pytest_plugin_eval.report.terminal import progress_line, summary_lines
+from pytest_plugin_eval.report.terminal import summary_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import Result, SuiteInfo
 
@@ -50,7 +49,7 @@ class ControllerHooks:
     """Plays the controller's part, which without xdist is played by the only process.
 
     It makes the ledger, checks the set-up at the session's start, and gives each worker a controller. While
-    tests run it prints progress, and notes what pytest reports. At the end it closes the ledger, builds the
+    tests run it notes what pytest reports. At the end it closes the ledger, builds the
     result, sets the exit code and writes the outputs. The terminal's summary comes last.
     """
 
@@ -64,7 +63,7 @@ class ControllerHooks:
         self._interruptions = interruptions
         self._started_at, self._started = timestamp(), time.monotonic()
         self._workers: list[WorkerConnection] = []
-        self._progress: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._progress = Progress(config, self._settings, lambda: self.ledger)
         self._header: list[str] = []
         self._closing_lines: list[str] = []
         self._published: tuple[Result, Path | None] | None = None  # the result, and its report
@@ -72,20 +71,21 @@ class ControllerHooks:
         self._reported = Reported()
         self._result_hooks: set[str] = set()  # the conftests that workers found, from the rootdir
         self._session: pytest.Session | None = None
-        budget = Budget(self._settings, lambda: (resources.claude, resources.credentials), self._say_soon)
+        budget = Budget(self._settings, lambda: (resources.claude, resources.credentials), self._progress.say)
         archive = Archive(
             self._settings,
             targets.results_dirs,
             started_at=self._started_at,
             root=config.rootpath,
-            announce=self._say_now,
+            announce=self._progress.say,
         )
-        self.ledger = Ledger(archive, budget, on_run_end=self._note_run, on_cancel=self._cancel_runs)
+        self.ledger = Ledger(archive, budget, on_run_end=self._progress.note_run, on_cancel=self._cancel_runs)
         self._observations = Observations()
         config.add_cleanup(archive.close)
         config.add_cleanup(budget.cancel)
         interruptions.listeners.append(self._interrupt)
         config.pluginmanager.register(Crashes(config, self.ledger), "plugin-eval-crashes")
+        config.pluginmanager.register(self._progress, "plugin-eval-progress")
 
     def controller_for(self, worker: str) -> LocalController:
         """What serves the calls of the worker with this name."""
@@ -131,13 +131,6 @@ class ControllerHooks:
         if self._session.shouldfail or self._session.shouldstop:
             self.ledger.halt(str(self._session.shouldfail or self._session.shouldstop))
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        try:
-            return (yield)
-        finally:
-            self._print_progress()
-
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_table_header(self, cells: list[str]) -> None:
         cells.insert(2, "<th>Scores</th>")
@@ -171,7 +164,6 @@ class ControllerHooks:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        self._print_progress()
         if self._closing_lines:
             terminalreporter.write_sep("=", "plugin evals")
         for line in self._closing_lines:
@@ -237,8 +229,7 @@ class ControllerHooks:
                 lines.append(f"{case.name}: mocked: {case.mocked}")
         lines += defaults_lines(case.inherited for case in cases)
         for line in dict.fromkeys(lines):
-            self._progress.put(plain(line))
-        self._print_progress()
+            self._progress.say(line)
 
     def _publish(self, result: Result, record: SessionRecord) -> bool:
         """Write the result and give it to the hook. False if either failed, which the result then says."""
@@ -323,35 +314,6 @@ class ControllerHooks:
             elif not argument.startswith("--eval-reuse="):
                 arguments.append(argument)
         return plain(shlex.join(["pytest", *arguments, "--eval-reuse", "all"]))
-
-    def _note_run(self, run: RunRecord, worker: str) -> None:
-        verbosity = self._config.get_verbosity()
-        if verbosity >= 0 and not run.example:
-            line = progress_line(self.ledger.name_of(run.slot), run.slot.arm, run_result(run))
-            if self._workers and verbosity > 0:
-                line = f"[{worker}] {line}"
-            self._progress.put(line)
-        if self._workers:  # otherwise a test is running here, and its output is being captured
-            self._print_progress()
-
-    def _say_soon(self, line: str) -> None:
-        """Print a line, from any thread, as soon as no test's output is being captured."""
-        self._progress.put(line)
-        if self._workers:
-            self._print_progress()
-
-    def _say_now(self, line: str) -> None:
-        """Print a line at once, even while a test's output is being captured."""
-        self._progress.put(plain(line))
-        with protocol.captured_output_shown(self._config):
-            self._print_progress()
-
-    def _print_progress(self) -> None:
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        with contextlib.suppress(queue.Empty, OSError):
-            while terminal:
-                terminal.write_line(for_terminal(self._progress.get_nowait()))
-                terminal.flush()
 
     def _interrupt(self) -> None:
         self.ledger.halt("interrupted")

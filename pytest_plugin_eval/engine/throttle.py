@@ -72,6 +72,9 @@ class Width:
         self.leave(worker)
         return True
 
+    def refused_within(self, seconds: float) -> bool:
+        return self._refused_at is not None and self._clock() - self._refused_at < seconds
+
     def _widen(self) -> None:
         while self.limit is not None and self._clock() - self._changed_at >= QUIET_SECONDS:
             self._changed_at += QUIET_SECONDS
@@ -122,6 +125,10 @@ class Throttle:
         with self._changed:
             self._width.see_refusal()
             return withdrawable is not None and self._width.withdraw(withdrawable)
+
+    def refused_within(self, seconds: float) -> bool:
+        """Whether any request has got a 429 this lately."""
+        return self._width.refused_within(seconds)
 
     def _take_turn_or_wait(self, worker: str) -> bool:
         with self._changed:

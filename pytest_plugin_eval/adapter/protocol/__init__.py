@@ -4,7 +4,7 @@ When a new release of either breaks this package, look here first. Each piece sa
 `tests/adapter/test_private_names.py` fails when a module elsewhere uses a private name.
 """
 
-from pytest_plugin_eval.adapter.protocol.capture import captured_output_shown, keyboard_attached
+from pytest_plugin_eval.adapter.protocol.capture import keyboard_attached
 from pytest_plugin_eval.adapter.protocol.collecting import is_ignored_by_user, is_passed_over
 from pytest_plugin_eval.adapter.protocol.conftest_ignores import is_ignored_by_conftest
 from pytest_plugin_eval.adapter.protocol.items import (
@@ -44,7 +44,6 @@ from pytest_plugin_eval.adapter.protocol.workers import (
 __all__ = [
     "CHANNEL",
     "Observed",
-    "captured_output_shown",
     "collect_all_despite_last_failed",
     "copy_item",
     "count_as_last_failed",
