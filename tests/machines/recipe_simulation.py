@@ -1,4 +1,4 @@
-"""How often the manual's recipe fails a pull request. Run this file to print the table in docs/ci.md."""
+"""How often the action fails a pull request. Run this file to print the table in docs/ci.md."""
 
 import random
 import re
@@ -9,9 +9,8 @@ from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunRes
 from pytest_plugin_eval.results.regression import judge_regression
 from pytest_plugin_eval.results.scoring import Bar, conclude, run_score
 
-MANUAL = (Path(__file__).parents[2] / "docs/ci.md").read_text()
-WORKFLOW = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
-THRESHOLD = float(re.search(r"--eval-threshold=([\d.]+)", WORKFLOW)[1])
+ACTION = (Path(__file__).parents[2] / "action/start_pytest.py").read_text()
+THRESHOLD = float(re.search(r"--eval-threshold=([\d.]+)", ACTION)[1])
 RUNS = 3
 
 

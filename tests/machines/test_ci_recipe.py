@@ -1,48 +1,81 @@
-"""The workflow in the manual works as it is written."""
+"""The action works with the workflow that the manual gives."""
 
 import re
-import sys
 from pathlib import Path
 
-import yaml
 from harness import REPOSITORY, llm
+from local_runner import ACTION, STEPS, Job, inputs_in
 
-from pytest_plugin_eval.scripted.api import DUMMY_KEY
-
-WORKFLOW = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/ci.md").read_text(), re.DOTALL)[1]
-JOB = yaml.safe_load(WORKFLOW)["jobs"]["evals"]
-
-
-def run_step(project, name, base_ref=""):
-    """As GitHub does on a job's first attempt. Only a pull request has a `base_ref`."""
-    [step] = [step for step in JOB["steps"] if step.get("name", "").startswith(name)]
-    for variable, value in {**JOB["env"], **step.get("env", {})}.items():
-        value = value.replace("${{ secrets.ANTHROPIC_API_KEY }}", DUMMY_KEY)
-        for_pull_requests = re.search(r"\$\{\{ github.base_ref && format\('(.*?)'.*?\}\}", value)
-        if for_pull_requests:
-            value = value.replace(for_pull_requests[0], base_ref and for_pull_requests[1].format(base_ref))
-        project.env[variable] = re.sub(r"\$\{\{ github.run_attempt .*?\}\}", "unchanged", value)
-    command = f'PATH="{Path(sys.executable).parent}:$PATH"\n{step["run"].replace("-n 6", "-n 2")}'
-    return project.finish(project.start("bash", "-e", "-c", command))
+MANUAL = (REPOSITORY / "docs/ci.md").read_text()
+INPUTS = inputs_in(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
+PRUNE = "Prune to the five newest results"
 
 
-def test_the_check_plans_what_the_run_does_and_the_outputs_are_written(project, model, tmp_path):
-    (temp := tmp_path / "_temp").mkdir()
-    (summary := temp / "step_summary").touch()
-    project.env |= {"RUNNER_TEMP": str(temp), "GITHUB_STEP_SUMMARY": str(summary)}
+def test_a_push_is_checked_run_and_reported_and_a_pull_request_meets_the_gate(project, model, tmp_path):
     project.case("a", graders={"polite": llm()})
-    run_step(project, "Prune").expect(0)
-    run_step(project, "Run it").expect(0, f"rootdir: {project.root}\n", "model: claude-sonnet-5-6")
-    assert "Δ" in summary.read_text()
-    assert {file.name for file in (temp / "evals").iterdir()} == {"report.html", "result.json"}
-    model.forget()
-    run_step(project, "Check the suite").expect(0, "1 to 2 can be reused")
-    assert not model.everything_seen
+    inputs = INPUTS | {"args": "-n 0 -k 'a or b'"}
+    push = Job(project, tmp_path / "push", inputs).play()
+    push.outcomes["Check the suite"].expect(0, "plan: 2 runs")
+    push.outcomes["Run the suite"].expect(0, f"rootdir: {project.root}\n", "model: claude-sonnet-5-6")
+    assert {request.body["model"] for request in model.judge_requests} == {"claude-haiku-5-5"}
+    assert push.output("exit-code") == "0"
+    assert "Δ" in (push.temp / "summary").read_text()
+    assert {file.name for file in Path(push.output("folder")).iterdir()} == {"report.html", "result.json"}
+    calls = (push.temp / "calls").read_text()
+    assert f"pip <install><-q><{REPOSITORY}[claude]><{INPUTS['packages']}>\n" in calls
+    assert "<bubblewrap><socat>" in calls
 
     project.git("init", "-q")
     project.git("add", ".claude-plugin", "skills")
     project.git("commit", "-qm", "first")
     project.git("update-ref", "refs/remotes/origin/main", "HEAD")
     project.write("skills/greet/style.md", "Be warm.")
+    project.case("a", graders={"polite": llm("It is warm.")})
     model.judge = "FAIL"
-    run_step(project, "Run it", base_ref="main").expect(0, "AGAINST", "no regression detected")
+    pull_request = Job(project, tmp_path / "pull", INPUTS | {"args": "-n 2"}, base_branch="main")
+    pull_request.step("Run the suite").expect(0, "AGAINST", "no regression detected")
+
+
+def test_a_mistake_in_the_suite_stops_the_job_before_anything_is_spent(project, model, tmp_path):
+    project.case("a", max_turn=5)
+    job = Job(project, tmp_path / "job", INPUTS).play()
+    job.outcomes["Check the suite"].expect(1, "max_turn")
+    assert list(job.outcomes)[-2:] == ["Check the suite", PRUNE]
+    assert job.output("exit-code") == "1"
+    assert not model.everything_seen
+
+
+def test_inputs_stay_text_and_a_second_attempt_resumes(project, tmp_path):
+    odd = "$(touch ran) 'x\" ; *"
+    inputs = {
+        "path": odd,
+        "model": odd,
+        "args": "--eval-allow-tools='Bash(gh *)'\n`id`",
+        "packages": "a>=1\n*",
+    }
+    job = Job(project, tmp_path / "job", inputs, base_branch=odd, attempt=2)
+    (job.temp / "bin/pytest").symlink_to("pip")  # to see the arguments
+    job.play()
+    calls = (job.temp / "calls").read_text()
+    assert "[claude]><a>=1><*>\n" in calls
+    assert f"pytest <{odd}><--eval-trust-plugin><--eval-threshold=0><--eval-model={odd}>" in calls
+    assert f"<--eval-fail-on-regression><--eval-against=origin/{odd}><--eval-reuse=all>" in calls
+    assert calls.endswith("<--eval-allow-tools=Bash(gh *)><`id`>\n")
+    assert not (project.root / "ran").exists()
+    assert [step["name"] for step in STEPS if "${{" in step.get("run", "")] == []
+
+    unclosed = Job(project, tmp_path / "unclosed", {"args": "-k 'a"})
+    unclosed.step("Check the suite").expect(4, "`args`", "No closing quotation")
+
+
+def test_pruning_keeps_the_five_newest_results_and_what_is_no_result(project, tmp_path):
+    names = [f"2027-01-0{day}" for day in range(1, 8)] + ["mine"]
+    for name in names:
+        project.write(f"my evals/results/{name}/file", "")
+    Job(project, tmp_path / "job", {"path": "my evals"}).step(PRUNE).expect(0)
+    assert sorted(folder.name for folder in (project.root / "my evals/results").iterdir()) == names[2:]
+
+
+def test_the_manual_names_every_input_and_output():
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", MANUAL, re.MULTILINE))
+    assert set(re.findall(r"`(.*?)`", first_cells)) == {*ACTION["inputs"], *ACTION["outputs"]}
