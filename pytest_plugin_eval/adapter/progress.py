@@ -19,17 +19,13 @@ from pytest_plugin_eval.engine.build_result import run_result
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.model.ending import Ending
-from pytest_plugin_eval.report.status import Status, status_line, status_parts
+from pytest_plugin_eval.report.status import LogSchedule, Status, status_parts
 from pytest_plugin_eval.report.terminal import progress_line
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.settings import Settings
 
 _TICK_SECONDS = 0.25
 _FIRST_STATUS_SECONDS = 0.5  # a session that ends sooner, as a regrade may, never imports rich
-_SILENT_SECONDS = 60  # after this long without a line, a log gets one
-# Under -q a log gets a line for each tenth of the runs, unless the last was only a moment ago.
-_QUIET_LINES = 10
-_QUIET_GAP_SECONDS = 10
 
 
 class Progress:
@@ -55,7 +51,6 @@ class Progress:
         self._is_debugging = False
         self._has_notice = False  # among the queued lines
         self._last_line_at = time.monotonic()
-        self._tenths_told = 0
         self._errors_told: set[str] = set()
 
     def say(self, line: str) -> None:
@@ -165,6 +160,7 @@ class Progress:
         self._screen = Screen(internals.output_file(terminal), holds_letters=holds_letters)
         self._while_printing.enter_context(internals.output_through(terminal, self._screen))
         self._while_printing.callback(self._stop)
+        self._last_line_at = time.monotonic()
         self._print_lines()
         threading.Thread(target=self._keep_up, name="plugin-eval-progress", daemon=True).start()
 
@@ -177,6 +173,7 @@ class Progress:
 
     def _keep_up(self) -> None:
         """Print new lines, and keep the status up to date, until the tests end."""
+        schedule = LogSchedule(is_quiet=self._config.get_verbosity() < 0)
         wait = _FIRST_STATUS_SECONDS
         while not self._stopped.wait(wait):
             wait = _TICK_SECONDS
@@ -184,8 +181,10 @@ class Progress:
             if self._is_live:
                 self._rows = self._rows_of(status)
             with self._undisturbed():
-                if status.planned and not self._is_live and not self._is_paused:
-                    self._log_if_due(status)
+                if not (self._is_live or self._is_paused or self._lines):
+                    line = schedule.line_due(status, silence=time.monotonic() - self._last_line_at)
+                    if line:
+                        self.say(line)
                 self._print_lines()
                 self._draw()
 
@@ -207,19 +206,6 @@ class Progress:
         screen = self._screen
         if screen and self._rows and not self._is_paused and not screen.is_in_background:
             screen.draw_status(self._rows)
-
-    def _log_if_due(self, status: Status) -> None:
-        if self._lines or status.ended == status.planned:
-            return
-        silence = time.monotonic() - self._last_line_at
-        if self._config.get_verbosity() >= 0:
-            if silence >= _SILENT_SECONDS:
-                self.say(status_line(status))
-            return
-        tenths = _QUIET_LINES * status.ended // status.planned
-        if tenths > self._tenths_told and silence >= _QUIET_GAP_SECONDS:
-            self._tenths_told = tenths
-            self.say(" · ".join(status_parts(status)))
 
     def _print_lines(self) -> None:
         screen, terminal = self._screen, self._terminal

@@ -19,13 +19,16 @@ _CLIP_ROWS = "\x1b[?7l"  # in case the terminal has just been made narrower
 _WRAP_ROWS = "\x1b[?7h"
 _SAVE_CURSOR = "\x1b7"
 _RESTORE_CURSOR = "\x1b8"
+_RIGHT = "\x1b[C"
+# One column to the right, since tmux copies the screen to its history when all of it is erased.
+_ERASE_STATUS = _ERASE_REST_OF_ROW + _SAVE_CURSOR + _RIGHT + _ERASE_BELOW + _RESTORE_CURSOR
 
 
 class Screen:
     """Stands in for the file that pytest's terminal writes to, while tests run. It is thread-safe.
 
     The status is drawn below the cursor, which is never hidden and always goes back to where pytest left it.
-    So one code erases the status, even after the terminal was resized, and a kill leaves nothing to restore.
+    So the status can be erased even after the terminal was resized, and a kill leaves nothing to restore.
 
     Make it while no output is being captured: our own text goes to a copy of the file's descriptor, which
     still leads to the terminal while a test runs.
@@ -89,7 +92,7 @@ class Screen:
                 self._send(f"{line}\n")
                 return False
             if above_unfinished and width(plain(self._unfinished)) < self.size.columns:
-                self._send(f"\r{_ERASE_BELOW}{line}\n{self._unfinished}")
+                self._send(f"\r{_ERASE_REST_OF_ROW}{line}\n{self._unfinished}")
                 return False
             self._send(f"\n{line}\n")
             self._unfinished = ""
@@ -112,7 +115,7 @@ class Screen:
     def erase_status(self) -> None:
         with self.lock:
             if self._has_status:
-                self._send(_ERASE_BELOW)
+                self._send(_ERASE_STATUS)
                 self._has_status = False
 
     def close(self) -> None:

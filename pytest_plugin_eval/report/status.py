@@ -9,6 +9,10 @@ from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.text import one_line
 
 _MOST_NAMED = 3  # runs that a line in a log names
+_SILENT_SECONDS = 60  # after this long without a line, a log gets one
+# Under -q a log gets a line for each tenth of the runs, unless the last was only a moment ago.
+_QUIET_LINES = 10
+_QUIET_GAP_SECONDS = 10
 
 
 class Activity(StrEnum):
@@ -53,6 +57,26 @@ class Status:
     @property
     def ended(self) -> int:
         return self.done + self.not_run
+
+
+class LogSchedule:
+    """Decides when a log gets the status on a line of its own."""
+
+    def __init__(self, *, is_quiet: bool) -> None:
+        self._is_quiet = is_quiet
+        self._tenths_told = 0
+
+    def line_due(self, status: Status, *, silence: float) -> str | None:
+        """The line to print now, if any. `silence` is the seconds since our last line of any kind."""
+        if status.ended == status.planned:
+            return None
+        if not self._is_quiet:
+            return status_line(status) if silence >= _SILENT_SECONDS else None
+        tenths = _QUIET_LINES * status.ended // status.planned
+        if tenths <= self._tenths_told or silence < _QUIET_GAP_SECONDS:
+            return None
+        self._tenths_told = tenths
+        return " · ".join(status_parts(status))
 
 
 def status_parts(status: Status) -> list[str]:
