@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 import pytest
@@ -64,12 +65,21 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         from pytest_plugin_eval.adapter.controller_hooks import ControllerHooks
 
         _check_remote_workers(config)
+        _fork_local_workers(config)
         control = ControllerHooks(config, targets, resources, interruptions)
         register(control, "plugin-eval-control")
         controller = control.controller_for("main")
     register(ExampleHooks(resources, controller), "plugin-eval-examples")
     workers = worker.get("workercount", 1)
     register(WorkerHooks(targets, resources, controller, interruptions, gates, workers=workers), RUNNING)
+
+
+def _fork_local_workers(config: pytest.Config) -> None:
+    """Only on Linux: macOS's own libraries are not safe to use after a fork."""
+    if sys.platform == "linux" and config.getoption("numprocesses", None) and len(config.option.tx) > 1:
+        from pytest_plugin_eval.adapter.protocol.forking import WorkerForks
+
+        config.pluginmanager.register(WorkerForks(len(config.option.tx)), "plugin-eval-forks")
 
 
 def _check_remote_workers(config: pytest.Config) -> None:

@@ -1,0 +1,155 @@
+"""Gives xdist workers that were forked from one process, so that their imports are paid for once.
+
+Neither xdist nor execnet has a hook for how a worker's process is made. So while xdist starts its workers,
+this stands in for execnet's `create_io`, which returns the pipes to a new Python. All that follows is
+execnet's own. Wherever a fork would differ from a new Python, or cannot be had, execnet starts one as usual.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+from execnet import XSpec, gateway_io
+from execnet.gateway_base import ExecModel, Popen2IO
+
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_GET_CHILD_SUBREAPER = 37
+# As in execnet, it is given with `-c`, so `__main__`, `sys.argv` and `sys.path` are a usual worker's.
+# Ctrl-C is held back until the process is a worker, since it would print a traceback from each.
+_PROGRAM = """
+import json, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+order = json.loads(sys.stdin.buffer.read() or sys.exit())
+usual_path, sys.path = sys.path, order["path"]
+from pytest_plugin_eval.adapter.protocol.fork_parent import fork_workers
+bootstrap = fork_workers(order["pipes"], order["report"])
+sys.path = usual_path
+exec(bootstrap)
+"""
+
+
+class ForkedWorker(Popen2IO):
+    """The controller's end of a forked worker. It offers what execnet's `Popen2IOMaster` does."""
+
+    def __init__(self, pid: int, to_worker: int, from_worker: int, execmodel: ExecModel) -> None:
+        super().__init__(os.fdopen(to_worker, "wb"), os.fdopen(from_worker, "rb"), execmodel)
+        self._pid = pid
+        self._exit_code: int | None = None
+
+    def wait(self) -> int | None:
+        with contextlib.suppress(ChildProcessError):  # it has been waited for
+            self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        return self._exit_code
+
+    def kill(self) -> None:
+        if self._exit_code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+
+class WorkerForks:
+    """A plugin that forks all of `-n`'s workers when xdist asks for the first.
+
+    A worker that later replaces a crashed one is a new Python.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._spawn = gateway_io.create_io
+        self._unused: list[ForkedWorker] = []
+        self._forked_in: tuple[str, dict[str, str]] | None = None
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionstart(self) -> Generator[None]:
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(gateway_io, "create_io", self._create_io)
+                return (yield)
+        finally:
+            _dismiss(self._unused)
+
+    def _create_io(self, spec: XSpec, execmodel: ExecModel) -> Any:
+        if not spec.popen or spec.python or spec.dont_write_bytecode:
+            return self._spawn(spec, execmodel)
+        surroundings = os.getcwd(), dict(os.environ)
+        if self._forked_in is None:
+            self._forked_in = surroundings
+            with contextlib.suppress(OSError):  # such as too many open files
+                self._unused = _fork(self._count, execmodel)
+        # A hook may set a variable between one worker and the next.
+        if self._unused and surroundings == self._forked_in:
+            return self._unused.pop(0)
+        return self._spawn(spec, execmodel)
+
+
+def _fork(count: int, execmodel: ExecModel) -> list[ForkedWorker]:
+    """Up to `count` children of this process, each waiting for execnet's first line."""
+    with contextlib.ExitStack() as opened:
+
+        def pipe() -> tuple[int, int]:
+            ends = os.pipe()
+            for end in ends:
+                opened.callback(os.close, end)
+            return ends
+
+        ours, theirs = [], []
+        for _ in range(count):
+            stdin, to_worker = pipe()
+            from_worker, stdout = pipe()
+            ours.append((to_worker, from_worker))
+            theirs.append((stdin, stdout))
+        with _adopting_orphans():
+            pids = _run_parent(theirs)
+        workers = []
+        for pid, (to_worker, from_worker) in zip(pids, ours, strict=False):
+            workers.append(ForkedWorker(pid, os.dup(to_worker), os.dup(from_worker), execmodel))
+        return workers
+
+
+def _run_parent(pipes: list[tuple[int, int]]) -> list[int]:
+    """Run the process that forks a worker for each pair of pipes and exits. Returns the workers' ids."""
+    with open(os.memfd_create("worker-ids"), "rb") as report:
+        passed = [report.fileno()]
+        for pair in pipes:
+            passed += pair
+        order = {"path": list(map(str, sys.path)), "pipes": pipes, "report": report.fileno()}
+        subprocess.run(
+            [sys.executable, "-u", "-c", _PROGRAM],
+            input=json.dumps(order).encode(),
+            stdout=subprocess.DEVNULL,
+            pass_fds=passed,
+        )
+        report.seek(0)
+        return [int(line) for line in report]
+
+
+@contextlib.contextmanager
+def _adopting_orphans() -> Iterator[None]:
+    """Make the workers our children when their parent exits, as they are when execnet starts them."""
+    prctl = ctypes.CDLL(None).prctl
+    before = ctypes.c_int()
+    prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(before), 0, 0, 0)
+    if prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError("this kernel does not let a process adopt orphans")
+    try:
+        yield
+    finally:
+        prctl(_PR_SET_CHILD_SUBREAPER, before.value, 0, 0, 0)
+
+
+def _dismiss(workers: list[ForkedWorker]) -> None:
+    while workers:
+        worker = workers.pop()
+        worker.kill()
+        worker.wait()
+        worker.close_write()
+        worker.close_read()
