@@ -17,6 +17,7 @@ from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.outcomes import setup_failure, translated
 from pytest_plugin_eval.adapter.planning import Selected, plan_session, select
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
+from pytest_plugin_eval.adapter.protocol import package_metadata
 from pytest_plugin_eval.adapter.python_cases import RUN_ARGUMENT, graders_for
 from pytest_plugin_eval.adapter.resources import Resources, extensions_for, files_of_hook
 from pytest_plugin_eval.adapter.signals import Interruptions
@@ -99,6 +100,10 @@ class WorkerHooks:
 
     def signals_deferred(self) -> AbstractContextManager[None]:
         return self._interruptions.deferred(lambda: self.worker.holds_unstored_run)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        package_metadata.forget()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:

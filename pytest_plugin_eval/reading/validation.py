@@ -47,7 +47,7 @@ class Locate(Protocol):
 def validate(model: Any, value: Any, locate: Locate) -> Any:
     """The validated value, or `LoadError` with one problem for each place that is wrong."""
     try:
-        return _adapter(model).validate_python(value)
+        return validator_of(model).validate_python(value)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     by_place: dict[tuple[Key, ...], list[tuple[ErrorDetails, list[str]]]] = {}
@@ -76,7 +76,8 @@ def unknown(what: str, word: str, choices: list[str]) -> str:
 
 
 @functools.cache
-def _adapter(model: Any) -> TypeAdapter[Any]:
+def validator_of(model: Any) -> TypeAdapter[Any]:
+    """Built once for each model, since that takes far longer than validating."""
     return TypeAdapter(model)
 
 

@@ -11,9 +11,11 @@ import os
 import signal
 import sys
 import warnings
+from pathlib import Path
 
 from _pytest.config import default_plugins
 
+from pytest_plugin_eval.adapter.protocol import package_metadata
 from pytest_plugin_eval.host.garbage import without_collecting_garbage
 
 # None of these may start a thread, or keep anything that must differ between workers.
@@ -49,7 +51,7 @@ def fork_workers(pipes: list[list[int]], report: int) -> str:
 
     This returns only in a worker, with the code that execnet has sent it to run.
     """
-    _import_shared_modules()
+    _do_shared_work()
     if len(os.listdir("/proc/self/task")) > 1:
         sys.exit()  # a debugger or a profiler has a thread, which a fork would lose
     for stdin, stdout in pipes:
@@ -66,16 +68,32 @@ def fork_workers(pipes: list[list[int]], report: int) -> str:
     sys.exit()
 
 
-def _import_shared_modules() -> None:
+def _do_shared_work() -> None:
     with without_collecting_garbage(), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # py_mini_racer has some from Python 3.14
         for name in _SHARED_MODULES:
             importlib.import_module(name)
         for name in default_plugins:
             importlib.import_module(f"_pytest.{name}")
+        _build_validators()
+        package_metadata.remember()
     for name in _PLUGINS:
         module = sys.modules[name]
         module.__doc__ = f"{module.__doc__ or ''}\nPYTEST_DONT_REWRITE"
+
+
+def _build_validators() -> None:
+    """Have pydantic build those that every worker uses. Each is otherwise built at its first use."""
+    from pytest_plugin_eval.grading.registry import GRADER_TYPES, written_grader
+    from pytest_plugin_eval.reading.validation import validator_of
+    from pytest_plugin_eval.results import document
+    from pytest_plugin_eval.suite.draft import Draft
+    from pytest_plugin_eval.suite.fields import valid_values
+
+    valid_values(Draft(Path()))
+    validator_of(written_grader())
+    for model in (*GRADER_TYPES, *document.Part.__subclasses__()):
+        model.model_rebuild()
 
 
 def _read_bootstrap() -> str:
