@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import os
 import shlex
-import shutil
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -14,8 +13,10 @@ from typing import Any
 import pytest
 
 from pytest_plugin_eval.adapter import options, preflight, protocol
+from pytest_plugin_eval.adapter.brief_failures import BriefFailures
 from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.html_summary import html_summary
+from pytest_plugin_eval.adapter.notices import notice_lines, problem_notices
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
 from pytest_plugin_eval.adapter.progress import Progress
 from pytest_plugin_eval.adapter.reported import after_report, cause_in
@@ -37,6 +38,8 @@ from pytest_plugin_eval.engine.records import SessionRecord
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.report.defaults_note import defaults_lines
+from pytest_plugin_eval.report.layout import terminal_columns
+from pytest_plugin_eval.report.repeats import mock_notices
 from pytest_plugin_eval.report.terminal import summary_lines
 from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import Result, SuiteInfo
@@ -210,6 +213,8 @@ class ControllerHooks:
             self._reported.failed_teardowns[subject] = cause_in(report)
         elif report.failed:
             self._reported.failed_cases[subject] = cause_in(report)
+            if report.when != "call":
+                self._reported.cases_in_error.add(subject)
         elif hasattr(report, "wasxfail"):
             self._reported.xfailed_cases.add(subject)
         elif report.skipped:
@@ -219,16 +224,15 @@ class ControllerHooks:
         """Print warnings and mocks before the first run, while there is still time to stop."""
         self._items = items
         cases = self.ledger.plan.cases
-        lines = [f"warning: {warning}" for warning in self._targets.discovery.warnings]
-        lines += [f"warning: {note}" for note in self.ledger.plan.notes]
+        verbosity = self._config.get_verbosity()
+        warnings = [*self._targets.discovery.warnings, *self.ledger.plan.notes]
         for case in cases:
-            for advisory in case.description.advisories or ():
-                lines.append(f"warning: {advisory}")
-        for case in cases:
-            if case.mocked and self._config.get_verbosity() >= 0:
-                lines.append(f"{case.name}: mocked: {case.mocked}")
+            warnings += case.description.advisories or ()
+        lines = problem_notices(self._config, "warning", warnings)
+        if verbosity >= 0:
+            lines += mock_notices([(case.name, case.mocked) for case in cases], every_name=verbosity > 0)
         lines += defaults_lines(case.inherited for case in cases)
-        for line in dict.fromkeys(lines):
+        for line in notice_lines(self._config, lines):
             self._progress.say(line)
 
     def _publish(self, result: Result, record: SessionRecord) -> bool:
@@ -253,6 +257,7 @@ class ControllerHooks:
             print(result.to_json(indent=2), file=stream, flush=True)
         self._closing_lines = self._closing(result, len(record.fixture_runs), report)
         self._closing_lines += map(plain, failures)
+        self._config.pluginmanager.register(BriefFailures(result), "plugin-eval-brief-failures")
         return not failures
 
     def _call_result_hook(self, result: Result) -> list[str]:
@@ -275,7 +280,8 @@ class ControllerHooks:
         ledger = self.ledger
         lines = []
         if result.cases or result.grader_examples:
-            lines += summary_lines(result, shutil.get_terminal_size().columns)
+            verbose = self._config.get_verbosity() > 0
+            lines += summary_lines(result, terminal_columns(), verbose=verbose, with_advice=False)
             if report:
                 lines.append(f"Report: {shown_path(report)}")
         elif fixture_runs:

@@ -29,9 +29,12 @@ class Crashes:
         case = crashitem
         if case not in self._ledger.cases:
             case = crashitem.rpartition("[")[0]  # a run's item is named `case[with-1]`
-        if case not in self._ledger.cases or crashitem in self._requeued:
+        if crashitem in self._requeued:  # xdist's own report is FAILED in the terminal and an error in JUnit
+            report.when = "setup"
             return
-        if case == crashitem:  # another worker reports the case; a second crash is shown as it is
+        if case not in self._ledger.cases:
+            return
+        if case == crashitem:  # another worker reports the case; a second crash is shown as an error
             self._requeued.add(case)
             sched.mark_test_pending(case)
         protocol.withhold(self._config, report)

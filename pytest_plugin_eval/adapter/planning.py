@@ -15,7 +15,7 @@ from pytest_plugin_eval.adapter.consent import untrusted_plugins
 from pytest_plugin_eval.adapter.example_items import check_examples
 from pytest_plugin_eval.adapter.gates.checks import check_gates
 from pytest_plugin_eval.adapter.gates.hooks import Gates
-from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.adapter.notices import notice_lines, problem_notices
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
 from pytest_plugin_eval.adapter.resources import Resources
 from pytest_plugin_eval.adapter.script_entries import check_entries
@@ -29,7 +29,6 @@ from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.report.defaults_note import defaults_lines
-from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.results.document import PluginInfo
 from pytest_plugin_eval.suite.lint.under_test import missing_parts, weigh
 
@@ -265,14 +264,11 @@ class DryRun:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for problem in (*self._targets.discovery.warnings, *self._problems):
-            is_error = problem.severity == "error"
-            terminalreporter.write_line(
-                f"{problem.severity}: {for_terminal(plain(str(problem)))}",
-                red=is_error,
-                yellow=not is_error,
-            )
-        for line in self._defaults:
-            terminalreporter.write_line(for_terminal(plain(line)))
-        if self._plan:
-            terminalreporter.write_line(self._plan)
+        config = terminalreporter.config
+        problems = [*self._targets.discovery.warnings, *self._problems]
+        for severity, colour in (("warning", "yellow"), ("error", "red")):  # errors last, to stay in sight
+            of_severity = [problem for problem in problems if problem.severity == severity]
+            for line in notice_lines(config, problem_notices(config, severity, of_severity)):
+                terminalreporter.write_line(line, **{colour: True})
+        for line in notice_lines(config, filter(None, [*self._defaults, self._plan])):
+            terminalreporter.write_line(line)

@@ -51,9 +51,11 @@ class _Summary:
         self._names = names
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        from pytest_plugin_eval.report import figures  # brings in pydantic, which a session may never need
+        # These bring in pydantic and rich, which a session may never need.
+        from pytest_plugin_eval.adapter.notices import notice_lines
+        from pytest_plugin_eval.report import figures
 
         names = ", ".join(map(one_line, self._names))
-        terminalreporter.write_line(
-            f"plugin-eval: {figures.count(len(self._names), 'plugin')} with no suite: {names}", yellow=True
-        )
+        notice = f"plugin-eval: {figures.count(len(self._names), 'plugin')} with no suite: {names}"
+        for line in notice_lines(terminalreporter.config, [notice]):
+            terminalreporter.write_line(line, yellow=True)

@@ -43,6 +43,7 @@ class Reported:
 
     failed_tests: list[str] = field(default_factory=list)  # those that are no cases
     failed_cases: dict[str, str] = field(default_factory=dict)
+    cases_in_error: set[str] = field(default_factory=set)  # those of the failed cases that are an ERROR
     failed_teardowns: dict[str, str] = field(default_factory=dict)
     skipped_cases: set[str] = field(default_factory=set)
     xfailed_cases: set[str] = field(default_factory=set)
@@ -237,6 +238,9 @@ def _as_pytest_reported(case: CaseResult, record: CaseRecord, reported: Reported
         case = case.model_copy(update={"expected_to_fail": None})
     if case.id in reported.failed_teardowns:
         return _with_failed_teardown(case, record, f"teardown failed: {reported.failed_teardowns[case.id]}")
+    if case.id in reported.cases_in_error and case.status != "error":  # as when it crashes two workers
+        reasons = [*case.reasons, reported.failed_cases[case.id]]
+        return case.model_copy(update={"status": "error", "reasons": reasons, "expected_to_fail": None})
     if case.id in reported.failed_cases and case.status in ("passed", "skipped"):  # as by a strict xfail
         return case.model_copy(update={"status": "failed", "reasons": [reported.failed_cases[case.id]]})
     if case.id in reported.skipped_cases and not case.arms[Arm.WITH]:  # it has a skip mark, and did not load

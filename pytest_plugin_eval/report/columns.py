@@ -24,6 +24,9 @@ class Column:
     side: Literal["<", ">"] = ">"  # words go left and numbers right
     needs_wide_page = False  # a narrow browser window hides it
     drawing: Literal["meter", "plot"] | None = None  # in HTML: a meter before the text, or a plot instead
+    only_when_verbose = False  # in the terminal
+    # When the names need room, the terminal leaves out the column with the highest number first. 0 stays.
+    gives_way = 0
 
     def value(self, row: Row) -> float | None:
         """The number behind the cell, by which the page sorts."""
@@ -107,6 +110,7 @@ class _Delta(_OfContrast):
 class _Interval(_OfContrast):
     title, page_title = "INTERVAL", "Δ and its interval, from −1 to +1"
     drawing = "plot"
+    only_when_verbose = True
 
     def suite_text(self, suite: Contrast) -> str:
         return figures.interval(suite.interval, "..")
@@ -114,6 +118,7 @@ class _Interval(_OfContrast):
 
 class _Effect(_OfContrast):
     title, page_title = "EFFECT", "Effect"
+    gives_way = 3
     side = "<"
     needs_wide_page = True
 
@@ -130,6 +135,7 @@ class _ExtraCost(Column):
     """What a run with the plugin costs beyond one of the baseline. Tokens and seconds have no column."""
 
     title, page_title = "Δ COST", "Δ cost"
+    gives_way = 5
     needs_wide_page = True
 
     def __init__(self, result: Result) -> None:
@@ -150,6 +156,7 @@ class _ExtraCost(Column):
 
 class _Fired(Column):
     title, page_title = "FIRED", "Fired"
+    gives_way = 1
     needs_wide_page = True
 
     def value(self, row: Row) -> float | None:
@@ -164,6 +171,7 @@ class _Fired(Column):
 
 class _Runs(Column):
     title, page_title = "RUNS", "Runs"
+    gives_way = 4
     needs_wide_page = True
 
     def value(self, row: Row) -> float | None:
@@ -175,6 +183,7 @@ class _Runs(Column):
 
 class _Cost(Column):
     title, page_title = "COST", "Cost"
+    gives_way = 2
     needs_wide_page = True
 
     def value(self, row: Row) -> float | None:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, usage
-from pytest_plugin_eval.report.text import grid, join_blocks, one_line, wrap
+from pytest_plugin_eval.report.layout import DEFAULT_COLUMNS, TableRow, grid, join_blocks, table, width, wrap
+from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.comparison import SIGNIFICANCE, Comparison, Pair, is_ours, measured_runs
 from pytest_plugin_eval.results.document import CaseResult, Result
 from pytest_plugin_eval.results.statistics import mean
 from pytest_plugin_eval.results.usage import Usage, extra_usage, usage_with_plugin
 
-_COLUMNS = 100
-_FLIPS = {"broke": "always passed, now always fails", "mended": "always failed, now always passes", None: ""}
+_FLIPS = {"broke": "always passed, now always fails", "mended": "always failed, now always passes"}
 
 
-def comparison_lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
+def comparison_lines(
+    comparison: Comparison, before: Result, after: Result, columns: int = DEFAULT_COLUMNS
+) -> list[str]:
     """The table of cases, the lists of those that were not compared, and the conclusion."""
     lists = {
         "Now broken": _by_name(comparison.broken),
@@ -28,19 +31,28 @@ def comparison_lines(comparison: Comparison, before: Result, after: Result) -> l
     }
     blocks = []
     if comparison.pairs:
-        blocks.append(_table(comparison.pairs))
+        blocks.append(_table(comparison.pairs, columns))
     for title, items in lists.items():
         if items:
             block = [f"{title}:"]
             for item in items:
-                block += wrap(one_line(item, 500), _COLUMNS, "  ", "    ")
+                block += wrap(one_line(item, 500), columns, "  ", "    ")
             blocks.append(block)
     conclusion = []
     for sentence in _conclusion(comparison):
-        conclusion += wrap(sentence, _COLUMNS)
+        conclusion += wrap(sentence, columns, rest="  ")
     if comparison.pairs:
         blocks.append(_costs(comparison.pairs, before, after))
     return join_blocks([*blocks, conclusion])
+
+
+def source_lines(label: str, path: Path, result: Result, columns: int) -> list[str]:
+    """Where a result is and when it was made. The path is never broken."""
+    place = f"{label} {one_line(str(path), 1000)}"
+    moment = f"({figures.moment(result.started_at)})"
+    if width(f"{place} {moment}") <= columns:
+        return [f"{place} {moment}"]
+    return [place, f"{' ' * len(label)} {moment}"]
 
 
 def measured_cases(result: Result, cases: Iterable[CaseResult]) -> list[CaseResult]:
@@ -85,21 +97,21 @@ def _by_name(remarks: dict[str, str], lead: str = "") -> list[str]:
     return [f"{name}: {lead}{remark}" for name, remark in remarks.items()]
 
 
-def _table(pairs: list[Pair]) -> list[str]:
-    rows = [["CASE", "BEFORE", "AFTER", "CHANGE", "RUNS", "NOTES"]]
+def _table(pairs: list[Pair], columns: int) -> list[str]:
+    rows = [TableRow("CASE", ["BEFORE", "AFTER", "CHANGE", "RUNS"])]
     for pair in sorted(pairs, key=lambda pair: round(pair.change, 9)):
         before, after = pair.scores
-        rows.append(
-            [
-                one_line(pair.name, 120),
-                figures.score(mean(before)),
-                figures.score(mean(after)),
-                figures.delta(pair.change),
-                f"{len(pair.before)}, {len(pair.after)}",
-                _FLIPS[pair.flip],
-            ]
-        )
-    return grid(rows, "<>>>><")
+        cells = [
+            figures.score(mean(before)),
+            figures.score(mean(after)),
+            figures.delta(pair.change),
+            f"{len(pair.before)}, {len(pair.after)}",
+        ]
+        notes = []
+        if pair.flip:
+            notes.append(_FLIPS[pair.flip])
+        rows.append(TableRow(one_line(pair.name, 120), cells, notes))
+    return table(rows, ">>>>", columns)
 
 
 def _conclusion(comparison: Comparison) -> Iterator[str]:

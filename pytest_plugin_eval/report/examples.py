@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_plugin_eval.report import figures, wording
-from pytest_plugin_eval.report.text import excerpt, one_line
+from pytest_plugin_eval.report.fields import field
+from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import ExampleResult
 
 
@@ -54,11 +55,11 @@ def disagreement_text(example: ExampleResult) -> str:
     grader = example.grader
     lines = [
         f"{one_line(grader.name)} should {example.expected} this reply, but it {wording.verdict(grader)}",
-        f"  reply:    {excerpt(example.reply, 1200)}",
-        f"  got:      {excerpt(grader.explanation, 1200)}",
+        *field("reply", example.reply or "(nothing)", limit=1200),
+        *field("got", grader.explanation, limit=1200),
     ]
     for reason in wording.judge_reasons(grader)[:2]:
-        lines.append(f"  judge:    {one_line(reason, 400)}")
+        lines += field("judge", reason, limit=400)
     return "\n".join(lines)
 
 

@@ -17,6 +17,7 @@ from pytest_plugin_eval.report.routing import Stray, routing
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, SuiteStatus
 
+DID_NOT_LOAD = "Did not load"
 SCRIPTED = "a script played the model, so these scores say nothing about a real one"
 HOW_TO_RESUME = (
     "Every run that finished is kept. To run only what is missing, run the same command with --eval-reuse all"
@@ -148,7 +149,7 @@ def findings(result: Result) -> list[Finding]:
         elif gain is not None and gain < _ROUNDING:
             no_better.add(row.title, row.case)
     every = [
-        Finding("Did not load", _load_errors(result), "bad"),
+        Finding(DID_NOT_LOAD, _load_errors(result), "bad"),
         _gate_tests(result),
         Finding("Graders on their examples", agreement_lines(result.grader_examples or ())),
         changes,

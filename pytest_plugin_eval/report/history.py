@@ -6,12 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.report import figures, usage
-from pytest_plugin_eval.report.comparison import measured_cases
-from pytest_plugin_eval.report.text import grid, join_blocks, one_line
+from pytest_plugin_eval.report.comparison import measured_cases, source_lines
+from pytest_plugin_eval.report.layout import (
+    DEFAULT_COLUMNS,
+    TableRow,
+    join_blocks,
+    table,
+    width,
+    wrap,
+    wrap_parts,
+)
+from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import Result
 from pytest_plugin_eval.results.history import Point, history
 from pytest_plugin_eval.results.usage import extra_usage
 
+_COLUMN_WIDTH = len("  1.00*")
+_INDENT = "     "
 _CHANGED = "*"
 _NOT_MEASURED = "?"
 _MEANINGS = {
@@ -21,40 +32,50 @@ _MEANINGS = {
 }
 
 
-def history_lines(results: Sequence[tuple[Path, Result]]) -> list[str]:
+def history_lines(results: Sequence[tuple[Path, Result]], columns: int = DEFAULT_COLUMNS) -> list[str]:
     """A numbered list of the results, then a row for each case with a column for each number."""
     sources = []
     for number, (path, result) in enumerate(results, 1):
-        sources.append(f"{number}: {one_line(str(path), 1000)} ({figures.moment(result.started_at)})")
-        facts = _facts(result)
-        if facts:
-            sources.append(f"     {one_line(' · '.join(facts), 500)}")
+        sources += source_lines(f"{number}:", path, result, columns)
+        facts = [one_line(fact) for fact in _facts(result)]
+        sources += wrap_parts(facts, columns, _INDENT, _INDENT)
 
-    header = ["CASE"]
-    for number in range(1, len(results) + 1):
-        header.append(f"{number} ")
-    rows = []
+    rows = [TableRow("CASE", [f"{number:>4}" for number in range(1, len(results) + 1)])]
     marks: set[str] = set()
     for name, points in history([result for _, result in results]).items():
         cells = list(map(_cell, points))
         marks.update("".join(cells))
-        rows.append([one_line(name, 120), *cells])
-    blocks = [sources, grid([header, *rows], "<" + ">" * len(results))]
-    legend = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
+        rows.append(TableRow(one_line(name, 120), cells))
+    blocks = [sources, *_tables(rows, columns)]
+    legend = []
+    for mark, meaning in _MEANINGS.items():
+        if mark in marks:
+            legend += wrap(meaning, columns, f"{mark} ")
     if legend:
         blocks.append(legend)
     return join_blocks(blocks)
 
 
+def _tables(rows: list[TableRow], columns: int) -> list[list[str]]:
+    """One table, or several in turn when the results are too many for a line."""
+    for_names = min(max(width(row.name) for row in rows), columns // 2)
+    at_once = max(1, (columns - for_names) // _COLUMN_WIDTH)
+    tables = []
+    for start in range(0, len(rows[0].cells), at_once):
+        part = [TableRow(row.name, row.cells[start : start + at_once]) for row in rows]
+        tables.append(table(part, "<" * len(part[0].cells), columns))
+    return tables
+
+
 def _cell(point: Point | None) -> str:
-    """Each cell ends in a mark or a space, so that the digits line up."""
+    """Four characters, so that the digits line up, and then any mark."""
     if point is None:
-        return f"{figures.ABSENT} "
+        return figures.ABSENT.rjust(4)
     if point.score is None:
-        return f"{_NOT_MEASURED} "
+        return _NOT_MEASURED.rjust(4)
     if point.changed:
         return figures.score(point.score) + _CHANGED
-    return f"{figures.score(point.score)} "
+    return figures.score(point.score)
 
 
 def _facts(result: Result) -> list[str]:

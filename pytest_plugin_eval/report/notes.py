@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pytest_plugin_eval.results.document import CaseResult, RunResult
 
 _MAX_OF_A_KIND = 4
 _QUOTE_LENGTH = 240
+_BELOW_THRESHOLD = re.compile(r"score \S+ is (below|not above) the threshold ")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Note:
     lead: str
     quote: str = ""
     tone: Literal["bad", "warn", "info"] = "info"
+    # The lead without its runs. Notes with a topic can be told once for all the cases that have them.
+    topic: str = ""
 
     @property
     def short_quote(self) -> str:
@@ -49,6 +53,11 @@ def measured(case: CaseResult, arm: Arm = Arm.WITH) -> list[RunResult]:
     return [run for run in case.arms.get(arm, ()) if run.score is not None]
 
 
+def did_not_load(case: CaseResult) -> bool:
+    """Whether an error in its files kept the case from having any run."""
+    return case.status == "error" and not arms(case)
+
+
 def run_list(runs: list[tuple[Arm, RunResult]]) -> str:
     """`with-1, with-3`, or a count for each arm when that would be long."""
     if len(runs) <= 3:
@@ -58,17 +67,25 @@ def run_list(runs: list[tuple[Arm, RunResult]]) -> str:
 
 
 def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
-    """All the notes on a case, the most serious first. A `brief` list keeps a few of each kind."""
+    """All the notes on a case, the most serious first.
+
+    A `brief` list is for a row of the table. It keeps a few notes of each kind, and gives the cause of a low
+    score in place of the threshold.
+    """
     endings = []
     if case.status not in ("skipped", "not_run"):
         endings = _endings(case)
+    reasons = _reasons(case, explained=any(note.tone == "bad" for note in endings))
+    grader = failed_grader(case)
+    if brief and (grader or endings):
+        reasons = [note for note in reasons if not _BELOW_THRESHOLD.match(note.quote)]
     kinds = [
-        _reasons(case, explained=any(note.tone == "bad" for note in endings)),
+        reasons,
         endings,
-        failed_grader(case),
+        grader,
         _different_replies(case),
         _about_delta(case),
-        [Note("advice", advisory, "warn") for advisory in case.advisories or ()],
+        [Note("advice", advisory, "warn", "advice") for advisory in case.advisories or ()],
         _warnings(case),
         _reuse(case),
     ]
@@ -89,7 +106,8 @@ def _at_most(notes: list[Note]) -> list[Note]:
 
 def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
     if case.status in ("skipped", "not_run"):
-        return [Note(case.status.replace("_", " "), "; ".join(case.reasons))]
+        words = case.status.replace("_", " ")
+        return [Note(words, "; ".join(case.reasons), topic=words)]
     notes = []
     if case.expected_to_fail and case.status == "passed":
         notes.append(Note("passed, though expected to fail"))
@@ -115,9 +133,10 @@ def _endings(case: CaseResult) -> list[Note]:
     unmeasured, scored = [], []
     for (has_score, words, detail), runs in groups.items():
         if has_score:
-            scored.append(Note(f"{run_list(runs)} {words}", detail, "warn"))
+            scored.append(Note(f"{run_list(runs)} {words}", detail, "warn", words))
         else:
-            unmeasured.append(Note(f"{run_list(runs)} not measured, {words}", detail, "bad"))
+            topic = f"not measured, {words}"
+            unmeasured.append(Note(f"{run_list(runs)} {topic}", detail, "bad", topic))
     return unmeasured + scored
 
 
@@ -145,10 +164,10 @@ def failed_grader(case: CaseResult) -> list[Note]:
 
 def _about_delta(case: CaseResult) -> list[Note]:
     if case.no_delta_because:
-        return [Note("no Δ", case.no_delta_because)]
+        return [Note("no Δ", case.no_delta_because, topic="no Δ")]
     if case.outside_delta:
         lead = "Δ is not WITH − W/OUT, since it leaves out graders that need the plugin"
-        return [Note(lead, ", ".join(case.outside_delta))]
+        return [Note(lead, ", ".join(case.outside_delta), topic=lead)]
     return []
 
 
@@ -167,9 +186,10 @@ def _warnings(case: CaseResult) -> list[Note]:
         for grader in run.graders:
             if grader.evidence_cut:
                 cut.append(grader.name)
-    notes = [Note("warning", warning, "warn") for warning in dict.fromkeys(warnings)]
+    notes = [Note("warning", warning, "warn", "warning") for warning in dict.fromkeys(warnings)]
     if cut:
-        notes.append(Note("the judge saw shortened evidence", ", ".join(dict.fromkeys(cut)), "warn"))
+        lead = "the judge saw shortened evidence"
+        notes.append(Note(lead, ", ".join(dict.fromkeys(cut)), "warn", lead))
     return notes
 
 
@@ -180,5 +200,5 @@ def _reuse(case: CaseResult) -> list[Note]:
             by_day.setdefault(figures.day(run.reused_from), []).append((arm, run))
     notes = []
     for day in sorted(by_day):
-        notes.append(Note(f"{run_list(by_day[day])} reused from {day}"))
+        notes.append(Note(f"{run_list(by_day[day])} reused from {day}", topic=f"runs reused from {day}"))
     return notes

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+import os
+import textwrap
+from pathlib import Path
+
+from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, findings, overview, wording
-from pytest_plugin_eval.report.columns import text_columns
+from pytest_plugin_eval.report.case_table import case_table
 from pytest_plugin_eval.report.combinations import SideBySide, side_by_side
 from pytest_plugin_eval.report.failure import failure_text
+from pytest_plugin_eval.report.layout import (
+    DEFAULT_COLUMNS,
+    TableRow,
+    fitted,
+    grid,
+    join_blocks,
+    table,
+    width,
+    wrap,
+    wrap_parts,
+)
+from pytest_plugin_eval.report.repeats import by_message
 from pytest_plugin_eval.report.routing import Routing, routing
-from pytest_plugin_eval.report.text import aligned, column_widths, grid, join_blocks, one_line, width, wrap
+from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult
 
 __all__ = ["failure_text", "progress_line", "scores_line", "summary_lines"]
 
-_MAX_ITEMS = 20
+_MAX_ITEMS = 10
 _MAX_WARNINGS_BESIDE_A_SET = 3  # its many cases would fill the screen
-_NARROWEST = 100
-_NOTE_INDENT = "    "
+_LONGEST_CAUSE = 2000
 
 
 def progress_line(case_name: str, arm: Arm, run: RunResult) -> str:
@@ -59,89 +75,74 @@ def scores_line(case: CaseResult) -> str:
     return " · ".join([*parts, f"{row.runs} {noun}", _cost(row.cost)])
 
 
-def summary_lines(result: Result, columns: int = _NARROWEST) -> list[str]:
-    """The table, findings, routing and footer. `columns` is the terminal's width; under 100 counts as 100."""
-    columns = max(columns, _NARROWEST)
+def summary_lines(
+    result: Result, columns: int = DEFAULT_COLUMNS, *, verbose: bool = False, with_advice: bool = True
+) -> list[str]:
+    """The table, findings, routing and footer, for a terminal of this width.
+
+    `verbose` shows every row, column and name. A session gives its advice before the first run, and so
+    passes `with_advice=False`.
+    """
     blocks = []
     if result.cases:
-        blocks.append(_table(result, columns))
+        blocks += case_table(result, columns, verbose=verbose, with_advice=with_advice)
     models = side_by_side(result)
     if models:
-        blocks.append(_side_by_side(models))
+        blocks.append(_side_by_side(models, columns))
     has_set = any(case.set_id for case in result.cases)
     for finding in findings.findings(result):
-        blocks.append(_finding(finding, columns, has_set))
+        if finding.title == findings.DID_NOT_LOAD:
+            blocks.append(_load_errors(result, columns))
+        else:
+            blocks.append(_finding(finding, columns, has_set, verbose))
     found = routing(result)
     if found:
         blocks.append(_matrix(found, columns))
         for finding in findings.routing_findings(result):
-            blocks.append(_finding(finding, columns, has_set))
+            blocks.append(_finding(finding, columns, has_set, verbose))
     blocks.append(_footer(result, columns))
     return join_blocks(blocks)
 
 
-def _figures(result: Result, rows: list[overview.Row]) -> list[str]:
-    """The table without its names and notes: the header, then a line for each row."""
-    shown = text_columns(result, rows)
-    sides = "".join(column.side for column in shown)
-    cells = [[column.title for column in shown]]
-    for row in rows:
-        cells.append([column.text(row) for column in shown])
-    widths = column_widths(cells)
-    return [aligned(each, widths, sides) for each in cells]
-
-
-def _table(result: Result, columns: int) -> list[str]:
-    rows = overview.rows(result)
-    header, *bodies = _figures(result, rows)
-    room = columns - width(f"  {header}  NOTES")
-    names = []
-    name_width = width("  CASE")
-    for row in rows:
-        name = f"{wording.STATUS_MARKS[row.case.status]} {row.title}"
-        names.append(name)
-        if width(name) <= room:
-            name_width = max(name_width, width(name))
-
-    def line(name: str, body: str) -> str:
-        return aligned([name, body], [name_width, 0], "<<")
-
-    lines = [line("  CASE", f"{header}  NOTES")]
-    for row, name, body in zip(rows, names, bodies, strict=True):
-        if width(name) <= name_width:
-            lines.append(line(name, body))
-        else:  # a name is never cut, since people select cases by it
-            lines += wrap(name, columns, rest="  ")
-            lines.append(line("", body))
-        notes = list(map(str, row.notes))
-        if notes and width(f"{lines[-1]}  {notes[0]}") <= columns:
-            lines[-1] += f"  {notes.pop(0)}"
-        for note in notes:
-            lines += wrap(note, columns, _NOTE_INDENT, _NOTE_INDENT + "  ")
-    if result.suite.against:
-        lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
+def _side_by_side(models: SideBySide, columns: int) -> list[str]:
+    lines = wrap(f"{models.title} ({models.legend}):", columns)
+    rows = [TableRow(label, cells) for label, *cells in [models.header, *models.rows]]
+    for line in table(rows, models.sides[1:], columns - 2):
+        lines.append(f"  {line}")
+    if models.warning:
+        lines += wrap(models.warning, columns, "  ")
     return lines
 
 
-def _side_by_side(models: SideBySide) -> list[str]:
-    lines = grid([models.header, *models.rows], models.sides)
-    if models.warning:
-        lines.append(models.warning)
-    return [f"{models.title} ({models.legend}):", *(f"  {line}" for line in lines)]
+def _load_errors(result: Result, columns: int) -> list[str]:
+    """Each message once and whole, with every place that has it."""
+    problems = []
+    for error in result.load_errors:
+        file = Path(error.file)
+        if Path(result.suite.root).is_absolute():
+            file = Path(os.path.normpath(result.suite.root / file))
+        problems.append(str(Problem(path=file, line=error.line, message=error.message)))
+    lines = [f"{findings.DID_NOT_LOAD}:"]
+    for entry in by_message(problems, every_place=True):
+        lines += fitted(textwrap.indent(entry, "  "), columns)
+    for plugin in result.suite.plugins:
+        if plugin.problem:
+            lines += wrap(one_line(f"{plugin.name}: {plugin.problem}", 500), columns, "  ", "    ")
+    return lines
 
 
-def _finding(finding: findings.Finding, columns: int, has_set: bool) -> list[str]:
+def _finding(finding: findings.Finding, columns: int, has_set: bool, verbose: bool) -> list[str]:
     shown = finding.items
-    if has_set and finding.tone == "warn":
-        shown = shown[:_MAX_WARNINGS_BESIDE_A_SET]
-    elif finding.tone != "bad":  # a load error must be mended, so none is left out
+    if finding.tone != "bad" and not verbose:
         shown = shown[:_MAX_ITEMS]
+        if has_set and finding.tone == "warn":
+            shown = shown[:_MAX_WARNINGS_BESIDE_A_SET]
     lines = [f"{finding.title}:"]
     for item in shown:
         lines += wrap(item, columns, "  ", "    ")
     left_out = len(finding.items) - len(shown)
     if left_out:
-        lines.append(f"  and {left_out} more, in the report")
+        lines.append(f"  and {left_out:,} more, in the report")
     return lines
 
 
@@ -152,7 +153,7 @@ def _matrix(found: Routing, columns: int) -> list[str]:
         runs = [str(cell.runs or "·") for cell in row]
         counts.append([f"  {wanted}", *runs])
     lines = grid([["  wanted \\ chosen", *found.chosen], *counts], "<" + ">" * len(found.chosen))
-    if width(lines[0]) <= columns:
+    if max(map(width, lines)) <= columns:
         return [title, *lines]
     # Too many skills for a grid, most of which would be empty.
     lines = []
@@ -175,16 +176,16 @@ def _footer(result: Result, columns: int) -> list[str]:
         figures.duration(result.duration_seconds),
         _cost(figures.money(result.cost_usd, result.cost_unknown)),
     ]
-    lines = [" · ".join(parts)]
-    if width(lines[0]) > columns:
-        lines = [" · ".join(parts[:2]), " · ".join(parts[2:])]
-    lines += map(str, findings.caveats(result))
+    lines = wrap_parts(parts, columns)
+    for note in findings.caveats(result):
+        if note.quote and note.quote == result.partial_detail:  # whole, since it may be told nowhere else
+            note_text = f"{note.lead}: {one_line(note.quote, _LONGEST_CAUSE)}"
+        else:
+            note_text = str(note)
+        lines += wrap(note_text, columns, rest="  ")
     if result.scripted:
-        lines.append(f"SCRIPTED: {findings.SCRIPTED}")
-    wrapped = []
-    for line in lines:
-        wrapped += wrap(line, columns, rest="  ")
-    return wrapped
+        lines += wrap(f"SCRIPTED: {findings.SCRIPTED}", columns, rest="  ")
+    return lines
 
 
 def _cost(amount: str) -> str:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Sequence
 
 _UNSAFE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours and cursor moves
@@ -49,68 +47,32 @@ def excerpt(text: str, limit: int) -> str:
     return f"{head}\n[… {len(text) - limit:,} characters left out …]\n{end}"
 
 
-def width(text: str) -> int:
-    """The columns that a terminal gives it."""
-    if text.isascii():
-        return len(text)
-    return sum(map(_columns, text))
+def first_and_last_lines(text: str, most_lines: int, most_characters: int) -> list[str]:
+    """The plain lines of a text. If they are too many or too long, those in the middle are counted."""
+    lines = text.strip("\r\n").rstrip().split("\n")
+    if len(lines) <= most_lines and len(text) <= most_characters + 40:
+        return [plain(line).rstrip() for line in lines]
+    if len(lines) == 1:
+        return [_shortened(lines[0], most_characters)]
+    tail = _first_lines(lines[:0:-1], most_lines // 3, most_characters // 3)[::-1]
+    room = most_characters - sum(map(len, tail))
+    head = _first_lines(lines[: len(lines) - len(tail)], most_lines - len(tail) - 1, room)
+    left_out = len(lines) - len(head) - len(tail)
+    if left_out == 0:
+        return [*head, *tail]
+    noun = "line" if left_out == 1 else "lines"
+    return [*head, f"[… {left_out:,} {noun} left out …]", *tail]
 
 
-def _columns(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    if unicodedata.east_asian_width(character) in "WF":
-        return 2
-    return 1
+def _first_lines(lines: list[str], most_lines: int, room: int) -> list[str]:
+    """As many whole lines as fit. The first is shortened if it does not fit alone."""
+    kept = [_shortened(lines[0], room)]
+    for line in lines[1:most_lines]:
+        if sum(map(len, kept)) + len(line) > room:
+            break
+        kept.append(plain(line).rstrip())
+    return kept
 
 
-def wrap(line: str, columns: int, first: str = "", rest: str | None = None) -> list[str]:
-    """Break one line at spaces, or inside a word that fits no line. textwrap miscounts wide characters."""
-    if rest is None:
-        rest = " " * width(first)
-    lines = [first]
-    fresh = True
-    for word in line.split(" "):
-        if not fresh and width(lines[-1]) + 1 + width(word) > columns:
-            lines.append(rest)
-        elif not fresh:
-            lines[-1] += " "
-        fresh = False
-        if width(lines[-1]) + width(word) <= columns:
-            lines[-1] += word
-            continue
-        for character in word:
-            if width(lines[-1] + character) > columns:
-                lines.append(rest)
-            lines[-1] += character
-    return [line.rstrip() for line in lines]
-
-
-def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(width, column)) for column in zip(*rows, strict=True)]
-
-
-def aligned(cells: Sequence[str], widths: Sequence[int], sides: str) -> str:
-    """One row of a table. `sides` has a `<` or a `>` for each column."""
-    padded = []
-    for cell, size, side in zip(cells, widths, sides, strict=True):
-        gap = " " * (size - width(cell))
-        if side == "<":
-            padded.append(cell + gap)
-        else:
-            padded.append(gap + cell)
-    return "  ".join(padded)
-
-
-def grid(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """Lay out a whole table, with each column as wide as its widest cell."""
-    widths = column_widths(rows)
-    return [aligned(row, widths, sides).rstrip() for row in rows]
-
-
-def join_blocks(blocks: Sequence[Sequence[str]]) -> list[str]:
-    """The lines of all the blocks, with an empty line between two blocks."""
-    lines = []
-    for block in blocks:
-        lines += ["", *block]
-    return lines[1:]
+def _shortened(line: str, limit: int) -> str:
+    return excerpt(line, limit).replace("\n", " ").rstrip()

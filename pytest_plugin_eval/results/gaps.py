@@ -7,6 +7,7 @@ from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import CaseResult, GraderResult
 
 NOT_SELECTED = "no verdict, since these runs were not selected"
+WORKER_LOST = "ended during this run"  # follows the worker's name
 
 
 def has_broken_run(case: CaseResult) -> bool:

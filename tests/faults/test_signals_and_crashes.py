@@ -184,5 +184,7 @@ def test_a_crashed_worker_costs_one_run_and_reports_show_each_case_once(project,
     assert stored_endings(project) == ["finished"] * 2
     assert junit_entries(project) == [("a", "passed"), ("b", "error"), ("c", "passed")]
     assert html_entries(project) == [("a", "Passed"), ("b", "Error"), ("c", "Passed")]
+    assert [case["status"] for case in outcome.json["cases"]] == ["passed", "error", "passed"]
+    assert "2 of 3 cases passed, 1 error" in outcome.stdout
     assert outcome.json["costUnknown"]
     assert (project.root / "crashed").exists()

@@ -22,7 +22,9 @@ def costing(name, usd):
 
 
 @pytest.fixture
-def compared(tmp_path, capsys):
+def compared(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "500")  # so that a path and its date share a line
+
     def compare(*results):
         paths = [tmp_path / f"{number}.json" for number in range(len(results))]
         for path, each in zip(paths, results, strict=True):

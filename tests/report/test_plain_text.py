@@ -3,7 +3,8 @@ import time
 import pytest
 
 from pytest_plugin_eval.report import figures
-from pytest_plugin_eval.report.text import excerpt, one_line, plain, width, wrap
+from pytest_plugin_eval.report.layout import width, wrap
+from pytest_plugin_eval.report.text import excerpt, one_line, plain
 from pytest_plugin_eval.report.wording import wanted
 from pytest_plugin_eval.results.document import GraderDefinition
 

@@ -7,8 +7,8 @@ from sample_results import case, open_showcase_run, result, routed, run, saying,
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.report.layout import width
 from pytest_plugin_eval.report.terminal import failure_text, progress_line, scores_line, summary_lines
-from pytest_plugin_eval.report.text import width
 from pytest_plugin_eval.results.document import Abort, LoadProblem
 
 EARLIER = "2026-10-30T08:00:00Z"
@@ -43,9 +43,14 @@ def test_progress(ended, line):
 
 
 def test_two_arms():
-    assert summary_lines(result(case("changelog", [1, 1, 1], [1, 0, 0], fired_rate=2 / 3))) == [
-        "  CASE       WITH  W/OUT      Δ      INTERVAL  EFFECT        FIRED  RUNS   COST  NOTES",
+    made = result(case("changelog", [1, 1, 1], [1, 0, 0], fired_rate=2 / 3))
+    assert summary_lines(made, verbose=True)[:2] == [
+        "  CASE       WITH  W/OUT      Δ      INTERVAL  EFFECT        FIRED  RUNS   COST",
         "✓ changelog  1.00   0.33  +0.67  -0.22..+1.00  inconclusive    2/3     6  $0.24",
+    ]
+    assert summary_lines(made) == [
+        "  CASE       WITH  W/OUT      Δ  EFFECT        FIRED  RUNS   COST",
+        "✓ changelog  1.00   0.33  +0.67  inconclusive    2/3     6  $0.24",
         "",
         "PASSED · 1 of 1 case passed · mean Δ +0.67 (-0.22 to +1.00, inconclusive) · 1m 14s · $0.24",
     ]
@@ -54,8 +59,7 @@ def test_two_arms():
 def test_one_arm_has_no_delta():
     assert summary(case("a", [1, 0])) == [
         "CASE SCORE PASS% RUNS COST NOTES",
-        "✗ a 0.50 50% 2 $0.08 score 0.50 is below the threshold 0.8",
-        "failed in 1 of 2 runs: tone: too casual",
+        "✗ a 0.50 50% 2 $0.08 failed in 1 of 2 runs: tone: too casual",
         "",
         "FAILED · 0 of 1 case passed, 1 failed · mean score 0.50 · 1m 14s · $0.08",
     ]
@@ -64,7 +68,7 @@ def test_one_arm_has_no_delta():
 def test_the_against_arm_is_named():
     lines = summary(case("a", [1, 1, 1], against=[0, 0, 0]), suite={"against": "main"})
     assert lines[0].startswith("CASE WITH AGAINST Δ")
-    assert lines[1:3] == ["✓ a 1.00 0.00 +1.00 +0.05..+1.00 helps 6 $0.24", "AGAINST is the plugin at main"]
+    assert lines[1:3] == ["✓ a 1.00 0.00 +1.00 helps 6 $0.24", "AGAINST is the plugin at main"]
     assert "mean Δ +1.00 (+0.05 to +1.00, helps)" in lines[-1]
 
 
@@ -73,7 +77,7 @@ def test_an_outage_in_the_baseline_is_a_note_and_no_delta():
         case("a", [1, 1], [None, None]), status="partial", partial=True, partial_reason="api_error"
     )
     assert lines[1:3] == [
-        "! a 1.00 — — — — 2/4 $0.08",
+        "! a 1.00 — — — 2/4 $0.08",
         "without-1, without-2 not measured, API error: 529 overloaded",
     ]
     assert lines[-2].startswith("PARTIAL · 0 of 1 case passed, 1 error · no Δ")
@@ -182,6 +186,7 @@ def test_scores_line():
 def test_a_failure_gives_the_gate_then_each_distinct_low_run():
     assert failure_text(showcase().cases[1], open_showcase_run).splitlines() == [
         "score 0.67 is below the threshold 0.8",
+        "  prompt:   Write the changelog for 2.1 from the commits in log.txt.",
         "",
         "with-2, with-3: scored 0.50",
         "  ✗ warns-of-breakage (llm, weight 1)",
@@ -196,13 +201,13 @@ def test_a_failure_gives_the_gate_then_each_distinct_low_run():
         '            Read {"file_path": "log.txt"}',
         "  created:  CHANGELOG.md",
         "  evidence: evals/results/latest/runs/breaking-change/with-2/trace.jsonl",
-        "            evals/results/latest/runs/breaking-change/with-3/trace.jsonl",
+        "  show:     plugin-eval show breaking-change with-2",
     ]
 
 
 def test_a_failure_shows_unmeasured_runs_of_either_arm_but_no_low_baseline():
     text = failure_text(case("a", [1], [0, None]), lambda run: None)
-    assert text.splitlines()[2:] == ["without-2: not measured, API error", "  cause:    529 overloaded"]
+    assert text.splitlines()[3:] == ["without-2: not measured, API error", "  cause:    529 overloaded"]
 
 
 def test_a_failure_shows_an_indicator_that_failed_in_a_perfect_run():

@@ -1,0 +1,30 @@
+"""The warnings and errors that are printed before any run, each message once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import pytest
+
+from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.report.layout import fitted, terminal_columns
+from pytest_plugin_eval.report.repeats import by_message
+from pytest_plugin_eval.report.text import plain
+
+
+def problem_notices(config: pytest.Config, severity: str, problems: Iterable[object]) -> list[str]:
+    """An entry for each message. An error names all its places, since each must be mended."""
+    every_place = severity == "error" or config.get_verbosity() > 0
+    return [f"{severity}: {entry}" for entry in by_message(map(str, problems), every_place=every_place)]
+
+
+def notice_lines(config: pytest.Config, notices: Iterable[str]) -> list[str]:
+    """The notices as safe lines. A terminal gets them wrapped; a log keeps them whole, to be searched."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    lines = []
+    for notice in notices:
+        text = for_terminal(plain(notice))
+        if reporter and reporter.isatty:
+            text = for_terminal("\n".join(fitted(text, terminal_columns())))
+        lines += text.split("\n")
+    return lines

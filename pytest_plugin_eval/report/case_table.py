@@ -1,0 +1,133 @@
+"""The terminal's table of cases: which rows and columns it shows, and which notes it tells once."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from pytest_plugin_eval.report import figures, overview, wording
+from pytest_plugin_eval.report.columns import Column, text_columns
+from pytest_plugin_eval.report.layout import TableRow, room_for_names, table, width, wrap
+from pytest_plugin_eval.report.notes import Note, did_not_load, failed_grader
+from pytest_plugin_eval.report.overview import Row
+from pytest_plugin_eval.report.repeats import root_cause, some_of
+from pytest_plugin_eval.report.text import one_line
+from pytest_plugin_eval.results.document import Result
+
+_MOST_ROWS_UNFOLDED = 30
+_SHARE_OF_NAMES_THAT_FIT = 0.9  # a few very long names do not cost the table its columns
+_RUNS_OF_A_REASON = re.compile(r" \((?:\w+-\d+(?:, )?)+\)(?=; |$)")
+
+_Subject = tuple[str, str]  # a note's topic and its quotation
+
+
+def case_table(result: Result, columns: int, *, verbose: bool, with_advice: bool) -> list[list[str]]:
+    """The table and then, if there are any, the notes that several of its rows share."""
+    rows = []
+    for row in overview.rows(result):
+        rows.append(replace(row, notes=_notes_of(row, result, with_advice)))
+    shared = _shared_notes(rows)
+    shown = []
+    for row in rows:
+        own = replace(row, notes=[note for note in row.notes if _subject(note) not in shared])
+        if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _is_plain_pass(own):
+            shown.append(own)
+
+    lines = []
+    if shown:
+        lines += _laid_out(shown, _columns_that_fit(result, shown, columns, verbose), columns)
+    if len(shown) < len(rows):
+        noun = "more case" if shown else "case"
+        folded = figures.count(len(rows) - len(shown), noun)
+        lines += wrap(f"✓ {folded} passed; the report lists them, as does pytest -v", columns, rest="  ")
+    if result.suite.against:
+        lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
+    if not shared:
+        return [lines]
+    return [lines, _shared_lines(shared, columns, verbose)]
+
+
+def _notes_of(row: Row, result: Result, with_advice: bool) -> list[Note]:
+    """The row's notes, without what another part of the summary says."""
+    if did_not_load(row.case) and result.load_errors and not row.members:
+        return [Note("did not load", tone="bad")]
+    notes: dict[_Subject | Note, Note] = {}
+    for note in row.notes:
+        if note.topic == "advice" and not with_advice:
+            continue
+        subject = _subject(note)
+        if subject and subject in notes:  # some runs met an error, and it kept the others from starting
+            note = replace(note, lead=note.topic, quote=subject[1])
+        if subject and subject[1] == result.partial_detail:
+            note = replace(note, quote="")
+        notes[subject or note] = note
+    return list(notes.values())
+
+
+def _subject(note: Note) -> _Subject | None:
+    """What the note is about, whichever runs it names. None if it belongs to its row alone."""
+    if not note.topic:
+        return None
+    if note.topic == "advice":
+        return note.topic, note.quote.partition(": ")[2] or note.quote
+    return note.topic, root_cause(_RUNS_OF_A_REASON.sub("", note.quote))
+
+
+def _shared_notes(rows: list[Row]) -> dict[_Subject, list[Row]]:
+    having = defaultdict(list)
+    for row in rows:
+        for subject in dict.fromkeys(map(_subject, row.notes)):
+            if subject:
+                having[subject].append(row)
+    return {subject: its_rows for subject, its_rows in having.items() if len(its_rows) > 1}
+
+
+def _shared_lines(shared: dict[_Subject, list[Row]], columns: int, verbose: bool) -> list[str]:
+    by_rows: dict[tuple[str, ...], list[Note]] = defaultdict(list)
+    for subject, rows in shared.items():
+        by_rows[tuple(row.title for row in rows)].append(Note(*subject))
+    lines = []
+    for titles, notes in by_rows.items():
+        named = some_of(titles, every_name=verbose)
+        lines += wrap(f"In {figures.count(len(titles), 'case')} ({named}):", columns, rest="    ")
+        for note in notes:
+            lines += wrap(str(note), columns, "  ", "    ")
+    return lines
+
+
+def _is_plain_pass(row: Row) -> bool:
+    """Whether it passed, is no set, is no worse with the plugin, and has no warning of its own."""
+    if row.case.status != "passed" or row.members or row.case.expected_to_fail:
+        return False
+    if row.contrast and row.contrast.delta is not None and round(row.contrast.delta, 9) < 0:
+        return False
+    within_threshold = failed_grader(row.case)
+    return all(note.tone == "info" or note in within_threshold for note in row.notes)
+
+
+def _columns_that_fit(result: Result, rows: list[Row], columns: int, verbose: bool) -> list[Column]:
+    shown = text_columns(result, rows)
+    if verbose:
+        return shown
+    shown = [column for column in shown if not column.only_when_verbose]
+    name_widths = sorted(width(_name(row)) for row in rows)
+    wanted = name_widths[int(len(rows) * _SHARE_OF_NAMES_THAT_FIT)]
+    widest = {column: max([column.title, *map(column.text, rows)], key=width) for column in shown}
+    if wanted > room_for_names([[widest[column] for column in shown if not column.gives_way]], columns):
+        wanted = len("  CASE")  # the names need lines of their own in any case
+    for column in sorted(shown, key=lambda column: -column.gives_way):
+        if column.gives_way and wanted > room_for_names([[widest[each] for each in shown]], columns):
+            shown.remove(column)
+    return shown
+
+
+def _laid_out(rows: list[Row], shown: list[Column], columns: int) -> list[str]:
+    body = [TableRow("  CASE", [column.title for column in shown])]
+    for row in rows:
+        body.append(TableRow(_name(row), [column.text(row) for column in shown], list(map(str, row.notes))))
+    return table(body, "".join(column.side for column in shown), columns)
+
+
+def _name(row: Row) -> str:
+    return f"{wording.STATUS_MARKS[row.case.status]} {row.title}"
