@@ -58,9 +58,9 @@ def failure_text(
         lines += ["", f"{run_list(runs)}: {outcome}", *body]
         arm, run = runs[0]
         if run.trace_path:
-            name = case.id if has_namesake else case.name
+            command = show_command(case, arm, run, has_namesake=has_namesake)
             lines += field(EVIDENCE, shown_path(Path(run.trace_path)), limit=10_000)
-            lines += field(WHOLE_RUN, show_command(name, arm, run), limit=10_000)
+            lines += field(WHOLE_RUN, command, limit=10_000)
     if unexplained:
         lines += ["", f"{run_list(unexplained)}: see the report"]
     return "\n".join(lines)

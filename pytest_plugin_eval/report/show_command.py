@@ -9,21 +9,21 @@ from pathlib import Path
 from pytest_plugin_eval.errors import shown_path
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import wording
-from pytest_plugin_eval.results.document import RunResult
+from pytest_plugin_eval.results.document import CaseResult, RunResult
 
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
-def show_command(case: str, arm: Arm, run: RunResult) -> str:
-    """The command for a shell in the current folder. `case` is a name or a node id."""
-    subject = [case, wording.run_label(arm, run)]
-    options = []
+def show_command(case: CaseResult, arm: Arm, run: RunResult, *, has_namesake: bool = False) -> str:
+    """The command for a shell in the current folder. It gives the node id where the name would not do."""
+    name = case.name
+    if has_namesake or name.startswith("-") or not name.isprintable():
+        name = case.id
+    words = ["plugin-eval", "show", name, wording.run_label(arm, run)]
     folder = _result_folder(run)
     if folder and not _is_found_unasked(folder):
-        options = ["--result", shown_path(folder)]
-    if case.startswith("-"):
-        return shlex.join(["plugin-eval", "show", *options, "--", *subject])
-    return shlex.join(["plugin-eval", "show", *subject, *options])
+        words += ["--result", shown_path(folder)]
+    return shlex.join(words)
 
 
 def _result_folder(run: RunResult) -> Path | None:

@@ -195,6 +195,7 @@ def test_a_failure_gives_the_gate_then_each_distinct_low_run():
         "It presents --output as new and never says that --out stops working.",
         "  said:     ### Added",
         "            - A clearer `--output` flag.",
+        "",
         "            ### Fixed",
         "            - Exports keep their time zone.",
         '  called:   Skill {"skill": "notes:changelog"}',

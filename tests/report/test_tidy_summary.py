@@ -185,11 +185,12 @@ def test_a_terminal_wraps_a_failure_but_not_its_command():
     [
         ("a", "evals/results/2026-11-03T09-30-00-000Z", "a with-2"),
         ("a[$x]", "my out", "'a[$x]' with-2 --result 'my out'"),
-        ("-a", "out", "--result out -- -a with-2"),
+        ("-a", "out", "evals/-a::-a with-2 --result out"),
     ],
 )
 def test_the_show_command_names_a_result_that_is_elsewhere(tmp_path, monkeypatch, name, folder, command):
     monkeypatch.chdir(tmp_path)
     trace = Path.cwd() / folder / "runs/a/with-2/trace.jsonl"
     made = run(0, number=2, trace_path=str(trace), evidence_dir="runs/a/with-2")
-    assert show_command(name, "with", made) == f"plugin-eval show {command}"
+    assert show_command(case(name), "with", made) == f"plugin-eval show {command}"
+    assert f"::{name}" in show_command(case(name), "with", made, has_namesake=True)
