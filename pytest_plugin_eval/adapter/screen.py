@@ -8,7 +8,8 @@ import threading
 from collections.abc import Sequence
 from typing import TextIO
 
-from pytest_plugin_eval.report.text import plain, width
+from pytest_plugin_eval.report.layout import width
+from pytest_plugin_eval.report.text import plain
 
 # rich's own live display takes over the cursor, and cannot live with lines that pytest leaves unfinished.
 _ERASE_BELOW = "\x1b[J"

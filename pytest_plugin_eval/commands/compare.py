@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from pytest_plugin_eval.commands.result_files import read_result
-from pytest_plugin_eval.report import figures
-from pytest_plugin_eval.report.comparison import comparison_lines
+from pytest_plugin_eval.report.comparison import comparison_lines, source_lines
 from pytest_plugin_eval.report.history import history_lines
-from pytest_plugin_eval.report.text import one_line
+from pytest_plugin_eval.report.layout import terminal_columns
 from pytest_plugin_eval.results.comparison import compare
 from pytest_plugin_eval.results.document import Result
 from pytest_plugin_eval.results.history import started
@@ -21,16 +20,17 @@ def run(before: Path, after: Path) -> int:
     missing runs or other models left nothing to compare.
     """
     old, new = read_result(before), read_result(after)
+    columns = terminal_columns()
     for side, path, result in (("Before:", before, old), ("After: ", after, new)):
-        print(f"{side} {one_line(str(path), 1000)} ({figures.moment(result.started_at)})")
+        print(*source_lines(side, path, result, columns), sep="\n")
     comparison = compare(old, new)
-    print("", *comparison_lines(comparison, old, new), sep="\n")
+    print("", *comparison_lines(comparison, old, new, columns), sep="\n")
     if comparison.conclusion == "regression" or comparison.broken:
         return 1
     if comparison.unmeasured and not comparison.pairs:
         return 2
     if not comparison.pairs and _combinations(old) != _combinations(new):
-        print("The cases are named for other models or efforts. Run both sides with the same ones.")
+        print("The cases are named for other models or efforts.\nRun both sides with the same ones.")
         return 2
     return 0
 
@@ -43,5 +43,5 @@ def show_history(paths: list[Path]) -> int:
     """Print each case's scores, oldest first. It judges nothing, so the exit code is 0."""
     results = [(path, read_result(path)) for path in paths]
     results.sort(key=lambda each: started(each[1]))
-    print(*history_lines(results), sep="\n")
+    print(*history_lines(results, terminal_columns()), sep="\n")
     return 0

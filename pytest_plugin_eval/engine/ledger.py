@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,6 +20,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.results.document import GateResult
+from pytest_plugin_eval.results.gaps import WORKER_LOST
 
 _STORING_SECONDS = 60  # how long `close` waits for a run that is paid for and not yet stored
 
@@ -52,6 +53,7 @@ class Ledger:
         self.plan = SessionPlan()
         self.cases: dict[str, CaseRecord] = {}  # the plan's, by node id
         self.gates: dict[str, GateResult] = {}  # likewise
+        self.names: Counter[str] = Counter()  # how many of the cases have each name
         self.kept_folders: dict[Slot, str] = {}  # with --eval-keep-temp
         self.halted = False  # by a signal or by pytest, as with -x
         self._on_run_end = on_run_end
@@ -93,6 +95,7 @@ class Ledger:
             self.plan = plan
             self.cases = {case.id: case for case in plan.cases}
             self.gates = {gate.id: gate for gate in plan.gates}
+            self.names = Counter(case.name for case in plan.cases)
             self._unclaimed = OrderedDict.fromkeys(slots)
             self.pace.open({slot: self.name_of(slot) for slot in slots})
             self._is_open = True
@@ -184,7 +187,7 @@ class Ledger:
             self._gone_workers.add(worker)
             if self._opener == worker and not self._is_open:
                 self._opener = None
-            cause = f"worker {worker} ended during this run"
+            cause = f"worker {worker} {WORKER_LOST}"
             if self.halted:
                 cause = "interrupted"
             for slot, owner in list(self._running.items()):

@@ -107,7 +107,8 @@ class LocalController:
         result = case_result(self._ledger.cases[case], self._ledger.wait_for_runs(case))
         explanation = ""
         if result.status != "passed":
-            explanation = failure_text(result, self._archive.open_run)
+            has_namesake = self._ledger.names[result.name] > 1
+            explanation = failure_text(result, self._archive.open_run, has_namesake=has_namesake)
         return CaseOutcome(
             case=result,
             scores=scores_line(result),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pytest_plugin_eval.report.text import plain, width, wrap
+from pytest_plugin_eval.report.layout import width, wrap
+from pytest_plugin_eval.report.text import plain
 
 _NARROWEST = 20  # for text, after its indent
 

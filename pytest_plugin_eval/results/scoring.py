@@ -17,7 +17,7 @@ from pytest_plugin_eval.results.document import (
     RunResult,
     SuiteAggregates,
 )
-from pytest_plugin_eval.results.gaps import can_have_score, despite_skips
+from pytest_plugin_eval.results.gaps import WORKER_LOST, can_have_score, despite_skips
 from pytest_plugin_eval.results.statistics import delta_interval, effect
 
 
@@ -181,7 +181,8 @@ def _status(case: CaseResult, bar: Bar) -> tuple[CaseStatus, list[str]]:
         return "skipped", causes
     for runs in case.arms.values():
         for run in runs:
-            if run.started_at or run.ending is not Ending.INTERRUPTED:
+            has_started = run.started_at or (run.error or "").endswith(WORKER_LOST)
+            if has_started or run.ending is not Ending.INTERRUPTED:
                 return "error", causes
     return "not_run", causes
 
