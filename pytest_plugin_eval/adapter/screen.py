@@ -76,9 +76,12 @@ class Screen:
             if self._follows_our_line and not self._unfinished:
                 text = text.removeprefix("\n")  # with which pytest would end a line that we have ended
             self._follows_our_line = False
-            whole, newline, unfinished = (self._unfinished + text).rpartition("\n")
+            so_far = self._unfinished + text
+            unfinished = so_far.rpartition("\n")[2]
+            if not plain(unfinished):  # only the code that ends a colour
+                unfinished = ""
             if self._holds_letters:
-                text = whole + newline
+                text = so_far.removesuffix(unfinished)
             self._file.write(text)
             self._file.flush()  # what stayed in its buffer would be captured with the next test's output
             self._unfinished = unfinished

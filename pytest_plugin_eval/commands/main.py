@@ -56,7 +56,7 @@ def _run(given: argparse.Namespace) -> int:
     if given.command == "show":
         from pytest_plugin_eval.commands import show
 
-        return show.run(given.case, given.run, given.result)
+        return show.run(given.case, given.run, given.result, verbose=given.verbose)
     from pytest_plugin_eval.commands import compare
 
     if given.more:
@@ -90,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument(
         "--result", type=Path, metavar="PATH", help="a result's folder or JSON file; default: the latest"
     )
+    show.add_argument("-v", "--verbose", action="store_true", help="every case's row, with its interval")
 
     compare = commands.add_parser("compare", help="compare two results, or show the history of more")
     for side in ("before", "after"):

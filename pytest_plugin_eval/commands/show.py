@@ -7,7 +7,6 @@ import itertools
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ from pytest_plugin_eval.errors import UserError, did_you_mean, shown_path
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.report import figures, whole_case, whole_run
+from pytest_plugin_eval.report.layout import terminal_columns
 from pytest_plugin_eval.report.passages import Passage, printed_lines
 from pytest_plugin_eval.report.terminal import summary_lines
 from pytest_plugin_eval.report.text import one_line, plain, without_log_commands
@@ -27,7 +27,7 @@ _RUN_IN_BRACKETS = re.compile(rf"(.+)\[((?:{'|'.join(Arm)})-\d+)\]", re.DOTALL) 
 _MOST_CHOICES = 10
 
 
-def run(case: str | None, label: str | None, path: Path | None) -> int:
+def run(case: str | None, label: str | None, path: Path | None, *, verbose: bool = False) -> int:
     """Print what was asked for. It judges nothing, so the exit code is 0."""
     if path:
         results = iter([named_result(path)])
@@ -40,16 +40,16 @@ def run(case: str | None, label: str | None, path: Path | None) -> int:
         )
     option = ["--result", str(path)] if path else []
     if case is None:
-        _print(_result_passages(latest, option))
+        _print(_result_passages(latest, option, verbose=verbose))
     else:
         _print(_case_passages(latest, results, case, label, option))
     return 0
 
 
-def _result_passages(found: Found, option: list[str]) -> Iterator[Passage]:
+def _result_passages(found: Found, option: list[str], *, verbose: bool) -> Iterator[Passage]:
     yield _origin(found)
     yield Passage("")
-    for line in summary_lines(found.result, shutil.get_terminal_size().columns):
+    for line in summary_lines(found.result, terminal_columns(), verbose=verbose):
         yield Passage(line, wraps=False)
     if (found.folder / REPORT_FILE).exists():
         yield Passage(f"Report: {shown_path(found.folder / REPORT_FILE)}", wraps=False)
@@ -164,7 +164,7 @@ def _print(passages: Iterable[Passage]) -> None:
     columns = None
     colour = False
     if sys.stdout.isatty():
-        columns = shutil.get_terminal_size().columns
+        columns = terminal_columns()
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -69,6 +69,15 @@ def test_letters_can_be_held_until_their_row_is_whole():
     assert file.getvalue() == "one\n.F [50%]\ntwo\n."
 
 
+@pytest.mark.parametrize("holds_letters", [False, True])
+def test_a_coloured_line_ends_with_its_colour(holds_letters):
+    file = io.StringIO()
+    screen = Screen(file, holds_letters=holds_letters)
+    screen.write("\x1b[32m [50%]\n\x1b[0m")
+    screen.add_line("ours", above_unfinished=False)
+    assert file.getvalue() == "\x1b[32m [50%]\n\x1b[0mours\n"
+
+
 class Tty(io.StringIO):
     def isatty(self):
         return True
