@@ -18,6 +18,11 @@ from pytest_plugin_eval.plugin.earlier.project_gaps import complete_project
 from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.plugin.project.layout import is_project
 
+_SIGNS_OF_A_PLUGIN = (
+    *(".claude-plugin", "plugin.json", "SKILL.md", ".mcp.json", ".lsp.json"),
+    *("skills", "commands", "agents", "hooks", "output-styles"),
+)
+
 
 def check_against(plugin: Plugin, against: str) -> str | None:
     """The commit that `against` names, or None if it names a folder.
@@ -29,7 +34,7 @@ def check_against(plugin: Plugin, against: str) -> str | None:
         today, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
     )
     if commit:
-        if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
+        if not _exists_at(plugin, commit):
             raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
         fault = _fault_of_commit(plugin, commit)
     elif Path(against).expanduser().is_dir():
@@ -54,6 +59,16 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     remove_tree(folder)
     export, _ = _export(plugin, commit, folder, links_only=False)
     return _sound(read_plugin(export.then(today), like=plugin))
+
+
+def _exists_at(plugin: Plugin, commit: str) -> bool:
+    today = real(plugin.path)
+    if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
+        return False
+    if plugin.is_project or today != repository_root(today):
+        return True
+    # A repository's root is in every commit, even those from before it held a plugin.
+    return bool(git_output(today, "ls-tree", commit, "--", *_SIGNS_OF_A_PLUGIN))
 
 
 def _export(plugin: Plugin, commit: str, folder: Path, *, links_only: bool) -> tuple[Export, list[Path]]:
