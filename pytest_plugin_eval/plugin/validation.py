@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_plugin_eval.errors import Problem, has_error
 from pytest_plugin_eval.host.binary import Claude
@@ -21,6 +24,12 @@ from pytest_plugin_eval.plugin.project.files import files_of_project
 from pytest_plugin_eval.plugin.project.layout import SETTINGS, read_project
 from pytest_plugin_eval.plugin.project.settings import allowed_settings, settings_problems
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
+from pytest_plugin_eval.threads import in_background
+
+
+class _FileProblems(NamedTuple):
+    of_manifest: list[Problem]
+    of_parts: list[Problem]
 
 
 def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = False) -> list[Problem]:
@@ -30,13 +39,15 @@ def validate_plugin(claude: Claude, plugin: Plugin, *, real_servers: bool = Fals
     """
     if plugin.is_project:
         return _project_problems(claude, plugin)
-    problems: list[Problem] = []
-    for each in (plugin, *plugin.dependencies):
-        with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
-            found = _loading_problems(claude, each, Path(home), real_servers)
-            if each is plugin:
-                found += _file_problems(claude, each, Path(home), skip_manifest=bool(found))
-        problems += found
+    # Each of these starts Claude Code, and the first run waits for them all.
+    checking_files = in_background(functools.partial(_file_problems, claude, plugin))
+    problems = _loading_problems(claude, plugin, real_servers)
+    in_files = checking_files.result()
+    if not problems:  # else they say what is wrong with the manifest
+        problems += in_files.of_manifest
+    problems += in_files.of_parts
+    for dependency in plugin.dependencies:
+        problems += _loading_problems(claude, dependency, real_servers)
     if not has_error(problems) and not plugin.is_ambiguous and components.is_empty(plugin):
         message = (
             f"nothing would be loaded: {plugin.name} has no skill, command, agent, hook or server; "
@@ -52,8 +63,7 @@ def fixture_errors(claude: Claude, workspace: Path) -> list[Problem]:
         return []
     problems = settings_problems(workspace)
     if not has_error(problems):
-        with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
-            problems += _file_problems(claude, read_project(workspace), Path(home), skip_manifest=True)
+        problems += _file_problems(claude, read_project(workspace)).of_parts
     return [problem for problem in problems if problem.severity == "error"]
 
 
@@ -61,8 +71,7 @@ def _project_problems(claude: Claude, project: Plugin) -> list[Problem]:
     problems = settings_problems(project.path)
     if has_error(problems):
         return problems
-    with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
-        problems += _file_problems(claude, project, Path(home), skip_manifest=True)
+    problems += _file_problems(claude, project).of_parts
     files = files_of_project(project.path)
     for path, reason in files.left_out.items():
         problems.append(
@@ -77,13 +86,15 @@ def _project_problems(claude: Claude, project: Plugin) -> list[Problem]:
     return problems
 
 
-def _loading_problems(claude: Claude, plugin: Plugin, home: Path, real_servers: bool) -> list[Problem]:
-    if plugin.entry:
-        if plugin.entry.folder != plugin.path:  # a downloaded copy, which the listing would download again
-            return []
-        install_in_place(plugin, plugin.entry, home / ".claude")
+def _loading_problems(claude: Claude, plugin: Plugin, real_servers: bool) -> list[Problem]:
+    if plugin.entry and plugin.entry.folder != plugin.path:
+        return []  # a downloaded copy, which the listing would download again
+    with _empty_home() as home:
+        if plugin.entry:
+            install_in_place(plugin, plugin.entry, home / ".claude")
+        listing = _ask(claude, home, *plugin_arguments([plugin]), "plugin", "list")
     problems = []
-    for row in map(as_object, listed(_ask(claude, home, *plugin_arguments([plugin]), "plugin", "list"))):
+    for row in map(as_object, listed(listing)):
         for message, detail in zip(listed(row.get("errors")), listed(row.get("errorDetails")), strict=False):
             error = {**as_object(detail), "message": message}
             if error.get("type") == "dependency-unsatisfied":  # it is loaded alone here
@@ -98,20 +109,26 @@ def _loading_problems(claude: Claude, plugin: Plugin, home: Path, real_servers: 
     return problems
 
 
-def _file_problems(claude: Claude, plugin: Plugin, home: Path, *, skip_manifest: bool) -> list[Problem]:
+def _file_problems(claude: Claude, plugin: Plugin) -> _FileProblems:
     """The errors of `claude plugin validate`. Its warnings are advice, but for those of dropped hooks."""
     originals: dict[Path, Path] = {}
-    folder = plugin.path
-    if plugin.entry or not has_own_manifest(folder):
-        folder, skip_manifest = home / "copy", True
-        originals = _copy_components(plugin, folder)
-    report = _ask(claude, home, "plugin", "validate", folder / ".claude-plugin" / "plugin.json")
+    with _empty_home() as home:
+        folder = plugin.path
+        if plugin.entry or not has_own_manifest(folder):
+            folder = home / "copy"
+            originals = _copy_components(plugin, folder)
+        report = _ask(claude, home, "plugin", "validate", folder / ".claude-plugin" / "plugin.json")
     if not isinstance(report, dict):
         message = "`claude plugin validate --json` gave no report, so the plugin's files were not checked"
-        return [Problem(path=plugin.path, message=message, severity="warning")]
-    parts = listed(report.get("contents"))
-    if not skip_manifest:
-        parts = [report.get("manifest"), *parts]
+        return _FileProblems([], [Problem(path=plugin.path, message=message, severity="warning")])
+    of_manifest = []
+    if folder == plugin.path:  # a copy's manifest is ours
+        of_manifest = _problems_in([report.get("manifest")], originals)
+    return _FileProblems(of_manifest, _problems_in(listed(report.get("contents")), originals))
+
+
+def _problems_in(parts: Sequence[object], originals: Mapping[Path, Path]) -> list[Problem]:
+    """The problems in these parts of a report. `originals` has the origin of each file that is a copy."""
     problems = []
     for part in map(as_object, parts):
         file = Path(str(part.get("file")))
@@ -177,6 +194,12 @@ def _definition(plugin: Plugin) -> Path:
     if plugin.entry and plugin.entry.folder:
         return plugin.entry.root / MARKETPLACE_FILE
     return manifest_file(plugin.path) or plugin.path
+
+
+@contextlib.contextmanager
+def _empty_home() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="plugin-eval-", ignore_cleanup_errors=True) as home:
+        yield Path(home)
 
 
 def _ask(claude: Claude, home: Path, *arguments: str | Path) -> Any:
