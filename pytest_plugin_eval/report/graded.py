@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 import re
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ _FAILED_ASSERT_REGEX = re.compile(
     r"^/(?P<pattern>.*)/(?P<flags>[a-z]*) matched .* in (?P<target>.+), (?:where|wanted) ",
     re.MULTILINE,
 )
+_STRING_LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_POSSIBLY_CUT = 100  # a verdict quotes 200 of JavaScript's code units, and a character may take two
+_LOOKS_AROUND = re.compile(r"[$^]|\\[bB]|\(\?<?[=!]")  # also `[^a]`, which only costs time
 _QUOTED = re.compile(r"""(?<=["'])[^"'\n]+(?=["'])""")
 
 
@@ -58,8 +62,8 @@ def first_match(case: CaseResult, grader: GraderResult, run: Run) -> Match | Non
         spec = _stored_regex(case, grader) or _asserted_regex(grader, run)
         if spec is None:
             return None
-        return _locate(spec, targets.text_of(_part_graded(spec, run), spec.target))
-    except (AssertionError, LookupError, OSError, UserError, ValueError):
+        return _locate(spec, grader.explanation, targets.text_of(_part_graded(spec, run), spec.target))
+    except (AssertionError, LookupError, OSError, SyntaxError, UserError, ValueError):
         return None
 
 
@@ -97,7 +101,27 @@ def _search(pattern: str, text: str, flags: str) -> str:
     return re.sub(r"[\ud800-\udbff\ufffd]+\Z", "", matched)
 
 
-def _locate(spec: RegexGrader, text: str) -> Match | None:
+def _quoted_match(spec: RegexGrader, explanation: str, text: str) -> tuple[int, str] | None:
+    """The place and text of the match that the verdict quotes, if that leaves no doubt about the place.
+
+    It mostly does, which spares the controller V8 and its 45 MB.
+    """
+    quoted = _STRING_LITERAL.match(explanation.removeprefix(f"/{spec.pattern}/{spec.flags} matched "))
+    if quoted is None:
+        return None
+    matched = ast.literal_eval(quoted[0])
+    start = text.find(matched)
+    if not matched or start < 0 or len(matched) >= _POSSIBLY_CUT:
+        return None
+    # A pattern that does not look around matches the same words wherever they stand, so at their first place.
+    looks_around = "y" in spec.flags or _LOOKS_AROUND.search(spec.pattern)
+    if looks_around and text.find(matched, start + 1) >= 0:
+        return None
+    return start, matched
+
+
+def _searched_match(spec: RegexGrader, text: str) -> tuple[int, str] | None:
+    """The place and text of the first match."""
     matched = _search(spec.pattern, text, spec.flags)
     if not matched:
         return None
@@ -108,6 +132,14 @@ def _locate(spec: RegexGrader, text: str) -> Match | None:
         start = text.index(with_sequel)
         if len(with_sequel) < _AROUND_A_MATCH and text.endswith(with_sequel):
             start = len(text) - len(with_sequel)
+    return start, matched
+
+
+def _locate(spec: RegexGrader, explanation: str, text: str) -> Match | None:
+    found = _quoted_match(spec, explanation, text) or _searched_match(spec, text)
+    if found is None:
+        return None
+    start, matched = found
     end = start + len(matched)
     before = text[max(0, start - _AROUND_A_MATCH) : start]
     after = text[end : end + _AROUND_A_MATCH]
