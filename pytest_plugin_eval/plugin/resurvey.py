@@ -12,6 +12,8 @@ from pytest_plugin_eval.plugin.survey import Kind, PluginFiles, Survey
 
 # Some file systems keep times to 2 s, so a second edit this soon after the first may leave no trace.
 SETTLING_SECONDS = 2
+# Up to this many files, a glance is a full look.
+MOST_FILES_AT_A_GLANCE = 5000
 
 _Stamp = tuple[int, int, int, int]  # time of any change, time of writing, size and inode
 _MISSING = (0, 0, 0, 0)
@@ -21,6 +23,7 @@ _MISSING = (0, 0, 0, 0)
 class _Remembered:
     files: PluginFiles
     stamps: dict[str, _Stamp]  # by path
+    stamps_at_a_glance: dict[str, _Stamp]
     passed_over: dict[Path, Kind | None]
 
 
@@ -31,21 +34,38 @@ class Surveys:
         self._holds_cases = holds_cases
         self._last: dict[Path, _Remembered] = {}
 
-    def take(self, root: Path, private: Collection[Path]) -> PluginFiles:
+    def take(self, root: Path, private: Collection[Path], *, at_a_glance: bool = False) -> PluginFiles:
+        """A glance at a large plugin sees files come and go, but misses an edit within one.
+
+        It is only for a caller that takes a full look before it relies on the hash.
+        """
         survey = Survey(root, private, self._holds_cases)
         last = self._last.get(root)
-        if last and _still_holds(last, survey, root, private):
+        if last and _still_holds(last, survey, root, private, at_a_glance):
             return last.files
         self._last.pop(root, None)
         settled_ns = time.time_ns() - SETTLING_SECONDS * 10**9
         files = survey.take()
         stamps = {str(path): _stamp(str(path)) for path in (root, *survey.read)}
         if all(stamp[0] < settled_ns for stamp in stamps.values()):  # so nothing changed during the walk
-            self._last[root] = _Remembered(files=files, stamps=stamps, passed_over=survey.passed_over)
+            self._last[root] = _Remembered(
+                files=files,
+                stamps=stamps,
+                stamps_at_a_glance=_for_a_glance(stamps),
+                passed_over=survey.passed_over,
+            )
         return files
 
 
-def _still_holds(last: _Remembered, survey: Survey, root: Path, private: Collection[Path]) -> bool:
+def _for_a_glance(stamps: dict[str, _Stamp]) -> dict[str, _Stamp]:
+    if len(stamps) <= MOST_FILES_AT_A_GLANCE:
+        return stamps
+    return {path: stamp for path, stamp in stamps.items() if os.path.isdir(path)}
+
+
+def _still_holds(
+    last: _Remembered, survey: Survey, root: Path, private: Collection[Path], at_a_glance: bool
+) -> bool:
     for path in private:
         if path != root and str(path) in last.stamps:
             return False
@@ -53,8 +73,9 @@ def _still_holds(last: _Remembered, survey: Survey, root: Path, private: Collect
     for path, kind in last.passed_over.items():
         if _kind_now(path, survey) is not kind:
             return False
+    stamps = last.stamps_at_a_glance if at_a_glance else last.stamps
     # A folder's stamp changes when an entry is added, removed or renamed.
-    return all(_stamp(path) == stamp for path, stamp in last.stamps.items())
+    return all(_stamp(path) == stamp for path, stamp in stamps.items())
 
 
 def _kind_now(path: Path, survey: Survey) -> Kind | None:
