@@ -12,6 +12,7 @@ from pytest_plugin_eval.adapter.consent import is_agreed
 from pytest_plugin_eval.adapter.resources import Resources
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, mentions_evals
 from pytest_plugin_eval.agent.sandboxed_command import check_sandbox
+from pytest_plugin_eval.engine.archive import earlier_results
 from pytest_plugin_eval.engine.budget import Budget
 from pytest_plugin_eval.errors import LoadError, shown_path
 from pytest_plugin_eval.grading.judge.transport import DEFAULT_MODEL
@@ -21,10 +22,11 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.earlier.version import check_against
 from pytest_plugin_eval.report.text import plain
-from pytest_plugin_eval.store.folder import check_writable
+from pytest_plugin_eval.store.folder import RESULT_FILE, check_writable
 from pytest_plugin_eval.suite.loading import entries_in
 
 _ONE_WORKER_A_CASE = ("loadfile", "loadscope")
+_START_OF_A_RESULT_BYTES = 20_000  # the suite is described ahead of the cases
 
 
 def check(config: pytest.Config, targets: Targets, resources: Resources, budget: Budget) -> list[str]:
@@ -51,6 +53,8 @@ def check(config: pytest.Config, targets: Targets, resources: Resources, budget:
         plugins = [suite.plugin for suite in targets.suites if suite.plugin]
         if mode == "no" and len(plugins) == 1:
             resources.validation(plugins[0])  # while pytest collects
+        if settings.regrade and not settings.scripted and _was_judged_last_time(targets):
+            budget.start_judge()  # likewise: stored votes are looked up by the judge's model
         if settings.against and len(plugins) == 1:
             check_against(plugins[0], settings.against)
         for path in (settings.json, settings.report, settings.summary):
@@ -59,6 +63,18 @@ def check(config: pytest.Config, targets: Targets, resources: Resources, budget:
         if resources.planner.needs_sandbox and not settings.regrade:
             check_sandbox(resources.runner)
     return _header(targets, resources, claude, mode)
+
+
+def _was_judged_last_time(targets: Targets) -> bool:
+    """Whether the latest result names a judge. A wrong answer costs only time."""
+    latest = max(earlier_results(targets.results_dirs, targets.settings), default=None)
+    if latest is None:
+        return False
+    try:
+        with (latest / RESULT_FILE).open("rb") as file:
+            return b'"resolvedJudgeModel"' in file.read(_START_OF_A_RESULT_BYTES)
+    except OSError:
+        return False
 
 
 def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -> list[str]:
