@@ -63,12 +63,18 @@ class Budget:
         self._by_slot: dict[Slot, Spending] = {}
         self._counted_usd = 0.0  # toward the ceiling, with an estimate for calls that have no price
         self._judge: JudgeModel | None = None
+        self._needed_judge = False
         self._cancelled: Future[None] = Future()
         self.throttle = Throttle(announce)
         self.stopped_by: NotMeasuredError | None = None
 
     @property
     def judge(self) -> JudgeModel:
+        self._needed_judge = True
+        return self.start_judge()
+
+    def start_judge(self) -> JudgeModel:
+        """Begin to find out which model judges. That takes a call to Claude Code, which costs nothing."""
         with self._lock:
             if self._judge is None:
                 if self._cancelled.done():
@@ -82,7 +88,7 @@ class Budget:
     @property
     def resolved_judge_model(self) -> str | None:
         """The full name of the judge's model, if the session needed it and was not cancelled."""
-        if self._judge is None or self._cancelled.done():
+        if self._judge is None or not self._needed_judge or self._cancelled.done():
             return None
         return self._judge.model
 

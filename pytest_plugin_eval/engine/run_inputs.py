@@ -14,6 +14,7 @@ from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import Charge, ShareFirstRequest, StoreListings
 from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import RECIPE, REQUEST, hash_of, hashes_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
@@ -30,9 +31,16 @@ def may_reuse(job: Job, settings: Settings) -> bool:
     """
     if settings.regrade or settings.reuse == "all":
         return True
-    if settings.reuse == "none" or (settings.reuse == "baseline" and not job.arm.is_baseline):
+    if is_always_made(job.arm, settings):
         return False
     return not job.reaches_outside and not reads_unfollowed_folder(job)
+
+
+def is_always_made(arm: Arm, settings: Settings) -> bool:
+    """Whether this arm's runs are made anew, whatever is stored."""
+    if settings.regrade:
+        return False
+    return settings.reuse == "none" or (settings.reuse == "baseline" and not arm.is_baseline)
 
 
 class RunInputs:

@@ -101,3 +101,26 @@ def test_files_that_were_just_written_are_not_remembered(root, monkeypatch):
     surveys = Surveys(no_cases)
 
     assert surveys.take(root, ()) is not surveys.take(root, ())
+
+
+def test_a_glance_at_a_small_plugin_notices_an_edit(root, surveys):
+    before = surveys.take(root, ())
+
+    EDITS["content"](root)
+
+    assert surveys.take(root, (), at_a_glance=True) != before
+
+
+def test_a_glance_at_a_large_plugin_notices_a_new_file_and_leaves_an_edit_to_the_full_look(
+    root, surveys, monkeypatch
+):
+    monkeypatch.setattr(resurvey, "MOST_FILES_AT_A_GLANCE", 3)
+    before = surveys.take(root, ())
+
+    EDITS["content"](root)
+    assert surveys.take(root, (), at_a_glance=True) is before
+    edited = surveys.take(root, ())
+    assert edited != before
+
+    EDITS["added"](root)
+    assert "skills/a/new.md" in surveys.take(root, (), at_a_glance=True).listing
