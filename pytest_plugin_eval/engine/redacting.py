@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from pytest_plugin_eval.engine.messages import FinishRun, Message, OpenSession, StoreGradingNotes
 from pytest_plugin_eval.engine.records import CaseRecord, RunRecord
-from pytest_plugin_eval.host.redaction import redact, redact_message
+from pytest_plugin_eval.host.redaction import Redactor, redact_message
 from pytest_plugin_eval.results.document import CaseResult, ExampleResult, RunResult
 
 # A case's own files may hold a credential, as a check for leaks does. Its id must stay as pytest has it.
@@ -25,7 +25,8 @@ def redacted(message: Message) -> Message:
         case FinishRun(run):
             return replace(message, run=_redacted_run(run))
         case StoreGradingNotes(slot, notes):
-            answers = {key: redact(text) for key, text in notes.answers.items()}
+            redactor = Redactor()
+            answers = {key: redactor.text(text) for key, text in notes.answers.items()}
             return StoreGradingNotes(slot, replace(notes, answers=answers))
     return message
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -42,12 +43,16 @@ _ACCESS = re.compile(rf"{_CLOUD}|ANTHROPIC_(?!\w*MODEL$)\w*|CLAUDE_CODE_(USE|SKI
 
 def inherited() -> dict[str, str]:
     """The allowlisted part of the shell's environment and of `env` in the user's settings."""
-    given = {**os.environ, **field_of(user_settings(), "env", dict)}
     env = {}
-    for name, value in given.items():
-        if _ALLOWED.fullmatch(name) and not _OF_ANOTHER_SESSION.fullmatch(name):
-            env[name] = _anchored(name, str(value))
+    for given in (os.environ, field_of(user_settings(), "env", dict)):
+        for name in filter(_is_passed_on, given):
+            env[name] = _anchored(name, str(given.get(name, "")))
     return env
+
+
+@functools.cache
+def _is_passed_on(name: str) -> bool:
+    return bool(_ALLOWED.fullmatch(name)) and not _OF_ANOTHER_SESSION.fullmatch(name)
 
 
 def _anchored(name: str, value: str) -> str:

@@ -46,13 +46,17 @@ def links_out_of(folder: Path) -> list[Path]:
 
 def _links_below(folder: Path) -> Iterator[Path]:
     """Find the links below a folder, but not in installed packages, which link only to each other."""
-    for parent, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            if os.path.islink(os.path.join(parent, name)):
-                yield Path(parent, name)
+    ahead = [str(folder)]
+    while ahead:
+        parent = ahead.pop()
+        try:
+            with os.scandir(parent) as listing:  # it tells a link without a further call for each file
+                entries = list(listing)
+        except OSError:
+            continue
+        yield from (Path(entry.path) for entry in entries if entry.is_symlink())
+        folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
         if os.path.basename(parent) == "node_modules":
-            folders[:] = [name for name in folders if name.startswith("@")]
-        elif "node_modules/@" in parent or "pyvenv.cfg" in files:
-            folders.clear()
-        elif ".git" in folders:
-            folders.remove(".git")
+            ahead += [entry.path for entry in folders if entry.name.startswith("@")]
+        elif "node_modules/@" not in parent and not os.path.isfile(os.path.join(parent, "pyvenv.cfg")):
+            ahead += [entry.path for entry in folders if entry.name != ".git"]

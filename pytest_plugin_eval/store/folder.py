@@ -98,6 +98,9 @@ class Store:
     def add_record(self, slot: Slot, run_folder: Path, record: Record) -> None:
         """Complete a run. If it was measured, later sessions can now find it."""
         write_whole(run_folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
+        self._enter_in_index(slot, run_folder, record)
+
+    def _enter_in_index(self, slot: Slot, run_folder: Path, record: Record) -> None:
         if Ending(record["ending"]).measured:
             entry = IndexEntry(
                 id=record["id"],
@@ -125,11 +128,13 @@ class Store:
         if source_result == self.folder:
             return source
         run_folder = self.new_run_folder(slot, case_name)
-        _copy_whole(source / evidence.TRACE_FILE, run_folder / evidence.TRACE_FILE)
+        # Nobody reads the folder before it has its record, so only that must appear whole.
+        shutil.copyfile(source / evidence.TRACE_FILE, run_folder / evidence.TRACE_FILE)
         for name in (GRADING_NOTES_FILE, REPLAY_NOTES_FILE):
             if (source / name).exists():
-                _copy_whole(source / name, run_folder / name)
-        self.add_record(slot, run_folder, record)
+                shutil.copyfile(source / name, run_folder / name)
+        _copy_whole(source / evidence.RECORD_FILE, run_folder / evidence.RECORD_FILE)
+        self._enter_in_index(slot, run_folder, record)
         return run_folder
 
     def _case_folder(self, case: str, case_name: str) -> str:
@@ -165,8 +170,9 @@ def _replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def check_writable(path: Path) -> None:
