@@ -143,8 +143,11 @@ class Planner:
             raise LoadError(*problems)
         return replace(plan, warnings=tuple(problems))
 
-    def job(self, plan: Plan, arm: Arm, scratch: Path) -> Job:
-        """Describe one run of an arm for the agent. An earlier version is exported into `scratch`."""
+    def job(self, plan: Plan, arm: Arm, scratch: Path, *, at_a_glance: bool = False) -> Job:
+        """Describe one run of an arm for the agent. An earlier version is exported into `scratch`.
+
+        `at_a_glance` is for a run that is made in any case, and whose plugin is looked at again after it.
+        """
         case = plan.case
         under_test = self._plugins_for(case, arm, scratch)
         private = [case.suite.eval_dir, *self._outputs, *self._earlier_suites(plan, arm, under_test)]
@@ -152,7 +155,7 @@ class Planner:
         hashes = []
         hidden_in_plugins: list[Path] = []
         for plugin in plugins:
-            files = self.survey(plugin.path, tuple(private))
+            files = self.survey(plugin.path, tuple(private), at_a_glance=at_a_glance)
             hashes.append(_plugin_hash(plugin, files.content_hash))
             hidden_in_plugins += files.hidden
         if _is_linked_out_of_suite(case):

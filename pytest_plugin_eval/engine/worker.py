@@ -26,7 +26,7 @@ from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, Pa
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.replaying import Replayer
-from pytest_plugin_eval.engine.run_inputs import RunInputs, may_reuse
+from pytest_plugin_eval.engine.run_inputs import RunInputs, is_always_made, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
 from pytest_plugin_eval.engine.used_parts import used_parts
 from pytest_plugin_eval.engine.votes import Votes, vote_call
@@ -102,7 +102,7 @@ class Worker:
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         """Find the slot's run among the stored ones, or make it and store it."""
         try:
-            job = self._job(plan, slot)
+            job = self._job(plan, slot, at_a_glance=is_always_made(slot.arm, self._settings))
             obtained = self._stored_or_fresh(plan, slot, job, extensions)
         except (UserError, OSError) as error:
             raise NotMeasuredError(Ending.BROKEN, str(error)) from None
@@ -149,7 +149,8 @@ class Worker:
             scores = {result.name: result.score for result in results if result.score is not None}
             notes = replace(earlier, case=case, passed=passed, scores=scores)
             try:
-                self._controller.send(StoreGradingNotes(slot, notes))
+                if notes != earlier:
+                    self._controller.send(StoreGradingNotes(slot, notes))
             except NotMeasuredError as error:
                 failures.append(error)
         run = RunRecord(
@@ -170,8 +171,8 @@ class Worker:
         self._controller.allow(Expense.RUN)
         return self._controller.ask(vote_call(slot, request, _LONGEST_DEADLINE_SECONDS)).text
 
-    def _job(self, plan: Plan, slot: Slot) -> Job:
-        return self._planner.job(plan, slot.arm, self._runner.supervisor.folder)
+    def _job(self, plan: Plan, slot: Slot, *, at_a_glance: bool = False) -> Job:
+        return self._planner.job(plan, slot.arm, self._runner.supervisor.folder, at_a_glance=at_a_glance)
 
     def _stored_or_fresh(self, plan: Plan, slot: Slot, job: Job, extensions: Extensions) -> Obtained:
         if self._settings.regrade:

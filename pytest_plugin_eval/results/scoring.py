@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -50,18 +51,25 @@ _SUITE_FIELDS = {
 
 def credit(grader: GraderResult) -> Fraction:
     """The share of its weight that a grader gives a run. Every score is made from this."""
-    # The fraction that the float stands for, so that 1/3 and 2/3 have a mean of exactly 0.5.
-    return Fraction(grader.credit).limit_denominator(_LARGEST_DENOMINATOR)
+    return _simplest_fraction(grader.credit)
+
+
+def _simplest_fraction(number: float) -> Fraction:
+    """The fraction that the float stands for, so that 1/3 and 2/3 have a mean of exactly 0.5."""
+    return Fraction(number).limit_denominator(_LARGEST_DENOMINATOR)
 
 
 def run_score(graders: Iterable[GraderResult]) -> Fraction:
     """The weighted mean credit of the scored graders. It is 0 for a run that was aborted before grading."""
+    return _weighted_mean(tuple((grader.weight, grader.credit) for grader in graders if grader.scored))
+
+
+@functools.lru_cache(maxsize=1024)  # exact arithmetic is slow, and most runs have the same verdicts
+def _weighted_mean(weights_and_credits: tuple[tuple[float, float], ...]) -> Fraction:
     earned = total = Fraction(0)
-    for grader in graders:
-        if grader.scored:
-            weight = _exact(grader.weight)
-            earned += weight * credit(grader)
-            total += weight
+    for weight, share in weights_and_credits:
+        earned += _exact(weight) * _simplest_fraction(share)
+        total += _exact(weight)
     if not total:
         return Fraction(0)
     return earned / total

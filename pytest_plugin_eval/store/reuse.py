@@ -154,6 +154,8 @@ class StoredRuns:
             for stored in self._by_inputs.get(self._key(wanted.fingerprint), ()):
                 if stored.entry.started_at >= oldest and self._fits(stored.entry, slot, wanted):
                     free.append(stored)
+                    if stored.entry.slot == slot:  # nothing further down could be chosen over it
+                        break
             chosen = self._choose(free, slot)
             if chosen is None:
                 return None

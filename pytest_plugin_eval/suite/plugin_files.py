@@ -12,9 +12,9 @@ from pytest_plugin_eval.suite.rows.homes import holds_earlier_runs
 from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
 
 
-def survey(root: Path, private: Collection[Path] = ()) -> PluginFiles:
+def survey(root: Path, private: Collection[Path] = (), *, at_a_glance: bool = False) -> PluginFiles:
     """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
-    return _surveys.take(root, private)
+    return _surveys.take(root, private, at_a_glance=at_a_glance)
 
 
 def survey_project(root: Path, private: Collection[Path] = ()) -> ProjectFiles:

@@ -104,10 +104,10 @@ class Judge:
         self, request: JudgeRequest, numbers: Sequence[int], record: VoteRecord
     ) -> list[NotMeasuredError]:
         """Ask for these votes at once. Adds the answers to the record, and returns the outages."""
-        futures = []
-        for number in numbers:
-            futures.append(in_background(functools.partial(self._cast, replace(request, vote=number))))
-        outcomes = [future.result() for future in futures]
+        first, *others = [replace(request, vote=number) for number in numbers]
+        futures = [in_background(functools.partial(self._cast, each)) for each in others]
+        outcomes = [self._cast(first)]  # on this thread, which would only wait
+        outcomes += [future.result() for future in futures]
         outages = []
         for answers, outage in outcomes:
             record.answers.extend(answers)

@@ -89,10 +89,12 @@ class ClaudeCaller:
 
         def respond(request: Request) -> Reply:
             seen.append(request.body)
+            supervisor.cancel()  # all that is wanted has been seen
             return Reply(blocks=list(say("ok").blocks))
 
         with ScriptedApi(respond) as api, Supervisor() as supervisor:
             env = {**environment.for_scripted_model(self._env, api.url), "HOME": str(supervisor.folder)}
+            env["CLAUDE_CODE_CERT_STORE"] = "bundled"  # it needs none, and the system's are slow to load
             self._run(
                 supervisor,
                 "Answer.",

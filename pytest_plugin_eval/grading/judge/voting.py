@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import read_rating
-from pytest_plugin_eval.host.redaction import redact
+from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.model.files import digest
 
 _SYSTEM = """\
@@ -68,6 +69,7 @@ def build_request(
 
     All that the judge is sent passes through here, so this is where secrets are taken out.
     """
+    redact = Redactor().text
     criteria = redact(criteria)
     shown = []
     for piece in evidence:
@@ -125,6 +127,7 @@ def text_block(text: str) -> dict[str, str]:
     return {"type": "text", "text": text.encode(errors="replace").decode()}
 
 
+@functools.lru_cache(maxsize=256)  # each answer is read several times
 def read_vote(answer: str) -> bool | None:
     """Read PASS or FAIL at the start of an answer, in any case, with or without Markdown or a reason.
 
