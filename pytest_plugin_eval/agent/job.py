@@ -29,6 +29,7 @@ class Job:
     plugins: tuple[Plugin, ...] = ()  # those of this arm
     projects: tuple[ProjectFiles, ...] = ()  # likewise; they are copied into the workspace
     own_skills: tuple[str, ...] = ()
+    sought_skills: tuple[str, ...] = ()  # patterns of scored graders that name no skill of the plugin
     plugin_hashes: tuple[str, ...] = ()  # of the plugins, and then of the projects
     hidden: tuple[Path, ...] = ()  # never readable, but for the case's `add_dirs`
     mocks: MockSet | None = None

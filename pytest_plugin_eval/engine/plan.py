@@ -34,6 +34,7 @@ from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
 from pytest_plugin_eval.suite.lint.problems import lint
+from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
 from pytest_plugin_eval.suite.plugin_files import survey, survey_project
 
 
@@ -169,6 +170,7 @@ class Planner:
             plugins=plugins,
             projects=tuple(projects),
             own_skills=tuple(plan.own_skills),
+            sought_skills=() if arm.is_baseline else _sought_skills(plan),
             plugin_hashes=tuple(hashes),
             hidden=tuple(dict.fromkeys([*private, *hidden_in_plugins])),
             mocks=plan.mocks.for_arm(bool(plugins)),
@@ -240,12 +242,14 @@ class Planner:
         case = plan.case
         problems = lint(
             case,
-            settings=replace(self.settings, threshold=plan.bar.threshold),
+            settings=self.settings,
             granted_tools=plan.grants.available,
             mcp_tools=plan.mocks.tool_names,
             programs=plan.mocks.program_names,
             two_arms=plan.ablation.drops_indicators,
             prepared_workspace=hook_fills_workspace,
+            withheld=plan.grants.withheld,
+            python_graders=[grader.python for grader in plan.graders if grader.python],
         )
         for message in _errors_in_names(plan, all_graders_loaded):
             problems.append(Problem(path=case.file, message=message))
@@ -253,6 +257,16 @@ class Planner:
             for message in _warnings(plan):
                 problems.append(Problem(path=case.file, message=message, severity="warning"))
         return problems
+
+
+def _sought_skills(plan: Plan) -> tuple[str, ...]:
+    scored = {grader.name for grader in plan.graders if not grader.with_only}
+    linter = CallLinter(plan.case, plan.mocks.tool_names, plan.mocks.program_names)
+    patterns: list[str] = []
+    for spec in specs_of(plan.case):
+        if spec.name in scored or spec.name in plan.bar.required:
+            patterns += linter.other_skills(spec)
+    return tuple(patterns)
 
 
 def _has_earlier_version(arms: Iterable[Arm]) -> bool:

@@ -77,7 +77,7 @@ def _among(plugin: Plugin, names: Iterable[str], used: set[str]) -> dict[str, bo
 
 def _invoked(run: Run, case: Case) -> set[str]:
     """The skills and commands that the user typed, or that Claude called without an error."""
-    names = set(skills_called(call for call in run.tool_calls if not call.is_error))
+    names = set(skills_called(run.tool_calls))
     messages = [reply.text for reply in given_replies(run.events) if reply.question is None]
     for message in (run.prompt, *messages):
         names.update(re.findall(r"\A/(\S+)", message))

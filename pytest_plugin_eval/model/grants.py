@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,6 +106,18 @@ class Grants:
     disallowed: frozenset[str] = frozenset()
     not_granted: tuple[str, ...] = ()  # what the case asked for in vain
 
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        """Those of `not_granted` that the user could grant."""
+        found = []
+        for entry in dict.fromkeys(self.not_granted):
+            rule = parse_rule(entry)
+            if rule is None or rule.tool in (*self.disallowed, *tools.NEVER_GRANTED, *tools.NEED_A_USER):
+                continue
+            if rule.tool in tools.BUILT_IN_TOOLS or rule.tool.startswith("mcp__"):
+                found.append(entry)
+        return tuple(found)
+
     def has(self, *names: str) -> bool:
         """Whether any of these tools is granted, in any scope."""
         return any(rule.tool in names for rule in self.allowed)
@@ -128,6 +141,15 @@ class Grants:
     @property
     def reaches_network(self) -> bool:
         return self.has("WebFetch", "WebSearch")
+
+
+def grant_advice(withheld: Sequence[str]) -> str:
+    """Name the rules that a case lists in vain, and the option that grants them."""
+    verb = "is" if len(withheld) == 1 else "are"
+    option = f"--eval-allow-tools {shlex.quote(','.join(withheld))}"
+    if any(entry.startswith("mcp__") for entry in withheld):
+        option += " with --eval-allow-real-servers, or add a mock"
+    return f"{', '.join(withheld)} {verb} not granted; pass {option}"
 
 
 def resolve_grants(

@@ -26,6 +26,12 @@ class ToolCall:
     denied: bool = False  # a hook refused it
     by_subagent: bool = False
     answers: dict[str, str] = field(default_factory=dict)  # to AskUserQuestion, by question
+    started_agent: bool = field(default=False, compare=False, repr=False)  # even one that then failed
+
+    @property
+    def was_turned_down(self) -> bool:
+        """Whether it ended in an error, and started no subagent."""
+        return self.is_error and not self.started_agent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +115,9 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
         if role == "user_answer" and str(event.get("tool_use_id")) in open_calls:
             _, call = open_calls[str(event.get("tool_use_id"))]
             call.answers[field_of(event, "question", str)] = field_of(event, "text", str)
+        if event.get("subtype") == "task_started" and str(event.get("tool_use_id")) in open_calls:
+            index, call = open_calls[str(event.get("tool_use_id"))]
+            open_calls[str(event.get("tool_use_id"))] = index, replace(call, started_agent=True)
         if role not in ("user", "assistant") or (role == "assistant" and event.get("error")):
             continue
         by_subagent = bool(event.get("parent_tool_use_id"))
@@ -150,13 +159,13 @@ def last_said(steps: Sequence[Message | ToolCall]) -> str:
 
 
 def skills_called(steps: Iterable[Message | ToolCall]) -> list[str]:
-    """The skill that each call of the Skill tool named, and each `/command` that the user sent."""
+    """The skill that each call of the Skill tool started, and each `/command` that the user sent."""
     names = []
     for step in steps:
         if isinstance(step, Message):
             if step.is_reply:
                 names += re.findall(r"\A/([\w:-]+)(?!\S)", step.text)
-        elif step.name == "Skill":
+        elif step.name == "Skill" and not step.was_turned_down:
             names.append(str(step.input.get("skill", "")).strip().removeprefix("/"))
     return names
 
@@ -170,11 +179,11 @@ def agent_label(name: str) -> str:
 
 
 def parts_called(steps: Iterable[Message | ToolCall]) -> list[str]:
-    """The skills and agents that were called, in order. An agent is given by its label."""
+    """The skills and agents that were started, in order. An agent is given by its label."""
     names = []
     for step in steps:
         names += skills_called([step])
-        if isinstance(step, ToolCall) and step.name in ("Agent", "Task"):
+        if isinstance(step, ToolCall) and step.name in ("Agent", "Task") and not step.was_turned_down:
             agent = field_of(step.input, "subagent_type", str).strip()
             if agent and agent not in BUILT_IN_AGENTS:
                 names.append(agent_label(agent))

@@ -7,7 +7,7 @@ say which declaration that was, so the matchers are applied again here.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_plugin_eval.model.suite import Plugin
@@ -29,6 +29,7 @@ class Hook:
     matcher: str
     is_reported: bool  # Claude Code tells when a command begins, but not a hook that asks a model
     has_condition: bool  # each of its commands has an `if`, so a match does not show that one ran
+    has_sure_question: bool = False  # one of its handlers asks a model, and has no `if`
 
     @property
     def name(self) -> str:
@@ -55,10 +56,25 @@ def hooks_of(plugin: Plugin) -> list[Hook]:
 
     A project has its hooks in its settings.
     """
+    hooks = [_hook(plugin.name, event, group) for event, group in _groups(plugin)]
+    return list(dict.fromkeys(hooks))
+
+
+def commands_of(plugin: Plugin) -> list[str]:
+    """The command line of each of those hooks that has one."""
+    commands = []
+    for _, group in _groups(plugin):
+        for handler in map(as_object, listed(group["hooks"])):
+            if "command" in handler:
+                commands.append(str(handler["command"]))
+    return commands
+
+
+def _groups(plugin: Plugin) -> Iterator[tuple[str, dict[str, object]]]:
+    """Each matcher with its handlers, after its event."""
     entries = ["hooks/hooks.json", *declared(plugin, "hooks")]
     if plugin.is_project:
         entries = [json_object(plugin.path / SETTINGS).get("hooks")]
-    hooks = []
     for entry in entries:
         content = as_object(entry)
         if isinstance(entry, str):
@@ -66,8 +82,7 @@ def hooks_of(plugin: Plugin) -> list[Hook]:
         for event, groups in as_object(content.get("hooks", content)).items():
             for group in map(as_object, listed(groups)):
                 if group.get("hooks"):
-                    hooks.append(_hook(plugin.name, event, group))
-    return list(dict.fromkeys(hooks))
+                    yield event, group
 
 
 def hooks_that_ran(
@@ -110,7 +125,8 @@ def _subjects(event: str, subject: str, agents: Collection[str]) -> Collection[s
 
 
 def _hook(plugin: str, event: str, group: dict[str, object]) -> Hook:
-    handlers = map(as_object, listed(group["hooks"]))
+    handlers = list(map(as_object, listed(group["hooks"])))
+    questions = [handler for handler in handlers if handler.get("type") in ("prompt", "agent")]
     commands = [handler for handler in handlers if handler.get("type") == "command"]
     return Hook(
         plugin=plugin,
@@ -118,4 +134,5 @@ def _hook(plugin: str, event: str, group: dict[str, object]) -> Hook:
         matcher=str(group.get("matcher") or ""),
         is_reported=bool(commands) and event not in _NEVER_REPORTED,
         has_condition=all("if" in command for command in commands),
+        has_sure_question=any("if" not in question for question in questions),
     )

@@ -68,13 +68,14 @@ def encoded(events):
 
 
 def watched(*chunks):
-    case = SimpleNamespace(is_routing=False, timeout_seconds=60, model=None)
+    case = SimpleNamespace(is_routing=False, timeout_seconds=60, model=None, prompt="Hi", replies=())
     job = SimpleNamespace(
         case=case,
         grants=SimpleNamespace(available={"Read"}),
         plugins=(),
         projects=(),
         own_skills=(),
+        sought_skills=(),
         mocks=None,
         real_servers=False,
     )

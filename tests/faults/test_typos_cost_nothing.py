@@ -20,7 +20,7 @@ IN_GRADERS = {
         "gone.jsonl",
     ),
     "ungranted": (tool_used("Bash"), "error", 2, "--eval-allow-tools Bash"),
-    "certain": (tool_used("Read", min=0), "warning", 2, "cannot fail"),
+    "certain": (tool_used("Read", min=0), "error", 2, "cannot fail"),
     "stranger": (tool_used("Skill", input_match="farewell"), "warning", 4, "demo:greet"),
 }
 ELSEWHERE = [

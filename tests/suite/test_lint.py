@@ -60,17 +60,20 @@ def used(tool, more=""):
         (used("Read", "min: 3\nmax: 2"), "error x.md:5", "above max"),
         ("type: tool_order\nbefore: Read\nafter: Raed", "error x.md:4", "did you mean 'Read'?"),
         ("type: tool_order\nbefore: Read\nafter: Read", "error x.md:4", "before itself"),
-        (used("Bash"), "error x.md:2", "threshold of 1: Bash is not granted; pass --eval-allow-tools Bash"),
+        (used("Bash"), "error x.md:2", "cannot pass: Bash is not granted; pass --eval-allow-tools Bash"),
         (used("mcp__plugin_notes_tracker__drop"), "error x.md:2", "has no mock"),
         (MAKES_A_FILE, "error x.md:2", "--eval-allow-tools Write"),
         (READS_A_FILE, "error x.md:2", "--eval-allow-tools Write"),
         (MAKES_A_FILE + "\narm: with-only", "warning x.md:2", "cannot pass"),
         (used("Task"), "error x.md:3", "write Agent"),
         (used("LS", "min: 0\nmax: 0"), "warning x.md:3", "not a tool that runs are known to have"),
-        (used("Read", "min: 0"), "warning x.md:2", "cannot fail"),
+        (used("TodoWrite"), "error x.md:3", "grade TaskCreate instead"),
+        (used("LS"), "error x.md:3", "not a tool that runs are known to have"),
+        (used("Skill", "min: 0"), "warning x.md:2", "cannot fail"),
+        (used("Read", "min: 0"), "error x.md:2", "cannot fail"),
         (used("Bash", "min: 0\nmax: 0"), "warning x.md:2", "cannot fail: Bash is not granted"),
         (MAKES_A_FILE + "\nexists: false", "warning x.md:2", "cannot fail"),
-        ("type: regex\npattern: a|b|", "warning x.md:2", "cannot fail"),
+        ("type: regex\npattern: a|b|", "error x.md:2", "cannot fail"),
         (used("Skill", "input_match: change-log"), "error x.md:4", "did you mean 'changelog'?"),
         (used("Skill", "input_match: review"), "warning x.md:4", "choose from notes:changelog"),
         (used("AskUserQuestion"), "error x.md:2", "offered only in a conversation"),
@@ -105,18 +108,14 @@ def test_sound_graders(check, grader):
     assert check(grader) == ""
 
 
-def test_a_reachable_threshold_makes_it_a_warning(check):
-    assert check(MAKES_A_FILE + "\nweight: 0.25", threshold=0.8).startswith("warning")
-    assert check(MAKES_A_FILE + "\nweight: 0.26", threshold=0.8).startswith("error")
+def test_a_certain_failure_is_an_error_wherever_it_would_be_scored(check):
+    assert check(MAKES_A_FILE + "\nweight: 0.25", threshold=0.8).startswith("error")
     assert check(MAKES_A_FILE + "\narm: with-only", two_arms=False).startswith("error")
     gates = {"case.yaml": HEADER + "pytest: {threshold: 0.5}"}
-    assert check(MAKES_A_FILE, gates).startswith("warning")
-    gates = {"case.yaml": HEADER + "pytest: {threshold: 0, required: x}"}
     assert check(MAKES_A_FILE, gates).startswith("error")
-
-
-def test_python_graders_may_outweigh_one_that_cannot_pass(check):
-    assert check(MAKES_A_FILE, {"graders/checks.py": ""}, threshold=0.99).startswith("warning")
+    gates = {"case.yaml": HEADER + "pytest: {threshold: 0, required: x}"}
+    assert check(MAKES_A_FILE + "\narm: with-only", gates).startswith("error")
+    assert check(MAKES_A_FILE, {"graders/checks.py": ""}, threshold=0.99).startswith("error")
     assert check(MAKES_A_FILE, threshold=1).startswith("error")
 
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.project.due_hooks import skipped_event
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
-from pytest_plugin_eval.model.trace import Event, is_model_turn, parse_event, trace_lines
+from pytest_plugin_eval.model.trace import Event, is_model_turn, parse_event, parse_events
 from pytest_plugin_eval.plugin import components
-from pytest_plugin_eval.plugin.declared_hooks import hooks_of
+from pytest_plugin_eval.plugin.declared_hooks import Hook, hooks_of
 from pytest_plugin_eval.plugin.dropped_hooks import is_mistake
 from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
 from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, SETTINGS, read_project
@@ -23,6 +25,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w:-]*", re.ASCII)
 # Claude Code does not list these at the start.
 _UNLISTED = re.compile(r"^\s*(paths|user-invocable)\s*:", re.MULTILINE)
 _COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_BAD_MATCHER = re.compile(r"^\S+ \[DEBUG\] Invalid regex pattern in hook matcher: (.*)", re.MULTILINE)
 _SKIPPED_HOOK = re.compile(
     rf"^\S+ \[ERROR\] Invalid setting skipped .*?/{SETTINGS}: (hooks\b.*)", re.MULTILINE
 )
@@ -37,7 +40,8 @@ class Loadable:
 
     instructions: tuple[str, ...]  # that every run is given, with `CLAUDE.md` first
     parts: tuple[tuple[str, str, str], ...]  # the list of the first event, the name in it, and the file
-    hook_events: tuple[str, ...]  # at which one of its hooks is sure to begin
+    hooks: tuple[Hook, ...]
+    case: Case
 
 
 def loadable(job: Job, workspace: Path) -> Loadable | None:
@@ -45,17 +49,11 @@ def loadable(job: Job, workspace: Path) -> Loadable | None:
     if not job.loads_project:
         return None
     files = files_in_workspace(workspace)
-    sure_events = ["SessionStart"]
-    if not job.case.prompt.lstrip().startswith("/"):
-        sure_events.append("UserPromptSubmit")
-    events = []
-    for hook in hooks_of(read_project(workspace)):
-        if hook.event in sure_events and hook.is_reported and hook.matches(()) and not hook.has_condition:
-            events.append(hook.event)
     return Loadable(
         instructions=tuple(_read_at_the_start(files)),
         parts=tuple(_listed_parts(files)),
-        hook_events=tuple(events),
+        hooks=tuple(hooks_of(read_project(workspace))),
+        case=job.case,
     )
 
 
@@ -71,15 +69,24 @@ def check_loaded(expected: Loadable | None, folder: RunFolder, trace: str, begun
     """Raises `NotMeasuredError` if the ended run lacked any of it. `begun` names the hooks that began."""
     if expected is None:
         return
-    init = _first_event(trace)
+    events = parse_events(trace)
+    init = next((event for event in events if kind_of(event) == "init"), None)
     if init is None:
         return
     missing = _unlisted(expected.parts, init)
     if missing:
         raise _not_loaded(f"left out {', '.join(missing)}")
-    for message in _skipped_hooks(folder):
+    log = _log_of(folder)
+    for message in _SKIPPED_HOOK.findall(log):
         if is_mistake(message):
             raise _not_loaded(f"left out a hook of {SETTINGS}: {message}")
+    matcher = _BAD_MATCHER.search(log)
+    if matcher and any(hook.matcher == matcher[1] for hook in expected.hooks):
+        raise _not_loaded(f"left out a hook of {SETTINGS}, since its matcher is no regex: {matcher[1]}")
+    if any(map(is_model_turn, events)):
+        event = skipped_event(expected.hooks, events, case=expected.case, begun=begun, log=log)
+        if event:
+            raise _not_loaded(f"ran no {event} hook of {SETTINGS}; managed settings may forbid it")
     has_model_turn, instructions = _read_transcripts(folder)
     if not has_model_turn:  # as when it was stopped before its transcript was written
         return
@@ -87,30 +94,18 @@ def check_loaded(expected: Loadable | None, folder: RunFolder, trace: str, begun
         first = expected.instructions[0]
         if not any(path.endswith(f"/{folder.workspace.name}/{first}") for path in instructions):
             raise _not_loaded(f"left out {first}; it may be too large, or managed settings may exclude it")
-    for event in expected.hook_events:
-        if not any(name.partition(":")[0] == event for name in begun):
-            raise _not_loaded(f"ran no {event} hook of {SETTINGS}; managed settings may forbid it")
 
 
 def _not_loaded(cause: str) -> NotMeasuredError:
     return NotMeasuredError(Ending.BROKEN, f"the project did not load: Claude Code {cause}")
 
 
-def _first_event(trace: str) -> Event | None:
-    """The event with which the session began."""
-    for line in trace_lines(trace):
-        event = parse_event(line)
-        if event and kind_of(event) == "init":
-            return event
-    return None
-
-
-def _skipped_hooks(folder: RunFolder) -> list[str]:
-    """What Claude Code said of each hook entry that it passed over. Only its debug log tells."""
+def _log_of(folder: RunFolder) -> str:
+    """Claude Code's debug log. Only that tells of a hook entry that it passed over."""
     log = folder.config / DebugLog.FILE_NAME
     if not log.is_file():
-        return []
-    return _SKIPPED_HOOK.findall(log.read_text("utf-8", "replace"))
+        return ""
+    return log.read_text("utf-8", "replace")
 
 
 def _read_transcripts(folder: RunFolder) -> tuple[bool, list[str]]:

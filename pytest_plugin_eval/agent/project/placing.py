@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.errors import has_error
+from pytest_plugin_eval.errors import has_error, shown_path
 from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -34,10 +34,13 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     tests_project = any(plugin.is_project for plugin in job.case.plugins)
     if not (tests_project or job.case.project_files):
         return []
+    for project in job.projects:
+        _check_imports(project)
     layers = list(job.projects)
     if job.case.project_files:
         _check_own_settings(folder.workspace)
         layers.insert(0, files_in_workspace(folder.workspace))
+        _check_has_files_to_load(layers[0])
     changed_by_the_case = _changed_in_git(folder)
 
     # The workspace's own files are copied too, so that none of them stays a link.
@@ -59,10 +62,33 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     return [f"the project's {name} took the place of the workspace's own" for name in replaced]
 
 
+def _check_imports(project: ProjectFiles) -> None:
+    if project.lacking:
+        message = (
+            f"the project imports {shown_path(project.lacking[0])} from outside its folder, which no run "
+            "gets; put a link to it inside the project, and import that"
+        )
+        raise NotMeasuredError(Ending.BROKEN, message)
+
+
 def _check_own_settings(workspace: Path) -> None:
     problems = settings_problems(workspace)
     if has_error(problems):
         raise NotMeasuredError(Ending.BROKEN, f"the workspace's {SETTINGS}: {problems[0].message}")
+
+
+def _check_has_files_to_load(own: ProjectFiles) -> None:
+    """A script in `.claude/hooks/` does not count, since nothing runs it without settings."""
+    if own.settings:
+        return
+    for name in own.names:
+        if Path(name).name in INSTRUCTION_FILES or f"/{FOLDER}/hooks/" not in f"/{name}":
+            return
+    message = (
+        f"project_files is true, and the workspace has no CLAUDE.md, nor anything in {FOLDER}/ that runs "
+        "load; add them with `workspace` or `files`, or set `project_files: false`"
+    )
+    raise NotMeasuredError(Ending.BROKEN, message)
 
 
 def _copy(layer: ProjectFiles, staged: Path, workspace: Path) -> None:

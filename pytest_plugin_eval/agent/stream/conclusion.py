@@ -24,6 +24,7 @@ def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     if not (monitor.skill_was_chosen or end.timed_out):
         _check_not_interrupted(end)
     _check_requests_beside_the_agents(monitor)
+    _check_the_set_up(monitor, end)
     if monitor.skill_was_chosen:
         return Ending.SKILL_CHOSEN, None
     full_disk = monitor.disk.check()
@@ -45,6 +46,16 @@ def _check_not_interrupted(end: Exit) -> None:
     if end.returncode < 0 or end.returncode in (130, 143):
         number = abs(end.returncode) % 128
         raise NotMeasuredError(Ending.INTERRUPTED, f"Claude Code was ended by signal {number}")
+
+
+def _check_the_set_up(monitor: StreamMonitor, end: Exit) -> None:
+    """Raise if a command of the case, or a hook, could not run."""
+    was_killed = monitor.skill_was_chosen or end.timed_out
+    failure = monitor.commands.check(was_killed=was_killed)
+    if not monitor.skill_was_chosen:  # else the hook came after the choice
+        failure = failure or monitor.hooks.failure
+    if failure:
+        raise failure
 
 
 def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:

@@ -9,10 +9,13 @@ from collections.abc import Callable
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
+from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
+from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
 from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
 from pytest_plugin_eval.agent.stream.subagents import Subagents
+from pytest_plugin_eval.agent.stream.typed_commands import TypedCommands
 from pytest_plugin_eval.agent.stream.usage import Usage
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
@@ -23,13 +26,9 @@ from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.rate_limits import announced_wait
 from pytest_plugin_eval.model.trace import (
     Event,
-    chosen_skill,
-    conversation,
     is_model_turn,
     parse_event,
-    parts_called,
 )
-from pytest_plugin_eval.plugin.skill_aliases import listed_names
 
 MAX_TRACE_BYTES = 128 << 20
 # With these, Claude Code and we take turns in a conversation. They say nothing about the run.
@@ -64,7 +63,10 @@ class StreamMonitor:
         self.log = DebugLog(folder.config / DebugLog.FILE_NAME)
         self.answers = Answers()
         self.disk = Disk(folder.root)
-        self.hooks = HookOutcomes()
+        self.hooks = HookOutcomes(HookNeeds(job, folder.workspace))
+        self.commands = TypedCommands(job, folder.config)
+        self._choice = RoutingChoice(job)
+        self._log_file = folder.config / DebugLog.FILE_NAME
         self.subagents = Subagents(folder.config)
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
@@ -112,6 +114,7 @@ class StreamMonitor:
     def close(self) -> None:
         """Read what Claude Code left in its files, and note who was still waiting for the API."""
         self.read_files()
+        self.hooks.read_log(self._log_file)
         self.silence = self.log.longest_wait(time.time())
         if self.waits.silence_seconds() > self.silence[1]:
             self.silence = ("the agent", self.waits.silence_seconds())
@@ -170,6 +173,7 @@ class StreamMonitor:
         warning = self.hooks.see(event)
         if warning:
             self.warnings.append(warning)
+        self.halt(self.hooks.failure)
         if kind == "stream_event":
             part = field_of(event, "event", dict)
             self.answers.see_stream(part)
@@ -182,6 +186,7 @@ class StreamMonitor:
         elif kind == "status" and event.get("status") == "requesting":
             self.waits.see_request()
             self._check_log()
+            self.halt(self.commands.check())
         elif kind == "api_retry":
             self._see_retry(event, of_main_agent=True)
         elif kind == "tool_progress" and "subagent_retry" in event:
@@ -198,6 +203,8 @@ class StreamMonitor:
             self._see_result(event)
         elif kind == "conversation_reset":
             self.usage.see_reset()
+        if self.job.case.is_routing and self.stopped_for is None and not self.skill_was_chosen:
+            self.skill_was_chosen = self._choice.see(event)
 
     def _see_retry(self, retry: Event, *, of_main_agent: bool) -> None:
         self._check_log()
@@ -217,6 +224,7 @@ class StreamMonitor:
     def _see_start(self, event: Event) -> None:
         self.model = field_of(event, "model", str) or None
         self.gained_tools = gained_tools(self.job, event)
+        self.commands.see_start(event)
         self.warnings += start_warnings(event)
         problem = start_problem(self.job, event)
         if problem:
@@ -226,21 +234,18 @@ class StreamMonitor:
         if not event.get("parent_tool_use_id") and not self.answers.is_streaming:
             self.waits.see_answer()
         if not is_model_turn(event):
+            self.halt(self.commands.see_local_answer(event))
             return
         self.answers.see_turn(event)
         self.usage.see_turn(event)
         self.disk.see_turn(event)
         if self._fallback:
             self.halt(another_model_answered(self._fallback))
-        if self.job.case.is_routing and self.stopped_for is None:
-            called = listed_names(parts_called(conversation([event])), self.job.case.plugins)
-            awaited = self.job.case.awaited_skill
-            if chosen_skill(called, [awaited] if awaited else self.job.own_skills):
-                self.skill_was_chosen = True
 
     def _see_result(self, event: Event) -> None:
         self.result = event
         self.usage.see_result(event)
+        self.halt(self.commands.see_result(event))
         for model in unpriced_models(event):
             self.warnings.append(f"{model} has no known price, so its cost is Claude Code's guess")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.project.checks import parts_not_loaded
+from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.plugin.plugin_loading import load_failures
@@ -25,6 +26,13 @@ def start_problem(job: Job, init: Event) -> str | None:
         dropped = sorted(job.mocks.tool_names - _offered(init))
         if dropped:
             return f"Claude Code did not take the mocked tool {', '.join(dropped)}; check its _tools.json"
+    skills = [*field_of(init, "skills", list), *field_of(init, "slash_commands", list)]
+    for pattern in job.sought_skills:
+        if not any(matches_input(pattern, "skill", str(name)) for name in skills):
+            return (
+                f"a grader looks for the skill /{pattern}/, and the run has none of that name; "
+                'correct its input_match, or write "args":.* before it to look at the arguments'
+            )
     gained = gained_tools(job, init)
     if gained:
         return f"Claude Code offered {', '.join(sorted(gained))}, which was not granted"

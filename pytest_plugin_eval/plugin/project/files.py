@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError
+from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.project import references
@@ -40,6 +41,7 @@ class ProjectFiles:
     settings: dict[str, Any]
     listing: Listing
     left_out: Mapping[Path, str]  # what the project uses and a run does not get, with the reason
+    lacking: tuple[Path, ...] = ()  # those imports among them that everyone with the repository has
 
     @property
     def content_hash(self) -> str:
@@ -76,6 +78,7 @@ class ProjectSurvey(Survey):
         self._found: dict[Path, str] = {}
         self._scripts: set[Path] = set()
         self._left_out: dict[Path, str] = {}
+        self._lacking: list[Path] = []
 
     def files(self) -> ProjectFiles:
         settings = self._settings()
@@ -100,6 +103,7 @@ class ProjectSurvey(Survey):
             settings=settings,
             listing=listing,
             left_out=self._left_out,
+            lacking=tuple(self._lacking),
         )
 
     def kind_of(self, path: Path) -> Kind:
@@ -162,9 +166,17 @@ class ProjectSurvey(Survey):
                 for path in references.imports_in(text_or_nothing(file), file.parent):
                     if os.path.isfile(path) and not path.is_relative_to(self._root):
                         self._left_out[path] = "it is imported from outside the project"
+                        if self._is_shared(path):
+                            self._lacking.append(path)
                     elif os.path.isfile(path) and self._may_take(path, is_run=False):
                         imported += self._add(path)
             importing = imported
+
+    def _is_shared(self, file: Path) -> bool:
+        """Whether git tracks the file in the project's repository, so that it is not one person's own."""
+        if self._why_closed(file):
+            return False
+        return bool(git_output(self._boundary, "ls-files", "--", f":(literal){real(file)}"))
 
     def _add_what_is_named(self) -> None:
         """Add the scripts that skills, commands, agents and other scripts name, and parts of `.claude/`."""

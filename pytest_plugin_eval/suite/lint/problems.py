@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_plugin_eval.errors import Problem, has_error
+from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.spec import GraderSpec, Mistake, specs_of
+from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import split_rules
 from pytest_plugin_eval.settings import Settings
@@ -13,6 +15,20 @@ from pytest_plugin_eval.suite.lint import tool_names, under_test
 from pytest_plugin_eval.suite.lint.exchanges import why_out_of_reach
 from pytest_plugin_eval.suite.lint.run_setup import RunSetup
 from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
+from pytest_plugin_eval.suite.lint.withheld import python_graders_in_need, why_it_needs_a_grant
+
+
+class _NoLimits:
+    """The `RunLimits` of a run that may do anything. What a grader cannot do even then is its own fault."""
+
+    def why_no_call_to(self, tool: str) -> None:
+        return None
+
+    def why_no_new_file(self) -> None:
+        return None
+
+    def why_unreadable(self, target: WrittenTarget) -> None:
+        return None
 
 
 def lint(
@@ -24,12 +40,15 @@ def lint(
     two_arms: bool,
     programs: frozenset[str] = frozenset(),
     prepared_workspace: bool = False,
+    withheld: tuple[str, ...] = (),
+    python_graders: Sequence[PythonGrader] = (),
 ) -> list[Problem]:
     """Return a case's errors and warnings, less those already in `case.warnings`.
 
     `granted_tools` are the built-in tools that a run will have, and `mcp_tools` the mocked ones.
     `programs` are the commands that have a stand-in.
     `prepared_workspace` says that something other than the case may put files in the workspace.
+    `withheld` are the rules that the case lists and the user did not grant.
     """
     setup = RunSetup(
         case=case,
@@ -39,6 +58,7 @@ def lint(
         programs=programs,
         two_arms=two_arms,
         prepared_workspace=prepared_workspace,
+        withheld=withheld,
     )
     problems = list(_case_problems(setup))
     call_linter = CallLinter(case, mcp_tools, programs)
@@ -53,6 +73,7 @@ def lint(
         if not has_error(found):
             sound.append(spec)
     problems += _settled_verdicts(setup, sound)
+    problems += python_graders_in_need(python_graders, setup)
     return problems
 
 
@@ -83,29 +104,31 @@ def _case_problems(setup: RunSetup) -> Iterator[Problem]:
 
 
 def _settled_verdicts(setup: RunSetup, specs: Sequence[GraderSpec]) -> Iterator[Problem]:
-    """Report the graders that no run can pass or no run can fail. It is an error if that fails the case."""
-    failing = {}
-    for spec in specs:
-        reason = spec.why_it_cannot_pass(setup)
-        if reason:
-            failing[spec.name] = reason
-    falls_short = setup.falls_short(failing)
+    """Report the graders that no run can pass or no run can fail."""
     scored = {spec.name for spec in setup.scored_graders()}
     for spec in specs:
-        subject = f"grader {spec.name!r}"
-        reason = failing.get(spec.name) or spec.why_it_cannot_fail(setup)
-        if not reason:
-            continue
-        if spec.name not in failing:
-            mistake = Mistake(None, f"{subject} cannot fail: {reason}", "warning")
-        elif spec.name in setup.case.gates.required:
-            mistake = Mistake(None, f"required {subject} cannot pass: {reason}")
-        elif falls_short and spec.name in scored:
-            outcome = f"so the case cannot reach its threshold of {setup.threshold:g}"
-            mistake = Mistake(None, f"{subject} cannot pass, {outcome}: {reason}")
-        else:
-            mistake = Mistake(None, f"{subject} cannot pass: {reason}", "warning")
-        yield _placed(setup.case, spec, mistake)
+        mistake = _settled_verdict(setup, spec, is_scored=spec.name in scored)
+        if mistake:
+            yield _placed(setup.case, spec, mistake)
+
+
+def _settled_verdict(setup: RunSetup, spec: GraderSpec, *, is_scored: bool) -> Mistake | None:
+    """It is an error if a missing grant settles the verdict, or if a mistake would count in the score."""
+    subject = f"grader {spec.name!r}"
+    reason = why_it_needs_a_grant(spec, setup)
+    if reason:
+        return Mistake(None, f"{subject} {reason}")
+    reason = spec.why_it_cannot_pass(setup)
+    if reason and spec.name in setup.case.gates.required:
+        return Mistake(None, f"required {subject} cannot pass: {reason}")
+    if reason:
+        return Mistake(None, f"{subject} cannot pass: {reason}", "error" if is_scored else "warning")
+    reason = spec.why_it_cannot_fail(setup)
+    if reason and is_scored and spec.why_it_cannot_fail(_NoLimits()):
+        return Mistake(None, f"{subject} cannot fail: {reason}")
+    if reason:  # as when it forbids a tool that the case does not list either
+        return Mistake(None, f"{subject} cannot fail: {reason}", "warning")
+    return None
 
 
 def _placed(case: Case, spec: GraderSpec, mistake: Mistake) -> Problem:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
 from dataclasses import dataclass
-from fractions import Fraction
 
 from pytest_plugin_eval.grading.spec import GraderSpec, specs_of
 from pytest_plugin_eval.grading.targets import FileTarget, WrittenTarget
@@ -34,6 +32,7 @@ class RunSetup:
     programs: frozenset[str]
     two_arms: bool
     prepared_workspace: bool
+    withheld: tuple[str, ...] = ()  # the rules that the case lists, and that the user did not grant
 
     def why_no_call_to(self, tool: str) -> str | None:
         if tool == QUESTION_TOOL:
@@ -79,12 +78,6 @@ class RunSetup:
             return None
         return self.why_no_new_file()
 
-    @property
-    def threshold(self) -> float:
-        if self.case.gates.threshold is None:
-            return self.settings.threshold
-        return self.case.gates.threshold
-
     def scored_graders(self) -> list[GraderSpec]:
         """The graders that count towards the score, apart from those written in Python."""
         specs = list(specs_of(self.case))
@@ -97,18 +90,6 @@ class RunSetup:
             return scored
         return specs
 
-    def falls_short(self, failing: Collection[str]) -> bool:
-        """Whether the case misses its threshold when these graders fail, whatever the others do."""
-        total = lost = Fraction(0)
-        for spec in self.scored_graders():
-            weight = Fraction(str(spec.weight))
-            total += weight
-            if spec.name in failing:
-                lost += weight
-        if self._has_python_graders:  # their weights are not known here
-            return lost > 0 and self.threshold == 1
-        return lost > (1 - Fraction(str(self.threshold))) * total
-
     @property
     def _baseline_runs_commands(self) -> bool:
         """Through Bash, or through the hooks of a workspace's own `.claude/`."""
@@ -118,10 +99,12 @@ class RunSetup:
     def _has_python_graders(self) -> bool:
         return bool(self.case.python_grader_files) or self.case.source == "python"
 
+    @property
+    def agent_can_write(self) -> bool:
+        return not self.granted_tools <= _NEVER_WRITE or self.settings.real_servers
+
     @functools.cached_property
     def _makes_files(self) -> bool:
-        return (
-            not self.granted_tools <= _NEVER_WRITE
-            or self.settings.real_servers
-            or any(map(runs_own_code, self.case.plugins_with_dependencies))
-        )
+        if self.agent_can_write or self.case.project_files:  # a fixture may have hooks
+            return True
+        return any(map(runs_own_code, self.case.plugins_with_dependencies))

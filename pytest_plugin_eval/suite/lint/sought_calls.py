@@ -17,7 +17,15 @@ from pytest_plugin_eval.suite.lint import tool_names, under_test
 # A case may still list these, but no run calls them. Each maps to the tool that does its work.
 _WITHDRAWN_TOOLS = {"TodoWrite": "TaskCreate", "NotebookRead": "Read", "TaskOutput": "Read"}
 _TOOL_NAME = re.compile(r"[\w-]+")
+_NAMES_A_SKILL = re.compile(r'.*"skill"|[a-z][\w:-]*\Z')
 _COMMAND_PROMPT = re.compile(r"\s*/[\w:-]+(\s|$)")
+
+
+def _never_called(call: SoughtCall, message: str) -> Mistake:
+    """No run is offered the tool, so a grader that needs the call would fail them all."""
+    if call.is_needed:
+        return Mistake(call.tool_key, message)
+    return Mistake(call.tool_key, message, "warning")
 
 
 class CallLinter:
@@ -30,7 +38,7 @@ class CallLinter:
 
     def lint(self, spec: GraderSpec) -> Iterator[Mistake]:
         for call in spec.sought_calls:
-            yield from self._lint_tool_name(call.tool, call.tool_key)
+            yield from self._lint_tool_name(call)
             pattern = call.input_match
             if pattern and regex_error(pattern, ""):
                 yield from lint_pattern(call.pattern_key, pattern)
@@ -39,18 +47,27 @@ class CallLinter:
             if call.tool == "Skill" and _COMMAND_PROMPT.match(self._case.prompt):
                 yield self._skill_started_by_command(spec, call)
 
-    def _lint_tool_name(self, tool: str, key: str) -> Iterator[Mistake]:
+    def other_skills(self, spec: GraderSpec) -> Iterator[str]:
+        """Its patterns that spell out a skill which is not the plugin's. Claude Code may have that one."""
+        for call in spec.sought_calls:
+            pattern = call.input_match or ""
+            if call.tool == "Skill" and _NAMES_A_SKILL.match(pattern) and not self._matches_a_skill(pattern):
+                yield pattern
+
+    def _lint_tool_name(self, call: SoughtCall) -> Iterator[Mistake]:
+        tool, key = call.tool, call.tool_key
         if tool == "Task":
             yield Mistake(key, "the model calls this tool 'Agent', so 'Task' matches no call; write Agent")
         elif tool in _WITHDRAWN_TOOLS:
             message = f"today's Claude Code does not offer {tool}; grade {_WITHDRAWN_TOOLS[tool]} instead"
-            yield Mistake(key, message, "warning")
+            yield _never_called(call, message)
         elif tool in self._programs and tool not in BUILT_IN_TOOLS:
             yield Mistake(key, f"{tool!r} is a program, not a tool; use a regex with `target: mock_calls`")
         elif tool not in BUILT_IN_TOOLS and tool not in self._mocked:
-            yield from self._lint_unknown_tool(tool, key)
+            yield from self._lint_unknown_tool(call)
 
-    def _lint_unknown_tool(self, tool: str, key: str) -> Iterator[Mistake]:
+    def _lint_unknown_tool(self, call: SoughtCall) -> Iterator[Mistake]:
+        tool, key = call.tool, call.tool_key
         if tool in self._skill_spellings:
             yield Mistake(
                 key, f"{tool!r} is a skill, not a tool; write `tool: Skill` and `input_match: {tool}`"
@@ -70,7 +87,7 @@ class CallLinter:
             yield Mistake(key, f"{tool!r} has no mock; did you mean {similar!r}?", "warning")
         elif not tool.startswith("mcp__"):
             message = f"{tool!r} is not a tool that runs are known to have; check its name in a trace"
-            yield Mistake(key, message, "warning")
+            yield _never_called(call, message)
 
     def _matches_a_skill(self, pattern: str) -> bool:
         if not self._case.plugins or "args" in pattern:  # arguments could be anything

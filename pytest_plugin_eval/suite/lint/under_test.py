@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,8 +16,17 @@ from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import agent_label
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.options import unset_options
+from pytest_plugin_eval.suite.lint.tool_names import one_slip_away
 
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s|$)")
+_FOR_CLAUDE_ALONE = re.compile(r"""^user-invocable:[ \t]*["']?false\b""", re.MULTILINE)
+# These are never taken for a slip, whatever the plugin's commands are called.
+_CLAUDE_CODES_COMMANDS = frozenset(
+    {"agents", "batch", "clear", "code-review", "color", "compact", "config", "context", "cost", "dataviz"}
+    | {"debug", "deep-research", "doctor", "effort", "fast", "goal", "init", "insights", "loop", "mcp"}
+    | {"model", "new", "recap", "rename", "reset", "review", "run", "security-review", "simplify", "stats"}
+    | {"usage", "verify"}
+)
 _NAME_FIELDS = {"Skill": "skill", "Agent": "subagent_type"}  # where the input names a component
 _INLINE_SHELL = re.compile(r"(?<!\S)!`([^`\n]+)`|```!\s*([^\n`]+)")
 
@@ -32,9 +42,12 @@ def missing_parts(case: Case, *, has_bash: bool, real_servers: bool) -> Iterator
             yield "plugin_options", f"{plugin.name} has required options; set `plugin_options: {{{example}}}`"
     for plugin in case.plugins:
         for field, message in _users_messages(case):
+            if not message.lstrip().startswith("/"):
+                continue
             unknown = _unknown_command(message, plugin)
             if not case.project_files:  # a fixture's commands have no prefix
-                unknown = unknown or _missing_prefix(message, plugin)
+                unknown = unknown or _missing_prefix(message, plugin) or _slip(message, plugin, case)
+            unknown = unknown or _cannot_be_typed(message, plugin)
             if unknown:
                 yield field, unknown
         if not has_bash and not case.is_routing:
@@ -104,6 +117,38 @@ def _missing_prefix(text: str, plugin: Plugin) -> str | None:
     if full_name not in files or typed[1] in map(components.declared_name, files.values()):
         return None
     return f"Claude Code would not run /{typed[1]} as {plugin.name}'s command; write /{full_name}"
+
+
+def _slip(text: str, plugin: Plugin, case: Case) -> str | None:
+    """A message, if the text starts with a bare command that is one letter from one of the plugin's.
+
+    Any other command that does not exist is noticed in the run, since Claude Code has many of its own.
+    """
+    typed = _COMMAND.match(text)
+    if not typed or typed[1] in _CLAUDE_CODES_COMMANDS or os.path.exists(f"/{typed[1]}"):
+        return None
+    for loaded in case.plugins_with_dependencies:
+        if any(_is_typed(text, name, file) for name, file in _callable_files(loaded).items()):
+            return None
+    spellings = {}
+    for name, file in _callable_files(plugin).items():
+        for spelling in (name, name.partition(":")[2], components.declared_name(file) or name):
+            spellings[spelling] = components.called_name(plugin, name)
+    meant = one_slip_away(typed[1], spellings)
+    if meant is None or (plugin.path / "workflows").exists():
+        return None
+    return f"{plugin.name} has no command /{typed[1]}; did you mean /{spellings[meant]}?"
+
+
+def _cannot_be_typed(text: str, plugin: Plugin) -> str | None:
+    """A message, if the text starts with a command of the plugin that Claude Code will not run."""
+    punctuated = re.match(r"\s*(/[\w:-]+)([,;!?])(?:\s|$)", text)
+    for name, file in _callable_files(plugin).items():
+        if punctuated and _is_typed(punctuated[1], name, file):
+            return f"Claude Code takes {punctuated[0].strip()!r} for text; put a space after the command"
+        if _is_typed(text, name, file) and _FOR_CLAUDE_ALONE.search(components.frontmatter_of(file)):
+            return f"{name} has `user-invocable: false`, so it is no /command; ask for it in plain words"
+    return None
 
 
 def _unknown_command(text: str, plugin: Plugin) -> str | None:

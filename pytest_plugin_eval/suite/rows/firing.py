@@ -12,6 +12,7 @@ from pytest_plugin_eval.plugin.finding import skill_names
 from pytest_plugin_eval.reading.documents import Document
 from pytest_plugin_eval.suite.rows import skills
 from pytest_plugin_eval.suite.rows.dialects import WrittenRow
+from pytest_plugin_eval.suite.rows.skill_fired import SkillFiredGrader
 from pytest_plugin_eval.suite.rows.text_assertions import literal_pattern
 
 
@@ -90,9 +91,9 @@ def firing_graders(firing: Firing, document: Document, row: WrittenRow, suite: S
 
     pattern = f'"skill":"/?({"|".join(map(literal_pattern, names))})"'
     if is_wanted:
-        return [ToolUsedGrader(name="skill-fires", tool="Skill", input_match=pattern)]
+        return [SkillFiredGrader(name="skill-fires", tool="Skill", input_match=pattern)]
     return [
-        ToolUsedGrader(name="skill-stays-out", tool="Skill", input_match=pattern, min=0, max=0, arm="both")
+        SkillFiredGrader(name="skill-stays-out", tool="Skill", input_match=pattern, min=0, max=0, arm="both")
     ]
 
 
