@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from pytest_plugin_eval.engine.start_queue import StartQueue
+
 QUIET_SECONDS = 5  # without a 429, before more runs may start
 EASED_SECONDS = 80  # a shorter quiet may only mean that every run is asleep between two attempts
 _POLL_SECONDS = 0.25
@@ -98,6 +100,7 @@ class Throttle:
         self._width = Width(time.monotonic, announce)
         self._changed = threading.Condition()
         self._gone: set[str] = set()
+        self.starts = StartQueue()  # entered after a worker's turn has come
 
     def wait_for_turn(self, worker: str, check: Callable[[], None]) -> None:
         """Return when the worker may start a run. `check` raises if no run may start any more."""
@@ -111,6 +114,7 @@ class Throttle:
             raise
 
     def leave(self, worker: str) -> None:
+        self.starts.leave(worker)
         with self._changed:
             self._width.leave(worker)
             self._changed.notify_all()
