@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
 
-WIDEST = 32
+WIDEST = 64
+WIDEST_IN_DOUBT = 32  # where workers are slow to start, or the count of runs is a guess
 WIDEST_UNDER_A_CEILING = 8  # each worker can pass the cost ceiling by a run
 _BYTES_A_WORKER = 512 << 20  # with its Claude Code
 # A container's limit, under cgroups 2 and 1. psutil reports the memory of the whole machine.
@@ -35,6 +37,10 @@ def auto_width(config: pytest.Config) -> int | None:
                 break
     if runs == 0:
         return None
+    is_narrowed = any(config.getoption(name, None) for name in ("keyword", "markexpr", "lf"))
+    is_narrowed |= any("::" in str(argument) for argument in config.args)
+    if is_narrowed or sys.platform != "linux":  # only Linux forks its workers
+        runs = min(runs, WIDEST_IN_DOUBT)
     return width_for(runs, _free_bytes(), has_ceiling=targets.settings.max_cost_usd is not None)
 
 
@@ -71,7 +77,7 @@ def _runs_in(places: dict[Path, Suite], targets: Targets) -> Iterator[int]:
             for entry in entries_in(file, suite):
                 yield _runs_of(entry, targets.settings)
         if case_file is None and _has_python_cases(path):
-            yield WIDEST  # only importing them would tell how many there are
+            yield WIDEST_IN_DOUBT  # only importing them would tell how many there are
 
 
 def _runs_of(entry: CaseEntry, settings: Settings) -> int:

@@ -65,7 +65,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         from pytest_plugin_eval.adapter.controller_hooks import ControllerHooks
 
         _check_remote_workers(config)
-        _fork_local_workers(config)
+        _fork_local_workers(config, targets)
         control = ControllerHooks(config, targets, resources, interruptions)
         register(control, "plugin-eval-control")
         controller = control.controller_for("main")
@@ -74,12 +74,26 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     register(WorkerHooks(targets, resources, controller, interruptions, gates, workers=workers), RUNNING)
 
 
-def _fork_local_workers(config: pytest.Config) -> None:
+def _fork_local_workers(config: pytest.Config, targets: Targets) -> None:
     """Only on Linux: macOS's own libraries are not safe to use after a fork."""
     if sys.platform == "linux" and config.getoption("numprocesses", None) and len(config.option.tx) > 1:
         from pytest_plugin_eval.adapter.protocol.forking import WorkerForks
 
-        config.pluginmanager.register(WorkerForks(len(config.option.tx)), "plugin-eval-forks")
+        modules = []
+        if _may_serve_mocks(targets):
+            modules.append("pytest_plugin_eval.mocks.serving")  # it takes longer than all the others
+        config.pluginmanager.register(WorkerForks(len(config.option.tx), modules), "plugin-eval-forks")
+
+
+def _may_serve_mocks(targets: Targets) -> bool:
+    """A guess from where mocks usually lie. A wrong one only costs time."""
+    if targets.settings.regrade:
+        return False
+    for suite in targets.suites:
+        for pattern in ("mocks/[!_]*/*.md", "*/mocks/[!_]*/*.md"):
+            if any(suite.eval_dir.glob(pattern)):
+                return True
+    return False
 
 
 def _check_remote_workers(config: pytest.Config) -> None:

@@ -60,6 +60,8 @@ def test_a_forked_worker_is_like_a_new_python(project):
     project.write("conftest.py", CONFTEST)
     project.write("test_plain.py", "def test_it(): pass")
     project.case("greet")
+    project.write("evals/mocks/notes/find.md", "Nothing.")  # so that mcp is imported, with anyio's plugin
+    project.env["PYTEST_ADDOPTS"] = "-p no:hypothesispytest"
     # No run is made, so that no worker has more open than another.
     outcome = project.pytest("evals", "test_plain.py", "-k", "test_it", "-n", "3").expect(0, "1 passed")
     assert "already imported" not in outcome.output

@@ -131,7 +131,7 @@ def test_a_worker_that_dies_frees_its_turn_and_a_stop_ends_the_wait(new_session,
 @pytest.mark.parametrize(
     ("runs", "free", "has_ceiling", "workers"),
     [
-        (500, 64 * GIB, False, 32),
+        (500, 64 * GIB, False, 64),
         (6, 64 * GIB, False, 6),
         (500, 2 * GIB, False, 4),
         (500, 0, False, 1),

@@ -1,5 +1,6 @@
 """Waiting on a 429 is not the plugin's time."""
 
+import sys
 import threading
 
 import pytest
@@ -96,6 +97,8 @@ def test_another_subagents_request_does_not_hide_a_wait():
     [
         (["evals"], None, 10),
         (["evals/b"], None, 4),
+        (["evals", "--eval-runs", "10"], None, 40 if sys.platform == "linux" else 32),
+        (["evals/a", "--eval-runs", "20", "-k", "a"], None, 32),
         (["--eval-all", "--eval-runs", "1", "--eval-ablation", "none"], None, 2),
         (["evals/test_more.py"], None, 32),
         (["evals", "--eval-scripted"], None, None),

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import ast
 import importlib
+import inspect
 import os
 import signal
 import sys
 import warnings
+from importlib import metadata
 from pathlib import Path
 
 from _pytest.config import default_plugins
@@ -36,22 +38,14 @@ _SHARED_MODULES = (
     "py_mini_racer",  # V8 itself starts with its first use
     "yaml",
 )
-# pytest warns of a plugin that was imported before it could rewrite its asserts. These need no rewriting.
-_PLUGINS = (
-    "pytest_plugin_eval",
-    "pytest_plugin_eval.adapter.entry",
-    "xdist",
-    "xdist.plugin",
-    "xdist.looponfail",
-)
 
 
-def fork_workers(pipes: list[list[int]], report: int) -> str:
+def fork_workers(pipes: list[list[int]], report: int, more_modules: list[str]) -> str:
     """Fork a worker for each pair of input and output, and write their ids to `report`.
 
     This returns only in a worker, with the code that execnet has sent it to run.
     """
-    _do_shared_work()
+    _do_shared_work([*_SHARED_MODULES, *more_modules])
     if len(os.listdir("/proc/self/task")) > 1:
         sys.exit()  # a debugger or a profiler has a thread, which a fork would lose
     for stdin, stdout in pipes:
@@ -68,18 +62,28 @@ def fork_workers(pipes: list[list[int]], report: int) -> str:
     sys.exit()
 
 
-def _do_shared_work() -> None:
+def _do_shared_work(modules: list[str]) -> None:
     with without_collecting_garbage(), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # py_mini_racer has some from Python 3.14
-        for name in _SHARED_MODULES:
+        for name in modules:
             importlib.import_module(name)
         for name in default_plugins:
             importlib.import_module(f"_pytest.{name}")
         _build_validators()
         package_metadata.remember()
-    for name in _PLUGINS:
-        module = sys.modules[name]
-        module.__doc__ = f"{module.__doc__ or ''}\nPYTEST_DONT_REWRITE"
+        _keep_past_exit()
+        if "coverage" in sys.modules:
+            inspect.getmodule(compile("", "", "exec"))  # fills a cache that it needs after each fork
+    _excuse_imported_plugins()
+
+
+def _excuse_imported_plugins() -> None:
+    """Keep pytest from warning that it was too late to rewrite the asserts of what was imported here."""
+    for plugin in metadata.entry_points(group="pytest11"):
+        for name in (plugin.module, plugin.module.partition(".")[0]):
+            if name in sys.modules:
+                module = sys.modules[name]
+                module.__doc__ = f"{module.__doc__ or ''}\nPYTEST_DONT_REWRITE"
 
 
 def _build_validators() -> None:
@@ -94,6 +98,14 @@ def _build_validators() -> None:
     validator_of(written_grader())
     for model in (*GRADER_TYPES, *document.Part.__subclasses__()):
         model.model_rebuild()
+
+
+def _keep_past_exit() -> None:
+    """Spare each worker the freeing of what was imported so far, which would first copy all its memory."""
+    kept: list[object] = []
+    for module in list(sys.modules.values()):
+        kept.append(dict(getattr(module, "__dict__", {})))
+    kept.append(kept)  # only the garbage collector can free a cycle, and it is kept away from this one
 
 
 def _read_bootstrap() -> str:

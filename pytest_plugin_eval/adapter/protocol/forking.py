@@ -31,7 +31,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 order = json.loads(sys.stdin.buffer.read() or sys.exit())
 usual_path, sys.path = sys.path, order["path"]
 from pytest_plugin_eval.adapter.protocol.fork_parent import fork_workers
-bootstrap = fork_workers(order["pipes"], order["report"])
+bootstrap = fork_workers(order["pipes"], order["report"], order["modules"])
 sys.path = usual_path
 exec(bootstrap)
 """
@@ -59,10 +59,12 @@ class ForkedWorker(Popen2IO):
 class WorkerForks:
     """A plugin that forks all of `-n`'s workers when xdist asks for the first.
 
-    A worker that later replaces a crashed one is a new Python.
+    A worker that later replaces a crashed one is a new Python. `modules` are those that this session's
+    workers will import besides the usual ones.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, modules: list[str]) -> None:
+        self._modules = modules
         self._count = count
         self._spawn = gateway_io.create_io
         self._unused: list[ForkedWorker] = []
@@ -84,14 +86,14 @@ class WorkerForks:
         if self._forked_in is None:
             self._forked_in = surroundings
             with contextlib.suppress(OSError):  # such as too many open files
-                self._unused = _fork(self._count, execmodel)
+                self._unused = _fork(self._count, self._modules, execmodel)
         # A hook may set a variable between one worker and the next.
         if self._unused and surroundings == self._forked_in:
             return self._unused.pop(0)
         return self._spawn(spec, execmodel)
 
 
-def _fork(count: int, execmodel: ExecModel) -> list[ForkedWorker]:
+def _fork(count: int, modules: list[str], execmodel: ExecModel) -> list[ForkedWorker]:
     """Up to `count` children of this process, each waiting for execnet's first line."""
     with contextlib.ExitStack() as opened:
 
@@ -108,20 +110,25 @@ def _fork(count: int, execmodel: ExecModel) -> list[ForkedWorker]:
             ours.append((to_worker, from_worker))
             theirs.append((stdin, stdout))
         with _adopting_orphans():
-            pids = _run_parent(theirs)
+            pids = _run_parent(theirs, modules)
         workers = []
         for pid, (to_worker, from_worker) in zip(pids, ours, strict=False):
             workers.append(ForkedWorker(pid, os.dup(to_worker), os.dup(from_worker), execmodel))
         return workers
 
 
-def _run_parent(pipes: list[tuple[int, int]]) -> list[int]:
+def _run_parent(pipes: list[tuple[int, int]], modules: list[str]) -> list[int]:
     """Run the process that forks a worker for each pair of pipes and exits. Returns the workers' ids."""
     with open(os.memfd_create("worker-ids"), "rb") as report:
         passed = [report.fileno()]
         for pair in pipes:
             passed += pair
-        order = {"path": list(map(str, sys.path)), "pipes": pipes, "report": report.fileno()}
+        order = {
+            "path": list(map(str, sys.path)),
+            "pipes": pipes,
+            "report": report.fileno(),
+            "modules": modules,
+        }
         subprocess.run(
             [sys.executable, "-u", "-c", _PROGRAM],
             input=json.dumps(order).encode(),
