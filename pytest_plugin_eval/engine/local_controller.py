@@ -62,6 +62,8 @@ class LocalController:
         match message:
             case messages.OpenSession():
                 self._ledger.open(message.plan)
+            case messages.AgentIsUp():
+                self._budget.throttle.starts.leave(self._worker)
             case messages.Charge():
                 self._budget.charge(message.slot, message.usd, message.tokens)
                 self._pace.note(self._worker, Activity.RUNNING)
@@ -148,6 +150,8 @@ class LocalController:
         self._pace.note_queued(self._worker)
         self._budget.wait_for_turn(self._worker, expense)
         self._pace.note(self._worker, Activity.RUNNING)
+        self._budget.throttle.starts.enter(self._worker)
+        self._budget.allow(expense)
 
     def report_refusal(self, *, may_withdraw: bool) -> bool:
         self._pace.note_refused(self._worker)

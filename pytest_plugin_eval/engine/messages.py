@@ -31,6 +31,11 @@ class OpenSession:
 
 
 @dataclass(frozen=True)
+class AgentIsUp:
+    """The Claude Code that followed `wait_for_turn` has started up, so another may."""
+
+
+@dataclass(frozen=True)
 class Charge:
     """What an agent cost. `usd` is None when its model has no known price."""
 
@@ -143,6 +148,7 @@ class StoreReplayNotes:
 
 Message = (
     OpenSession
+    | AgentIsUp
     | Charge
     | KeepFolder
     | FinishRun

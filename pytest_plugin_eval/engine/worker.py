@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import time
@@ -22,7 +23,14 @@ from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.grader_results import compared_with, result_of
-from pytest_plugin_eval.engine.messages import Charge, FinishRun, KeepFolder, PassOver, StoreGradingNotes
+from pytest_plugin_eval.engine.messages import (
+    AgentIsUp,
+    Charge,
+    FinishRun,
+    KeepFolder,
+    PassOver,
+    StoreGradingNotes,
+)
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.replaying import Replayer
@@ -290,7 +298,11 @@ class Worker:
         def report_refusal(is_unanswered: bool) -> bool:
             return self._controller.report_refusal(may_withdraw=may_withdraw and is_unanswered)
 
-        return Pacing(report_refusal=report_refusal)
+        def report_start() -> None:
+            with contextlib.suppress(NotMeasuredError):  # the controller has gone, which cancels the run
+                self._controller.send(AgentIsUp())
+
+        return Pacing(report_refusal=report_refusal, report_start=report_start)
 
     def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared, pacing: Pacing) -> Attempt:
         """Start the agent once, if the budget allows it, and charge for it."""

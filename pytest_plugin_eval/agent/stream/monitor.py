@@ -57,6 +57,7 @@ class StreamMonitor:
     ) -> None:
         self.job = job
         self._stop = stop
+        self._report_start = pacing.report_start if pacing else None
         self._unfinished = bytearray()
         self._size = 0
         self._lines: list[str] = []
@@ -101,6 +102,9 @@ class StreamMonitor:
 
     def feed(self, chunk: bytes) -> None:
         """Take in a piece of Claude Code's output, which may end in the middle of a line."""
+        if self._report_start:
+            self._report_start()
+            self._report_start = None
         self._unfinished += chunk
         if b"\n" in chunk:
             *lines, self._unfinished = self._unfinished.split(b"\n")

@@ -25,6 +25,7 @@ class Pacing:
     """
 
     report_refusal: Callable[[bool], bool] = _keep_going
+    report_start: Callable[[], None] | None = None  # called at Claude Code's first output
     waits: list[Wait] = field(default_factory=list)  # the maker adds those of calls that it makes for the run
     was_withdrawn: bool = False
 
