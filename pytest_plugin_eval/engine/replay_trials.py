@@ -52,8 +52,13 @@ class _Trial:
     waiting: list[Slot] = field(default_factory=list)  # to be replayed
     replaying: dict[Slot, str] = field(default_factory=dict)  # each with its worker
     effects: dict[Slot, Effects] = field(default_factory=dict)
+    orphaned: set[Slot] = field(default_factory=set)  # whose replay has once lost its worker
     reason: str = ""  # why they fall
     kept: dict[Slot, Kept] | None = None  # once it is decided
+
+    @property
+    def is_replay_due(self) -> bool:
+        return bool(self.waiting) and not self.reason
 
 
 class Trials:
@@ -105,10 +110,18 @@ class Trials:
             self._changed.notify_all()
 
     def worker_gone(self, worker: str) -> None:
+        """Hand the worker's replay to another, since it is free. One that kills two workers is given up."""
         with self._changed:
             for slot, trial in list(self._trial_of.items()):
-                if trial.replaying[slot] == worker:
+                if trial.replaying[slot] != worker:
+                    continue
+                if slot in trial.orphaned:
                     self.finish(slot, f"worker {worker} ended during a replay")
+                else:
+                    del self._trial_of[slot], trial.replaying[slot]
+                    trial.orphaned.add(slot)
+                    trial.waiting.append(slot)
+                    self._changed.notify_all()
 
     def add_notes(self, slot: Slot, notes: ReplayNotes) -> None:
         """Store the notes of a new run, and with them all that its case's earlier runs used."""
@@ -162,14 +175,14 @@ class Trials:
 
     def _step(self, trial: _Trial, slot: Slot, worker: str) -> ToReplay | Kept | None:
         with self._changed:
-            if trial.waiting and not trial.reason:
+            while trial.replaying and not trial.is_replay_due:
+                self._changed.wait()
+            if trial.is_replay_due:
                 due = trial.waiting.pop(0)
                 trial.replaying[due] = worker
                 self._trial_of[due] = trial
                 candidate = trial.candidates[due]
                 return ToReplay(slot=due, notes=candidate.notes, paid_seconds=candidate.paid_seconds)
-            while trial.replaying:
-                self._changed.wait()
             if trial.kept is None:
                 trial.kept = self._keep(trial)
                 trial.candidates, trial.effects = {}, {}  # they are large

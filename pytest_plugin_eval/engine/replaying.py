@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder
-from pytest_plugin_eval.agent.replay.names import with_texts
+from pytest_plugin_eval.agent.replay.names import Names, with_texts
 from pytest_plugin_eval.agent.replay.playback import ReplayedModel
 from pytest_plugin_eval.agent.replay.sight import Replay
 from pytest_plugin_eval.agent.replay.taping import TapedModel
@@ -82,7 +82,7 @@ class Replayer:
                 return step
             outcome: Effects | str = "its replay did not end"
             try:
-                outcome = self._check(step)
+                outcome = self._check(step, plan)
             finally:  # other workers may be waiting for it
                 self._controller.send(FinishReplay(step.slot, outcome))
 
@@ -98,27 +98,29 @@ class Replayer:
         """
         if attempt.failure:
             return
-        tape = taped.tape
+        tape = taped.tape(attempt.run)
         obstacle = _why_never_replayed(prepared)
         if redacted or redact(asdict(tape)) != asdict(tape):
             obstacle = "it holds a secret"
         elif attempt.run.ending is Ending.TIME_LIMIT:
             obstacle = "it reached its time limit"
-        notes = ReplayNotes(obstacle=obstacle) if obstacle else self._first_replay(attempt.run, taped)
+        notes = (
+            ReplayNotes(obstacle=obstacle) if obstacle else self._first_replay(attempt.run, tape, taped.names)
+        )
         notes = replace(notes, obstacle=redact(notes.obstacle), used=redact(sorted(uses_in(attempt.run))))
         self._controller.send(StoreReplayNotes(self._slot, notes))
 
-    def _first_replay(self, live: Run, taped: TapedModel) -> ReplayNotes:
+    def _first_replay(self, live: Run, tape: Tape, names: Names) -> ReplayNotes:
         try:
-            replay, failure = self._play(taped.tape)
+            replay, failure = self._play(tape)
         except (NotMeasuredError, UserError, OSError) as error:  # the paid run is graded all the same
             return ReplayNotes(obstacle=f"its first replay failed: {error}")
-        obstacle = replay.unlike_live(live, taped.names) or failure
+        obstacle = replay.unlike_live(live, names) or failure
         if obstacle:
             return ReplayNotes(obstacle=obstacle)
-        return ReplayNotes(tape=taped.tape, sight=replay.sight)
+        return ReplayNotes(tape=tape, sight=replay.sight)
 
-    def _check(self, step: ToReplay) -> Effects | str:
+    def _check(self, step: ToReplay, plan: Plan) -> Effects | str:
         """Replay a stored run. Returns its effects, or the first thing that differed."""
         tape, earlier = step.notes.tape, step.notes.sight
         assert tape is not None
@@ -131,6 +133,9 @@ class Replayer:
         spare_seconds = prepared.job.case.timeout_seconds - (step.paid_seconds if is_one_exchange else 0)
         if not difference and slower_by > spare_seconds:
             difference = f"its hooks and commands take {slower_by:.0f} s longer, which passes its time limit"
+        commit = replay.commit_named_in(tape)
+        if not difference and commit and _is_graded_in_python(plan):
+            difference = f"the model named the commit {commit}, which Python code would no longer find"
         if difference:
             return redact(f"in run {step.slot.number}, {difference}")
         record = self._transfer.store_files(replay.run)
@@ -188,6 +193,11 @@ def parts_of(plan: Plan) -> CaseParts:
             sought.append(_plain(grader.python.source))
     is_project = any(plugin.is_project for plugin in plan.case.plugins)
     return CaseParts(names=names, sought="\n".join(sought), is_project=is_project)
+
+
+def _is_graded_in_python(plan: Plan) -> bool:
+    """A run with no graders is a test's, which makes its own assertions."""
+    return not plan.graders or any(grader.python for grader in plan.graders)
 
 
 def _plain(pattern: str) -> str:

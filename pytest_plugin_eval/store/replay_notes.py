@@ -10,18 +10,21 @@ from typing import Any
 from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
 
 # Raise it with any change to what is masked or hashed.
-_VERSION = 2
+_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tape:
     """All that models said in one run."""
 
-    # In the order in which they ended. Each has `agent`, `blocks`, `model`, `stop_reason` and `usage`.
+    # In the order in which to give them. Each has `agent`, `blocks`, `model`, `stop_reason` and `usage`.
+    # Those around the end of a background task have more; see agent/replay/schedule.py.
     replies: list[dict[str, Any]]
     mock_answers: dict[str, str]  # of agent mocks, by a hash of the question
     user_answers: list[str]  # of the played user
     names: dict[str, str]  # the run's own folders and ids, by their roles
+    seconds: float  # how long the run took
+    was_stopped: bool  # by us, once it had chosen its route or a mock had aborted it
 
 
 @dataclass(frozen=True, kw_only=True)

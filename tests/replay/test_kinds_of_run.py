@@ -23,7 +23,6 @@ def test_each_kind_of_run_is_replayed_or_says_why_not(project, model):
         "talk": ["Do you approve?", "Which name?"],
         "mocked": [call("mcp__plugin_demo_desk__ask")],
         "program": [call("Bash", command="gh pr create")],
-        "git": [call("Bash", command="echo b >> a.txt; git status --short; git diff; git log --oneline")],
         "clock": [call("Bash", command="date +%N")],
     }
     model.agent = by_prompt({**turns, "routed": [call("Skill", skill="demo:greet")]})
@@ -31,19 +30,14 @@ def test_each_kind_of_run_is_replayed_or_says_why_not(project, model):
     project.case("talk", "Play <talk>", replies=[{"when": "approve", "say": "Yes."}], user="A developer.")
     project.case("mocked", "Play <mocked>", graders={"asked": regex("Ada", target="mock_calls")})
     project.case("program", "Play <program>", graders={"ran": regex("gh pr create", target="mock_calls")})
-    # The pause gives each commit another second, and so another hash.
-    project.write(
-        "evals/git/scaffold.sh", "sleep 1; git init -q; echo a > a.txt; git add .; git commit -qm one"
-    )
-    project.case("git", "Play <git>", yaml={"context": {"scaffold_script": "scaffold.sh"}})
     project.case("clock", "Play <clock>")
     project.case("blocked", "Play <blocked>")
-    options = (*ONE_ARM, *JUDGE, "--eval-allow-tools", "Bash", "--eval-runs", "1", "--eval-scaffold")
-    project.evals(*options).expect(1, "1 failed, 6 passed")  # a run with no model turn fails
+    options = (*ONE_ARM, *JUDGE, "--eval-allow-tools", "Bash", "--eval-runs", "1")
+    project.evals(*options).expect(1, "1 failed, 5 passed")  # a run with no model turn fails
     model.forget()
 
     project.write("refusal.txt", "new refusal")
-    why = reasons(project.evals(*options).expect(1, "1 failed, 6 passed"))
+    why = reasons(project.evals(*options).expect(1, "1 failed, 5 passed"))
     assert not model.judge_requests
     assert paid_for(model) == {"clock"}, why
     assert set(why) == {"clock", "blocked"}

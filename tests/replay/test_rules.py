@@ -1,13 +1,17 @@
 """The rules of `--eval-reuse unchanged` that need no replay, and what is masked in one."""
 
 import json
+import time
 from datetime import UTC, date, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.replay.hook_order import HookOrder
 from pytest_plugin_eval.agent.replay.names import Names
+from pytest_plugin_eval.agent.replay.schedule import scheduled
+from pytest_plugin_eval.agent.replay.tool_noise import ToolNoise
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.slot import Slot
@@ -120,3 +124,56 @@ def test_only_a_runs_own_names_are_masked(tmp_path):
 def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
     (tmp_path / "replay.json").write_text(text)
     assert read_replay_notes(tmp_path) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "one", "other", "is_same"),
+    [
+        ("Bash", {}, "== 1 failed, 2 passed in 0.03s ==", "= 1 failed, 2 passed in 61.20s (0:01:01) =", True),
+        ("Bash", {}, "2 passed in 0.03s", "3 passed in 0.03s", False),
+        ("Bash", {}, "ok  \tdemo/a\t0.002s", "ok  \tdemo/a\t0.014s", True),
+        ("Bash", {}, "✔ adds (0.71ms)\n# duration_ms 51.2", "✔ adds (1.2ms)\n# duration_ms 60.1", True),
+        ("Bash", {}, "Answer in 0.5s", "Answer in 0.9s", False),
+        ("Read", {}, "2 passed in 0.03s", "2 passed in 0.04s", False),
+        ("Bash", {}, "Date:   Mon Jan 1 10:00:00 2001 +0000", "Date:   Mon Jan 1 11:00:00 2001 +0000", False),
+        ("Bash", {}, "-rw-r--r-- 1 a a 2 Jan  1  2001 x", "-rw-r--r-- 1 a a 2 Jan  2  2001 x", False),
+        ("Bash", {}, "a\nb", "b\na", False),
+        ("Glob", {}, "a\nb", "b\na", True),
+        ("Glob", {}, "a\n\nfirst\nsecond", "a\n\nsecond\nfirst", False),
+        ("Grep", {}, "a:1:x\nb:1:x", "b:1:x\na:1:x", True),
+        ("Grep", {"-n": False}, "first\nsecond", "second\nfirst", False),
+    ],
+)
+def test_only_chance_is_taken_out_of_a_tools_result(tool, arguments, one, other, is_same):
+    use = {"type": "tool_use", "id": "1", "name": tool, "input": arguments}
+    noise = ToolNoise([{"type": "assistant", "message": {"content": [use]}}], time.time())
+    results = [{"type": "tool_result", "tool_use_id": "1", "content": text} for text in (one, other)]
+    first, second = noise.settled(results)
+    assert (first == second) == is_same
+
+
+def test_hooks_outputs_are_compared_in_any_order_but_whole():
+    def settled(*texts):
+        order = HookOrder([{"hook_event": "Stop", "stdout": f"{text}\n"} for text in texts], str)
+        return order.settled({"content": [{"text": f"Stop hook success: {text}"} for text in texts]})
+
+    assert settled("a\nb", "c") == settled("c", "a\nb")
+    assert settled("a\nb", "c") != settled("b\na", "c")
+    assert settled("a", "c") != settled("a", "a")
+
+
+def test_a_task_ends_during_the_reply_before_the_one_that_heard_of_it():
+    def reply(agent, *calls, **more):
+        return {"agent": agent, "blocks": [{"type": "tool_use", "id": id} for id in calls], **more}
+
+    order = scheduled(
+        [
+            reply("main", "agent", "command"),
+            reply("main", "other"),
+            reply("task other"),
+            reply("task agent"),
+            reply("main", heard=["task command", "task agent"]),
+        ]
+    )
+    assert [each["agent"] for each in order] == ["main", "task agent", "main", "task other", "main"]
+    assert (order[1]["held_for"], order[1]["awaits"]) == ("main", ["task command"])

@@ -17,6 +17,8 @@ from pytest_plugin_eval.model.trace import Event
 
 MAIN_AGENT = "main"
 _COMMITS_NAMED = 200
+_REFLOG_BYTES = 1 << 16
+_REFLOG_ENTRY = re.compile(rb"^[0-9a-f]{40,} ([0-9a-f]{40,}) ", re.MULTILINE)
 # Only Claude Code's own wording is masked. A date, id or figure in a plugin's text is part of that text.
 _SUBAGENTS_TIME = re.compile(r"(tool_uses: \d+\nduration_ms: |</tool_uses><duration_ms>)\d+")
 _SANDBOX_PATHS = re.compile(r'^Filesystem: \{"read":.*$', re.MULTILINE)
@@ -29,6 +31,8 @@ class Names:
     def __init__(self, job: Job, folder: RunFolder) -> None:
         """The folder must be filled, and the run not yet started."""
         self.by_role: dict[str, str] = {}
+        self.made_at = folder.root.stat().st_mtime
+        self._folder = folder
         self._tasks: dict[str, str] = {}  # the role of each, by its id
         self._sessions: set[str] = set()
         self._add_folder("run", folder.root)
@@ -37,6 +41,10 @@ class Names:
         for role in ("run", "real run"):
             self.by_role[f"dashed {role}"] = re.sub(r"[^A-Za-z0-9]", "-", self.by_role[role])
         self._add_commits(folder)
+
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self._tasks)
 
     def see(self, event: Event) -> None:
         kind = kind_of(event)
@@ -49,6 +57,26 @@ class Names:
             role = f"task {field_of(event, 'tool_use_id', str) or len(self._tasks)}"
             self.by_role[role] = task
             self._tasks[task] = role
+        elif kind == "user":
+            self.add_new_commits()
+
+    def add_new_commits(self) -> None:
+        """Name the run's own commits. This does not run git, whose settings the agent may have changed."""
+        for place, repository in (("workspace", self._folder.workspace), ("home", self._folder.home)):
+            known = set(self.by_role.values())
+            for number, commit in enumerate(_commits_checked_out(repository)):
+                if commit not in known:
+                    known.add(commit)
+                    self.by_role[f"commit {number} in {place}"] = commit
+                    self.by_role[f"short commit {number} in {place}"] = commit[:7]
+
+    def changed_commits(self, earlier: Mapping[str, str]) -> list[str]:
+        """The short hashes of an earlier run's commits that have another hash in this one."""
+        changed = []
+        for role, name in earlier.items():
+            if role.startswith("short commit") and self.by_role.get(role) != name:
+                changed.append(name)
+        return changed
 
     def role_of_task(self, task: str) -> str | None:
         return self._tasks.get(task)
@@ -88,6 +116,18 @@ class Names:
     def _add_folder(self, role: str, folder: Path) -> None:
         self.by_role[role] = str(folder)
         self.by_role[f"real {role}"] = str(folder.resolve())
+
+
+def _commits_checked_out(repository: Path) -> list[str]:
+    try:
+        descriptor = os.open(repository / ".git/logs/HEAD", os.O_RDONLY | os.O_NONBLOCK)  # it may be a pipe
+        try:
+            reflog = os.read(descriptor, _REFLOG_BYTES)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return []
+    return [commit.decode() for commit in _REFLOG_ENTRY.findall(reflog)]
 
 
 def replacer(replacements: Mapping[str, str]) -> Callable[[str], str]:

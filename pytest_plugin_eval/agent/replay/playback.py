@@ -27,16 +27,18 @@ from pytest_plugin_eval.scripted.replies import thinking
 from pytest_plugin_eval.store.replay_notes import Tape
 
 SIDE_CALL = "side call"  # such as a `prompt` hook's, whose answer no tape has
+_VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
 _AGENT_HEADER = "x-claude-code-agent-id"
-_PATIENCE_SECONDS = 10  # after that the replay goes on out of order, and shows as different if it matters
+# On top of the time that the run took. Then the replay goes on out of order, and differs if that matters.
+_PATIENCE_SECONDS = 30
 _NOT_ON_TAPE = Failure(status=400, type="invalid_request_error", message="the stored run has no such reply")
 
 
 class ReplayedModel:
     """Plays a tape for one run, on loopback. The run is free, and never gets the user's credentials.
 
-    Each agent gets its own replies in turn. All are given in the order in which they first ended, since
-    what the main agent is shown depends on when a subagent in the background finishes.
+    Each agent gets its own replies in turn. All are given in the order of the tape, since what the main
+    agent is shown depends on when a task in the background ends.
     """
 
     uses_credentials = False
@@ -46,15 +48,18 @@ class ReplayedModel:
         self.is_scripted = job.source.is_scripted
         self.names = Names(job, folder)
         self.git_snapshot: GitSnapshot | None = None
+        self.hook_responses: list[Event] = []  # a trace keeps only those of a session's start
+        self.was_asked_more = False  # than the tape has
         self._tape = tape
         self._folder = folder
-        self._is_routing = job.case.is_routing
         self._changed = threading.Condition()
         self._places: dict[str, deque[int]] = defaultdict(deque)  # of each agent's replies that are left
         for place, reply in enumerate(tape.replies):
             self._places[reply["agent"]].append(place)
         self._next_place = 0
         self._finishing: set[str] = set()  # subagents that have had their last reply, and have not yet ended
+        self._ended: set[str] = set()  # tasks
+        self._waiting: set[str] = set()  # agents whose request is not yet answered
         self._is_in_order = True
         self._requests: list[tuple[str, bytes]] = []  # packed, since each repeats all before it
 
@@ -95,26 +100,35 @@ class ReplayedModel:
     def _see(self, event: Event) -> None:
         with self._changed:
             self.names.see(event)
-            if kind_of(event) == "task_notification":
-                self._finishing.discard(self.names.role_of_task(field_of(event, "task_id", str)) or "")
+            if kind_of(event) == "hook_response":
+                self.hook_responses.append(event)
+            elif kind_of(event) == "task_notification":
+                task = self.names.role_of_task(field_of(event, "task_id", str)) or ""
+                self._finishing.discard(task)
+                self._ended.add(task)
             self._changed.notify_all()
 
     def _respond(self, request: Request) -> Reply | Failure:
         with self._changed:
             agent = self._agent_of(request)
-            if self._is_routing and agent == MAIN_AGENT and self._tape.replies and self.is_played_out:
-                return _NOT_ON_TAPE  # the run has chosen, and this request only outran its stop
+            if self._tape.was_stopped and agent == MAIN_AGENT and self.is_played_out:
+                return _NOT_ON_TAPE  # this request only outran the stop; if none comes, the ending differs
             if not self._requests:
                 self.git_snapshot = settled_snapshot(request, self._folder)
             packed = zlib.compress(json.dumps([request.body, request.headers]).encode(), 1)
             self._requests.append((agent, packed))
             if not self._places[agent]:
+                self.was_asked_more = True
                 self._is_in_order = False
                 self._changed.notify_all()
                 return _NOT_ON_TAPE
             place = self._places[agent].popleft()
-            if not self._changed.wait_for(lambda: self._is_due(place), _PATIENCE_SECONDS):
+            self._waiting.add(agent)
+            self._changed.notify_all()
+            patience = _PATIENCE_SECONDS + self._tape.seconds
+            if not self._changed.wait_for(lambda: self._is_due(place), patience):
                 self._is_in_order = False
+            self._waiting.discard(agent)
             self._next_place = place + 1
             reply = self._tape.replies[place]
             if agent != MAIN_AGENT and not self._places[agent] and reply["stop_reason"] == "end_turn":
@@ -123,10 +137,17 @@ class ReplayedModel:
             return self._as_reply(reply)
 
     def _is_due(self, place: int) -> bool:
-        return not self._is_in_order or (place == self._next_place and not self._finishing)
+        if not self._is_in_order:
+            return True
+        reply = self._tape.replies[place]
+        if "held_for" in reply and reply["held_for"] not in self._waiting:
+            return False
+        return (
+            place == self._next_place and not self._finishing and self._ended >= set(reply.get("awaits", ()))
+        )
 
     def _agent_of(self, request: Request) -> str:
-        if not request.tools:
+        if not request.tools or _VERDICT_TOOL in request.tools:
             return SIDE_CALL
         task = request.headers.get(_AGENT_HEADER)
         if task is None:
@@ -139,6 +160,7 @@ class ReplayedModel:
         return self.names.translator(self._tape.names)(text)
 
     def _as_reply(self, reply: dict[str, Any]) -> Reply:
+        self.names.add_new_commits()  # the request may be here before the event with the tool's result
         translate = self.names.translator(self._tape.names)
         blocks = []
         for block in reply["blocks"]:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from pytest_plugin_eval.agent.inputs.request_digest import masked_with
+from pytest_plugin_eval.agent.replay.hook_order import HookOrder
 from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.playback import SIDE_CALL, ReplayedModel
+from pytest_plugin_eval.agent.replay.taping import ENDED_BY_US
+from pytest_plugin_eval.agent.replay.tool_noise import ToolNoise
 from pytest_plugin_eval.host.redaction import redact
-from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of
-from pytest_plugin_eval.store.replay_notes import Sight
+from pytest_plugin_eval.store.replay_notes import Sight, Tape
 from pytest_plugin_eval.store.replayed_run import is_start_event
 
 _QUOTED_CHARACTERS = 120
 _IDS_OF_EVENTS = ("uuid", "session_id", "hook_id", "timestamp")
-_ENDED_BY_US = (Ending.SKILL_CHOSEN, Ending.ABORTED)
 
 
 class Replay:
@@ -32,6 +34,8 @@ class Replay:
         self.run = run
         self._model = model
         self._mask = functools.cache(model.names.masker())
+        self._noise = ToolNoise(run.events, model.names.made_at)
+        self._hook_order = HookOrder(model.hook_responses, self._mask)
         requests: dict[str, list[str]] = {}
         texts: set[str] = set()
         for agent, request in self._requests():
@@ -52,7 +56,7 @@ class Replay:
     def unlike_live(self, live: Run, names: Names) -> str | None:
         """Why this first replay does not stand for the live run, which had those names. None if it does."""
         if SIDE_CALL in self.sight.requests:
-            return "a model is asked on the side, as by a `prompt` hook, and its answer is not kept"
+            return "a model is asked on the side, as by a `prompt` or `agent` hook, and no answer is kept"
         earlier, replayed = results_in(live, names), results_in(self.run, self._model.names)
         if earlier != replayed:
             known = {line for text in _texts_in(earlier) for line in text.splitlines()}
@@ -63,6 +67,8 @@ class Replay:
             return "a tool's result differs from one time to the next"
         if self.run.ending is not live.ending or not self._model.is_played_out:
             return f"it ends in another way the second time ({self.run.error or self.run.ending})"
+        if self._model.was_asked_more:
+            return "it makes a request whose answer is not kept"
         return None
 
     def first_difference(self, earlier: Sight) -> str | None:
@@ -82,9 +88,23 @@ class Replay:
             return "a tool's result, or what Claude Code itself reports, would differ"
         return None
 
+    def commit_named_in(self, tape: Tape) -> str | None:
+        """A hash that the model wrote, and that no commit of this replay has."""
+        written = json.dumps(tape.replies)
+        for commit in self._model.names.changed_commits(tape.names):
+            if commit in written:
+                return commit
+        return None
+
     def _requests(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for agent, request in self._model.requests():
-            yield agent, masked_with(request, self._mask_in_request)
+            masked = masked_with(request, self._mask_in_request)
+            messages = masked["body"]["messages"]
+            for place, message in enumerate(messages):
+                if message["role"] != "assistant":
+                    message["content"] = self._noise.settled(message["content"])
+                    messages[place] = self._hook_order.settled(message)
+            yield agent, masked
 
     def _mask_in_request(self, text: str) -> str:
         snapshot = self._model.git_snapshot
@@ -96,10 +116,11 @@ class Replay:
 def results_in(run: Run, names: Names) -> list[Any]:
     """The tool results and other messages to the model that a trace has, masked and in a fixed order."""
     mask = names.masker()
+    noise = ToolNoise(run.events, names.made_at)
     found = []
     for event in _settled_events(run):
         if event.get("type") == "user":
-            found.append(with_texts(message_of(event).get("content"), mask))
+            found.append(noise.settled(with_texts(message_of(event).get("content"), mask)))
     return sorted(found, key=hash_of)
 
 
@@ -118,7 +139,7 @@ def _notices_in(run: Run) -> list[Any]:
 
 def _settled_events(run: Run) -> list[Event]:
     events = list(run.events)
-    if run.ending in _ENDED_BY_US:  # how much came after the last reply is a matter of chance
+    if run.ending in ENDED_BY_US:  # how much came after the last reply is a matter of chance
         while events and not is_model_turn(events[-1]):
             events.pop()
     return events

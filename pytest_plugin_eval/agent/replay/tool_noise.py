@@ -1,0 +1,102 @@
+"""What differs in a tool's result by chance alone: the order of found files, and the time of day."""
+
+from __future__ import annotations
+
+import functools
+import re
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from pytest_plugin_eval.agent.replay.names import with_texts
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of
+
+# Whole lines of test runners. The group is what is kept.
+_TIMINGS = re.compile(
+    r"^(?:"
+    r"(?:=+ )?((?:\d+ [a-z]+, )*\d+ (?:passed|failed|errors?|skipped|warnings?|deselected|x[a-z]+)"
+    r"|no tests ran) in [\d.]+s(?: \([\d:]+\))?(?: =+)?"  # pytest
+    r"|(Ran \d+ tests?) in [\d.]+s"  # unittest
+    r"|( *(?:#|ℹ)? ?duration_ms):? [\d.]+"  # node --test, as TAP  # noqa: RUF001
+    r"|( *[✔✖▶] .*) \([\d.]+ms\)"  # node --test
+    r"|((?:ok  |FAIL)\t\S+)\t[\d.]+s|( *--- (?:PASS|FAIL|SKIP): \S+) \([\d.]+s\)"  # go test
+    r")$",
+    re.MULTILINE,
+)
+_COMMIT_DATE = re.compile(
+    r"^((?:Author|Commit)?Date: +)(\w{3} \w{3} \d+ [\d:]{8} \d{4} [+-]\d{4})$", re.MULTILINE
+)
+_LISTED_TIME = re.compile(
+    r"^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d)", re.MULTILINE
+)
+
+
+class ToolNoise:
+    """Takes that out of the results of one run, whose folder was made at `since`."""
+
+    def __init__(self, events: Iterable[Event], since: float) -> None:
+        self._calls: dict[str, dict[str, Any]] = {}
+        for event in filter(is_model_turn, events):
+            for block in field_of(message_of(event), "content", list):
+                self._calls[field_of(block, "id", str)] = block
+        self._since = since - 2  # file systems and git round down
+        self._until = time.time()
+        self._minutes = set()
+        for minute in range(int(self._since // 60), int(self._until // 60) + 1):
+            moment = datetime.fromtimestamp(minute * 60)
+            self._minutes.add(f"{moment:%b} {moment.day:2} {moment:%H:%M}")
+        self._without_times = functools.cache(self._mask_times)  # each request repeats all earlier results
+
+    def settled(self, content: Any) -> Any:
+        """A message's content, with its tool results settled."""
+        if not isinstance(content, list):
+            return content
+        return [self._settled_block(block) for block in content]
+
+    def _settled_block(self, block: Any) -> Any:
+        if field_of(block, "type", str) != "tool_result":
+            return block
+        call = self._calls.get(field_of(block, "tool_use_id", str), {})
+        if call.get("name") == "Bash":
+            return with_texts(block, self._without_times)
+        if _has_lines_in_any_order(call):
+            return with_texts(block, _with_lines_sorted)
+        return block
+
+    def _mask_times(self, text: str) -> str:
+        text = _TIMINGS.sub(_without_timing, text)
+        text = _COMMIT_DATE.sub(self._without_recent_date, text)
+        return _LISTED_TIME.sub(self._without_recent_minute, text)
+
+    def _without_recent_date(self, found: re.Match[str]) -> str:
+        try:
+            moment = datetime.strptime(found[2], "%a %b %d %H:%M:%S %Y %z").timestamp()
+        except ValueError:
+            return found[0]
+        if self._since <= moment <= self._until:
+            return found[1] + "<now>"
+        return found[0]
+
+    def _without_recent_minute(self, found: re.Match[str]) -> str:
+        if found[2] in self._minutes:
+            return found[1] + "<now>"
+        return found[0]
+
+
+def _without_timing(found: re.Match[str]) -> str:
+    return "".join(filter(None, found.groups())) + " <duration>"
+
+
+def _has_lines_in_any_order(call: dict[str, Any]) -> bool:
+    """Files are listed by age, or as threads find them. Without its number, a line's place has a meaning."""
+    if call.get("name") == "Grep":
+        arguments = field_of(call, "input", dict)
+        return arguments.get("-n", True) is True and not arguments.get("-o")
+    return call.get("name") == "Glob"
+
+
+def _with_lines_sorted(text: str) -> str:
+    listing, gap, rest = text.partition("\n\n")  # a reminder or a hook's text may follow
+    return "\n".join(sorted(listing.split("\n"))) + gap + rest
