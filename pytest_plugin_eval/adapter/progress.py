@@ -131,6 +131,11 @@ class Progress:
                 self._print_lines()
                 self._draw()
 
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        if error:  # xdist would tell of it in the middle of pytest's letters
+            self._end_pytests_line()
+
     def pytest_enter_pdb(self) -> None:
         with self._undisturbed():
             self._is_paused = self._is_debugging = True
@@ -143,9 +148,7 @@ class Progress:
         with contextlib.suppress(OSError):
             while terminal and self._lines:
                 line, markup = self._lines.popleft()
-                if self._config.get_terminal_writer().width_of_current_line:
-                    terminal.line("")
-                    internals.forget_unfinished_line(terminal)
+                self._end_pytests_line()
                 terminal.write_line(for_terminal(line), **markup)
 
     def _start(self) -> None:
@@ -222,6 +225,12 @@ class Progress:
             if has_ended_line or is_naming_a_test:
                 internals.forget_unfinished_line(terminal)
             self._last_line_at = time.monotonic()
+
+    def _end_pytests_line(self) -> None:
+        terminal = self._terminal
+        if terminal and self._config.get_terminal_writer().width_of_current_line:
+            terminal.line("")
+            internals.forget_unfinished_line(terminal)
 
     def _erase_if_paused(self) -> None:
         if self._screen and self._is_paused:

@@ -18,10 +18,10 @@ from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.report import figures, whole_case, whole_run
 from pytest_plugin_eval.report.layout import terminal_columns
 from pytest_plugin_eval.report.passages import Passage, printed_lines
-from pytest_plugin_eval.report.terminal import summary_lines
+from pytest_plugin_eval.report.terminal import scores_line, summary_lines
 from pytest_plugin_eval.report.text import one_line, plain, without_log_commands
 from pytest_plugin_eval.results.document import CaseResult, RunResult
-from pytest_plugin_eval.store.folder import REPORT_FILE, RESULT_FILE
+from pytest_plugin_eval.store.folder import REPORT_FILE
 
 _RUN_IN_BRACKETS = re.compile(rf"(.+)\[((?:{'|'.join(Arm)})-\d+)\]", re.DOTALL)  # as progress names a run
 _MOST_CHOICES = 10
@@ -49,8 +49,13 @@ def run(case: str | None, label: str | None, path: Path | None, *, verbose: bool
 def _result_passages(found: Found, option: list[str], *, verbose: bool) -> Iterator[Passage]:
     yield _origin(found)
     yield Passage("")
-    for line in summary_lines(found.result, terminal_columns(), verbose=verbose):
-        yield Passage(line, wraps=False)
+    if found.result.status is None:  # it has scores, but none of the verdicts that our table is made of
+        yield Passage("`claude plugin eval` wrote this result.")
+        for case in found.result.cases:
+            yield Passage(f"{case.name}: {scores_line(case)}", margin="  ")
+    else:
+        for line in summary_lines(found.result, terminal_columns(), verbose=verbose):
+            yield Passage(line, wraps=False)
     if (found.folder / REPORT_FILE).exists():
         yield Passage(f"Report: {shown_path(found.folder / REPORT_FILE)}", wraps=False)
     if found.result.cases:
@@ -147,7 +152,7 @@ def _evidence(run: RunResult, found: Found) -> Run | str:
                 return Run.load(place)
             except UserError as error:
                 return f"The conversation cannot be read: {error}"
-    return f"The conversation is gone: there is no {places[0]}. It belongs beside {RESULT_FILE}."
+    return f"The conversation is gone: there is no {places[0]}"
 
 
 def _origin(found: Found) -> Passage:

@@ -153,6 +153,17 @@ def test_runs_that_are_missing_reused_or_deleted_say_so(project, show):
     in_order(show("card", "with-4"), "Write a card.", "The conversation is gone", "✓ written")
 
 
+def test_a_result_of_the_reference_shows_its_scores_and_no_verdict(project, show):
+    def as_the_reference_writes(document):
+        [case] = document["cases"]
+        del document["status"], case["status"], case["id"], case["arms"]["with"][0]["number"]
+
+    stored(project, 1, "card", change=as_the_reference_writes)
+    in_order(show(), "`claude plugin eval` wrote", "card: score 1.00")
+    assert "not run" not in show() + show("card")
+    assert "✓ written" in show("card", "with-1")
+
+
 def test_a_closed_pipe_is_no_error(project):
     stored(
         project, 1, "card", change=lambda document: document["cases"][0].update(promptMarkdown="x\n" * 10**5)
