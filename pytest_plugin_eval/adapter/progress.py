@@ -19,6 +19,7 @@ from pytest_plugin_eval.engine.build_result import run_result
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.report.repeats import root_cause
 from pytest_plugin_eval.report.status import LogSchedule, Status, status_parts
 from pytest_plugin_eval.report.terminal import progress_line
 from pytest_plugin_eval.report.text import plain
@@ -73,10 +74,10 @@ class Progress:
         if self._is_live and verbosity == 0 and not is_news:
             return
         if result.score is None and result.error:  # an outage can end every run with the same long message
-            if result.error in self._errors_told:
+            cause = root_cause(result.error)
+            if cause in self._errors_told:
                 result = result.model_copy(update={"error": None})
-            else:
-                self._errors_told.add(result.error)
+            self._errors_told.add(cause)
         line = progress_line(self._ledger().name_of(run.slot), run.slot.arm, result)
         if self._has_workers and verbosity > 0:
             line = f"[{worker}] {line}"
