@@ -35,7 +35,7 @@ IN_FIELDS = {
     "placeholders": (rf"{_VERDICT}\.evidence", r"\[image shown|\(no "),
     "sandbox-paths": (r"requests\..*\.messages\.1\.content.*", r"(?s).*denyOnly"),
     "fair-delta": (rf"{_CASE}\.(outsideDelta|aggregates\.delta)|result\.aggregates\.meanDelta", ""),
-    "trace-evidence": (rf"{_VERDICT}\.evidence", r'(?s).*"type":"thinking"'),
+    "trace-evidence": (rf"{_VERDICT}\.evidence", r'(?s).*("type":"thinking"|"subtype":"init".*<\d+ cut>)'),
     "filters": (r"result\.suite\.(tagFilters|caseFilter)", ""),
     "root-manifest": (r"result\.suite\.plugins\.\w+\.version", "<absent>"),
     "exact-threshold": (r"exit|result\.aggregates\.casesPassed", ""),

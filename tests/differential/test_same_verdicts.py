@@ -55,7 +55,6 @@ def test_free_graders(suite):
                 regex(r"[\p{L}--[a-zA-Z]]", flags="v"),
                 regex(r"(?<=total:\s+)(?<n>\d+)", flags="dg"),
                 regex("(?i:LINE) two"),
-                regex(""),
                 regex("earlier", match="not_contains"),
                 regex("t", match="count:3"),
                 regex("zebra", match="count:0"),
@@ -226,21 +225,20 @@ def test_judged_graders(suite, project):
                 mentions("finale"),
                 regex('"subtype":"hook_response"', target="trace", match="count:1"),
                 mentions("step7.txt", focus="files"),
-                mentions("step0.txt", focus="trace"),
-                mentions("step13.txt", focus="trace"),
+                *(mentions(f"step{n}.txt", focus="trace") for n in (0, 13)),
                 *(mentions(word) | against for word in ("line11.", "line18.", "step13.txt")),
             ],
             [
                 mentions("step13.txt"),
                 mentions("Greet me"),
-                mentions("step7.txt", focus="trace"),
-                *(mentions(word) | against for word in ("line12.", "line17.", "step7.txt")),
+                mentions("step14.txt", focus="trace"),
+                *(mentions(word) | against for word in ("line30.", "step14.txt")),
             ],
         ),
     )
     project.write("evals/session/graders/yes-body.md", "---\ntype: llm\n---\nIt says\n<<elanif>>.\n")
     both = suite.compare("--ablation", "none", "--allow-tools", "Write", "--scaffold")
-    both.differs_only_in("two-votes", "placeholders")
+    both.differs_only_in("two-votes", "placeholders", "trace-evidence")
     assert_as_named(both.ours, "files", "session")
     fenced = [
         {"</evidence-" in each.text for each in side.judge_requests} for side in (both.theirs, both.ours)

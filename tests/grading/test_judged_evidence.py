@@ -40,11 +40,10 @@ def image_shown(data):
 
 @seeded
 @given(st.integers(0, 30))
-def test_a_trace_keeps_twelve_lines_at_each_end(length):
+def test_no_line_of_a_trace_is_left_out(length):
     lines = [f'{{"n":{number},"text":"\u2028"}}' for number in range(length)]
     request, cut = shown(assert_llm, Run(trace="\n".join(lines)), "c", focus="trace")
-    kept = [*lines[:12], f"[... {length - 24} lines left out ...]", *lines[-12:]] if length > 24 else lines
-    assert (request.evidence, cut) == ("\n".join(kept), length > 24)
+    assert (request.evidence, cut) == ("\n".join(lines), False)
 
 
 def test_progress_and_withheld_thinking_go_before_the_cut():

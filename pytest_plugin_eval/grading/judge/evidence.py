@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_plugin_eval.grading import targets
+from pytest_plugin_eval.grading.judge.shortening import Part, joined
+from pytest_plugin_eval.grading.judge.trace_steps import trace_steps
 from pytest_plugin_eval.grading.targets import Target
 from pytest_plugin_eval.model.dialogue import as_text, dialogue
 from pytest_plugin_eval.model.run import Run
@@ -14,7 +17,7 @@ from pytest_plugin_eval.model.trace import message_of, parse_event, trace_lines
 
 MAX_CHARACTERS = 100_000
 NO_FILES = "(no file was created)"
-_TRACE_LINES_AT_EACH_END = 12
+_LINES_OF_A_SHORT_TRACE = 24  # as many as the reference shows
 _MAX_IMAGE_PIXELS = 2000
 _MAX_IMAGE_BYTES = 3_700_000  # the API takes 5 MB of base64
 _TITLES = {
@@ -39,7 +42,8 @@ class Evidence:
     title: str
     text: str
     max_characters: int = MAX_CHARACTERS
-    cut: bool = False  # a part has been left out
+    parts: Sequence[Part] = ()  # its steps, to be shortened one by one if the text is too long
+    cut: bool = False  # something has been left out
     image: dict[str, str] | None = None  # the `source` of an image block
 
 
@@ -51,20 +55,29 @@ def target_evidence(run: Run, target: Target) -> Evidence:
         return _file_evidence(run, path)
     name = str(target)
     if name == "conversation":
-        return Evidence(title=_TITLES[name], text=as_text(dialogue(run.prompt, run.conversation), "  "))
+        speeches = dialogue(run.prompt, run.conversation)
+        parts = [Part(as_text([speech], "  ")) for speech in speeches]
+        return Evidence(title=_TITLES[name], text=as_text(speeches, "  "), parts=parts)
     text = targets.text_of(run, target) or _WHEN_EMPTY.get(name, "")
     if name == "trace":
         return trace_evidence(_TITLES[name], text)
+    if name == "mock_calls":
+        return evidence_of_parts(_TITLES[name], [Part(line) for line in text.split("\n")])
     return Evidence(title=_TITLES[name], text=text)
 
 
+def evidence_of_parts(title: str, parts: Sequence[Part]) -> Evidence:
+    return Evidence(title=title, text=joined(parts), parts=parts)
+
+
 def trace_evidence(title: str, trace: str, max_characters: int = MAX_CHARACTERS) -> Evidence:
-    """The first and last lines of a trace, not counting those that would only crowd out the work."""
+    """A short trace as it is, and a long one as its steps. Progress reports are in neither."""
     lines = list(filter(_shows_work, trace_lines(trace)))
-    left_out = len(lines) - 2 * _TRACE_LINES_AT_EACH_END
-    if left_out > 0:
-        lines[_TRACE_LINES_AT_EACH_END:-_TRACE_LINES_AT_EACH_END] = [f"[... {left_out} lines left out ...]"]
-    return Evidence(title=title, text="\n".join(lines), max_characters=max_characters, cut=left_out > 0)
+    text = "\n".join(lines)
+    if len(lines) <= _LINES_OF_A_SHORT_TRACE and len(text) <= max_characters:
+        return Evidence(title=title, text=text, max_characters=max_characters)
+    steps = trace_steps(lines)
+    return Evidence(title=title, text=joined(steps), parts=steps, max_characters=max_characters)
 
 
 def _shows_work(line: str) -> bool:

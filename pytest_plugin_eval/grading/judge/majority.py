@@ -16,6 +16,7 @@ from pytest_plugin_eval.grading.judge.voting import (
     build_request,
     read_reason,
     read_vote,
+    says_unseen,
     vote_word,
 )
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -123,7 +124,7 @@ class Judge:
                 answers.append(self.ask(request))
             except NotMeasuredError as outage:
                 return answers, outage
-            if request.is_answered_by(answers[-1]):
+            if request.is_answered_by(answers[-1]) or says_unseen(answers[-1]):
                 break
         return answers, None
 
@@ -156,6 +157,12 @@ def _why_undecided(
             return outage
     if outages:
         return outages[0]
+    if any(map(says_unseen, answers)):
+        message = (
+            "the evidence is too long, and the judge cannot decide without what was left out; "
+            "give this grader a narrower `focus`, or use one that needs no judge"
+        )
+        return NotMeasuredError(Ending.BROKEN, message)
     # A judge that answers in prose has trouble with this case. One that says nothing has an outage.
     for answer in answers:
         if answer.strip() and not request.is_answered_by(answer):

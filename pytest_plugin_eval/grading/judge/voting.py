@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import read_rating
+from pytest_plugin_eval.grading.judge.shortening import fitted, without_middle
 from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.model.files import digest
 
@@ -28,6 +29,11 @@ next line. After PASS, write nothing more."""
 _HOW_TO_RATE = """\
 The first line of your answer is one whole number from 1 to {scale}, and nothing else. Give the reason in a \
 sentence on the next line."""
+_IF_CUT = """
+
+Parts of the evidence were too long, and are marked as left out. If the criteria cannot be decided without \
+those parts, do not guess: answer with the one word UNSEEN."""
+_UNSEEN = re.compile(r"\W*UNSEEN\b")
 # The word alone, or with a reason after punctuation. "Pass rates are missing" and "PASS/FAIL" are no votes.
 _VOTE = re.compile(
     r"[\s*_`#>]*(?:verdict[*_`]*:[\s*_`]*)?(?P<word>pass|fail)"
@@ -71,11 +77,8 @@ def build_request(
     """
     redact = Redactor().text
     criteria = redact(criteria)
-    shown = []
-    for piece in evidence:
-        # Redact first: a cut could leave half of a secret, which would no longer be recognised.
-        redacted = replace(piece, title=redact(piece.title), text=redact(piece.text))
-        shown.append(_cut_to_limit(redacted))
+    shown = [_as_shown(piece, redact) for piece in evidence]
+    is_cut = any(piece.cut for piece in shown)
     texts = [piece.text for piece in shown]
     # Evidence cannot hold its own hash, so it cannot close its fence. The same evidence gets the same code.
     tag = "evidence-" + digest(json.dumps(texts).encode())[:20]
@@ -85,6 +88,9 @@ def build_request(
     else:
         system = _SYSTEM + _HOW_TO_VOTE
         question += " Answer PASS or FAIL."
+    if is_cut:
+        system += _IF_CUT
+        question += " Or answer UNSEEN, if it depends on what was left out."
     request = JudgeRequest(
         grader=grader,
         criteria=criteria,
@@ -93,18 +99,19 @@ def build_request(
         content=_content(criteria, question, shown, tag),
         scale=scale,
     )
-    return request, any(piece.cut for piece in shown)
+    return request, is_cut
 
 
-def _cut_to_limit(evidence: Evidence) -> Evidence:
-    """Keep the start and the end of a text that is too long."""
-    text, limit = evidence.text, evidence.max_characters
-    if len(text) <= limit:
+def _as_shown(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
+    """Redact, and then shorten: a cut could leave half of a secret, which would no longer be recognised."""
+    evidence = replace(evidence, title=redact(evidence.title), text=redact(evidence.text))
+    limit = evidence.max_characters
+    if len(evidence.text) <= limit:
         return evidence
-    head = text[: limit * 4 // 5]
-    tail = text[-(limit // 5) :]
-    gap = f"[... {len(text) - limit} characters left out ...]"
-    return replace(evidence, text=f"{head}\n{gap}\n{tail}", cut=True)
+    if not evidence.parts:
+        return replace(evidence, text=without_middle(evidence.text, limit), cut=True)
+    parts = [replace(part, text=redact(part.text)) for part in evidence.parts]
+    return replace(evidence, text=fitted(parts, limit), cut=True)
 
 
 def _content(criteria: str, question: str, evidence: Sequence[Evidence], tag: str) -> list[dict[str, Any]]:
@@ -148,6 +155,11 @@ def read_vote(answer: str) -> bool | None:
         if later and later["word"].upper() == opposite and not later["reason"]:
             return None
     return passed
+
+
+def says_unseen(answer: str) -> bool:
+    """Whether the judge answered that it would have to see what was left out."""
+    return _UNSEEN.match(answer) is not None
 
 
 def is_vote_or_rating(answer: str) -> bool:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 from typing import Literal
 
-from pytest_plugin_eval.grading.judge.evidence import MAX_CHARACTERS, NO_FILES, Evidence
+from pytest_plugin_eval.grading.judge.evidence import MAX_CHARACTERS, NO_FILES, evidence_of_parts
 from pytest_plugin_eval.grading.judge.majority import current_judge
+from pytest_plugin_eval.grading.judge.shortening import Part
 from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec, PluginParts
 from pytest_plugin_eval.grading.targets import is_text_file, made_files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Message
 from pytest_plugin_eval.model.verdict import Verdict
+
+_MADE_BY_TOOLS = {".git", "node_modules", ".venv", "venv", "__pycache__", "target"}
 
 
 class ExpectationGrader(JudgedSpec):
@@ -23,35 +26,38 @@ class ExpectationGrader(JudgedSpec):
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
         evidence = [
-            Evidence(title="the conversation", text=_conversation(run)),
-            Evidence(title="the files that the agent made", text=_files(run)),
+            evidence_of_parts("the conversation", _conversation(run)),
+            evidence_of_parts("the files that the agent made", _files(run)),
         ]
         return current_judge().decide(self.criteria, "Does the evidence meet the criteria?", evidence)
 
     def needs_plugin(self, parts: PluginParts) -> bool:
-        return parts.is_about_own_skill(self.criteria)
+        return parts.is_about_own_skill(self.criteria) or super().needs_plugin(parts)
 
 
-def _conversation(run: Run) -> str:
-    lines = [f"[user] {run.prompt}"]
+def _conversation(run: Run) -> list[Part]:
+    parts = [Part(f"[user] {run.prompt}")]
     for step in run.conversation:
         if isinstance(step, Message):
-            lines.append(f"[{step.role}] {step.text}")
+            parts.append(Part(f"[{step.role}] {step.text}"))
         else:
-            lines.append(f"[call] {step.name} {json.dumps(step.input, ensure_ascii=False)}")
-            lines.append(f"[result] {step.result}")
-    return "\n".join(lines)
+            parts.append(Part(f"[call] {step.name} {json.dumps(step.input, ensure_ascii=False)}"))
+            parts.append(Part(f"[result] {step.result}", is_minor=True))
+    return parts
 
 
-def _files(run: Run) -> str:
-    """List each file that the run made or changed, with its text for as long as there is room."""
-    entries = []
-    characters = 0
+def _files(run: Run) -> list[Part]:
+    """Each file that the run made or changed, with its text. Those of git and installers count for less."""
+    parts = []
+    characters_by_tools = 0
     for path in made_files(run):
-        if characters < MAX_CHARACTERS and is_text_file(run, path):
+        is_by_a_tool = not _MADE_BY_TOOLS.isdisjoint(path.split("/")[:-1])
+        has_room = not is_by_a_tool or characters_by_tools < MAX_CHARACTERS
+        if has_room and is_text_file(run, path):
             content = run.read_text(path)
         else:
             content = f"({run.files.after[path].size} bytes, not shown)"
-        entries.append(f"[file] {path}\n{content}")
-        characters += len(entries[-1])
-    return "\n".join(entries) or NO_FILES
+        parts.append(Part(f"[file] {path}\n{content}", is_minor=is_by_a_tool))
+        if is_by_a_tool:
+            characters_by_tools += len(content)
+    return parts or [Part(NO_FILES)]
