@@ -1,4 +1,4 @@
-"""The inputs of a run that lie outside its case and plugin: granted folders, and the programs on PATH."""
+"""The inputs of a run that lie outside its case and plugin: granted folders, and the machine's programs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from pytest_plugin_eval.agent.inputs import machine_files
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.fingerprint import GRANTED_FOLDERS, PROGRAMS
@@ -20,6 +21,7 @@ from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
 
 MAX_GRANTED_FILES = 5000
 _LARGEST_READ_DATA_BYTES = 1 << 20
+_LARGEST_READ_SETTINGS_BYTES = 8 << 20
 _LARGEST_READ_PROGRAM_BYTES = 16 << 10  # scripts, which installers write anew with the same text
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./~})-])/[\w.@+-][\w.@+/-]*")
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
@@ -38,7 +40,40 @@ def surroundings(job: Job) -> dict[str, Listing]:
     has_hooks = any((plugin.path / "hooks").is_dir() for plugin in job.plugins)
     if job.grants.needs_sandbox or has_hooks or any("hooks" in each.settings for each in job.projects):
         found[PROGRAMS] = _programs(os.environ.get("PATH", os.defpath))
+    if job.grants.needs_sandbox:
+        found[PROGRAMS] = {**found[PROGRAMS], **_opened_by_programs(job)}
     return found
+
+
+def _opened_by_programs(job: Job) -> Listing:
+    """List the settings, code and data that a program may open without being told to."""
+    listing = dict(_settings(machine_files.SETTINGS_FOLDERS))
+    for root in (*_loose_code(os.environ.get("PATH", os.defpath)), *machine_files.given_paths(job)):
+        if not machine_files.is_under_test(root, job):
+            listing.update(_states_below(root))
+    return listing
+
+
+_loose_code = functools.cache(machine_files.loose_code)
+
+
+@functools.cache
+def _settings(folders: tuple[str, ...]) -> Listing:
+    listing = {}
+    for file in machine_files.settings_files(folders):
+        with contextlib.suppress(OSError):
+            status = file.stat()
+            if status.st_mode & stat.S_IROTH:
+                listing[str(file)] = _state(file, _LARGEST_READ_SETTINGS_BYTES)
+            else:  # listings are stored, and a hash would let someone test guesses at a private file
+                listing[str(file)] = str(status.st_size)
+    return listing
+
+
+@functools.cache
+def _states_below(root: Path) -> Listing:
+    files = itertools.islice(files_below(root), MAX_GRANTED_FILES)
+    return {str(file): _state(file, _LARGEST_READ_DATA_BYTES) for file in files}
 
 
 def reads_unfollowed_folder(job: Job) -> bool:
@@ -47,12 +82,12 @@ def reads_unfollowed_folder(job: Job) -> bool:
 
 
 def changed_since_named(run: Run) -> Path | None:
-    """A file of the machine that one of the run's commands named, and that has been written since."""
+    """A file of the machine that the run's commands or scripts named, and that has changed since."""
     commands = [str(call.input.get("command")) for call in run.tool_calls if call.name in tools.SHELL_TOOLS]
     if not commands or not run.started_at:
         return None
     started = datetime.fromisoformat(run.started_at).timestamp()
-    for name in sorted(set(_ABSOLUTE_PATH.findall("\n".join(commands)))):
+    for name in _named_paths(run, "\n".join(commands)):
         # A file that has been removed shows in its folder's time.
         path = Path(name) if os.path.exists(name) else Path(name).parent
         with contextlib.suppress(OSError):
@@ -65,6 +100,16 @@ def changed_since_named(run: Run) -> Path | None:
                 if each.stat().st_mtime > started:
                     return each
     return None
+
+
+def _named_paths(run: Run, commands: str) -> list[str]:
+    names = set(_ABSOLUTE_PATH.findall(commands))
+    for script in machine_files.scripts_within_reach(run, commands):
+        for name in set(_ABSOLUTE_PATH.findall(script)):
+            # Much in a script only looks like a path, and a folder such as /usr is never its data.
+            if len(Path(name).parts) > 2 and os.path.exists(name):
+                names.add(name)
+    return sorted(names)
 
 
 def _is_always_changing(path: Path) -> bool:
