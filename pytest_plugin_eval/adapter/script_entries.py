@@ -13,6 +13,7 @@ import pytest
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.reading.documents import read_text
+from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.loading import entries_in
 
 _DEFINITION = re.compile(r"^[ \t]*(?:async )?def (\w+)", re.MULTILINE)
@@ -41,17 +42,17 @@ def pytest_pycollect_makeitem(collector: pytest.Collector, name: str) -> Generat
     return made
 
 
-def check_entries(config: pytest.Config, case: Case) -> None:
+def check_entries(config: pytest.Config, case: Case, settings: Settings) -> None:
     """Raises `LoadError` if the script of this case's folder has an entry for no case of that folder."""
     folder = _folder(config, case.folder)
     if folder.problems is None:
-        folder.problems = _unknown_entries(case, folder)
+        folder.problems = _unknown_entries(case, folder, settings)
     if folder.problems:
         raise LoadError(*folder.problems)
 
 
-def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
-    from pytest_plugin_eval.suite.script_file import case_entries
+def _unknown_entries(case: Case, folder: _Folder, settings: Settings) -> list[Problem]:
+    from pytest_plugin_eval.suite.script_file import case_entries, why_no_combination
 
     entries = case_entries(case.folder)
     if not entries:
@@ -71,9 +72,14 @@ def _unknown_entries(case: Case, folder: _Folder) -> list[Problem]:
     names.update([name.partition("[")[0] for name in names])
     problems = []
     for entry, document in entries.items():
-        if entry.endswith("]") and entry.rpartition("[")[0] in whole_names:
-            continue
-        if entry not in names and entry.partition("[")[0] not in uncollected:
+        stem, _, suffix = entry.rpartition("[")
+        if entry not in names and entry.endswith("]") and stem in whole_names:
+            reason = why_no_combination(suffix[:-1], settings)
+            if reason:
+                problems.append(
+                    document.problem(f"{entry!r} would never be played: {reason}", "cases", entry)
+                )
+        elif entry not in names and entry.partition("[")[0] not in uncollected:
             advice = did_you_mean(entry, sorted(names | uncollected)) or "; rename or remove the entry"
             problems.append(
                 document.problem(f"no case in this folder is named {entry!r}{advice}", "cases", entry)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.host.secrets import known_secrets, remember_secret, secrets_in
+from pytest_plugin_eval.host.secrets import SHORTEST_SECRET, known_secrets, remember_secret, secrets_in
 
 __all__ = ["Redactor", "Restorer", "SecretUnknownError", "redact", "redact_message", "remember_secret"]
 
@@ -139,13 +139,20 @@ def _patterns_for(secrets: tuple[tuple[str, str], ...]) -> _Patterns:
     """Compile the search for these pairs of a value and its name. It is kept until they change."""
     names = _with_escaped_forms(dict(secrets))
     longest_first = sorted(names, key=len, reverse=True)
-    pattern = "|".join([*map(re.escape, longest_first), _LOGIN_TOKEN])
+    pattern = "|".join([*map(_pattern_of, longest_first), _LOGIN_TOKEN])
     return _Patterns(
         names=names,
         in_text=re.compile(pattern, re.ASCII),
         in_bytes=re.compile(_encoded(pattern)),
         private_parts=[_PUBLIC_PREFIX.sub("", value) for value, _ in secrets],
     )
+
+
+def _pattern_of(secret: str) -> str:
+    """A short secret counts only as a whole word, since an id or a hash may hold its characters by chance."""
+    if len(secret) >= SHORTEST_SECRET:
+        return re.escape(secret)
+    return rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){re.escape(secret)}(?![A-Za-z0-9])"
 
 
 def _with_escaped_forms(secrets: Mapping[str, str]) -> dict[str, str]:

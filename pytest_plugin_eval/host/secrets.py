@@ -9,6 +9,13 @@ from collections.abc import Iterator, Mapping
 from pytest_plugin_eval.host import environment
 
 SHORTEST_SECRET = 8  # a shorter value is a placeholder, and would match ordinary words
+# A short value that mixes letters with digits or signs is no word or count, so it can be looked for.
+_DISTINCT_THOUGH_SHORT = re.compile(r"(?=.*[A-Za-z])(?=.*[^A-Za-z\s_.-])\S{4,}")
+_PLACEHOLDER = re.compile(
+    r"((my|sk|a)[-_]?)?(test|dummy|fake|mock|none|unused|example|sample|secret|token|key|abc|x*)([-_]?key)?"
+    r"|true|false",
+    re.IGNORECASE,
+)
 _SECRET_WORD = re.compile(
     r"(^|_)(KEY|APIKEY|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH|CREDENTIALS?|COOKIE|WEBHOOK)(_|$)"
 )
@@ -31,8 +38,17 @@ def known_secrets() -> dict[str, str]:
 
 def remember_secret(name: str, value: str) -> None:
     """From now on, keep this value out of all output."""
-    if len(value) >= SHORTEST_SECRET:
+    if _can_be_redacted(value):
         _remembered.setdefault(value, name)
+
+
+def would_be_shown(value: str) -> bool:
+    """Whether a sensitive value is too much like ordinary text to be redacted, and is no placeholder."""
+    return not _can_be_redacted(value) and not _PLACEHOLDER.fullmatch(value)
+
+
+def _can_be_redacted(value: str) -> bool:
+    return len(value) >= SHORTEST_SECRET or bool(_DISTINCT_THOUGH_SHORT.fullmatch(value))
 
 
 def remember_secrets_in(env: Mapping[str, str]) -> None:

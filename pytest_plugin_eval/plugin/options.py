@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_plugin_eval.errors import did_you_mean
+from pytest_plugin_eval.host.secrets import SHORTEST_SECRET, would_be_shown
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import component_files, declared, runs_own_code, text_of
 from pytest_plugin_eval.reading.loose_json import as_object, listed
@@ -63,6 +64,14 @@ def wrong_values(given: Mapping[str, Any], plugins: Sequence[Plugin]) -> Iterato
         wanted = _unmet_rule(given[name], option)
         if wanted:
             yield name, f"plugin option {name!r} must be {wanted}"
+        elif option.get("sensitive") is True and any(
+            would_be_shown(str(each)) for each in listed(given[name])
+        ):
+            message = (
+                f"plugin option {name!r} is sensitive, but too short and plain to be kept out of reports; "
+                f"use {SHORTEST_SECRET} or more characters, or the placeholder `dummy`"
+            )
+            yield name, message
 
 
 def unset_options(given: Mapping[str, Any], plugin: Plugin, *, real_servers: bool) -> list[str]:

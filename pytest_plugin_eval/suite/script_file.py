@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,10 +19,15 @@ from pytest_plugin_eval.reading.documents import Document, read_yaml
 from pytest_plugin_eval.reading.loose_json import as_object
 from pytest_plugin_eval.reading.strict import Strict
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
+from pytest_plugin_eval.settings import EFFORTS, Settings
 from pytest_plugin_eval.suite.layout import as_list
 
 SCRIPT_FILE = "script.yaml"
 _SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
+_WORDS_IN_MODELS = (
+    *("claude", "opus", "sonnet", "haiku", "fable", "opusplan", "default", "best", "latest"),
+    *("anthropic", "us", "eu", "apac", "global", "v", "m"),  # as in us.anthropic.….v1, and opus_1m
+)
 
 
 def _tool(name: str) -> str:
@@ -148,6 +154,19 @@ def case_entries(folder: Path) -> dict[str, Document]:
     path = folder / SCRIPT_FILE
     document, file = _read(path, path.stat().st_mtime_ns)
     return dict.fromkeys(file.cases, document)
+
+
+def why_no_combination(label: str, settings: Settings) -> str | None:
+    """Why this text in brackets names no model and effort. It need not be one of this session's."""
+    known = {*_WORDS_IN_MODELS, *EFFORTS}
+    for model in settings.model:
+        known.update(re.findall(r"[A-Za-z]+", model))
+    words = re.findall(r"[A-Za-z]+", label)
+    for word in words or [label]:
+        if word not in known:
+            advice = did_you_mean(word.lower(), known) or "; correct it, or give that model to --eval-model"
+            return f"{word!r} is no model or effort{advice}"
+    return None
 
 
 def _part_for(arm: Arm, levels: list[_Parts]) -> _Part | None:

@@ -16,6 +16,7 @@ from pytest_plugin_eval.adapter.gates.census import Census, KnownCase
 from pytest_plugin_eval.adapter.gates.eval_results import EvalResults, NoVerdict
 from pytest_plugin_eval.adapter.gates.keywords import GateKeywords
 from pytest_plugin_eval.adapter.gates.last_failed import ASKED, FailedGates
+from pytest_plugin_eval.adapter.gates.scopes import check_scopes
 from pytest_plugin_eval.adapter.gates.sets import CaseSet, SetGate, find_sets, with_set_gates
 from pytest_plugin_eval.adapter.gates.suite_gate import SuiteGate
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY
@@ -88,6 +89,7 @@ class Gates:
             self._add_gate(case_set, [*lacking_runs, *self._left_out])
         for item in items:
             if uses_eval_results(item) and options.planned not in item.stash:
+                check_scopes(item, FIXTURE)
                 self._tests[item.nodeid] = item
         for gate in self._added:
             if self._census.seen_from(gate, self._selected) and not self._is_deselected(gate):

@@ -50,6 +50,12 @@ def fixture_module(item: pytest.Function, name: str) -> str:
     return str(definitions[-1].func.__module__)
 
 
+def fixtures_in_force(item: pytest.Function) -> dict[str, pytest.FixtureDef[object]]:
+    """The definition that the item will get for each name. See `fixture_functions` for why."""
+    by_name = item._fixtureinfo.name2fixturedefs
+    return {name: definitions[-1] for name, definitions in by_name.items() if definitions}
+
+
 def drop_fixtures(item: pytest.Function) -> None:
     """Make pytest set up no fixture for this item.
 
