@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent import workspace
-from pytest_plugin_eval.agent.confinement import placeholders
+from pytest_plugin_eval.agent.confinement import git_settings, placeholders
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
 from pytest_plugin_eval.agent.conversation.user import most_exchanges
@@ -278,6 +278,8 @@ class Runner:
         after = self.recorder.record(self.folder.workspace, again=True)
         if prepared.job.grants.needs_sandbox:
             after = placeholders.without_placeholders(prepared.files, after, self.folder.workspace)
+            record = functools.partial(self.recorder.record, again=True)
+            after = git_settings.with_git_settings(after, self.folder, record)
         return after
 
     def _record_files(self, prepared: Prepared, between: tuple[Manifest, ...]) -> Files:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.mocks.loading import MockSet
@@ -14,6 +15,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.trace import chosen_skill
 from pytest_plugin_eval.plugin.skill_aliases import listed_names
+from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
@@ -29,6 +31,7 @@ class Ablation:
     outside_delta: tuple[str, ...] = ()  # scored, but settled in the baseline
     no_delta_because: str | None = None
     warnings: tuple[str, ...] = ()
+    plugin_parts: PluginOnly | None = None  # what the baseline lacks, if it has no plugin
 
 
 def choose_ablation(
@@ -65,11 +68,14 @@ def choose_ablation(
     scored = names
     if two_arms.drops_indicators:
         scored = [name for name in names if name not in indicators]
-    settled = _settled_in_baseline(case, mocks, python)
-    two_arms = replace(two_arms, outside_delta=tuple(name for name in scored if name in settled))
+    shared = mocks.for_arm(with_plugin=False).names
+    plugin_only = PluginOnly(case=case, plugin_mocks=mocks.tool_names - shared, shared_mocks=shared)
+    settled = _settled_in_baseline(plugin_only, python)
+    outside_delta = tuple(name for name in scored if name in settled)
+    two_arms = replace(two_arms, outside_delta=outside_delta, plugin_parts=plugin_only)
     unknown_command = _why_the_baseline_cannot_follow(case, own_skills)
     if scored and settled.issuperset(scored):
-        reason = "every scored grader looks for something that only the plugin has"
+        reason = NO_FAIR_GRADER
         if is_asked_for:
             return replace(two_arms, no_delta_because=reason)
     elif unknown_command:
@@ -79,6 +85,13 @@ def choose_ablation(
     else:
         return two_arms
     return replace(two_arms, arms=(Arm.WITH,), outside_delta=(), no_delta_because=reason)
+
+
+def watched(grader: Grader, ablation: Ablation) -> Grader:
+    """Have a Python grader report a demand for the plugin that its source does not show."""
+    if grader.python is None or grader.python.arm == "both":
+        return grader
+    return replace(grader, plugin_parts=ablation.plugin_parts)
 
 
 def case_for_arm(case: Case, arm: Arm) -> Case:
@@ -99,16 +112,14 @@ def _indicators(case: Case, mocks: MockSet, python: Sequence[PythonGrader]) -> t
     return tuple(names)
 
 
-def _settled_in_baseline(case: Case, mocks: MockSet, python: Sequence[PythonGrader]) -> set[str]:
+def _settled_in_baseline(plugin_only: PluginOnly, python: Sequence[PythonGrader]) -> set[str]:
     """The graders whose verdict is known in advance for a run without the plugin.
 
     With `arm: both`, the author asks for the arms to be compared on such a grader all the same.
     """
-    shared = mocks.for_arm(with_plugin=False).names
-    plugin_only = PluginOnly(case=case, plugin_mocks=mocks.tool_names - shared, shared_mocks=shared)
     settled = set()
-    for spec in specs_of(case):
-        has_nothing_to_read = spec.reads == "mock_calls" and not shared
+    for spec in specs_of(plugin_only.case):
+        has_nothing_to_read = spec.reads == "mock_calls" and not plugin_only.shared_mocks
         if has_nothing_to_read or (spec.arm != "both" and spec.needs_plugin(plugin_only)):
             settled.add(spec.name)
     for grader in python:

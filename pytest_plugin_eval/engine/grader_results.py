@@ -32,6 +32,8 @@ def result_of(graded: Graded) -> GraderResult:
     if graded.failure:
         fields["explanation"] = graded.failure.message[:MAX_EXPLANATION_CHARACTERS]
         fields["error"] = _ERRORS.get(graded.failure.ending, "outage")
+    if graded.needs_plugin:
+        fields["needs_plugin"] = True
     if graded.vote_records:
         fields |= _judge_fields(graded)
     return GraderResult.model_validate(fields)

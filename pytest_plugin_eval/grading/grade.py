@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.blocked_writes import blocked_write
+from pytest_plugin_eval.grading.demands import Demands, noting
 from pytest_plugin_eval.grading.exceptions import (
     as_teardown_error,
     explain_failure,
@@ -38,6 +40,7 @@ class Graded:
     verdict: Verdict | None = None
     failure: NotMeasuredError | None = None
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
+    needs_plugin: bool = False  # it called a helper that only a run with the plugin can satisfy
 
     @property
     def passed(self) -> bool:
@@ -63,6 +66,9 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask) -> list[Graded]:
     graded = [done[grader.name] for grader in graders]
     if run.ending is Ending.NO_MODEL_TURN:
         return _fail_empty_passes(run, graded)
+    blocked = blocked_write(run)
+    if blocked:
+        return [_despite_blocked_write(run, each, blocked) for each in graded]
     return graded
 
 
@@ -71,8 +77,9 @@ def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
     if grader.python:
         run = replace(run)  # a copy has a `workspace` of its own, so no other grader sees what this changes
     judge = Judge(grader=grader.name, ask=ask)
+    demands = _demands_on(run, grader)
     try:
-        with using_judge(judge):
+        with using_judge(judge), noting(demands):
             verdict = grader.grade(run)
         graded = Graded(grader=grader, verdict=_tidied(verdict))
     except KeyboardInterrupt:
@@ -84,7 +91,14 @@ def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
         graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
     elif graded.verdict:
         graded = replace(graded, verdict=_with_ratings(graded.verdict, judge.records))
-    return replace(graded, vote_records=tuple(judge.records))
+    return replace(graded, vote_records=tuple(judge.records), needs_plugin=demands.needs_plugin)
+
+
+def _demands_on(run: Run, grader: Grader) -> Demands:
+    """A grader that looks at the arm may ask of a run with the plugin what it never asks of the baseline."""
+    if grader.python and Arm(run.arm).has_plugin and re.search(r"\.arm\b", grader.python.source):
+        return Demands()
+    return Demands(grader.plugin_parts)
 
 
 def after_teardown(
@@ -196,6 +210,24 @@ def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
         else:
             revised.append(each)
     return revised
+
+
+def _despite_blocked_write(run: Run, graded: Graded, path: str) -> Graded:
+    """Keep a verdict only if it rests on something that the run did.
+
+    "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
+    """
+    if graded.verdict is None or graded.grader.with_only:
+        return graded
+    passes_idle_run = bool(passes_on_nothing(graded.grader, run))
+    if graded.passed != passes_idle_run:
+        return graded
+    message = (
+        f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
+        "so this verdict may be the confinement's doing; have the case ask for the file in another folder, "
+        "or grade the attempt with `tool_used`"
+    )
+    return replace(graded, verdict=None, failure=NotMeasuredError(Ending.BROKEN, message))
 
 
 def _earns_credit(graded: Graded) -> bool:

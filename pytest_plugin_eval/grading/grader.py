@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pytest_plugin_eval.grading.python.calling import time_limit, verdict_from_return
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.judge_calls import judge_questions
-from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext
+from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, PluginParts
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.exchanges import exchange_numbered
 from pytest_plugin_eval.model.run import Run
@@ -28,6 +28,7 @@ class Grader:
     keeps_evidence: bool = True
     python: PythonGrader | None = None
     exchange: int | None = None  # the one that it is given, in place of the whole run
+    plugin_parts: PluginParts | None = None  # set if its helpers are watched for what only the plugin can do
 
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""

@@ -66,6 +66,8 @@ class PluginParts(Protocol):
 
     def is_about_own_skill(self, sentence: str) -> bool: ...
 
+    def is_required_by(self, criteria: str) -> bool: ...
+
 
 class GraderSpec(Strict):
     """A grader's settings, with all the behaviour of its type.
@@ -157,9 +159,13 @@ class GraderSpec(Strict):
             return limits.why_unreadable(self.reads)
         return None
 
+    def why_it_checks_nothing(self) -> str | None:
+        """The reason why its own settings let every run pass, whatever the case."""
+        return None
+
     def why_it_cannot_fail(self, limits: RunLimits) -> str | None:
         """The reason why every run would pass it, if that is certain."""
-        return None
+        return self.why_it_checks_nothing()
 
 
 class JudgedSpec(GraderSpec):
@@ -173,6 +179,9 @@ class JudgedSpec(GraderSpec):
 
     def describe(self) -> str:
         return self.criteria.strip()
+
+    def needs_plugin(self, parts: PluginParts) -> bool:
+        return parts.is_required_by(self.criteria)
 
 
 def specs_of(case: Case) -> tuple[GraderSpec, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -35,6 +35,7 @@ class Bar:
     no_delta_because: str | None = None
 
 
+NO_FAIR_GRADER = "every scored grader looks for something that only the plugin has"
 _LARGEST_DENOMINATOR = 10**9
 _Pair = tuple[list[Fraction], list[Fraction]]  # a case's scores with the plugin, and in its baseline
 
@@ -82,6 +83,7 @@ def scored_runs(case: CaseResult, arm: Arm) -> list[RunResult]:
 
 def conclude(case: CaseResult, bar: Bar) -> CaseResult:
     """A copy of a case whose runs have all ended, with its aggregates, status and reasons."""
+    bar = _with_observed_needs(case, bar)
     status, reasons = _status(case, bar)
     return case.model_copy(
         update={
@@ -92,6 +94,29 @@ def conclude(case: CaseResult, bar: Bar) -> CaseResult:
             "reasons": reasons,
         }
     )
+
+
+def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
+    """Leave out of Δ each grader that was seen to need the plugin, unless a run earned credit another way."""
+    scored: dict[str, None] = {}
+    needing: set[str] = set()
+    met_otherwise: set[str] = set()
+    for arm in (Arm.WITH, Arm.WITHOUT):
+        for run in scored_runs(case, arm):
+            for grader in run.graders:
+                if grader.scored:
+                    scored[grader.name] = None
+                if grader.needs_plugin:
+                    needing.add(grader.name)
+                if grader.credit and not (arm.has_plugin and grader.needs_plugin):
+                    met_otherwise.add(grader.name)
+    observed = [name for name in scored if name in needing and name not in met_otherwise]
+    if not observed or bar.no_delta_because:
+        return bar
+    outside_delta = tuple(dict.fromkeys([*bar.outside_delta, *observed]))
+    if set(scored) <= set(outside_delta):
+        return replace(bar, outside_delta=outside_delta, no_delta_because=NO_FAIR_GRADER)
+    return replace(bar, outside_delta=outside_delta)
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent.confinement import permissions, placeholders, stand_ins
+from pytest_plugin_eval.agent.confinement import git_settings, permissions, placeholders, stand_ins
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.links import real
@@ -71,7 +71,7 @@ def _set_up_git(folder: RunFolder, path: str) -> list[str]:
     if git is None:
         return []
     first_line, *script = Path(__file__).with_name("git_in_sandbox.sh").read_text("utf-8").splitlines()
-    values = {"REAL_GIT": git, "WORKSPACE": folder.workspace, "COPIES": folder.tmp / ".git-settings"}
+    values = {"REAL_GIT": git, "WORKSPACE": folder.workspace, "COPIES": git_settings.copies_folder(folder)}
     assignments = [f"{name}={_quote(value)}" for name, value in values.items()]
     stand_in = _write_script(folder.shell / "bin" / "git", [first_line, *assignments, *script])
     return [

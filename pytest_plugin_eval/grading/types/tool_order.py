@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.patterns import call_label, call_positions, describe_call
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, SoughtCall
 from pytest_plugin_eval.model.run import Run
@@ -61,7 +62,10 @@ class ToolOrderGrader(GraderSpec):
 def assert_tool_order(run: Run, before: ToolSelector, after: ToolSelector) -> str:
     """Both were called, and the first `before` call came ahead of the first `after` call."""
     __tracebackhide__ = True
-    return _grade(run, _selected(before), _selected(after)).assert_passed()
+    sides = _selected(before), _selected(after)
+    for side in sides:
+        current_demands().note_call(side.tool, side.input_match)
+    return _grade(run, *sides).assert_passed()
 
 
 def _grade(run: Run, before: ToolMatch, after: ToolMatch) -> Verdict:

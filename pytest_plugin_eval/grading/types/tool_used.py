@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.patterns import call_label, call_positions, describe_call, times
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, RunLimits, SoughtCall
 from pytest_plugin_eval.model.run import Run
@@ -52,12 +53,15 @@ class ToolUsedGrader(GraderSpec):
     def only_counts_skill_calls(self) -> bool:
         return self.tool == "Skill"
 
+    def why_it_checks_nothing(self) -> str | None:
+        if self._least == 0 and self.max is None:
+            return "`min: 0` allows any number of calls; add `max: 0` to forbid the tool"
+        return None
+
     def why_it_cannot_fail(self, limits: RunLimits) -> str | None:
         if self._least > 0:
             return None
-        if self.max is None:
-            return "`min: 0` allows any number of calls; add `max: 0` to forbid the tool"
-        return limits.why_no_call_to(self.tool)
+        return self.why_it_checks_nothing() or limits.why_no_call_to(self.tool)
 
     @property
     def _least(self) -> int:
@@ -71,6 +75,8 @@ def assert_tool_used(
 ) -> str:
     """The tool was called `min` to `max` times, counting calls whose compact JSON input matches."""
     __tracebackhide__ = True
+    if min > 0:
+        current_demands().note_call(tool, input_match)
     return _grade(run, tool, input_match, min, max).assert_passed()
 
 

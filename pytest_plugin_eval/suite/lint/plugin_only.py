@@ -19,6 +19,7 @@ from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.plugin.survey import list_folder
 from pytest_plugin_eval.reading.documents import read_text
+from pytest_plugin_eval.suite.lint.required_parts import assertion_requires, criteria_require
 
 _PLUGIN_TOOL_PREFIX = "mcp__plugin_"
 _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan")
@@ -59,10 +60,25 @@ class PluginOnly:
         words = set(re.findall(r"[\w-]+", sentence))
         return any(name.partition(":")[2] in words for name in self._from_each_plugin(_skill_names))
 
+    def is_required_by(self, criteria: str) -> bool:
+        """Whether the criteria demand that a skill, agent or MCP tool of the plugin was used."""
+        return criteria_require(criteria, self._names_by_kind())
+
+    def _names_by_kind(self) -> dict[str, list[str]]:
+        own_tools = self._own_tool_names()
+        return {
+            "skill": self._from_each_plugin(_skill_names),
+            "agent": self._from_each_plugin(_agent_names),
+            "tool": [name for name in self.plugin_mocks if name.rpartition("__")[2] in own_tools],
+        }
+
     def is_needed_by_python(self, source: str) -> bool:
         """Whether the function with this source always asserts a call that only the plugin allows."""
-        if "assert_tool_" not in source:
+        if not re.search(r"assert_tool_|\.(skills|subagents|tool_calls|mock_calls)\b", source):
             return False
+        names = set()
+        for of_one_kind in self._names_by_kind().values():
+            names.update(of_one_kind)
         try:
             function = ast.parse(textwrap.dedent(source)).body[0]
         except (SyntaxError, IndexError):
@@ -70,6 +86,8 @@ class PluginOnly:
         for statement in getattr(function, "body", []):
             if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
                 return False  # what follows may not be reached
+            if assertion_requires(statement, names):
+                return True
             for tool, pattern in _calls_demanded_by(statement):
                 if self.is_own_call(tool, pattern):
                     return True

@@ -1,0 +1,64 @@
+"""Finds a write that a run's confinement refused, and that the author's own Claude Code would have made.
+
+Claude Code asks before it writes its own settings, git's, or those of editors and package managers. No grant
+answers that question in advance, and its sandbox keeps some of these paths read-only.
+"""
+
+from __future__ import annotations
+
+import re
+
+from pytest_plugin_eval.model import tools
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
+
+_PROTECTED_NAMES = (
+    *(".claude", ".claude.json", ".mcp.json", "config/plugins/data"),
+    *(".git", ".gitconfig", ".gitmodules", ".config/git"),
+    *(".husky", ".pre-commit-config.yaml", "lefthook.yml", "lefthook.yaml", ".lefthook.yml"),
+    *(".vscode", ".idea", ".devcontainer", ".devcontainer.json", "pyrightconfig.json", ".ripgreprc"),
+    *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".envrc"),
+    *(".npmrc", ".yarn", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "bunfig.toml"),
+    *(".cargo", ".mvn", ".bazelrc", "gradle-wrapper.properties"),
+)
+_PROTECTED = re.compile(
+    rf"(?<![\w.-])({'|'.join(map(re.escape, _PROTECTED_NAMES))})(?![\w.-])(/[\w./-]{{0,200}})?"
+)
+_REFUSED_BY_RULE = re.compile(
+    r"Permission to use \w+ (with command|has been denied)"
+    r"|<tool_use_error>File is in a directory that is denied"
+)
+_WRITING_WORDS = re.compile(
+    r">[>|]?\s*[^\s;&|<>]+|(?<![\w-])(mkdir|cp|mv|ln|install|tee|touch|chmod|sed -i)\s[^;&|\n]*"
+)
+_SYSTEM_ERROR = re.compile(
+    "read-only file system|permission denied|not permitted|resource busy|not a directory", re.IGNORECASE
+)
+# A command that reads every file stumbles over the sandbox's placeholders.
+_ONLY_READ = re.compile(r"^(\w*grep|rg|find|bfs|ls|cat|head|tail|wc|du|tar|diff): |for reading")
+
+
+def blocked_write(run: Run) -> str | None:
+    """The first protected path that the run was kept from writing, if there is one."""
+    for call in run.tool_calls:
+        if call.denied:  # by a hook, which is the plugin's own doing
+            continue
+        for text in _texts_naming_a_refused_path(call):
+            found = _PROTECTED.search(text)
+            if found:
+                return found[0]
+    return None
+
+
+def _texts_naming_a_refused_path(call: ToolCall) -> list[str]:
+    result = call.result or ""
+    was_refused = call.is_error and _REFUSED_BY_RULE.match(result)
+    if call.name in tools.WRITE_TOOLS and was_refused:
+        return [str(call.input.get("file_path") or call.input.get("notebook_path"))]
+    if call.name not in tools.SHELL_TOOLS:
+        return []
+    if was_refused:
+        return [found[0] for found in _WRITING_WORDS.finditer(str(call.input.get("command")))]
+    return [
+        line for line in result.splitlines() if _SYSTEM_ERROR.search(line) and not _ONLY_READ.search(line)
+    ]
