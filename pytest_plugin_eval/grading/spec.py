@@ -159,13 +159,9 @@ class GraderSpec(Strict):
             return limits.why_unreadable(self.reads)
         return None
 
-    def why_it_checks_nothing(self) -> str | None:
-        """The reason why its own settings let every run pass, whatever the case."""
-        return None
-
     def why_it_cannot_fail(self, limits: RunLimits) -> str | None:
         """The reason why every run would pass it, if that is certain."""
-        return self.why_it_checks_nothing()
+        return None
 
 
 class JudgedSpec(GraderSpec):

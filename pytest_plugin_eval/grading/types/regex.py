@@ -12,7 +12,7 @@ from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.patterns import is_found, lint_pattern, times
-from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, PluginParts
+from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, PluginParts, RunLimits
 from pytest_plugin_eval.grading.targets import Target, WrittenTarget, describe_target, label, text_of
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
@@ -64,7 +64,7 @@ class RegexGrader(GraderSpec):
     def needs_plugin(self, parts: PluginParts) -> bool:
         return parts.is_own_text(self.pattern, self.target)
 
-    def why_it_checks_nothing(self) -> str | None:
+    def why_it_cannot_fail(self, limits: RunLimits) -> str | None:
         if self.match != "contains" or not isinstance(self.target, str):  # a file may be missing
             return None
         # A pattern that matches the empty text matches any text, unless something pins it to a place.

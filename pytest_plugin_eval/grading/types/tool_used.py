@@ -53,15 +53,12 @@ class ToolUsedGrader(GraderSpec):
     def only_counts_skill_calls(self) -> bool:
         return self.tool == "Skill"
 
-    def why_it_checks_nothing(self) -> str | None:
-        if self._least == 0 and self.max is None:
-            return "`min: 0` allows any number of calls; add `max: 0` to forbid the tool"
-        return None
-
     def why_it_cannot_fail(self, limits: RunLimits) -> str | None:
         if self._least > 0:
             return None
-        return self.why_it_checks_nothing() or limits.why_no_call_to(self.tool)
+        if self.max is None:
+            return "`min: 0` allows any number of calls; add `max: 0` to forbid the tool"
+        return limits.why_no_call_to(self.tool)
 
     @property
     def _least(self) -> int:
