@@ -35,7 +35,9 @@ _SYSTEM_ERROR = re.compile(
     "read-only file system|permission denied|not permitted|resource busy|not a directory", re.IGNORECASE
 )
 # A command that reads every file stumbles over the sandbox's placeholders.
-_ONLY_READ = re.compile(r"^(\w*grep|rg|find|bfs|ls|cat|head|tail|wc|du|tar|diff): |for reading")
+_ONLY_READ = re.compile(
+    r"^(\w*grep|rg|find|bfs|ls|cat|head|tail|wc|du|tar|diff): |for reading|unable to access|can't read"
+)
 
 
 def blocked_write(run: Run) -> str | None:

@@ -37,7 +37,11 @@ def test_cases_that_cannot_fail_or_be_played_are_errors(project, model):
     project.write("evals/suffix/script.yaml", {**part, "cases": {"suffix[sonet]": part}})
 
     outcome = project.one_arm("--eval-scripted").expect(
-        1, "'b' cannot fail", "no grader of this case can fail", "did you mean 'sonnet'?", "'pin' is sensitive"
+        1,
+        "'b' cannot fail",
+        "no grader of this case can fail",
+        "did you mean 'sonnet'?",
+        "'pin' is sensitive",
     )
 
     assert [case["name"] for case in outcome.json["cases"] if case["status"] != "error"] == ["guarded"]
