@@ -139,7 +139,7 @@ def _plan(item: pytest.Function, suite: Suite, resources: Resources) -> Plan:
         item.nodeid, case, body, hook_fills_workspace=bool(hooks), combination=combination_of(item)
     )
     if plan.scripts:
-        check_entries(item.config, case)
+        check_entries(item.config, case, resources.planner.settings)
     return plan
 
 

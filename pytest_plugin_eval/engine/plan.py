@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import source_for
-from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
+from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation, watched
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, gathering, has_error
 from pytest_plugin_eval.grading.grade import passes_on_nothing
 from pytest_plugin_eval.grading.grader import Grader, from_python, from_spec
@@ -222,7 +222,7 @@ class Planner:
                 slots.append(Slot(plan.id, arm, number))
         return replace(
             plan,
-            graders=tuple(graders),
+            graders=tuple(watched(grader, ablation) for grader in graders),
             bar=_bar(case, settings, ablation, python),
             arms=ablation.arms,
             ablation=ablation,

@@ -12,6 +12,7 @@ from pytest_plugin_eval.adapter.protocol.items import (
     drop_fixtures,
     fixture_functions,
     fixture_module,
+    fixtures_in_force,
     match_stored_id,
     reserve_argument,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "drop_fixtures",
     "fixture_functions",
     "fixture_module",
+    "fixtures_in_force",
     "has_keyword",
     "is_ignored_by_conftest",
     "is_ignored_by_user",

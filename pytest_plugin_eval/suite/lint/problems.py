@@ -108,6 +108,8 @@ def _settled_verdicts(setup: RunSetup, specs: Sequence[GraderSpec]) -> Iterator[
     scored = {spec.name for spec in setup.scored_graders()}
     for spec in specs:
         mistake = _settled_verdict(setup, spec, is_scored=spec.name in scored)
+        if mistake and mistake.severity == "warning" and spec.name in scored and not setup.case_can_fail():
+            mistake = Mistake(None, f"no grader of this case can fail; {mistake.message}")
         if mistake:
             yield _placed(setup.case, spec, mistake)
 

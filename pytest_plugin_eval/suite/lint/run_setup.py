@@ -90,6 +90,12 @@ class RunSetup:
             return scored
         return specs
 
+    def case_can_fail(self) -> bool:
+        """Whether some run might fail a scored grader."""
+        if self._has_python_graders:
+            return True
+        return not all(spec.why_it_cannot_fail(self) for spec in self.scored_graders())
+
     @property
     def _baseline_runs_commands(self) -> bool:
         """Through Bash, or through the hooks of a workspace's own `.claude/`."""
