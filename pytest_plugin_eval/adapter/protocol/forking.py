@@ -129,12 +129,15 @@ def _run_parent(pipes: list[tuple[int, int]], modules: list[str]) -> list[int]:
             "report": report.fileno(),
             "modules": modules,
         }
-        subprocess.run(
-            [sys.executable, "-u", "-c", _PROGRAM],
-            input=json.dumps(order).encode(),
-            stdout=subprocess.DEVNULL,
-            pass_fds=passed,
-        )
+        command = [sys.executable, "-u", "-c", _PROGRAM]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=passed
+        ) as parent:
+            try:
+                parent.communicate(json.dumps(order).encode())
+            finally:  # after Ctrl-C, `subprocess.run` would not wait for it
+                parent.kill()
+                parent.wait()
         report.seek(0)
         return [int(line) for line in report]
 
