@@ -9,7 +9,7 @@ from collections.abc import Generator
 import pytest
 
 from pytest_plugin_eval.adapter.printing import for_terminal
-from pytest_plugin_eval.report import figures, wording
+from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.report.fields import fit_fields
 from pytest_plugin_eval.report.layout import terminal_columns, width
 from pytest_plugin_eval.report.notes import all_runs, did_not_load
@@ -31,7 +31,7 @@ class BriefFailures:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._cases = {case.id: case for case in result.cases}
-        self._ours = {*self._cases, *(example.id for example in result.grader_examples or ())}
+        self._ours = set(self._cases)
         self._ours.update(gate.id for gate in result.gates if gate.kind != "test")
         self._real: _Reports = {}
         self._said: set[str] = set()
@@ -69,8 +69,8 @@ class BriefFailures:
                 continue
             text = self._without_repeated_warnings(str(first.longrepr))
             if others:
-                names = some_of([self._cases[report.nodeid].name for report in others])
-                text += f"\n\nThe same error in {figures.count(len(others), 'more case')}: {names}"
+                names = some_of([report.head_line or report.nodeid for report in others])
+                text += f"\n\nThe same error in {len(others):,} more: {names}"
             if is_terminal:  # a log keeps its long lines, which can be searched
                 text = "\n".join(fit_fields(text, terminal_columns()))
             shown.append(_saying(first, text))
@@ -91,7 +91,7 @@ class BriefFailures:
 
     def _is_ours(self, report: pytest.TestReport) -> bool:
         """Whether we wrote its text. A fixture's failed teardown has a traceback."""
-        return report.nodeid in self._ours and report.when != "teardown"
+        return (report.nodeid in self._ours or _is_example(report)) and report.when != "teardown"
 
     def _case_in_error(self, report: pytest.TestReport) -> CaseResult | None:
         case = self._cases.get(report.nodeid)
@@ -100,13 +100,15 @@ class BriefFailures:
         return None
 
     def _by_cause(self, reports: list[pytest.TestReport]) -> list[list[pytest.TestReport]]:
-        """Group the cases that had the same errors. Any other report is a group of its own."""
+        """Group the cases or examples that had the same errors. Any other report is a group of its own."""
         groups: dict[object, list[pytest.TestReport]] = {}
         for number, report in enumerate(reports):
             case = self._case_in_error(report)
             key: object = number
             if case and (did_not_load(case) or _causes(case)):
                 key = _causes(case)
+            elif report.when == "setup" and _is_example(report):
+                key = str(report.longrepr).replace("not started: ", "")
             groups.setdefault(key, []).append(report)
         return list(groups.values())
 
@@ -127,17 +129,19 @@ class BriefFailures:
         return str(report.longrepr).partition("\n")[0]
 
     def _without_repeated_warnings(self, text: str) -> str:
+        """Advice was printed before the first run. A warning stays in the first failure that has it."""
         lines = []
         for line in text.split("\n"):
-            message = line
-            if line.startswith("advice: "):
-                message = line.split(": ", 2)[-1]  # without the file that it is about
-            if line.startswith(("advice: ", "  warning: ")):
-                if message in self._said:
-                    continue
-                self._said.add(message)
+            if line.startswith("advice: ") or line in self._said:
+                continue
+            if line.startswith("  warning: "):
+                self._said.add(line)
             lines.append(line)
         return "\n".join(lines)
+
+
+def _is_example(report: pytest.TestReport) -> bool:
+    return "grader_example" in report.keywords
 
 
 def _causes(case: CaseResult) -> frozenset[str]:

@@ -16,7 +16,7 @@ from pytest_plugin_eval.adapter import options, preflight, protocol
 from pytest_plugin_eval.adapter.brief_failures import BriefFailures
 from pytest_plugin_eval.adapter.crashes import Crashes
 from pytest_plugin_eval.adapter.html_summary import html_summary
-from pytest_plugin_eval.adapter.notices import notice_lines, problem_notices
+from pytest_plugin_eval.adapter.notices import is_terminal, notice_lines, problem_notices
 from pytest_plugin_eval.adapter.printing import SCORES_PROPERTY, for_terminal
 from pytest_plugin_eval.adapter.progress import Progress
 from pytest_plugin_eval.adapter.reported import after_report, cause_in
@@ -100,6 +100,11 @@ class ControllerHooks:
         try:
             self._header = preflight.check(self._config, self._targets, self._resources, self.ledger.budget)
             yield
+        except pytest.exit.Exception:
+            # pytest prints the reason on stderr, and its terminal reporter would print it again.
+            if self._config.pluginmanager.has_plugin("terminalreporter"):
+                self._config.pluginmanager.unregister(name="terminalreporter")
+            raise
         except KeyboardInterrupt:  # as while workers start; pytest would exit with 2, our "partial"
             pytest.exit("interrupted", self._interruptions.exit_code)
 
@@ -281,7 +286,13 @@ class ControllerHooks:
         lines = []
         if result.cases or result.grader_examples:
             verbose = self._config.get_verbosity() > 0
-            lines += summary_lines(result, terminal_columns(), verbose=verbose, with_advice=False)
+            lines += summary_lines(
+                result,
+                terminal_columns(),
+                verbose=verbose,
+                with_advice=False,
+                for_log=not is_terminal(self._config),
+            )
             if report:
                 lines.append(f"Report: {shown_path(report)}")
         elif fixture_runs:

@@ -18,13 +18,18 @@ def problem_notices(config: pytest.Config, severity: str, problems: Iterable[obj
     return [f"{severity}: {entry}" for entry in by_message(map(str, problems), every_place=every_place)]
 
 
+def is_terminal(config: pytest.Config) -> bool:
+    """Whether pytest writes to a terminal, and not to a log or a pipe."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    return bool(reporter and reporter.isatty)
+
+
 def notice_lines(config: pytest.Config, notices: Iterable[str]) -> list[str]:
     """The notices as safe lines. A terminal gets them wrapped; a log keeps them whole, to be searched."""
-    reporter = config.pluginmanager.get_plugin("terminalreporter")
     lines = []
     for notice in notices:
         text = for_terminal(plain(notice))
-        if reporter and reporter.isatty:
+        if is_terminal(config):
             text = for_terminal("\n".join(fitted(text, terminal_columns())))
         lines += text.split("\n")
     return lines

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from pytest_plugin_eval.report import figures, overview, wording
@@ -13,7 +13,7 @@ from pytest_plugin_eval.report.notes import Note, did_not_load, failed_grader
 from pytest_plugin_eval.report.overview import Row
 from pytest_plugin_eval.report.repeats import root_cause, some_of
 from pytest_plugin_eval.report.text import one_line
-from pytest_plugin_eval.results.document import Result
+from pytest_plugin_eval.results.document import CaseStatus, Result
 
 _MOST_ROWS_UNFOLDED = 30
 _SHARE_OF_NAMES_THAT_FIT = 0.9  # a few very long names do not cost the table its columns
@@ -29,18 +29,21 @@ def case_table(result: Result, columns: int, *, verbose: bool, with_advice: bool
         rows.append(replace(row, notes=_notes_of(row, result, with_advice)))
     shared = _shared_notes(rows)
     shown = []
+    folded: Counter[CaseStatus] = Counter()
     for row in rows:
         own = replace(row, notes=[note for note in row.notes if _subject(note) not in shared])
-        if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _is_plain_pass(own):
+        if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _can_be_folded(own):
             shown.append(own)
+        else:
+            folded[row.case.status] += 1
 
     lines = []
     if shown:
         lines += _laid_out(shown, _columns_that_fit(result, shown, columns, verbose), columns)
-    if len(shown) < len(rows):
-        noun = "more case" if shown else "case"
-        folded = figures.count(len(rows) - len(shown), noun)
-        lines += wrap(f"✓ {folded} passed; the report lists them, as does pytest -v", columns, rest="  ")
+    for status, number in folded.items():
+        cases = figures.count(number, "more case" if shown else "case")
+        line = f"{cases} {status.replace('_', ' ')}; the report lists them, as does -v"
+        lines += wrap(line, columns, f"{wording.STATUS_MARKS[status]} ")
     if result.suite.against:
         lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
     if not shared:
@@ -86,7 +89,10 @@ def _shared_notes(rows: list[Row]) -> dict[_Subject, list[Row]]:
 def _shared_lines(shared: dict[_Subject, list[Row]], columns: int, verbose: bool) -> list[str]:
     by_rows: dict[tuple[str, ...], list[Note]] = defaultdict(list)
     for subject, rows in shared.items():
-        by_rows[tuple(row.title for row in rows)].append(Note(*subject))
+        topic, quote = subject
+        leads = {note.lead for row in rows for note in row.notes if _subject(note) == subject}
+        lead = leads.pop() if len(leads) == 1 else topic  # it names runs only if they are the same in all
+        by_rows[tuple(row.title for row in rows)].append(Note(lead, quote))
     lines = []
     for titles, notes in by_rows.items():
         named = some_of(titles, every_name=verbose)
@@ -96,8 +102,10 @@ def _shared_lines(shared: dict[_Subject, list[Row]], columns: int, verbose: bool
     return lines
 
 
-def _is_plain_pass(row: Row) -> bool:
-    """Whether it passed, is no set, is no worse with the plugin, and has no warning of its own."""
+def _can_be_folded(row: Row) -> bool:
+    """Whether the row needs no attention. `row` has only the notes that no other row shares."""
+    if row.case.status in ("skipped", "not_run"):
+        return not row.notes and not row.members
     if row.case.status != "passed" or row.members or row.case.expected_to_fail:
         return False
     if row.contrast and row.contrast.delta is not None and round(row.contrast.delta, 9) < 0:

@@ -128,7 +128,7 @@ def table(rows: Sequence[TableRow], sides: str, columns: int) -> list[str]:
     has_notes_column = False
     for number, (row, name, body) in enumerate(zip(rows, names, bodies, strict=True)):
         if number and not name:
-            lines += wrap(row.name, columns, rest="  ")
+            lines += wrap(row.name[2:], columns, row.name[:2], "  ")  # a mark stays with its name
         notes = list(row.notes)
         if notes and notes_start + max(width(notes[0]), len("NOTES")) <= columns:
             body += " " * (notes_start - width(body)) + notes.pop(0)

@@ -15,6 +15,7 @@ from pytest_plugin_eval.results.document import CaseResult, RunResult
 
 _MAX_OF_A_KIND = 4
 _QUOTE_LENGTH = 240
+_MISSED_GATE = re.compile(r"score |Δ |required: |require-fired: ")
 _BELOW_THRESHOLD = re.compile(r"score \S+ is (below|not above) the threshold ")
 
 
@@ -118,7 +119,10 @@ def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
     if case.status == "error" and explained:
         return notes
     for reason in case.reasons:
-        notes.append(Note("", reason, "bad"))
+        if _MISSED_GATE.match(reason):
+            notes.append(Note("", reason, "bad"))
+        else:  # such as a tool that was not granted, which many cases may share
+            notes.append(Note("", reason, "bad", case.status))
     return notes
 
 

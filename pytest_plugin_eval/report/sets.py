@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report.notes import Note, failed_grader, measured
+from pytest_plugin_eval.report.repeats import root_cause, some_of
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
@@ -18,7 +19,7 @@ from pytest_plugin_eval.results.document import (
 from pytest_plugin_eval.results.scoring import suite_aggregates
 
 _NAMES_IN_A_NOTE = 5
-_CASES_IN_A_FAILURE = 10
+_CAUSES_IN_A_FAILURE = 10
 
 
 def rate_line(rate: SetRate) -> str:
@@ -55,15 +56,20 @@ def set_notes(gate: GateResult, cases: Sequence[CaseResult]) -> list[Note]:
 
 
 def set_failure_text(gate: GateResult, cases: Sequence[CaseResult]) -> str:
-    """Why a set's gate did not pass, with the first few cases that are to blame."""
+    """Why a set's gate did not pass, with the first few causes and their cases."""
     blamed = [case for case in cases if case.status in ("error", "not_run")]
     if not blamed:
         blamed = [case for case in cases if case.status == "failed"]
     lines = [f"{one_line(gate.name)}: {reason}" for reason in gate.reasons]
-    for case in blamed[:_CASES_IN_A_FAILURE]:
-        lines.append(f"  {one_line(case.name, 80)}: {one_line(_why(case), 160)}")
-    if len(blamed) > _CASES_IN_A_FAILURE:
-        lines.append(f"  and {len(blamed) - _CASES_IN_A_FAILURE:,} more, in the report")
+    by_cause: dict[str, list[str]] = {}
+    for case in blamed:
+        by_cause.setdefault(root_cause(_why(case)), []).append(one_line(case.name, 80))
+    left_out = len(blamed)
+    for cause, names in list(by_cause.items())[:_CAUSES_IN_A_FAILURE]:
+        lines.append(f"  {some_of(names)}: {one_line(cause, 160)}")
+        left_out -= len(names)
+    if left_out:
+        lines.append(f"  and {left_out:,} more, in the report")
     return "\n".join(lines)
 
 

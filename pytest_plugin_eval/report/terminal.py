@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import sys
 import textwrap
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from pytest_plugin_eval.report.layout import (
     wrap,
     wrap_parts,
 )
+from pytest_plugin_eval.report.notes import all_runs, arms
 from pytest_plugin_eval.report.repeats import by_message
 from pytest_plugin_eval.report.routing import Routing, routing
 from pytest_plugin_eval.report.text import one_line
@@ -76,13 +77,19 @@ def scores_line(case: CaseResult) -> str:
 
 
 def summary_lines(
-    result: Result, columns: int = DEFAULT_COLUMNS, *, verbose: bool = False, with_advice: bool = True
+    result: Result,
+    columns: int = DEFAULT_COLUMNS,
+    *,
+    verbose: bool = False,
+    with_advice: bool = True,
+    for_log: bool = False,
 ) -> list[str]:
     """The table, findings, routing and footer, for a terminal of this width.
 
     `verbose` shows every row, column and name. A session gives its advice before the first run, and so
-    passes `with_advice=False`.
+    passes `with_advice=False`. `for_log` keeps each error on one line, where it can be searched for.
     """
+    for_errors = sys.maxsize if for_log else columns
     blocks = []
     if result.cases:
         blocks += case_table(result, columns, verbose=verbose, with_advice=with_advice)
@@ -92,7 +99,7 @@ def summary_lines(
     has_set = any(case.set_id for case in result.cases)
     for finding in findings.findings(result):
         if finding.title == findings.DID_NOT_LOAD:
-            blocks.append(_load_errors(result, columns))
+            blocks.append(_load_errors(result, for_errors))
         else:
             blocks.append(_finding(finding, columns, has_set, verbose))
     found = routing(result)
@@ -100,7 +107,7 @@ def summary_lines(
         blocks.append(_matrix(found, columns))
         for finding in findings.routing_findings(result):
             blocks.append(_finding(finding, columns, has_set, verbose))
-    blocks.append(_footer(result, columns))
+    blocks.append(_footer(result, columns, for_errors))
     return join_blocks(blocks)
 
 
@@ -116,12 +123,15 @@ def _side_by_side(models: SideBySide, columns: int) -> list[str]:
 
 def _load_errors(result: Result, columns: int) -> list[str]:
     """Each message once and whole, with every place that has it."""
+    # A case's reasons have paths from where pytest ran. Those of `load_errors` start at each one's suite.
+    names = {error.case for error in result.load_errors}
     problems = []
-    for error in result.load_errors:
-        file = Path(error.file)
-        if Path(result.suite.root).is_absolute():
-            file = Path(os.path.normpath(result.suite.root / file))
-        problems.append(str(Problem(path=file, line=error.line, message=error.message)))
+    for case in result.cases:
+        if case.name in names and not arms(case):
+            problems += case.reasons
+    if not problems:
+        for error in result.load_errors:
+            problems.append(str(Problem(path=Path(error.file), line=error.line, message=error.message)))
     lines = [f"{findings.DID_NOT_LOAD}:"]
     for entry in by_message(problems, every_place=True):
         lines += fitted(textwrap.indent(entry, "  "), columns)
@@ -163,11 +173,12 @@ def _matrix(found: Routing, columns: int) -> list[str]:
     return [title, *lines]
 
 
-def _footer(result: Result, columns: int) -> list[str]:
+def _footer(result: Result, columns: int, for_errors: int) -> list[str]:
     parts = [findings.status(result).upper(), findings.tally(result)]
     contrast = overview.suite_contrast(result)
     if contrast is None:
-        parts.append(f"mean score {figures.score(result.aggregates.overall_score)}")
+        if result.cases or not result.grader_examples:
+            parts.append(f"mean score {figures.score(result.aggregates.overall_score)}")
     elif contrast.delta is None:
         parts.append("no Δ")
     else:
@@ -177,15 +188,28 @@ def _footer(result: Result, columns: int) -> list[str]:
         _cost(figures.money(result.cost_usd, result.cost_unknown)),
     ]
     lines = wrap_parts(parts, columns)
+    if len(lines) > 1:  # the verdict on one line, and the figures on the next
+        lines = wrap_parts(parts[:2], columns) + wrap_parts(parts[2:], columns)
     for note in findings.caveats(result):
         if note.quote and note.quote == result.partial_detail:  # whole, since it may be told nowhere else
-            note_text = f"{note.lead}: {one_line(note.quote, _LONGEST_CAUSE)}"
+            lines += wrap(f"{note.lead}: {one_line(note.quote, _LONGEST_CAUSE)}", for_errors, rest="  ")
         else:
-            note_text = str(note)
-        lines += wrap(note_text, columns, rest="  ")
+            lines += wrap(str(note), columns, rest="  ")
+    not_started = _runs_not_started(result)
+    if not_started:
+        lines.append(f"{figures.count(not_started, 'run')} not started")
     if result.scripted:
         lines += wrap(f"SCRIPTED: {findings.SCRIPTED}", columns, rest="  ")
     return lines
+
+
+def _runs_not_started(result: Result) -> int:
+    count = 0
+    for case in result.cases:
+        for _, run in all_runs(case):
+            if run.error and run.error.startswith("not started"):
+                count += 1
+    return count
 
 
 def _cost(amount: str) -> str:

@@ -23,7 +23,8 @@ def trust_in_claude_code(folder):
 def test_a_no_runs_nothing_and_a_yes_is_remembered(project, model):
     project.case("a")
     command = (sys.executable, "-m", "pytest", "evals", *ONE_ARM)
-    project.pytest("evals", trust=False).expect(1, REFUSAL, "--eval-trust-plugin")
+    refused = project.pytest("evals", trust=False).expect(1, REFUSAL, "--eval-trust-plugin")
+    assert refused.output.count(REFUSAL) == 1
     with Terminal(project, *command) as terminal:
         terminal.wait_for(QUESTION)
         terminal.type("\n")

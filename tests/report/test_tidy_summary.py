@@ -16,6 +16,7 @@ from pytest_plugin_eval.report.fields import fit_fields
 from pytest_plugin_eval.report.history import history_lines
 from pytest_plugin_eval.report.layout import grid, width, wrap
 from pytest_plugin_eval.report.repeats import by_message, mock_notices
+from pytest_plugin_eval.report.sets import set_failure_text
 from pytest_plugin_eval.report.show_command import show_command
 from pytest_plugin_eval.report.terminal import failure_text, summary_lines
 from pytest_plugin_eval.report.text import first_and_last_lines
@@ -41,8 +42,26 @@ def test_a_large_suite_folds_only_the_rows_that_need_no_attention():
     made = result(*passing(59), case("nearly", [1, 1, 0.9], [0]), *kept)
     lines = summary_lines(made, 80)
     assert re.findall(r"^[✓✗!-] ([a-z]+) ", "\n".join(lines), re.MULTILINE) == [each.name for each in kept]
-    assert "✓ 60 more cases passed; the report lists them, as does pytest -v" in lines
+    assert "✓ 60 more cases passed; the report lists them, as does -v" in lines
     assert "\n".join(summary_lines(made, 80, verbose=True)).count(f"✓ {LONG}") == 59
+
+
+def test_cases_that_an_interruption_left_are_counted():
+    left = [case(f"c{number}", [None], status="not_run", reasons=["not started"]) for number in range(40)]
+    lines = summary_lines(result(case("fails", [0]), *left), 80)
+    assert "- 40 more cases not run; the report lists them, as does -v" in lines
+    assert len(lines) < 12
+
+
+def test_a_set_gives_a_shared_error_once():
+    made = a_set([None] * 12)
+    assert set_failure_text(made.gates[0], made.cases).splitlines()[1:] == [
+        "  test_label[0], test_label[1], test_label[2] and 9 more: runs were not measured"
+    ]
+
+
+def test_a_mark_stays_beside_a_name_that_fits_no_line():
+    assert f"✓ {'x' * 90}" in summary_lines(result(case("x" * 90)), 80)
 
 
 @pytest.mark.parametrize("count", [30, 60])
@@ -71,6 +90,12 @@ def test_a_note_of_many_cases_is_told_once_with_their_names():
     assert "not granted" not in "\n".join(summary_lines(result(*cases), with_advice=False))
 
 
+def test_a_reason_of_many_cases_is_told_once_and_each_row_keeps_its_cause():
+    reasons = ["score 0.00 is below the threshold 0.8", "Bash is not granted"]
+    text = "\n".join(summary_lines(result(*(case(name, [0], reasons=reasons) for name in "abc"))))
+    assert [text.count(words) for words in ("threshold", "not granted", "too casual")] == [0, 1, 3]
+
+
 def test_an_outage_is_told_once_and_whole():
     cause = "the key was refused; " + "check it " * 40 + "and try again"
     cases = []
@@ -83,16 +108,18 @@ def test_an_outage_is_told_once_and_whole():
     text = " ".join(" ".join(summary_lines(made, 80)).split())
     assert text.count("the key was refused") == text.count("not measured") == 1
     assert cause in text
+    assert text.endswith("6 runs not started")
+    assert cause in summary_lines(made, 80, for_log=True)[-2]
 
 
 def test_a_load_error_is_told_once_with_every_place():
     errors = [LoadProblem(case=f"c{n}", file=f"c{n}.md", line=2, message="no such key") for n in range(9)]
-    cases = [case(each.case, [None], reasons=[f"{each.file}:2: no such key"]) for each in errors]
+    cases = [case(each.case, [None], reasons=[f"suite/{each.file}:2: no such key"]) for each in errors]
     for each in cases:
         each.arms = {}
     text = "\n".join(summary_lines(result(*cases, load_errors=errors)))
     assert text.count("no such key") == 1
-    assert re.findall(r"c\d\.md:2", text) == [f"c{n}.md:2" for n in range(9)]
+    assert re.findall(r"\S+\.md:2", text) == [f"suite/c{n}.md:2" for n in range(9)]
 
 
 def test_warnings_and_mocks_are_grouped():

@@ -29,7 +29,7 @@ def test_load_errors_warnings_and_failures_print_once_in_ci_with_workers(project
     outcome = project.one_arm("-n1", "--junitxml=junit.xml")
 
     outcome.expect(1, "1 failed, 1 passed, 2 errors", "another plugin counts 2")
-    once = ["max_trns", "typo-1/prompt.md:3", "typo-2/prompt.md:3", "not granted", "shop[not started"]
+    once = ["max_trns", "typo-1/prompt.md:3", "typo-2/prompt.md:3", "not granted: Bash", "shop[not started"]
     for words in [*once, "Say farewell.", "plugin-eval show fails with-1"]:
         assert outcome.output.count(words) == 1, outcome.output
     texts = junit_texts(project)
