@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -75,6 +76,7 @@ class ProjectSurvey(Survey):
         self._boundary = real(boundary)
         # A suite that is the whole project would hide all of it.
         self._closed = [real(path) for path in private if not tree.root.is_relative_to(path)]
+        self._real_folder = functools.cache(real)
         self._found: dict[Path, str] = {}
         self._scripts: set[Path] = set()
         self._left_out: dict[Path, str] = {}
@@ -92,14 +94,14 @@ class ProjectSurvey(Survey):
             self._follow_hook(command)
         self._add_what_is_named()
 
-        listing = {self._name(path): self._found[path] for path in sorted(self._found)}
+        listing = {self.name_of(path): self._found[path] for path in sorted(self._found)}
         names = tuple(listing)
         if settings:
             listing[SETTINGS] = hash_of(settings)
         return ProjectFiles(
             root=self._root,
             names=names,
-            scripts=tuple(sorted(map(self._name, self._scripts))),
+            scripts=tuple(sorted(map(self.name_of, self._scripts))),
             settings=settings,
             listing=listing,
             left_out=self._left_out,
@@ -107,7 +109,7 @@ class ProjectSurvey(Survey):
         )
 
     def kind_of(self, path: Path) -> Kind:
-        if is_local(path) or is_local(real(path)):
+        if is_local(path) or is_local(self._real(path)):
             return Kind.HIDDEN
         reason = self._why_closed(path)
         if reason:
@@ -128,16 +130,22 @@ class ProjectSurvey(Survey):
 
     def _why_closed(self, path: Path) -> str | None:
         """Why no run may get this path, whatever uses it."""
-        target = real(path)
+        target = self._real(path)
         if not is_within(target, [self._boundary]):
             return "it leads out of the repository"
         if is_within(target, self._closed):
             return "it belongs to the suite"
-        if ".git" in target.relative_to(self._boundary).parts:
+        if ".git" in target.parts[len(self._boundary.parts) :]:
             return "it belongs to git"
         if path.is_symlink():
             return self._why_not_in(target, self._boundary)
         return None
+
+    def _real(self, path: Path) -> Path:
+        """As `real`, but the links above a folder are followed once for all of its files."""
+        if path.name in ("", "..") or os.path.islink(path):
+            return real(path)
+        return self._real_folder(path.parent) / path.name
 
     def _why_not_in(self, path: Path, top: Path) -> str | None:
         for folder in path.parents:
@@ -264,7 +272,5 @@ class ProjectSurvey(Survey):
 
     def _is_in(self, file: Path, kinds: set[str]) -> bool:
         """Whether the file lies in one of these folders of a `.claude/`."""
-        return any(f"/{FOLDER}/{kind}/" in f"/{self._name(file)}" for kind in kinds)
-
-    def _name(self, path: Path) -> str:
-        return str(path.relative_to(self._root))
+        name = f"/{self.name_of(file)}"
+        return any(f"/{FOLDER}/{kind}/" in name for kind in kinds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -176,7 +177,7 @@ def _shell_commands(case: Case, plugin: Plugin) -> Iterator[str]:
 
     Without Bash, Claude Code refuses to load it at all.
     """
-    for name, file in _callable_files(plugin).items():
+    for name, file in _files_with_inline_shell(plugin).items():
         if not _is_named(case, name, file):
             continue
         found = _INLINE_SHELL.search(components.body_of(file))
@@ -185,6 +186,13 @@ def _shell_commands(case: Case, plugin: Plugin) -> Iterator[str]:
                 f"{name} runs `{found[1] or found[2]}` as it loads ({shown_path(file)}), "
                 "and Bash is not granted; pass --eval-allow-tools Bash"
             )
+
+
+@functools.cache
+def _files_with_inline_shell(plugin: Plugin) -> dict[str, Path]:
+    """Found once for all cases. A command that is written later is still noticed, in the run."""
+    files = _callable_files(plugin)
+    return {name: file for name, file in files.items() if _INLINE_SHELL.search(components.body_of(file))}
 
 
 def _callable_files(plugin: Plugin) -> dict[str, Path]:
