@@ -10,15 +10,15 @@ from typing import Any
 from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
 
 # Raise it with any change to what is masked or hashed.
-_VERSION = 3
+_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tape:
     """All that models said in one run."""
 
-    # In the order in which to give them. Each has `agent`, `blocks`, `model`, `stop_reason` and `usage`.
-    # Those around the end of a background task have more; see agent/replay/schedule.py.
+    # In the order in which to give them. Each has `agent`, `blocks`, `model`, `stop_reason`, `usage`, and
+    # `pause_seconds` since the one before. agent/replay/schedule.py adds more around the end of a task.
     replies: list[dict[str, Any]]
     mock_answers: dict[str, str]  # of agent mocks, by a hash of the question
     user_answers: list[str]  # of the played user

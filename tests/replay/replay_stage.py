@@ -33,15 +33,15 @@ class Stage:
         self._plan = self._planner.ungraded(name, entry.load())
         taped, self.live = self._play(TapedModel)
         self.tape = taped.tape(self.live)
-        self._first = self._replay()
-        return self._first.unlike_live(self.live, taped.names)
+        self.first = self._replay()
+        return self.first.unlike_live(self.live, taped.names)
 
     def _replay(self):
         return Replay(*self._play(lambda job, folder: ReplayedModel(self.tape, job, folder)))
 
     def difference(self):
         self.last = self._replay()
-        return self.last.first_difference(self._first.sight)
+        return self.last.first_difference(self.first.sight)
 
     def tasks_ended(self):
         """How many reports of ended tasks the run that is going on has queued."""

@@ -60,7 +60,18 @@ def test_each_route_to_the_model_shows_an_edit(project, model, stage):
         call("Bash", command=f"sh {root}/scripts/print.sh; pwd"),
         ask("demo:helper", "inner"),
     )
-    model.agent = by_prompt({"all": [calls], "inner": []})
+    is_caller_back = threading.Event()
+
+    def agent(request):
+        if "Play <inner>" in request.opening:
+            is_caller_back.wait(60)  # as with a real model, the answer takes longer than the other tools
+        elif request.replies_so_far:
+            is_caller_back.set()
+        else:
+            return calls
+        return "hello"
+
+    model.agent = agent
     project.case("all", "/demo:typed Play <all>", allowed_tools=["Read", "Grep", "Skill", "Agent"])
     assert stage.record("all", "Bash") is None
     used = {"called typed", "called body", "read skills/greet/reference.md", "named scripts/print.sh"}

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.replay.activity import Activity
 from pytest_plugin_eval.agent.replay.hook_order import HookOrder
 from pytest_plugin_eval.agent.replay.names import Names
 from pytest_plugin_eval.agent.replay.schedule import scheduled
@@ -162,15 +163,30 @@ def test_hooks_outputs_are_compared_in_any_order_but_whole():
     assert settled("a", "c") != settled("a", "a")
 
 
-def test_a_task_ends_during_the_reply_before_the_one_that_heard_of_it():
-    def reply(agent, *calls, **more):
-        return {"agent": agent, "blocks": [{"type": "tool_use", "id": id} for id in calls], **more}
+def reply(agent, *calls, **more):
+    return {"agent": agent, "blocks": [{"type": "tool_use", "id": id} for id in calls], **more}
 
+
+def test_a_subagent_is_waited_for_while_it_starts_or_runs_a_tool():
+    calling, reading = reply("main", "a"), reply("task a", "read")
+    activity = Activity([calling, reading])
+    activity.see_request("main")
+    activity.see_reply(calling, is_last=False)
+    assert not activity.busy  # in the foreground, its caller would never come back first
+    activity.see_request("main")
+    assert activity.busy == {"task a"}
+    activity.see_request("task a")
+    assert not activity.busy
+    activity.see_reply(reading, is_last=False)
+    assert activity.busy == {"task a"}
+
+
+def test_a_task_ends_during_the_reply_before_the_one_that_heard_of_it():
     order = scheduled(
         [
             reply("main", "agent", "command"),
+            reply("task other"),  # before the reply that calls it has ended
             reply("main", "other"),
-            reply("task other"),
             reply("task agent"),
             reply("main", heard=["task command", "task agent"]),
         ]

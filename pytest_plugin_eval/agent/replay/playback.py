@@ -13,6 +13,7 @@ from typing import Any
 from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import AskMock, Connection
+from pytest_plugin_eval.agent.replay.activity import Activity
 from pytest_plugin_eval.agent.replay.git_snapshot import GitSnapshot, settled_snapshot
 from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.taping import mock_question
@@ -60,6 +61,7 @@ class ReplayedModel:
         self._finishing: set[str] = set()  # subagents that have had their last reply, and have not yet ended
         self._ended: set[str] = set()  # tasks
         self._waiting: set[str] = set()  # agents whose request is not yet answered
+        self._activity = Activity(tape.replies)
         self._is_in_order = True
         self._requests: list[tuple[str, bytes]] = []  # packed, since each repeats all before it
 
@@ -117,24 +119,31 @@ class ReplayedModel:
                 self.git_snapshot = settled_snapshot(request, self._folder)
             packed = zlib.compress(json.dumps([request.body, request.headers]).encode(), 1)
             self._requests.append((agent, packed))
+            self._activity.see_request(agent)
             if not self._places[agent]:
                 self.was_asked_more = True
                 self._is_in_order = False
                 self._changed.notify_all()
                 return _NOT_ON_TAPE
             place = self._places[agent].popleft()
-            self._waiting.add(agent)
-            self._changed.notify_all()
-            patience = _PATIENCE_SECONDS + self._tape.seconds
-            if not self._changed.wait_for(lambda: self._is_due(place), patience):
-                self._is_in_order = False
-            self._waiting.discard(agent)
+            self._wait_for_turn(agent, place)
             self._next_place = place + 1
             reply = self._tape.replies[place]
+            self._activity.see_reply(reply, is_last=not self._places[agent])
             if agent != MAIN_AGENT and not self._places[agent] and reply["stop_reason"] == "end_turn":
                 self._finishing.add(agent)
             self._changed.notify_all()
             return self._as_reply(reply)
+
+    def _wait_for_turn(self, agent: str, place: int) -> None:
+        self._waiting.add(agent)
+        self._changed.notify_all()
+        if not self._changed.wait_for(lambda: self._is_due(place), _PATIENCE_SECONDS + self._tape.seconds):
+            self._is_in_order = False
+        # Other agents get as long for their tools as they had in the run.
+        pause = self._tape.replies[place]["pause_seconds"]
+        self._changed.wait_for(lambda: not self._activity.busy or not self._is_in_order, pause)
+        self._waiting.discard(agent)
 
     def _is_due(self, place: int) -> bool:
         if not self._is_in_order:

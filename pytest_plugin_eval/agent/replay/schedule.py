@@ -19,14 +19,14 @@ def scheduled(replies: Sequence[TapedReply]) -> list[TapedReply]:
     A reply gains `awaits`, the tasks that must have ended before it is given, and a subagent's last one
     `held_for`, the agent that must be waiting for a reply of its own by then.
     """
-    order = [dict(reply) for reply in replies]
+    order = _callers_first([dict(reply) for reply in replies])
     latest: dict[str, TapedReply] = {}
     for reply in list(order):
         before = latest.get(reply["agent"])
         if before is not None:
             ended: list[str] = []
             for task in reply.get("heard", ()):
-                if task in _tasks_of(before):
+                if task in tasks_of(before):
                     continue  # it began and ended between two requests, so there is nothing to hold
                 if task in latest:
                     order = _with_end_before(order, latest[task], before, ended)
@@ -35,6 +35,24 @@ def scheduled(replies: Sequence[TapedReply]) -> list[TapedReply]:
             before["awaits"] = [*before.get("awaits", ()), *ended]
         latest[reply["agent"]] = reply
     return order
+
+
+def _callers_first(replies: list[TapedReply]) -> list[TapedReply]:
+    """A subagent starts while the reply that calls it still streams, and so can have its answer first."""
+    callers = {}
+    for reply in replies:
+        callers.update(dict.fromkeys(tasks_of(reply), reply))
+    order: dict[int, TapedReply] = {}  # by identity
+
+    def add(reply: TapedReply) -> None:
+        caller = callers.pop(reply["agent"], None)
+        if caller is not None:
+            add(caller)
+        order.setdefault(id(reply), reply)
+
+    for reply in replies:
+        add(reply)
+    return list(order.values())
 
 
 def _with_end_before(
@@ -48,7 +66,7 @@ def _with_end_before(
     for reply in order[start : stop + 1]:
         if reply["agent"] in dependent:
             behind.append(reply)
-            dependent |= _tasks_of(reply)
+            dependent |= tasks_of(reply)
         elif reply is not end:
             ahead.append(reply)
     if end["agent"] in dependent:
@@ -62,6 +80,6 @@ def _place_of(reply: TapedReply, order: list[TapedReply]) -> int:
     return next(place for place, other in enumerate(order) if other is reply)
 
 
-def _tasks_of(reply: TapedReply) -> set[str]:
+def tasks_of(reply: TapedReply) -> set[str]:
     """The roles of the tasks that the reply's calls may start."""
     return {f"task {block['id']}" for block in reply["blocks"] if block["type"] == "tool_use"}

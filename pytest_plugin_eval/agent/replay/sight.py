@@ -47,17 +47,20 @@ class Replay:
         self.sight = Sight(
             requests=requests,
             lines=lines_of.lines if lines_of else sorted(lines),
-            results=hash_of([results_in(run, model.names), sorted(notices, key=hash_of)]),
+            results=hash_of([self.results(), sorted(notices, key=hash_of)]),
             start=hash_of(with_texts(_start_of(run), self._mask)),
             ending=run.ending.value,
             seconds=run.duration_seconds,
         )
 
+    def results(self) -> list[Any]:
+        return results_in(self.run, self._model.names)
+
     def unlike_live(self, live: Run, names: Names) -> str | None:
         """Why this first replay does not stand for the live run, which had those names. None if it does."""
         if SIDE_CALL in self.sight.requests:
             return "a model is asked on the side, as by a `prompt` or `agent` hook, and no answer is kept"
-        earlier, replayed = results_in(live, names), results_in(self.run, self._model.names)
+        earlier, replayed = results_in(live, names), self.results()
         if earlier != replayed:
             known = {line for text in _texts_in(earlier) for line in text.splitlines()}
             for text in _texts_in(replayed):
@@ -90,7 +93,7 @@ class Replay:
 
     def commit_named_in(self, tape: Tape) -> str | None:
         """A hash that the model wrote, and that no commit of this replay has."""
-        written = json.dumps(tape.replies)
+        written = json.dumps([reply["blocks"] for reply in tape.replies])
         for commit in self._model.names.changed_commits(tape.names):
             if commit in written:
                 return commit
@@ -98,7 +101,8 @@ class Replay:
 
     def _requests(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for agent, request in self._model.requests():
-            masked = masked_with(request, self._mask_in_request)
+            # A subagent is shown a status of its own, from the time when it starts.
+            masked = masked_with(request, self._mask_with_git_status if agent == MAIN_AGENT else self._mask)
             messages = masked["body"]["messages"]
             for place, message in enumerate(messages):
                 if message["role"] != "assistant":
@@ -106,7 +110,7 @@ class Replay:
                     messages[place] = self._hook_order.settled(message)
             yield agent, masked
 
-    def _mask_in_request(self, text: str) -> str:
+    def _mask_with_git_status(self, text: str) -> str:
         snapshot = self._model.git_snapshot
         if snapshot:
             text = text.replace(snapshot.shown, snapshot.settled)

@@ -53,9 +53,11 @@ class TapedModel:
 
     def tape(self, run: Run) -> Tape:
         replies = []
+        previous_end = min(self._ended_at.values(), default=0)
         for key in sorted(self._replies, key=self._ended_at.__getitem__):
             if self._replies[key]["blocks"] or self._replies[key]["stop_reason"]:  # else it was cut off
-                replies.append(self._replies[key])
+                replies.append({**self._replies[key], "pause_seconds": self._ended_at[key] - previous_end})
+                previous_end = self._ended_at[key]
         return Tape(
             replies=scheduled(replies),
             mock_answers=self._mock_answers,
