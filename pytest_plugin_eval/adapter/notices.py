@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pytest
 
 from pytest_plugin_eval.adapter.printing import for_terminal
+from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.report.layout import fitted, terminal_columns
 from pytest_plugin_eval.report.repeats import by_message
 from pytest_plugin_eval.report.text import plain
@@ -15,7 +16,8 @@ from pytest_plugin_eval.report.text import plain
 def problem_notices(config: pytest.Config, severity: str, problems: Iterable[object]) -> list[str]:
     """An entry for each message. An error names all its places, since each must be mended."""
     every_place = severity == "error" or config.get_verbosity() > 0
-    return [f"{severity}: {entry}" for entry in by_message(map(str, problems), every_place=every_place)]
+    texts = [redact_message(str(problem)) for problem in problems]  # before an indent can split a secret
+    return [f"{severity}: {entry}" for entry in by_message(texts, every_place=every_place)]
 
 
 def is_terminal(config: pytest.Config) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 
 from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.text import one_line, plain
@@ -32,14 +33,16 @@ def some_of(names: Sequence[str], *, every_name: bool = False) -> str:
 
 def by_message(problems: Iterable[str], *, every_place: bool = False) -> list[str]:
     """An entry for each message among problems written as `place: message`. Further places go under it."""
-    places: dict[str, list[str]] = {}
+    groups: dict[str, tuple[str, list[str]]] = {}
     for problem in dict.fromkeys(problems):
         place, separator, message = plain(problem).partition(": ")
         if not separator:
             place, message = "", place
-        places.setdefault(message, []).append(place)
+        # A grader is named for its file, so the places of a group tell which graders are meant.
+        gist = message.replace(f"grader {PurePath(place).stem!r}", "grader")
+        groups.setdefault(gist, (message, []))[1].append(place)
     entries = []
-    for message, (first, *others) in places.items():
+    for message, (first, *others) in groups.values():
         headline, _, details = ": ".join(filter(None, [first, message])).partition("\n")
         lines = [headline]
         if details:

@@ -1,6 +1,7 @@
 """A conversation, read as exchanges: by graders, in Python, in the terminal and in the report."""
 
 import json
+import re
 
 import pytest
 from harness import llm, regex, tool_used
@@ -192,11 +193,11 @@ def test_an_exchange_out_of_reach_is_an_error_before_anything_is_spent(project, 
         "alone/graders/g.md:4: grader 'g' looks at exchange 2, and the case has only its prompt",
         "short/graders/g.md:4: grader 'g' looks at exchange -3, and the case has at most 2; add a reply",
         "played/graders/g.md:4: grader 'g' looks at exchange 4, and the case has at most 3; raise",
-        "zero/graders/g.md:4: 'exchange': must be a whole number",
         "word/graders/g.md:4: 'exchange': must be a whole number",
-        "python/graders/g.py:2: grader 'g' looks at exchange 2",
         "python-zero/graders/g.py:2: exchange must be a whole number",
     ):
         assert message in outcome.output
+    assert re.search(r"only its prompt.*\n  also in evals/python/graders/g.py:2\n", outcome.output)
+    assert re.search(r"'exchange': must be a whole.*\n  also in evals/zero/graders/g.md:4\n", outcome.output)
     assert outcome.code
     assert not model.agent_requests

@@ -128,6 +128,8 @@ def test_warnings_and_mocks_are_grouped():
         "c0.md: not granted: Bash\n  also in c1.md\n  also in c2.md\n  and in 6 more places, which -v lists",
         "a.md:1: odd",
     ]
+    alike = [f"graders/{name}.md:2: grader '{name}' cannot pass" for name in "ab"]
+    assert by_message(alike) == [f"{alike[0]}\n  also in graders/b.md:2"]
     shop = "shop[not started: no mock]"
     assert mock_notices([("a", f"git[log, diff] {shop}"), ("b", shop), ("c", "")]) == [
         "a: mocked: git[log, diff]",
