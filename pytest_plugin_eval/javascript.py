@@ -31,6 +31,10 @@ function count(pattern, flags, text) {
   return found
 }
 function compact(source) { return JSON.stringify(JSON.parse(source)) }
+function dispatch(json) {
+  const [name, ...given] = JSON.parse(json)
+  return JSON.stringify(globalThis[name](...given))
+}
 """
 _lock = threading.Lock()
 
@@ -83,7 +87,8 @@ def _match(function: str, pattern: str, flags: str, text: str) -> Any:
 def _call(function: str, *arguments: str, timeout_seconds: float | None = None) -> Any:
     with _lock:  # so that waiting for another thread's pattern does not count as this one's time
         # As JSON, which carries any text whole. `MiniRacer.call` would compile it as source, in more memory.
-        answer = _dispatcher()(function, json.dumps(arguments), timeout_sec=timeout_seconds)
+        # In one argument, since each is a trip to V8's thread.
+        answer = _dispatcher()(json.dumps([function, *arguments]), timeout_sec=timeout_seconds)
         if sum(map(len, arguments)) > _LARGE_TEXT_CHARACTERS:
             _engine().low_memory_notification()  # else V8 keeps its copies of several
         return json.loads(answer)
@@ -91,7 +96,7 @@ def _call(function: str, *arguments: str, timeout_seconds: float | None = None) 
 
 @functools.cache
 def _dispatcher() -> Any:
-    return _engine().eval("(name, json) => JSON.stringify(globalThis[name](...JSON.parse(json)))")
+    return _engine().eval("dispatch")
 
 
 @functools.cache
