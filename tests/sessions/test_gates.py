@@ -207,7 +207,7 @@ def test_collecting_lists_gates_and_finds_their_mistakes(project):
     project.evals("--collect-only", "-q").expect(
         1,
         RATE_GATE,
-        "test_mistakes.py:4: pass_rate is the share",
+        "also in evals/test_mistakes.py:4\n",
         "prompt.md:3: pass_rate is the share",
         "have pass_rate 0.9 and 0.5",
         "a case cannot use eval_results",
