@@ -24,10 +24,9 @@ _PROTECTED_NAMES = (
 _PROTECTED = re.compile(
     rf"(?<![\w.-])({'|'.join(map(re.escape, _PROTECTED_NAMES))})(?![\w.-])(/[\w./-]{{0,200}})?"
 )
-_REFUSED_BY_RULE = re.compile(
-    r"Permission to use \w+ (with command|has been denied)"
-    r"|<tool_use_error>File is in a directory that is denied"
-)
+_DENIED_FILE = "<tool_use_error>File is in a directory that is denied"
+_REFUSED_BY_RULE = re.compile(rf"Permission to use \w+ (with command|has been denied)|{_DENIED_FILE}")
+_READ_ONLY = re.compile("read-only file system|resource busy", re.IGNORECASE)
 _WRITING_WORDS = re.compile(
     r">[>|]?\s*[^\s;&|<>]+|(?<![\w-])(mkdir|cp|mv|ln|install|tee|touch|chmod|sed -i)\s[^;&|\n]*"
 )
@@ -49,6 +48,25 @@ def blocked_write(run: Run) -> str | None:
             found = _PROTECTED.search(text)
             if found:
                 return found[0]
+        guarded = _guarded_file(call, run)
+        if guarded:
+            return guarded
+    return None
+
+
+def _guarded_file(call: ToolCall, run: Run) -> str | None:
+    """A file of the workspace that the call found read-only, as a project's instructions and hooks are."""
+    result = call.result or ""
+    words = []
+    if call.name in tools.WRITE_TOOLS and result.startswith(_DENIED_FILE):
+        words.append(str(call.input.get("file_path")))
+    elif call.name in tools.SHELL_TOOLS:
+        for line in filter(_READ_ONLY.search, result.splitlines()):
+            words += re.findall(r"[\w./-]+", line)
+    for word in words:
+        path = word.rpartition("/home/cwd/")[2].removeprefix("./")
+        if path in run.files.before:
+            return path
     return None
 
 

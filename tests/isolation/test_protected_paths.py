@@ -34,17 +34,20 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
             regex("hooksPath = ci", target=config),
         ),
     }
+    edit = call("Bash", command="echo new >> CLAUDE.md")
+    cases["guarded"] = (edit, regex("new", target={"source": "file", "path": "CLAUDE.md"}))
     for name, (_, grader) in cases.items():
-        project.write(f"evals/{name}/setup.sh", "git init -q")
+        project.write(f"evals/{name}/setup.sh", "git init -q; echo old > CLAUDE.md")
         project.case(
             name, f"[{name}]", graders={"g": grader}, yaml={"context": {"scaffold_script": "setup.sh"}}
         )
+    project.case("guarded", "[guarded]", graders={}, project_files=True)
     model.agent = lambda request: [next(cases[n][0] for n in cases if f"[{n}]" in request.text), "hello"]
 
     outcome = project.one_arm("--eval-allow-tools", "Bash,Write", "--eval-scaffold").expect(1)
 
     assert {case["name"]: case["aggregates"].get("score") for case in outcome.json["cases"]} == {
-        **dict.fromkeys(("script", "command", "write", "untouched")),
+        **dict.fromkeys(("script", "command", "write", "untouched", "guarded")),
         "attempt": 0,
         "unrelated": 1,
         "config": 1,
