@@ -37,7 +37,7 @@ def test_prompts_limits_and_subagents(suite, project):
     suite.case(
         "slash", prompt="/demo:greet Ann", graders={"body": regex("hello"), "call": tool_used("Skill")}
     )
-    suite.case("unknown-slash", prompt="/nonesuch Ann")
+    suite.case("path", prompt="/etc/hosts is a file")
     suite.case("dash-and-mention", prompt=f"--help @{project.root}/skills/greet/SKILL.md")
     suite.case("turn-cap", [say("hello") + call("Glob", pattern="a"), call("Glob", pattern="b")], max_turns=2)
     suite.case("stalls", [say("hello") + call("Glob", pattern="a"), HANG], timeout_seconds=6)

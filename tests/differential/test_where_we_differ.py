@@ -102,6 +102,8 @@ def test_loading(suite, project):
     suite.case("inline-flag", graders={"g": regex("(?i)hello")})
     suite.case("max-alone", graders={"g": tool_used("Grep", max=0)})
     suite.case("lower-case-tool", graders={"g": tool_used("skill")})
+    suite.case("any-text", graders={"g": regex("")})
+    suite.case("no-such-tool", graders={"g": tool_used("Nonesuch")})
     suite.case("needs-write", graders={"g": {"type": "file_exists", "path": "a"}})
     suite.case("needs-scaffold", yaml={"context": {"scaffold_script": "seed.sh"}})
     project.write("evals/needs-scaffold/seed.sh", "true")
@@ -115,7 +117,7 @@ def test_loading(suite, project):
     suite.case("one-tag", tags="smoke")
     both = suite.compare(*ONE_ARM)
     refused = "inline-flag max-alone lower-case-tool needs-write needs-scaffold no-frontmatter env-name"
-    refused += " misplaced-key"
+    refused += " misplaced-key any-text no-such-tool"
     unloadable = "context-in-prompt unknown-type no-graders"
     both.differs_only_in(checked_first=refused, load_errors=unloadable, lenient_forms="one-tag")
     assert set(scores(both.theirs)) == {"sound", *refused.split()}
@@ -129,6 +131,7 @@ def test_runs_without_a_measurement(suite, project):
     project.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
     project.write("evals/scaffold/seed.sh", "exit 3")
     suite.case("scaffold", yaml={"context": {"scaffold_script": "seed.sh"}})
+    suite.case("unknown-slash", prompt="/nonesuch Ann")
     suite.case("with-outage", Failure(status=500))
     suite.case(
         "slow-regex",
@@ -136,10 +139,10 @@ def test_runs_without_a_measurement(suite, project):
         graders={"g": regex(r"(\w+\s?)+;|SECRET", match="not_contains")},
     )
     both = suite.compare(*ONE_ARM, "--scaffold").differs_only_in(
-        unmeasured="with-outage scaffold", slow_regex="slow-regex"
+        unmeasured="with-outage scaffold unknown-slash", slow_regex="slow-regex"
     )
-    assert scores(both.theirs) == {"with-outage": 0, "scaffold": 0, "slow-regex": 1}
-    assert scores(both.ours) == {"with-outage": None, "scaffold": None, "slow-regex": None}
+    assert scores(both.theirs) == {"with-outage": 0, "scaffold": 0, "slow-regex": 1, "unknown-slash": 1}
+    assert scores(both.ours) == dict.fromkeys(["with-outage", "scaffold", "slow-regex", "unknown-slash"])
     assert (both.theirs.outcome.code, both.ours.outcome.code) == (1, 2)
 
 

@@ -66,7 +66,7 @@ def test_hooks_that_block_fail_hang_or_leave_processes(project, model):
 
     outcome = project.one_arm().expect(
         1,
-        "1 failed, 3 passed, 1 error",
+        "1 failed, 2 passed, 2 errors",
         "the model never got a turn",
         "hook is upset",
         "no-such-hook-command",
@@ -75,7 +75,10 @@ def test_hooks_that_block_fail_hang_or_leave_processes(project, model):
     )
 
     assert not sleepers.alive()
-    assert list(map(case_of, model.runs)) == ["crashes", "leaves", "missing"]
+    # The last run is stopped as its hook ends, and its first request may be out by then.
+    assert [case for case in map(case_of, model.runs) if case != "missing"] == ["crashes", "leaves"]
+    assert "could not run on this machine" in only_run(outcome, "missing")["error"]
+    assert only_run(outcome, "missing")["score"] is None
     assert (only_run(outcome, "blocks")["score"], only_run(outcome, "hangs")["score"]) == (0, None)
 
 
