@@ -77,7 +77,7 @@ def test_free_graders(suite):
         "calls",
         [
             say("Looking.") + GREET,
-            call("Glob", pattern="é/*.md") + call("Nonesuch", z=1.0, **{"2": [True, None], "1": "a b"}),
+            call("Glob", pattern="é/*.md") + call("LSP", z=1.0, **{"2": [True, None], "1": "a b"}),
             call("Read", file_path="missing.txt"),
             call("Read", wrong="key"),
             call("Bash", command="ls"),
@@ -91,9 +91,9 @@ def test_free_graders(suite):
                 tool_used("Read", input_match='^{"file_path":"missing.txt"}$'),
                 tool_used("Glob", input_match="é/"),
                 tool_used("Grep", min=0, max=0),
-                tool_used("Nonesuch", input_match=r'^{"1":"a b","2":\[true,null\],"z":1}$'),
+                tool_used("LSP", input_match=r'^{"1":"a b","2":\[true,null\],"z":1}$'),
                 order("Skill", "Read"),
-                order("Glob", "Nonesuch"),
+                order("Glob", "LSP"),
                 order({"tool": "Read", "input_match": "missing"}, {"tool": "Read", "input_match": "wrong"}),
                 regex(r"^Looking\.$"),
                 regex('"name":"Glob","input":{"pattern":"é/', target="trace"),
@@ -143,7 +143,7 @@ def test_free_graders(suite):
         ),
     )
     both = suite.compare("--ablation", "none", "--allow-tools", "Write", "--threshold", "0")
-    both.differs_only_in("explanations", "times", "stored-traces", "added-fields", "warnings")
+    both.differs_only_in("explanations", "times", "stored-traces", "added-fields")
     assert_as_named(both.ours, "text", "calls", "files")
 
 
