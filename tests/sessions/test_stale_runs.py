@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from types import SimpleNamespace
 
 from harness import CLAUDE, has_plugin, regex, streamed
 
@@ -72,7 +73,9 @@ def test_twin_cases_share_no_run_but_are_regraded_if_they_once_did(tmp_path):
 
 def test_granted_folders_and_programs_are_inputs(tmp_path, monkeypatch):
     def job(*rules):
-        return Job(case=None, arm=Arm.WITHOUT, grants=resolve_grants((), parse_rules(rules, ""), ()))
+        suite = SimpleNamespace(eval_dir=tmp_path / "evals")
+        case = SimpleNamespace(env={}, suite=suite, plugins_with_dependencies=())
+        return Job(case=case, arm=Arm.WITHOUT, grants=resolve_grants((), parse_rules(rules, ""), ()))
 
     reading = job(f"Read(/{tmp_path}/*.log)")
     (tmp_path / "prices.log").write_text("20")
