@@ -155,8 +155,20 @@ def _cut_to_fit(report: pytest.TestReport) -> pytest.TestReport:
     return _saying(report, textwrap.shorten(str(report.longrepr), max(room, 1), placeholder="…"))
 
 
+class _Text(str):
+    """The text of a failure. pytest takes its one-line form from `reprcrash`, as it does a traceback's."""
+
+    @property
+    def reprcrash(self) -> _Text:
+        return _Text(self.partition("\n")[0])
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+
 def _saying(report: pytest.TestReport, text: str) -> pytest.TestReport:
     edited = copy.copy(report)
-    edited.longrepr = for_terminal(text)
+    edited.longrepr = _Text(for_terminal(text))
     vars(edited).pop("node", None)  # with it, pytest starts the text with the worker's name and its Python
     return edited
