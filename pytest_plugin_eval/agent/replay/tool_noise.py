@@ -31,6 +31,8 @@ _COMMIT_DATE = re.compile(
 _LISTED_TIME = re.compile(
     r"^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d)", re.MULTILINE
 )
+_SEARCH = re.compile(r"\b(?:grep|rg)\b")
+_NUMBERED_MATCHES = re.compile(r"^[^\s:]+:\d+:.*(?:\n[^\s:]+:\d+:.*)+", re.MULTILINE)
 
 
 class ToolNoise:
@@ -60,6 +62,8 @@ class ToolNoise:
             return block
         call = self._calls.get(field_of(block, "tool_use_id", str), {})
         if call.get("name") == "Bash":
+            if _SEARCH.search(field_of(call.get("input"), "command", str)):
+                block = with_texts(block, _with_matches_by_file)
             return with_texts(block, self._without_times)
         if _has_lines_in_any_order(call):
             return with_texts(block, _with_lines_sorted)
@@ -95,6 +99,15 @@ def _has_lines_in_any_order(call: dict[str, Any]) -> bool:
         arguments = field_of(call, "input", dict)
         return arguments.get("-n", True) is True and not arguments.get("-o")
     return call.get("name") == "Glob"
+
+
+def _with_matches_by_file(text: str) -> str:
+    """The `grep` of Claude Code's shell searches files side by side. Each file's lines keep their order."""
+
+    def by_file(found: re.Match[str]) -> str:
+        return "\n".join(sorted(found[0].split("\n"), key=lambda line: line.partition(":")[0]))
+
+    return _NUMBERED_MATCHES.sub(by_file, text)
 
 
 def _with_lines_sorted(text: str) -> str:
