@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from pytest_plugin_eval.errors import UserError, shown_path
+from pytest_plugin_eval.host.garbage import without_collecting_garbage
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.mocks import agent_mocks, recordings
 from pytest_plugin_eval.mocks.expect import violation
@@ -93,7 +95,8 @@ class MockSession:
         return self
 
     def _serve_tools(self) -> contextlib.AbstractContextManager[dict[str, Any]]:
-        from pytest_plugin_eval.mocks import serving  # a second to import
+        _import_serving()
+        from pytest_plugin_eval.mocks import serving
 
         endpoints = [
             serving.Endpoint(server=server, call=functools.partial(self._call, server))
@@ -243,3 +246,10 @@ class MockSession:
         with self._lock:
             self._hits += hit
             self._misses += not hit
+
+
+@functools.cache
+def _import_serving() -> None:
+    """It takes a second, and a third longer if the collector scans its modules."""
+    with without_collecting_garbage():
+        importlib.import_module("pytest_plugin_eval.mocks.serving")
