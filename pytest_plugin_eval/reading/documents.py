@@ -280,11 +280,13 @@ def _yaml_advice(cause: str, text: str, line: int) -> str:
 
 
 def _pasting_advice(text: str, line: int) -> str | None:
-    """Advice on what comes along when text is copied from a chat or a web page, if that is the cause."""
+    """Advice on what comes along when a file is copied or pasted, if that is the cause."""
     if not text.strip():
         return "the file is empty: fill it in or remove it"
     if text.lstrip().startswith("```"):
         return "take out the ``` lines around it"
+    if re.fullmatch(r"[\w./-]+\.(json|ya?ml)", text.strip()):
+        return "it holds only a path, as a link does that was saved as text: restore the link, or remove it"
     if "\xa0" in _around(text, line):
         return "replace the no-break space (U+00A0) with a plain one"
     return None

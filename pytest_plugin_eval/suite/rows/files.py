@@ -17,7 +17,14 @@ from pytest_plugin_eval.reading.documents import Document, Key
 from pytest_plugin_eval.suite import layout
 from pytest_plugin_eval.suite.rows.dialects import NamedAgent, WrittenRow, written_rows
 from pytest_plugin_eval.suite.rows.shapes import read_collection
-from pytest_plugin_eval.suite.rows.skills import declared_skill, holding_skill, path_labels, suite_with_skill
+from pytest_plugin_eval.suite.rows.skills import (
+    declared_plugin,
+    declared_skill,
+    has_what_is_tested,
+    holding_skill,
+    path_labels,
+    suite_with_skill,
+)
 
 _SLUG_LENGTH = 48
 _PROBLEMS_SHOWN = 3  # of a file in which no row loads
@@ -110,11 +117,14 @@ def _evals(document: Document, suite: Suite) -> Iterator[_Found]:
     from pytest_plugin_eval.suite.rows import agents, cases, firing
 
     is_in_a_skill = holding_skill(document.path, suite) is not None
+    plugin = declared_plugin(document, suite)
 
     @functools.cache
     def suite_for(declared: str | None) -> Suite:
         if is_in_a_skill:
             return suite
+        if plugin and has_what_is_tested(plugin, declared):
+            return dataclasses.replace(suite, plugin=plugin)
         if declared:
             return suite_with_skill(suite, [declared])
         return suite_with_skill(suite, path_labels(document.path))

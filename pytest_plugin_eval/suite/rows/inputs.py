@@ -19,13 +19,15 @@ from pytest_plugin_eval.suite.rows.turns import REPLY_KEYS, TURN_KEYS, replies_u
 
 _FILE_KEYS = ("files", "input_files", "fixtures", "fixture")
 _CONTEXT_KEYS = ("context", "input", "inputs")
+INPUT_KEYS = (*_FILE_KEYS, *_CONTEXT_KEYS, *TURN_KEYS, *REPLY_KEYS, "scaffold", "baseline_prompt")
 # A run without these would be scored on another task than the one that the author wrote.
-_NOT_SUPPORTED = (
+NOT_SUPPORTED = (
     "setup",
     "setup_script",
     "setup_commands",
     "prep",
     "pre_test_setup",
+    "test_prerequisites",
     "preconditions",
     "history",
     "chat_history",
@@ -52,10 +54,9 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: 
     """A file is taken from the first of `roots` that has it."""
     inputs = Inputs()
     fields = row.fields
-    for key in _NOT_SUPPORTED:
+    for key in NOT_SUPPORTED:
         if key in fields:
-            message = f"{key!r} cannot be played from this file; use 'files', or write a case folder"
-            inputs.problems.append(document.problem(message, *row.keys_to(key)))
+            inputs.problems.append(document.problem(cannot_be_played(key), *row.keys_to(key)))
     _add_replies(inputs, document, row)
     try:
         inputs.copied |= _scaffold_files(fields.get("scaffold"), document.path, eval_dir)
@@ -85,6 +86,11 @@ def inputs_of(document: Document, row: WrittenRow, roots: list[Path], eval_dir: 
         message = "'baseline_prompt' must be a text that is not blank"
         inputs.problems.append(document.problem(message, *row.keys_to("baseline_prompt")))
     return inputs
+
+
+def cannot_be_played(key: str) -> str:
+    """The message for a key in `NOT_SUPPORTED`."""
+    return f"{key!r} cannot be played from this file; use 'files', or write a case folder"
 
 
 def _add_replies(inputs: Inputs, document: Document, row: WrittenRow) -> None:

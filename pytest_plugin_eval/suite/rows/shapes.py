@@ -86,13 +86,18 @@ def is_loose_eval_file(path: Path) -> bool:
 
 
 def is_record_of_a_row(row: WrittenRow) -> bool:
-    """Whether the row is a whole file, in which skill-creator copied a row of another file."""
+    """Whether the row is a whole file, as skill-creator writes one for a row of another file."""
     return not row.keys and row.has_key("eval_id")
 
 
 def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> bool:
-    if row.prompt_key is None or is_record_of_a_row(row):
+    if row.prompt_key is None:
         return False
+    if is_record_of_a_row(row):
+        # Imported late, here and below: it brings in the graders, which a run without evals never needs.
+        from pytest_plugin_eval.suite.rows.records import is_case_of_its_own
+
+        return is_ours and is_case_of_its_own(row, path)
     if row.skill or row.has_key("should_trigger") or row.has_key("expected_skill"):
         return True
     if row.named_agent and row.named_agent.is_path and row.named_agent.text.endswith(".md"):
@@ -108,7 +113,6 @@ def _is_case(row: WrittenRow, path: Path, *, is_ours: bool, is_named: bool) -> b
         return False
     fields = row.fields
     if fields.keys() & EXPECTATION_KEYS:
-        # Imported late: it brings in the graders, which a pytest run without evals never needs.
         from pytest_plugin_eval.suite.rows.checks import can_be_graded
 
         return can_be_graded(row)

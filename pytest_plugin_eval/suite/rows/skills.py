@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.plugin.components import is_skill
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, skill_folders, skill_names, suite_for_skill
-from pytest_plugin_eval.reading.documents import text_or_nothing
+from pytest_plugin_eval.plugin.manifest import manifest_file
+from pytest_plugin_eval.reading.documents import Document, text_or_nothing
 from pytest_plugin_eval.reading.folders import names_in
-from pytest_plugin_eval.suite.rows.dialects import SKILL_KEYS, WrittenRow, first_text_key
+from pytest_plugin_eval.suite.rows.dialects import SKILL_KEYS, WrittenRow, first_text_key, plain_fields
 from pytest_plugin_eval.suite.rows.homes import skill_worked_on
 
 
@@ -90,6 +93,31 @@ def suite_with_skill(suite: Suite, labels: Sequence[str]) -> Suite:
         if plugin is None and len(skills) == 1 and skills[0].name == label:
             plugin = enclosing_plugin(skills[0])
     return replace(suite, plugin=plugin)
+
+
+def declared_plugin(document: Document, suite: Suite) -> Plugin | None:
+    """The plugin that a file outside any plugin names in `plugin_dir`, from the repository's root."""
+    if suite.plugin and (suite.in_plugin or suite.plugin.was_named):
+        return None
+    written = plain_fields(document.data).get("plugin_dir")
+    if not isinstance(written, str):
+        return None
+    repository = repository_root(suite.root) or suite.root
+    folder = Path(os.path.normpath(repository / written))
+    if not manifest_file(folder) or not folder.resolve().is_relative_to(repository.resolve()):
+        message = (
+            f"'plugin_dir' is {written!r}, which is no plugin of this repository; "
+            "give its folder from the repository's root, or pass --eval-plugin"
+        )
+        raise LoadError(document.problem(message, "plugin_dir"))
+    return enclosing_plugin(folder)
+
+
+def has_what_is_tested(plugin: Plugin, declared: str | None) -> bool:
+    """False if the row is about a skill that the plugin lacks. A `skill_path` may also lead to a document."""
+    if declared is None or declared == plugin.name or declared.endswith(".md"):
+        return True
+    return skill_called(declared, plugin) is not None
 
 
 def declared_skill(row: WrittenRow) -> str | None:
