@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
-from pytest_plugin_eval.reading.documents import Document, read_json
+from pytest_plugin_eval.reading.documents import Document, read_json, text_or_nothing
 
 EVAL_DIR_RULE = "give a relative path of folder names, such as quality/evals"
 
@@ -28,9 +28,17 @@ class Manifest:
 def manifest_file(folder: Path) -> Path | None:
     """The folder's `plugin.json`, also where it lies outside `.claude-plugin/`."""
     for file in (folder / ".claude-plugin" / "plugin.json", folder / "plugin.json"):
-        if os.path.lexists(file):
+        if os.path.lexists(file) and not _is_link_saved_as_text(file):
             return file
     return None
+
+
+def _is_link_saved_as_text(file: Path) -> bool:
+    """Whether a skill's link to its plugin's manifest became a file with the path in it, as git may do."""
+    if not os.path.isfile(file.parent / "SKILL.md"):
+        return False
+    text = text_or_nothing(file).strip()
+    return text.startswith("../") and text.endswith("/plugin.json")
 
 
 def has_own_manifest(folder: Path) -> bool:

@@ -54,7 +54,7 @@ def test_of_dot_claude_only_the_skills_are_searched(tmp_path):
     [
         ("evals/evals.json", '{"tests": [{"vars": {}, "assert": [{"type": "is-json"}]}]}', "not in a form"),
         ("evals/evals.json", '{"cases": [{"input": "a", "expected_output": "b"}]}', "not in a form"),
-        ("evals/evals.json", '[{"prompt": "a", "assertions": [{"type": "is-json"}]}]', "not in a form"),
+        ("evals/evals.json", '[{"prompt": "a", "assertions": [{"type": "is-json"}]}]', "is_json"),
         ("evals/more-evals.json", "", "the file is empty"),
         ("evals/trigger-tests.md", "- a", "not in a form"),
         ("evals/fixtures/demo/evals.json", EVALS, "taken for data"),
