@@ -13,7 +13,7 @@ from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
 from pytest_plugin_eval.reading.documents import Key
 from pytest_plugin_eval.suite.rows.assertions import grader_for
-from pytest_plugin_eval.suite.rows.dialects import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow
+from pytest_plugin_eval.suite.rows.dialects import ANSWER_KEYS, EXPECTATION_KEYS, WrittenRow, plain_fields
 from pytest_plugin_eval.suite.rows.plugin_only import needs_the_plugin
 from pytest_plugin_eval.suite.rows.text_assertions import is_plain_word
 
@@ -30,10 +30,13 @@ _WORD_LISTS = {
 _OFTEN_WRITTEN = ("expectations", "assertions", "expected_behavior", "ground_truth", "should_trigger")
 _SOUNDS_LIKE_A_CHECK = re.compile(
     r"^(expect|must|should|forbid|disallow|prohibit|required_|anti_|accept|fail(ure)?_|pass_(if|when)|not_|includes$|excludes$)"
-    r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords)$"
+    r"|(criteria|rubric|checks|checklist|expectations|_behaviou?rs?|_signals|patterns|keywords|mistakes)$"
 )
 _HOLDS_ASSERTIONS = re.compile(r"assert(s|ion)?|\w+_assertions|graders?")
-_NEEDS_ANOTHER_RUNNER = re.compile(r"verif(y|ier|ication)(_\w+)?|validat(e|ors?|ion)(_\w+)?|scorers?|checker")
+_NEEDS_ANOTHER_RUNNER = re.compile(
+    r"(post_(test_|run_)?)?(verif(y|ier|ication)|validat(e|ors?|ion))(_\w+)?|scorers?|checker"
+)
+_RUNS_A_COMMAND = re.compile(r"(build|lint|test|check|verify)_(command|cmd)s?")
 
 
 @dataclass(kw_only=True)
@@ -55,6 +58,9 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
     for key, value in fields.items():
         if _NEEDS_ANOTHER_RUNNER.fullmatch(key):
             message = f"{key!r} is a check for another tool; move what it asks for into 'expectations'"
+            checks.faults.append((message, row.keys_to(key)))
+        for command_key in _command_keys(key, value):
+            message = f"{command_key!r} runs code, which this file cannot do; write it as a Python grader"
             checks.faults.append((message, row.keys_to(key)))
         if _is_misspelt(key):
             message = f"unknown key {key!r}{did_you_mean(key, _OFTEN_WRITTEN)}"
@@ -80,6 +86,14 @@ def checks_of(row: WrittenRow, *, read_elsewhere: tuple[str | None, ...] = ()) -
 def can_be_graded(row: WrittenRow) -> bool:
     checks = checks_of(row)
     return bool(checks.graders) and not checks.faults
+
+
+def _command_keys(key: str, value: object) -> list[str]:
+    """As in `expected: {build_command: make}`. A judge could only guess whether the command passes."""
+    keys = [key]
+    if key == "expected" or key in EXPECTATION_KEYS:
+        keys += plain_fields(value)
+    return [each for each in keys if _RUNS_A_COMMAND.fullmatch(each)]
 
 
 def _is_misspelt(key: str) -> bool:
