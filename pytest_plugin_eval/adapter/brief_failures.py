@@ -141,7 +141,8 @@ class BriefFailures:
 
 
 def _is_example(report: pytest.TestReport) -> bool:
-    return "grader_example" in report.keywords
+    # The errors also hold reports of collection, which have no keywords.
+    return isinstance(report, pytest.TestReport) and "grader_example" in report.keywords
 
 
 def _causes(case: CaseResult) -> frozenset[str]:
