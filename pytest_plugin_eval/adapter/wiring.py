@@ -13,6 +13,7 @@ from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.example_hooks import ExampleHooks
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.gates.regression import RegressionGates
+from pytest_plugin_eval.adapter.other_tests import OtherTests
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
 from pytest_plugin_eval.adapter.resources import resources_of
@@ -38,6 +39,8 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     register(Collection(targets), "plugin-eval-collection")  # later, so the gates' census sees its copies
     if targets.settings.fail_on_regression and targets.settings.against:
         register(RegressionGates(targets.settings, gates), "plugin-eval-regression-gates")
+    if targets.settings.all:
+        register(OtherTests(config, targets), "plugin-eval-other-tests")
     register(printing, "plugin-eval-printing")
     if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")

@@ -93,8 +93,14 @@ def _why_unreadable(file: Path) -> str:
         return error.problems[0].message
     if data == []:
         return "it has no prompts; add one, or remove the file"
+    # Imported late: it brings in the graders.
+    from pytest_plugin_eval.suite.rows.obstacles import obstacle_in
+
+    obstacle = obstacle_in(data)
+    if obstacle:
+        return obstacle
     if any(map(is_record_of_a_row, written_rows(data))):
-        return "it is taken for skill-creator's record of one eval; to run that, list it in evals.json"
+        return "it is taken for skill-creator's record of one eval; keep its checks in evals.json"
     return _OTHER_FORM
 
 
