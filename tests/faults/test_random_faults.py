@@ -62,7 +62,7 @@ class Storm:
         self.requests_until_stop -= 1
         if self.requests_until_stop == 0:
             fault = self.stop
-        elif self.random.random() < 0.25:
+        elif self.random.random() < 0.25 or not self.faults:  # at least one, however the workers interleave
             fault = self.random.choice(OUTAGES)
         else:
             return None
