@@ -32,7 +32,7 @@ def test_a_session_that_uses_every_library_raises_no_warning(project, model):
     project.write("evals/a/mocks/tracker/lookup.md", "Ticket 7 is open.\n")
     project.write("evals/test_hooks.py", SCRIPTED_TEST)
     model.agent = [call("mcp__tracker__lookup"), call("Bash", command="echo RAN-$((1+1))"), say("hello")]
-    project.one_arm(*JUDGE, "--eval-allow-tools=Bash").expect(0, "2 passed")
+    project.one_arm(*JUDGE, "--eval-allow-tools=Bash", "-n1").expect(0, "2 passed")
     assert "Ticket 7 is open." in model.everything_seen
     assert "RAN-2" in model.everything_seen
 

@@ -14,6 +14,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -119,7 +120,7 @@ def _fork(count: int, modules: list[str], execmodel: ExecModel) -> list[ForkedWo
 
 def _run_parent(pipes: list[tuple[int, int]], modules: list[str]) -> list[int]:
     """Run the process that forks a worker for each pair of pipes and exits. Returns the workers' ids."""
-    with open(os.memfd_create("worker-ids"), "rb") as report:
+    with tempfile.TemporaryFile() as report:
         passed = [report.fileno()]
         for pair in pipes:
             passed += pair
