@@ -10,7 +10,7 @@ from typing import Any
 from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
 
 # Raise it with any change to what is masked or hashed.
-_VERSION = 5
+_VERSION = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class Sight:
     lines: list[str]  # of each line in those requests, so that a new one can be quoted
     results: str  # the tool results and notices in the trace, which may never reach the model
     start: str  # the events with which a session starts, which only graders see
+    racing_code: str  # what hooks may run, if the requests depend on when those end; else empty
     ending: str
     seconds: float
 

@@ -46,7 +46,7 @@ class Stage:
     def tasks_ended(self):
         """How many reports of ended tasks the run that is going on has queued."""
         transcripts = self._runner.folder.config.glob("projects/*/*.jsonl")
-        return sum(file.read_text().count("<task-id>") for file in transcripts)
+        return sum(file.read_bytes().count(b"<task-id>") for file in transcripts)
 
     def _play(self, make_source):
         job = self._planner.job(self._plan, Arm.WITH, self._runner.supervisor.folder)

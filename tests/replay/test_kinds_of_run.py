@@ -12,32 +12,39 @@ from pytest_plugin_eval import call
 @needs_sandbox
 def test_each_kind_of_run_is_replayed_or_says_why_not(project, model):
     project.write(".mcp.json", {"mcpServers": {"desk": {"command": "false"}}})
-    project.markdown("evals/mocked/mocks/desk/ask.md", {"type": "agent"}, "Answer as a help desk.")
-    project.write("evals/program/mocks/_bin/gh.yaml", '- {args: "*", stdout: "pull 7"}')
+    project.markdown("evals/talk/mocks/desk/ask.md", {"type": "agent"}, "Answer as a help desk.")
+    project.write("evals/talk/mocks/_bin/gh.yaml", '- {args: "*", stdout: "pull 7"}')
     project.write("refusal.txt", "old refusal")
     project.hook(
         "UserPromptSubmit", 'grep -q blocked || exit 0; cat "$CLAUDE_PLUGIN_ROOT/refusal.txt" >&2; exit 2'
     )
     project.write("evals/routing.yaml", {"greet": "Play <routed>"})
-    turns = {
-        "talk": ["Do you approve?", "Which name?"],
-        "mocked": [call("mcp__plugin_demo_desk__ask")],
-        "program": [call("Bash", command="gh pr create")],
-        "clock": [call("Bash", command="date +%N")],
-    }
+    # Each start of Claude Code is slow, so one conversation has the agent mock and the stand-in program.
+    tools = [call("mcp__plugin_demo_desk__ask"), call("Bash", command="gh pr create")]
+    turns = {"talk": [*tools, "Do you approve?", "Which name?"], "clock": [call("Bash", command="date +%N")]}
     model.agent = by_prompt({**turns, "routed": [call("Skill", skill="demo:greet")]})
-    model.judge = lambda request: "DONE" if "Ada" in request.text else "Ada"
-    project.case("talk", "Play <talk>", replies=[{"when": "approve", "say": "Yes."}], user="A developer.")
-    project.case("mocked", "Play <mocked>", graders={"asked": regex("Ada", target="mock_calls")})
-    project.case("program", "Play <program>", graders={"ran": regex("gh pr create", target="mock_calls")})
+
+    def mock_or_user(request):
+        if "Answer as a help desk." in request.text:
+            return "Ticket 42"
+        return "DONE" if "Ada" in request.text else "Ada"
+
+    model.judge = mock_or_user
+    graders = {
+        "asked": regex("Ticket 42", target="mock_calls"),
+        "ran": regex("gh pr create", target="mock_calls"),
+        "ended": regex("hello"),
+    }
+    replies = [{"when": "approve", "say": "Yes."}]
+    project.case("talk", "Play <talk>", replies=replies, user="A developer.", graders=graders)
     project.case("clock", "Play <clock>")
     project.case("blocked", "Play <blocked>")
     options = (*ONE_ARM, *JUDGE, "--eval-allow-tools", "Bash", "--eval-runs", "1")
-    project.evals(*options).expect(1, "1 failed, 5 passed")  # a run with no model turn fails
+    project.evals(*options).expect(1, "1 failed, 3 passed")  # a run with no model turn fails
     model.forget()
 
     project.write("refusal.txt", "new refusal")
-    why = reasons(project.evals(*options).expect(1, "1 failed, 5 passed"))
+    why = reasons(project.evals(*options).expect(1, "1 failed, 3 passed"))
     assert not model.judge_requests
     assert paid_for(model) == {"clock"}, why
     assert set(why) == {"clock", "blocked"}

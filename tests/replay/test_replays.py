@@ -97,21 +97,37 @@ def test_each_route_to_the_model_shows_an_edit(project, model, stage):
     assert stage.difference() is None
 
 
-def test_the_order_in_which_hooks_end_is_no_difference(project, model, stage):
-    def write_hooks(slow):
-        hooks = {}
-        for event in ("SessionStart", "UserPromptSubmit", "PostToolUse"):
-            commands = {text: adding_context(event, f"{text} rule") for text in ("first", "second")}
-            commands[slow] = f"sleep 0.3; {commands[slow]}"
-            hooks[event] = command_hooks(*commands.values())
-        project.write("hooks/hooks.json", {"hooks": hooks})
-
-    write_hooks(slow="first")
+def test_the_order_in_which_hooks_end_is_no_difference_unless_an_edit_may_set_it(project, model, stage):
+    hooks = {}
+    for event in ("SessionStart", "UserPromptSubmit", "PostToolUse"):
+        commands = []
+        for text in ("first", "second"):
+            delay = f"grep -q {text} {project.root.parent}/slow && sleep 0.3"
+            commands.append(f"{delay}; {adding_context(event, f'{text} rule')}")
+        hooks[event] = command_hooks(*commands)
+    project.write("hooks/hooks.json", {"hooks": hooks})
+    project.write("../slow", "first")
     model.agent = by_prompt({"hooks": [call("Glob", pattern="*")]})
     project.case("hooks", "Play <hooks>", allowed_tools=["Glob"])
     assert stage.record("hooks") is None
-    write_hooks(slow="second")
+
+    project.write("../slow", "second")
+    project.write("README.md", "New.")
+    project.write(".claude-plugin/plugin.json", {"name": "demo", "version": "1.0.1"})
     assert stage.difference() is None
+    project.write("hooks/hooks.json", json.dumps({"hooks": hooks}).replace("&& sleep", "|| sleep"))
+    assert "depends on when a hook ends" in stage.difference()
+
+
+def test_a_hook_that_races_the_git_status_is_no_difference_unless_it_is_edited(project, stage):
+    project.hook("SessionStart", f"sleep $(cat {project.root.parent}/delay); touch made.txt")
+    project.write("../delay", "0.5")
+    project.case("plain")
+    assert stage.record("plain") is None
+    project.write("../delay", "0")
+    assert stage.difference() is None
+    project.hook("SessionStart", "touch made.txt")
+    assert "depends on when a hook ends" in stage.difference()
 
 
 def test_background_agents_end_where_they_did_in_the_run(project, model, stage):
@@ -138,13 +154,14 @@ def test_background_agents_end_where_they_did_in_the_run(project, model, stage):
 @needs_sandbox
 def test_work_with_git_a_test_runner_and_no_network_replays(project, model, stage):
     # A commit gets another hash each time, as it would each second.
-    dated = 'GIT_COMMITTER_DATE="@$((1700000000 + RANDOM * 32768 + RANDOM)) +0000" git commit'
+    dated = 'GIT_AUTHOR_DATE="@$((1700000000 + RANDOM * 32768 + RANDOM)) +0000" git commit'
     project.write("evals/work/scaffold.sh", f"git init -q; echo a > a.txt; git add .; {dated} -qm one")
     fetch = f"import urllib.request as web; web.urlopen('{model.api.url}')"
     slow_test = "import random, time, unittest\nclass A(unittest.TestCase):\n"
     slow_test += "    def test_a(self):\n        time.sleep(random.random() / 10)"
     commands = [
-        f"echo b >> a.txt; git status --short; git diff; {dated} -am two; git log; ls -l a.txt",
+        f"echo b >> a.txt; git status --short; git diff; {dated} -qam two; git log --format=%H; ls -l a.txt",
+        "git commit --allow-empty -m three; git log -1",
         f"echo '{slow_test}' > test_a.py; python3 -m unittest",
         f'no_proxy= NO_PROXY= python3 -c "{fetch}" 2>&1 | tail -1',
     ]
@@ -152,19 +169,21 @@ def test_work_with_git_a_test_runner_and_no_network_replays(project, model, stag
     def agent(request):
         if request.replies_so_far < len(commands):
             return call("Bash", command=commands[request.replies_so_far])
-        commit = re.search(r"\[\w+ (\w+)\] two", request.text)[1]
-        return play(request, *commands, call("Bash", command=f"git show --stat {commit}"), "hello")
+        commit = re.search(r"\[\w+ (\w+)\] three", request.text)[1]
+        return play(
+            request, *commands, call("Bash", command=f"git show --stat --format=%h {commit}~"), "hello"
+        )
 
     model.agent = agent
     context = {"context": {"scaffold_script": "scaffold.sh"}}
     project.case("work", "Play <work>", yaml=context)
     assert stage.record("work", "Bash") is None
-    _, tested, refused, shown = (each.result for each in stage.live.tool_calls)
+    _, committed, tested, refused, shown = (each.result for each in stage.live.tool_calls)
     assert "Ran 1 test in" in tested
     assert "deny network-outbound" in refused
     assert "a.txt | 1 +" in shown
     assert stage.difference() is None
-    assert stage.last.commit_named_in(stage.tape) in shown
+    assert stage.last.commit_named_in(stage.tape) in committed
 
 
 def test_a_hook_that_asks_a_model_is_never_replayed(project, model, stage):

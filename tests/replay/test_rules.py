@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.confinement.placeholders import hide_from_git
 from pytest_plugin_eval.agent.replay.activity import Activity
+from pytest_plugin_eval.agent.replay.git_snapshot import git_state
 from pytest_plugin_eval.agent.replay.hook_order import HookOrder
 from pytest_plugin_eval.agent.replay.names import Names
 from pytest_plugin_eval.agent.replay.schedule import scheduled
@@ -27,6 +29,7 @@ from pytest_plugin_eval.store.uses import CaseParts, reason_to_redo
 
 WITH, WITHOUT = Slot("a", Arm.WITH, 1), Slot("a", Arm.WITHOUT, 1)
 TODAY = Wanted(fingerprint={"plugin": "1", "date": "today", "first request": "1"})
+PYTEST, NPM_TEST = {"command": "python -m pytest -q"}, {"command": "npm test"}
 
 
 def store(folder, slot, days_ago, run):
@@ -130,11 +133,23 @@ def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
 @pytest.mark.parametrize(
     ("tool", "arguments", "one", "other", "is_same"),
     [
-        ("Bash", {}, "== 1 failed, 2 passed in 0.03s ==", "= 1 failed, 2 passed in 61.20s (0:01:01) =", True),
-        ("Bash", {}, "2 passed in 0.03s", "3 passed in 0.03s", False),
-        ("Bash", {}, "ok  \tdemo/a\t0.002s", "ok  \tdemo/a\t0.014s", True),
-        ("Bash", {}, "✔ adds (0.71ms)\n# duration_ms 51.2", "✔ adds (1.2ms)\n# duration_ms 60.1", True),
-        ("Bash", {}, "Answer in 0.5s", "Answer in 0.9s", False),
+        (
+            "Bash",
+            PYTEST,
+            "== 1 failed, 2 passed in 0.03s ==",
+            "= 1 failed, 2 passed in 61.20s (0:01:01) =",
+            True,
+        ),
+        ("Bash", PYTEST, "2 passed in 0.03s", "3 passed in 0.03s", False),
+        ("Bash", PYTEST, "3 errors in 5s", "3 errors in 30s", False),
+        ("Bash", PYTEST, "duration_ms: 1.5", "duration_ms: 2.5", False),
+        ("Bash", {"command": "go test ./..."}, "ok  \tdemo/a\t0.002s", "ok  \tdemo/a\t0.014s", True),
+        ("Bash", NPM_TEST, "✔ adds (0.71ms)\n# duration_ms 51.2", "✔ adds (1.2ms)\n# duration_ms 60.1", True),
+        ("Bash", NPM_TEST, "Answer in 0.5s", "Answer in 0.9s", False),
+        ("Bash", {"command": "cat limits.yaml"}, "duration_ms: 5000", "duration_ms: 30000", False),
+        ("Bash", {"command": "sh check.sh"}, "✔ timeout (0.5ms)", "✔ timeout (2.5ms)", False),
+        ("Bash", {"command": "cat pytest.md"}, "2 passed in 0.03s", "2 passed in 9.00s", False),
+        ("Bash", {"command": "cat /demo/a.md; pytest"}, "2 passed in 0.03s", "2 passed in 9.00s", False),
         ("Read", {}, "2 passed in 0.03s", "2 passed in 0.04s", False),
         ("Bash", {}, "Date:   Mon Jan 1 10:00:00 2001 +0000", "Date:   Mon Jan 1 11:00:00 2001 +0000", False),
         ("Bash", {}, "-rw-r--r-- 1 a a 2 Jan  1  2001 x", "-rw-r--r-- 1 a a 2 Jan  2  2001 x", False),
@@ -142,6 +157,10 @@ def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
         ("Bash", {"command": "grep -rn x ."}, "a:1:x\nb:1:x", "b:1:x\na:1:x", True),
         ("Bash", {"command": "grep -rn x ."}, "a:1:x\na:2:y", "a:2:y\na:1:x", False),
         ("Bash", {"command": "sh lint.sh"}, "a:1:x\nb:1:x", "b:1:x\na:1:x", False),
+        ("Bash", {"command": "cd a && grep -r -n 'x|y' . 2>&1 | head"}, "a:1:x\nb:1:x", "b:1:x\na:1:x", True),
+        ("Bash", {"command": "sh lint.sh | grep x"}, "a:1:x\nb:1:x", "b:1:x\na:1:x", False),
+        ("Bash", {"command": "grep -n x a; sh lint.sh"}, "a:1:x\nb:1:x", "b:1:x\na:1:x", False),
+        ("Bash", {"command": "grep x plan.txt"}, "09:30: x\n10:00: x", "10:00: x\n09:30: x", False),
         ("Glob", {}, "a\nb", "b\na", True),
         ("Glob", {}, "a\n\nfirst\nsecond", "a\n\nsecond\nfirst", False),
         ("Grep", {}, "a:1:x\nb:1:x", "b:1:x\na:1:x", True),
@@ -149,11 +168,52 @@ def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
     ],
 )
 def test_only_chance_is_taken_out_of_a_tools_result(tool, arguments, one, other, is_same):
+    assert is_same_result(tool, arguments, one, other) == is_same
+
+
+def is_same_result(tool, arguments, one, other, **fields):
     use = {"type": "tool_use", "id": "1", "name": tool, "input": arguments}
-    noise = ToolNoise([{"type": "assistant", "message": {"content": [use]}}], time.time())
-    results = [{"type": "tool_result", "tool_use_id": "1", "content": text} for text in (one, other)]
+    init = {"type": "system", "subtype": "init", "plugins": [{"path": "/demo"}]}
+    noise = ToolNoise([init, {"type": "assistant", "message": {"content": [use]}}], time.time())
+    results = [
+        {"type": "tool_result", "tool_use_id": "1", "content": text, **fields} for text in (one, other)
+    ]
     first, second = noise.settled(results)
-    assert (first == second) == is_same
+    return first == second
+
+
+def test_the_words_with_which_a_hook_denies_a_search_keep_their_order():
+    assert not is_same_result("Grep", {}, "No.\nAsk.\nThen look.", "No.\nThen look.\nAsk.", is_error=True)
+
+
+def test_only_a_commit_whose_hash_depends_on_the_clock_is_masked(tmp_path):
+    folder = RunFolder(tmp_path)
+    names = Names(SimpleNamespace(plugins=()), folder)
+    now = int(time.time())
+    entries = {
+        "a": (int(names.made_at), "commit: Fix"),
+        "b": (now, "clone: from /demo/template.bundle"),
+        "c": (now, "checkout: moving from main to v2"),
+        "d": (now, "pull: Fast-forward"),
+        "e": (1700000000, "commit: With a set date"),
+    }
+    reflog = folder.workspace / ".git/logs/HEAD"
+    reflog.parent.mkdir(parents=True)
+    with reflog.open("w") as file:
+        for digit, (seconds, action) in entries.items():
+            file.write(f"{'0' * 40} {digit * 40} A <a@example.invalid> {seconds} +0000\t{action}\n")
+    names.add_new_commits()
+    mask = names.masker()
+    assert [digit for digit in entries if mask(digit * 40) != digit * 40] == ["a"]
+
+
+def test_the_git_status_that_is_compared_has_the_names_that_bash_ignores(tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    folder.reset()
+    hide_from_git(folder)
+    before = git_state(folder)
+    (folder.workspace / ".mcp.json").write_text("{}")
+    assert git_state(folder) != before
 
 
 def test_hooks_outputs_are_compared_in_any_order_but_whole():

@@ -63,11 +63,11 @@ def test_an_edit_voids_just_the_cases_that_it_reaches(project, model):
 def test_a_case_stands_or_falls_as_a_whole_among_workers(project, model):
     project.write("skills/greet/notes/found.md", "needle old")
     search = call("Grep", pattern="needle", path=project.root / "skills", output_mode="content")
-    searches = [search]  # only one run of the case gets it
+    searches = iter([search])  # only one run of the case gets it
 
     def agent(request):
         if "Play <mixed>" in request.opening and "demo:greet" in request.text and not request.replies_so_far:
-            return searches.pop() if searches else "hello"
+            return next(searches, "hello")
         if "Play <edited>" in request.opening and "demo:greet" in request.text:
             return play(request, call("Skill", skill="demo:edited"), "hello")
         return "hello"
@@ -114,9 +114,7 @@ def test_a_worker_that_dies_in_a_replay_costs_no_paid_run(project, model):
 
 def test_two_versions_that_play_alike_need_one_paid_arm(project, model):
     skill(project, "body", "Old.")
-    # Claude Code takes its git status while this hook runs, so only the quick version's file is in it.
-    stamp = 'cp "$CLAUDE_PLUGIN_ROOT/stamp.txt" stamp.txt'
-    project.hook("SessionStart", f"sleep 0.5; {stamp}")
+    project.hook("PostToolUse", 'cp "$CLAUDE_PLUGIN_ROOT/stamp.txt" stamp.txt', matcher="Skill")
     project.write("stamp.txt", "old stamp")
     stamped = {"stamped": regex("new stamp", target={"source": "file", "path": "stamp.txt"})}
     project.case("alike", "Play <alike>", runs=2, graders=stamped)
@@ -125,7 +123,6 @@ def test_two_versions_that_play_alike_need_one_paid_arm(project, model):
     project.git("add", ".")
     project.git("commit", "-m", "Start")
     skill(project, "body", "New.")
-    project.hook("SessionStart", stamp)
     project.write("stamp.txt", "new stamp")
     model.agent = by_prompt(
         {"alike": [call("Skill", skill="demo:greet")], "body": [call("Skill", skill="demo:body")]}

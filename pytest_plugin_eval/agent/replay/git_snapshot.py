@@ -38,8 +38,20 @@ def settled_snapshot(first_request: Request, folder: RunFolder) -> GitSnapshot |
     found = _SNAPSHOT.search(first_request.text)
     if found is None:
         return None
+    settled = git_state(folder)
+    if settled is None:
+        return None
+    return GitSnapshot(shown=found[1], settled=settled)
+
+
+def git_state(folder: RunFolder) -> str | None:
+    """All that the status is made from, as it is now. None outside a repository."""
     env = {**folder.git_env(), "PATH": os.environ.get("PATH", os.defpath)}
+    # Our settings there hide names such as `.vscode` from Bash, but Claude Code's status lists them.
+    for name, value in env.items():
+        if name.startswith("GIT_CONFIG_VALUE_") and value.startswith(f"{folder.shell}{os.sep}"):
+            env[name] = os.devnull
     answers = [git_output(folder.workspace, *question, env=env) for question in _QUESTIONS]
     if answers[0] is None:
         return None
-    return GitSnapshot(shown=found[1], settled="\n".join(answer or "" for answer in answers))
+    return "\n".join(answer or "" for answer in answers)

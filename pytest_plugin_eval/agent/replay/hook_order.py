@@ -23,6 +23,7 @@ class HookOrder:
             text = mask(_text_for_model(field_of(event, "stdout", str)))
             if text.strip():
                 texts[field_of(event, "hook_event", str)].update((text, text.strip()))
+        self.has_race = False  # whether a message has had several outputs of one event
         self._patterns = []
         for hook_event, given in sorted(texts.items()):
             one = "|".join(map(re.escape, sorted(given, key=len, reverse=True)))
@@ -33,15 +34,20 @@ class HookOrder:
     def settled(self, message: dict[str, Any]) -> dict[str, Any]:
         """The message with a mark in place of each hook's output, and those outputs in a sorted list."""
         outputs: list[str] = []
+        by_event: dict[str, set[str]] = defaultdict(set)
 
         def take_out(text: str) -> str:
             for hook_event, whole, one in self._patterns:
                 for heading, joined in whole.findall(text):
-                    outputs.extend(heading + output for output in one.findall(joined))
+                    given = one.findall(joined)
+                    outputs.extend(heading + output for output in given)
+                    by_event[hook_event].update(given)
                 text = whole.sub(f"<{hook_event} hook>", text)
             return text
 
         marked = with_texts(message, take_out)
+        if any(len(given) > 1 for given in by_event.values()):
+            self.has_race = True
         return {**marked, "hooks": sorted(outputs)}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
@@ -18,7 +19,10 @@ from pytest_plugin_eval.model.trace import Event
 MAIN_AGENT = "main"
 _COMMITS_NAMED = 200
 _REFLOG_BYTES = 1 << 16
-_REFLOG_ENTRY = re.compile(rb"^[0-9a-f]{40,} ([0-9a-f]{40,}) ", re.MULTILINE)
+_REFLOG_ENTRY = re.compile(rb"^[0-9a-f]{40,} ([0-9a-f]{40,}) [^>\n]*> (\d+) \S+\t?(.*)", re.MULTILINE)
+_MOVE_TO_A_COMMIT = re.compile(
+    rb"(?:checkout|clone|reset|branch):|[^:]*\((?:start|finish|abort)\):|.*: [Ff]ast-forward$|$"
+)
 # Only Claude Code's own wording is masked. A date, id or figure in a plugin's text is part of that text.
 _SUBAGENTS_TIME = re.compile(r"(tool_uses: \d+\nduration_ms: |</tool_uses><duration_ms>)\d+")
 _SANDBOX_PATHS = re.compile(r'^Filesystem: \{"read":.*$', re.MULTILINE)
@@ -64,7 +68,7 @@ class Names:
         """Name the run's own commits. This does not run git, whose settings the agent may have changed."""
         for place, repository in (("workspace", self._folder.workspace), ("home", self._folder.home)):
             known = set(self.by_role.values())
-            for number, commit in enumerate(_commits_checked_out(repository)):
+            for number, commit in enumerate(_commits_made(repository, self.made_at)):
                 if commit not in known:
                     known.add(commit)
                     self.by_role[f"commit {number} in {place}"] = commit
@@ -118,7 +122,8 @@ class Names:
         self.by_role[f"real {role}"] = str(folder.resolve())
 
 
-def _commits_checked_out(repository: Path) -> list[str]:
+def _commits_made(repository: Path, since: float) -> list[str]:
+    """Those whose hash depends on the clock. Not one that was only checked out, or has a set date."""
     try:
         descriptor = os.open(repository / ".git/logs/HEAD", os.O_RDONLY | os.O_NONBLOCK)  # it may be a pipe
         try:
@@ -127,7 +132,12 @@ def _commits_checked_out(repository: Path) -> list[str]:
             os.close(descriptor)
     except OSError:
         return []
-    return [commit.decode() for commit in _REFLOG_ENTRY.findall(reflog)]
+    commits = []
+    for commit, seconds, action in _REFLOG_ENTRY.findall(reflog):
+        is_recent = since - 2 <= int(seconds) <= time.time()  # git rounds down
+        if is_recent and not _MOVE_TO_A_COMMIT.match(action):
+            commits.append(commit.decode())
+    return commits
 
 
 def replacer(replacements: Mapping[str, str]) -> Callable[[str], str]:

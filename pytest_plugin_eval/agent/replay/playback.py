@@ -14,7 +14,7 @@ from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserReque
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import AskMock, Connection
 from pytest_plugin_eval.agent.replay.activity import Activity
-from pytest_plugin_eval.agent.replay.git_snapshot import GitSnapshot, settled_snapshot
+from pytest_plugin_eval.agent.replay.git_snapshot import GitSnapshot, git_state, settled_snapshot
 from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.taping import mock_question
 from pytest_plugin_eval.errors import UserError
@@ -47,7 +47,9 @@ class ReplayedModel:
 
     def __init__(self, tape: Tape, job: Job, folder: RunFolder) -> None:
         self.is_scripted = job.source.is_scripted
+        self.job = job
         self.names = Names(job, folder)
+        self._git_before_hooks = git_state(folder)
         self.git_snapshot: GitSnapshot | None = None
         self.hook_responses: list[Event] = []  # a trace keeps only those of a session's start
         self.was_asked_more = False  # than the tape has
@@ -68,6 +70,11 @@ class ReplayedModel:
     @property
     def is_played_out(self) -> bool:
         return not any(self._places.values())
+
+    @property
+    def has_git_race(self) -> bool:
+        """Whether a hook changed the git status at about the time when Claude Code took it."""
+        return self.git_snapshot is not None and self.git_snapshot.settled != self._git_before_hooks
 
     def requests(self) -> Iterator[tuple[str, Request]]:
         """Each request in the order of arrival, with the agent that made it."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_plugin_eval.agent.inputs.request_digest import masked_with
+from pytest_plugin_eval.agent.replay.hook_code import hash_of_hook_code
 from pytest_plugin_eval.agent.replay.hook_order import HookOrder
 from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.playback import SIDE_CALL, ReplayedModel
@@ -44,11 +45,13 @@ class Replay:
                 texts.update(_texts_in(request["body"]))
         lines = {_line_hash(line) for text in texts for line in text.splitlines()}
         notices = with_texts(_notices_in(run), self._mask)
+        has_race = self._hook_order.has_race or model.has_git_race
         self.sight = Sight(
             requests=requests,
             lines=lines_of.lines if lines_of else sorted(lines),
             results=hash_of([self.results(), sorted(notices, key=hash_of)]),
             start=hash_of(with_texts(_start_of(run), self._mask)),
+            racing_code=hash_of_hook_code(model.job) if has_race else "",
             ending=run.ending.value,
             seconds=run.duration_seconds,
         )
@@ -89,6 +92,10 @@ class Replay:
             return "it would make fewer requests"
         if self.sight.results != earlier.results:
             return "a tool's result, or what Claude Code itself reports, would differ"
+        if self.sight.racing_code != earlier.racing_code:
+            return (
+                "what the model reads depends on when a hook ends, and a file that hooks may run was edited"
+            )
         return None
 
     def commit_named_in(self, tape: Tape) -> str | None:

@@ -10,39 +10,52 @@ from datetime import datetime
 from typing import Any
 
 from pytest_plugin_eval.agent.replay.names import with_texts
-from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of
 
-# Whole lines of test runners. The group is what is kept.
-_TIMINGS = re.compile(
-    r"^(?:"
-    r"(?:=+ )?((?:\d+ [a-z]+, )*\d+ (?:passed|failed|errors?|skipped|warnings?|deselected|x[a-z]+)"
-    r"|no tests ran) in [\d.]+s(?: \([\d:]+\))?(?: =+)?"  # pytest
-    r"|(Ran \d+ tests?) in [\d.]+s"  # unittest
-    r"|( *(?:#|ℹ)? ?duration_ms):? [\d.]+"  # node --test, as TAP  # noqa: RUF001
-    r"|( *[✔✖▶] .*) \([\d.]+ms\)"  # node --test
-    r"|((?:ok  |FAIL)\t\S+)\t[\d.]+s|( *--- (?:PASS|FAIL|SKIP): \S+) \([\d.]+s\)"  # go test
-    r")$",
-    re.MULTILINE,
-)
+# For each test runner, a command that starts it and its whole lines with a timing. The groups are kept.
+_TIMINGS = {
+    r"pytest": (
+        r"(?:=+ )?((?:\d+ [a-z]+, )*\d+ (?:passed|failed|errors?|skipped|warnings?|deselected|x[a-z]+)"
+        r"|no tests ran) in \d+\.\d\ds(?: \([\d:]+\))?(?: =+)?"
+    ),
+    r"-m unittest|python[\d.]* \S*test\S*\.py": r"(Ran \d+ tests?) in \d+\.\d{3}s",
+    r"node .*--test": r"( *[#ℹ]? ?duration_ms):? \d+\.\d+|( *[✔✖▶] .*) \(\d+\.\d+ms\)",  # noqa: RUF001
+    r"go test": r"((?:ok  |FAIL)\t\S+)\t\d+\.\d{3}s|( *--- (?:PASS|FAIL|SKIP): \S+) \(\d+\.\d\ds\)",
+}
+_ANY_RUNNER = r"(?:make|npm|pnpm|yarn)(?: run)? test|tox"
 _COMMIT_DATE = re.compile(
-    r"^((?:Author|Commit)?Date: +)(\w{3} \w{3} \d+ [\d:]{8} \d{4} [+-]\d{4})$", re.MULTILINE
+    r"^((?:Author|Commit)?Date: +)(\w{3} \w{3} \d+ [\d:]{8} \d{4} ([+-]\d{4}))$", re.MULTILINE
 )
 _LISTED_TIME = re.compile(
     r"^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d)", re.MULTILINE
 )
-_SEARCH = re.compile(r"\b(?:grep|rg)\b")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.|2>(?:&1|/dev/null)""")
+# A command that prints nothing but numbered matches, once its quoted words are taken out.
+_SEARCH = re.compile(
+    r"(?:cd \S* && )?(?:grep|rg)(?=[^|]* (?:-[a-zA-Z]*n|--line-number))[^;&|\n]*"
+    r"(?:\| *(?:head|grep)\b[^;&|\n]*)*"
+)
 _NUMBERED_MATCHES = re.compile(r"^[^\s:]+:\d+:.*(?:\n[^\s:]+:\d+:.*)+", re.MULTILINE)
 
 
 class ToolNoise:
-    """Takes that out of the results of one run, whose folder was made at `since`."""
+    """Takes that out of the results of one run, whose folder was made at `since`.
+
+    A plugin's script or file can have lines of the same shape, so each mask is only for its own commands.
+    """
 
     def __init__(self, events: Iterable[Event], since: float) -> None:
         self._calls: dict[str, dict[str, Any]] = {}
-        for event in filter(is_model_turn, events):
-            for block in field_of(message_of(event), "content", list):
-                self._calls[field_of(block, "id", str)] = block
+        self._plugin_folders: list[str] = []
+        for event in events:
+            if is_model_turn(event):
+                for block in field_of(message_of(event), "content", list):
+                    self._calls[field_of(block, "id", str)] = block
+            elif kind_of(event) == "init":
+                self._plugin_folders = [
+                    field_of(each, "path", str) for each in field_of(event, "plugins", list)
+                ]
         self._since = since - 2  # file systems and git round down
         self._until = time.time()
         self._minutes = set()
@@ -62,15 +75,19 @@ class ToolNoise:
             return block
         call = self._calls.get(field_of(block, "tool_use_id", str), {})
         if call.get("name") == "Bash":
-            if _SEARCH.search(field_of(call.get("input"), "command", str)):
-                block = with_texts(block, _with_matches_by_file)
-            return with_texts(block, self._without_times)
-        if _has_lines_in_any_order(call):
+            command = field_of(call.get("input"), "command", str)
+            if _SEARCH.fullmatch(_QUOTED.sub("", command).strip()):
+                return with_texts(block, _with_matches_by_file)
+            return with_texts(block, functools.partial(self._without_times, command))
+        if _has_lines_in_any_order(call) and not block.get("is_error"):  # an error may be a hook's words
             return with_texts(block, _with_lines_sorted)
         return block
 
-    def _mask_times(self, text: str) -> str:
-        text = _TIMINGS.sub(_without_timing, text)
+    def _mask_times(self, command: str, text: str) -> str:
+        if not any(f"{folder}/" in command for folder in self._plugin_folders if folder):
+            for runner, line in _TIMINGS.items():
+                if re.search(rf"(?<![\w.-])(?:{runner}|{_ANY_RUNNER})(?![\w.-])", command):
+                    text = re.sub(rf"(?m)^(?:{line})$", _without_timing, text)
         text = _COMMIT_DATE.sub(self._without_recent_date, text)
         return _LISTED_TIME.sub(self._without_recent_minute, text)
 
@@ -80,7 +97,7 @@ class ToolNoise:
         except ValueError:
             return found[0]
         if self._since <= moment <= self._until:
-            return found[1] + "<now>"
+            return f"{found[1]}<now> {found[3]}"
         return found[0]
 
     def _without_recent_minute(self, found: re.Match[str]) -> str:
