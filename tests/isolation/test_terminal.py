@@ -185,23 +185,42 @@ GIT_STEPS = [
     ("cat /tmp/note && rm /tmp/note", "kept"),
     ("test ! -e /tmp/note", ""),
 ]
+# These run both in a script and in Claude's own shell, where `grep` and `rg` are other programs.
+WALKING_STEPS = [
+    ("test -d sub || { mkdir sub && echo needle > sub/.profile; }; grep -rh needle .", "needle"),
+    ("grep -r absent-text . || echo code $?", "code 1"),
+    ("grep -rsh needle .", "needle"),
+    ("grep -r needle nowhere 2>&1 | grep -c nowhere; grep -r x nowhere 2>/dev/null || echo $?", "1\n2"),
+    ("cp -r . /tmp/copy && cat /tmp/copy/sub/.profile", "needle"),
+    ("git -C /tmp/copy log -1 --format=%s && rm -rf /tmp/copy", "b"),
+    ("cp -r nowhere /tmp/copy 2>/dev/null || echo code $?", "code 1"),
+    (
+        "tar czf /tmp/all.tgz . && tar tf /tmp/all.tgz | grep -e profile -e settings -e config.lock",
+        "./sub/.profile",
+    ),
+]
 
 
 @pytest.mark.parametrize("scaffolded", [True, False], ids=["scaffold", "agent"])
-def test_everyday_git_works(project, model, scaffolded):
+def test_everyday_commands_work(project, model, scaffolded):
     hook = "printf '#!/bin/sh\\necho ran >> ../hook.log' > .git/hooks/pre-commit; chmod +x .git/hooks/*"
     project.write("evals/git/setup.sh", f"git init -q; {hook}; echo {{}} > .mcp.json" if scaffolded else "")
     project.case("git", max_turns=30, yaml={"context": {"scaffold_script": "setup.sh"}})
     last_step = ("git ls-files .mcp.json; cat ../hook.log", ".mcp.json\nran\nran")
     steps = [*GIT_STEPS, *[last_step] * scaffolded]
+    steps.append(("; ".join(step[0] for step in WALKING_STEPS), "\n".join(step[1] for step in WALKING_STEPS)))
+    typed = f"{steps[-1][0]}; rg --hidden -I needle ."
     for number, (command, _) in enumerate(steps):
         project.write(f"steps/{number}", f"{command}\necho exit $?")
     model.agent = [
         *(call("Bash", command=f"sh {project.root}/steps/{n}") for n in range(len(steps))),
+        call("Bash", command=typed),
         "hello",
     ]
     project.one_arm(*BASH, "--eval-scaffold").expect(0)
-    assert outputs(model.agent_requests[-1]) == [f"{output}\nexit 0".strip() for _, output in steps]
+    *in_scripts, in_the_shell = outputs(model.agent_requests[-1])
+    assert in_scripts == [f"{output}\nexit 0".strip() for _, output in steps]
+    assert in_the_shell == f"{steps[-1][1]}\nneedle"
 
 
 def test_a_killed_command_leaves_only_its_own_files(project, model):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
+
+_FOLDER_WALKERS = ("cp", "egrep", "fgrep", "grep", "rg", "tar")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,7 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     """Write the script that the shell runs before each command, inside the sandbox."""
     lines = [_restore_link(link, target) for link, target in links.items()]
     lines += _set_up_git(folder, path)
+    lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
     lines += stand_ins.prelude_lines(job, folder)
     lines.append("true")
@@ -79,6 +83,29 @@ def _set_up_git(folder: RunFolder, path: str) -> list[str]:
         # A repository's hooks are switched off for git outside the sandbox only.
         f"export GIT_CONFIG_KEY_{HOOKS_PATH_INDEX}=outside.hooksPath",
     ]
+
+
+def _pass_placeholders(folder: RunFolder, path: str) -> list[str]:
+    """Wrap the programs that would report the sandbox's placeholders, and return the lines that use them."""
+    if sys.platform != "linux":
+        return []
+    script = Path(__file__).with_name("past_placeholders.sh").read_text("utf-8").splitlines()
+    script.insert(0, f"_workspace={_quote(folder.workspace)}")
+    load = f". {_quote(_write_script(folder.shell / 'past_placeholders.sh', script))}"
+    wrappers = folder.shell / "walkers"
+    for name in _FOLDER_WALKERS:
+        program = shutil.which(name, path=path)
+        if program:
+            call = f'_past_placeholders {name} {_quote(program)} "$@"'
+            _write_script(wrappers / name, ["#!/bin/sh", load, call])
+    lines = [load, f'export PATH={_quote(wrappers)}:"$PATH"']
+    # Claude Code makes functions of these, which run its own search programs.
+    for name in ("grep", "rg"):
+        wrapper = f'{name}() {{ _past_placeholders {name} _plain_{name} "$@"; }}'
+        lines.append(
+            f'_code=$(typeset -f {name} 2>/dev/null) && eval "_plain_$_code" && eval {_quote(wrapper)}'
+        )
+    return lines
 
 
 def _keep_tmp(folder: RunFolder, path: str) -> list[str]:
