@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Literal, get_args
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.dialogue import as_text, dialogue
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.run import MockCall, Run
 from pytest_plugin_eval.reading.strict import Strict
 
@@ -34,6 +36,10 @@ _DESCRIPTIONS = {
     "mock_calls": "the mock calls",
     "conversation": "the conversation",
 }
+_TEXT_SUFFIXES = (
+    *(".txt", ".md", ".rst", ".tex", ".log", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".toml"),
+    *(".xml", ".svg", ".html", ".css", ".js", ".jsx", ".ts", ".tsx", ".py", ".sh", ".sql", ".go", ".rs"),
+)
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
@@ -72,8 +78,9 @@ def text_of(run: Run, target: Target) -> str:
     __tracebackhide__ = True
     path = file_path(target)
     if path is not None:
-        if is_image(file_content(run, path)):
-            raise AssertionError(f"{path} is an image, which only an `llm` grader can look at")
+        data = file_content(run, path)
+        if is_image(data):
+            raise unreadable(path, data, "an image, which only an `llm` grader can look at")
         return run.read_text(path)
     if target == "mock_calls":
         if not run.has_mocks:
@@ -92,8 +99,21 @@ def file_content(run: Run, path: str) -> bytes:
     """Read a file of the workspace, unless it is too large to grade."""
     __tracebackhide__ = True
     if run.files.state(path).size > MAX_FILE_BYTES:
-        raise AssertionError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to grade")
+        raise _no_verdict(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for this grader")
     return run.read_bytes(path)
+
+
+def unreadable(path: str, data: bytes, what_it_is: str) -> Exception:
+    """What to raise for a file that is not text. It is the run's fault only if its name promises text."""
+    message = f"{path} is {what_it_is}"
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if path.lower().endswith(_TEXT_SUFFIXES) and not is_utf16:
+        return AssertionError(message)
+    return _no_verdict(message)
+
+
+def _no_verdict(why: str) -> NotMeasuredError:
+    return NotMeasuredError(Ending.BROKEN, f"{why}; check it in a Python grader, with `run.read_bytes`")
 
 
 def made_files(run: Run) -> list[str]:

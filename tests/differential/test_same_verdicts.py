@@ -179,7 +179,8 @@ def test_judged_graders(suite, project):
         "square.png": picture("PNG", (2100, 2100)),
         "broken.png": picture("PNG")[:20],
         "a.pdf": b"%PDF-1.4 word",
-        "utf16.txt": "word".encode("utf-16"),
+        "pdf.txt": b"%PDF-1.4 word",
+        "png.txt": picture("PNG"),
         "latin1.txt": "word caf\xe9".encode("latin-1"),
         "empty.txt": b"",
         "long.txt": f"head{'x' * 90_000}middle{'x' * 30_000}tail",
@@ -207,8 +208,8 @@ def test_judged_graders(suite, project):
             ],
             [
                 mentions("middle", focus=file("long.txt")),
-                *(mentions("", focus=file(path)) for path in ("broken.png", "a.pdf", "utf16.txt", "missing")),
-                regex("PNG", target=file("png.dat")),
+                *(mentions("", focus=file(path)) for path in ("broken.png", "pdf.txt", "missing")),
+                regex("PNG", target=file("png.txt")),
             ],
         ),
     )

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from pytest_plugin_eval import Run
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.targets import MAX_FILE_BYTES, text_of
+from pytest_plugin_eval.grading.types.output import OutputGrader
+from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.run import MockCall
 
 
@@ -51,14 +53,27 @@ def test_a_file_is_read_as_utf8(target):
         (Path("d"), "left no file d"),
         (Path("../d/a"), "out of the workspace"),
         (Path("picture.txt"), "is an image"),
-        (Path("large"), "over 10 MiB"),
         ("mock_calls", "no mocked tools"),
     ],
 )
 def test_missing_evidence_is_a_failed_verdict(target, message):
-    files = {"d/a": "", "picture.txt": b"RIFF....WEBP", "large": b"x" * (MAX_FILE_BYTES + 1)}
+    files = {"d/a": "", "picture.txt": b"RIFF....WEBP"}
     with pytest.raises(AssertionError, match=message):
         text_of(Run.sample(files=files), target)
+
+
+@pytest.mark.parametrize(("path", "message"), [("large.csv", "over 10 MiB"), ("a.webp", "is an image")])
+def test_a_file_that_may_be_right_but_cannot_be_read_gives_no_verdict(path, message):
+    files = {"a.webp": b"RIFF....WEBP", "large.csv": b"x" * (MAX_FILE_BYTES + 1)}
+    with pytest.raises(NotMeasuredError, match=message):
+        text_of(Run.sample(files=files), Path(path))
+
+
+def test_a_forbidden_pattern_is_not_missed_in_a_file_too_large_to_search():
+    run = Run.sample(files={"a.log": b"x" * MAX_FILE_BYTES + b"secret", "b.txt": "found"})
+    assert OutputGrader(name="g", pattern="found").grade(run, None).passed
+    with pytest.raises(NotMeasuredError, match=r"a\.log is over"):
+        OutputGrader(name="g", pattern="secret", match="not_contains").grade(run, None)
 
 
 @pytest.mark.parametrize("target", ["out.json", {"file": "out.json"}, None])

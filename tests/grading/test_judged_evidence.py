@@ -14,6 +14,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.judge.majority import Judge, using_judge
 from pytest_plugin_eval.grading.types.baseline import read_baseline
 from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
+from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.trace import ToolCall
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
@@ -100,14 +101,29 @@ def test_a_heavy_image_is_brought_under_the_apis_limit():
     ("data", "message"),
     [
         (b"%PDF-1.7", "binary file"),
-        ("a".encode("utf-16"), "binary file"),
+        (b"a\0", "binary file"),
         (encoded(Image.new("RGB", (9, 9)), "PNG")[:45], "cannot be opened"),
         (b"GIF89a", "cannot be opened"),
     ],
 )
 def test_what_the_judge_cannot_read_fails_unasked(data, message):
     with pytest.raises(AssertionError, match=message):  # with no judge, asking would raise UserError
-        assert_llm(Run.sample(files={"a": data}), "c", focus=Path("a"))
+        assert_llm(Run.sample(files={"a.md": data}), "c", focus=Path("a.md"))
+
+
+@pytest.mark.parametrize(
+    ("path", "data"), [("a.pdf", b"%PDF-1.7"), ("a.docx", b"PK\x03\x04"), ("a.txt", "a".encode("utf-16"))]
+)
+def test_a_binary_file_that_may_be_right_gives_no_verdict(path, data):
+    with pytest.raises(NotMeasuredError, match="binary file"):
+        assert_llm(Run.sample(files={path: data}), "c", focus=Path(path))
+
+
+@pytest.mark.parametrize(("path", "is_work"), [("a.xlsx", True), ("__pycache__/a.pyc", False)])
+def test_the_judge_of_an_expectation_may_say_that_it_needs_a_binary_file(path, is_work):
+    grader = ExpectationGrader(name="g", criteria="c")
+    request, cut = shown(grader.grade, Run.sample(files={path: b"PK\x03\x04"}), None)
+    assert cut is ("UNSEEN" in request.system) is is_work
 
 
 def test_the_baseline_comes_first_and_compact(tmp_path):

@@ -105,9 +105,7 @@ def _file_evidence(run: Run, path: str) -> Evidence:
     if targets.is_image(data):
         return _image_evidence(path, data)
     if targets.is_binary(data):
-        raise AssertionError(
-            f"{path} is a binary file, which the judge cannot read; write it as text or an image"
-        )
+        raise targets.unreadable(path, data, "a binary file, which the judge cannot read")
     return Evidence(title=f"the file {path}", text=run.read_text(path))
 
 

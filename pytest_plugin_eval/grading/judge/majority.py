@@ -159,7 +159,7 @@ def _why_undecided(
         return outages[0]
     if any(map(says_unseen, answers)):
         message = (
-            "the evidence is too long, and the judge cannot decide without what was left out; "
+            "the evidence is too long or not text, and the judge cannot decide without what was left out; "
             "give this grader a narrower `focus`, or use one that needs no judge"
         )
         return NotMeasuredError(Ending.BROKEN, message)

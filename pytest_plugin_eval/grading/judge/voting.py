@@ -31,7 +31,7 @@ The first line of your answer is one whole number from 1 to {scale}, and nothing
 sentence on the next line."""
 _IF_CUT = """
 
-Parts of the evidence were too long, and are marked as left out. If the criteria cannot be decided without \
+Parts of the evidence are marked as left out or not shown. If the criteria cannot be decided without \
 those parts, do not guess: answer with the one word UNSEEN."""
 _UNSEEN = re.compile(r"\W*UNSEEN\b")
 # The word alone, or with a reason after punctuation. "Pass rates are missing" and "PASS/FAIL" are no votes.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Literal
 
 from pytest_plugin_eval.grading.judge.evidence import MAX_CHARACTERS, NO_FILES, evidence_of_parts
@@ -25,10 +26,10 @@ class ExpectationGrader(JudgedSpec):
     type: Literal["expectation"] = "expectation"
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
-        evidence = [
-            evidence_of_parts("the conversation", _conversation(run)),
-            evidence_of_parts("the files that the agent made", _files(run)),
-        ]
+        files = evidence_of_parts("the files that the agent made", _files(run))
+        if _has_work_that_is_not_shown(run):
+            files = replace(files, cut=True)  # so the judge may say that it cannot tell
+        evidence = [evidence_of_parts("the conversation", _conversation(run)), files]
         return current_judge().decide(self.criteria, "Does the evidence meet the criteria?", evidence)
 
     def needs_plugin(self, parts: PluginParts) -> bool:
@@ -46,12 +47,24 @@ def _conversation(run: Run) -> list[Part]:
     return parts
 
 
+def _is_by_a_tool(path: str) -> bool:
+    return not _MADE_BY_TOOLS.isdisjoint(path.split("/")[:-1])
+
+
+def _has_work_that_is_not_shown(run: Run) -> bool:
+    """Whether the run made a file that the judge cannot read, such as a spreadsheet."""
+    for path in made_files(run):
+        if run.files.after[path].kind != "link" and not _is_by_a_tool(path) and not is_text_file(run, path):
+            return True
+    return False
+
+
 def _files(run: Run) -> list[Part]:
     """Each file that the run made or changed, with its text. Those of git and installers count for less."""
     parts = []
     characters_by_tools = 0
     for path in made_files(run):
-        is_by_a_tool = not _MADE_BY_TOOLS.isdisjoint(path.split("/")[:-1])
+        is_by_a_tool = _is_by_a_tool(path)
         has_room = not is_by_a_tool or characters_by_tools < MAX_CHARACTERS
         if has_room and is_text_file(run, path):
             content = run.read_text(path)

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from pytest_plugin_eval import javascript
 from pytest_plugin_eval.grading.spec import GradingContext
-from pytest_plugin_eval.grading.targets import FileTarget, Target, is_text_file, label, made_files, text_of
+from pytest_plugin_eval.grading.targets import (
+    MAX_FILE_BYTES,
+    FileTarget,
+    Target,
+    is_binary,
+    label,
+    made_files,
+    text_of,
+)
 from pytest_plugin_eval.grading.types.regex import RegexGrader, grade_regex
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
@@ -15,8 +23,9 @@ class OutputGrader(RegexGrader):
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
         targets: list[Target] = [self.target]
-        for path in made_files(run):
-            if is_text_file(run, path):
+        # A file too large to search comes last, so that it matters only if no other has a match.
+        for path in sorted(made_files(run), key=lambda path: run.files.after[path].size > MAX_FILE_BYTES):
+            if run.files.after[path].kind != "link" and not is_binary(run.read_bytes(path)):
                 targets.append(FileTarget(path=path))
         for target in targets:
             if javascript.search(self.pattern, text_of(run, target), self.flags) is not None:
