@@ -37,6 +37,8 @@ _SYSTEM_ERROR = re.compile(
 _ONLY_READ = re.compile(
     r"^(\w*grep|rg|find|bfs|ls|cat|head|tail|wc|du|tar|diff): |for reading|unable to access|can't read"
 )
+# A full path that is not in a run's folder, as in a log that the agent was given to read.
+_PATH_ELSEWHERE = re.compile(r"(?<![^\s'\"`(])(?![^\s'\"`]*/run/(home|config)/)/[^\s'\"`]*")
 
 
 def blocked_write(run: Run) -> str | None:
@@ -79,6 +81,8 @@ def _texts_naming_a_refused_path(call: ToolCall) -> list[str]:
         return []
     if was_refused:
         return [found[0] for found in _WRITING_WORDS.finditer(str(call.input.get("command")))]
-    return [
-        line for line in result.splitlines() if _SYSTEM_ERROR.search(line) and not _ONLY_READ.search(line)
-    ]
+    lines = []
+    for line in result.splitlines():
+        if _SYSTEM_ERROR.search(line) and not _ONLY_READ.search(line):
+            lines.append(_PATH_ELSEWHERE.sub("", line))
+    return lines
