@@ -231,7 +231,9 @@ class DebugLog:
                     self._side_failures.remove(each)
                     break
             return
-        gave_nothing = message.startswith(_AGENT_HOOK_GAVE_NOTHING) and self.stalled_in_this_turn
+        # An agent hook whose time ran out says the same as one whose model answered nonsense.
+        was_kept_waiting = self.stalled_in_this_turn or "hook_agent" in self._retrying
+        gave_nothing = message.startswith(_AGENT_HOOK_GAVE_NOTHING) and was_kept_waiting
         if gave_nothing or _HOOK_UNANSWERED.match(message):
             failure = api_failure(None, "a hook that asks a model got no answer from the API in time")
             self._side_failures.append(_SideFailure(failure, self._now, of_a_hook=False))

@@ -165,6 +165,14 @@ MISSING = {
         "a hook",
         {"main": "hello", "side": HANG, "hooks": hook("Stop", "agent", timeout=1)},
     ),
+    "an agent hook that is rate limited until its timeout": (
+        "a hook",
+        {"main": "hello", "side": RATE_LIMITED, "retries": 10, "hooks": hook("Stop", "agent", timeout=1)},
+    ),
+    "a prompt hook that is rate limited until its timeout": (
+        "a hook",
+        {"main": "hello", "side": RATE_LIMITED, "retries": 10, "hooks": hook("Stop", timeout=1)},
+    ),
     "a web search": ("WebSearch", {"main": [SEARCH, "hello"], "side": OVERLOADED}),
     "a web search in mid-stream": ("broke off", {"main": [SEARCH, "hello"], "side": BROKEN_OFF}),
 }

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.project.due_hooks import skipped_event
+from pytest_plugin_eval.agent.project.nested_skills import folder_reached, folders_with_skills
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
-from pytest_plugin_eval.model.trace import Event, is_model_turn, parse_event, parse_events
+from pytest_plugin_eval.model.trace import Event, conversation, is_model_turn, parse_event, parse_events
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.declared_hooks import Hook, hooks_of
 from pytest_plugin_eval.plugin.dropped_hooks import is_mistake
@@ -42,6 +43,7 @@ class Loadable:
     parts: tuple[tuple[str, str, str], ...]  # the list of the first event, the name in it, and the file
     hooks: tuple[Hook, ...]
     case: Case
+    folders_without_their_skills: tuple[str, ...] = ()
 
 
 def loadable(job: Job, workspace: Path) -> Loadable | None:
@@ -54,6 +56,7 @@ def loadable(job: Job, workspace: Path) -> Loadable | None:
         parts=tuple(_listed_parts(files)),
         hooks=tuple(hooks_of(read_project(workspace))),
         case=job.case,
+        folders_without_their_skills=folders_with_skills(files.names) if job.grants.needs_sandbox else (),
     )
 
 
@@ -76,6 +79,15 @@ def check_loaded(expected: Loadable | None, folder: RunFolder, trace: str, begun
     missing = _unlisted(expected.parts, init)
     if missing:
         raise _not_loaded(f"left out {', '.join(missing)}")
+    if expected.folders_without_their_skills:
+        reached = folder_reached(
+            expected.folders_without_their_skills, conversation(events), folder.workspace
+        )
+        if reached:
+            raise _not_loaded(
+                f"leaves out {reached}/{FOLDER}/skills when Bash is granted, and the run worked there; "
+                "drop that grant, or test that folder as a project of its own"
+            )
     log = _log_of(folder)
     for message in _SKIPPED_HOOK.findall(log):
         if is_mistake(message):
