@@ -34,6 +34,8 @@ def result_of(graded: Graded) -> GraderResult:
         fields["error"] = _ERRORS.get(graded.failure.ending, "outage")
     if graded.needs_plugin:
         fields["needs_plugin"] = True
+    if graded.passed and graded.counted_failed_calls:
+        fields["rests_on_failed_calls"] = True
     if graded.vote_records:
         fields |= _judge_fields(graded)
     return GraderResult.model_validate(fields)

@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import source_for
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation, watched
+from pytest_plugin_eval.engine.min_delta import min_delta_of, min_delta_problems
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, gathering, has_error
 from pytest_plugin_eval.grading.grade import passes_on_nothing
 from pytest_plugin_eval.grading.grader import Grader, from_python, from_spec
@@ -28,8 +29,7 @@ from pytest_plugin_eval.plugin.agents import routable_names
 from pytest_plugin_eval.plugin.earlier.agent_models import check_agents_model
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
 from pytest_plugin_eval.plugin.options import secrets_in
-from pytest_plugin_eval.results.regression import IDENTICAL
-from pytest_plugin_eval.results.scoring import Bar
+from pytest_plugin_eval.results.scoring import IDENTICAL, Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
@@ -253,6 +253,7 @@ class Planner:
         )
         for message in _errors_in_names(plan, all_graders_loaded):
             problems.append(Problem(path=case.file, message=message))
+        problems += min_delta_problems(case, self.settings, plan.ablation)
         if not has_error(problems):
             for message in _warnings(plan):
                 problems.append(Problem(path=case.file, message=message, severity="warning"))
@@ -319,7 +320,7 @@ def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[Py
     return Bar(
         threshold=threshold,
         strictly=strictly,
-        min_delta=settings.min_delta if gates.min_delta is None else gates.min_delta,
+        min_delta=min_delta_of(case, settings, ablation),
         required=tuple(dict.fromkeys(required)),
         must_fire=ablation.indicators if settings.require_fired else (),
         outside_delta=ablation.outside_delta,
@@ -345,11 +346,6 @@ def _warnings(plan: Plan) -> Iterator[str]:
     if plan.grants.not_granted:
         yield f"not granted: {', '.join(plan.grants.not_granted)}; see --eval-allow-tools"
     yield from plan.ablation.warnings
-    if plan.case.gates.min_delta is not None:
-        if plan.ablation.no_delta_because:
-            yield f"min_delta is not checked, since {plan.ablation.no_delta_because}"
-        elif len(plan.arms) == 1:
-            yield "min_delta is not checked, since this case runs one arm"
     if not plan.case.is_routing and _passes_an_idle_run(plan.graders):
         yield "every scored grader passes when the agent does nothing; add one that checks what it must do"
 

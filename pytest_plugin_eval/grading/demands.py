@@ -1,14 +1,17 @@
-"""Notices when a Python grader calls an assertion helper that only a run with the plugin can satisfy."""
+"""Notices what a grader asks of a run: a part that only the plugin has, or a call that then failed."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 from pytest_plugin_eval.grading.spec import PluginParts
 from pytest_plugin_eval.grading.targets import Target
+from pytest_plugin_eval.model.trace import ToolCall
+
+_STARTING_TOOLS = ("Skill", "Agent", "Task")
 
 
 @dataclass
@@ -17,6 +20,13 @@ class Demands:
 
     parts: PluginParts | None = None
     needs_plugin: bool = False
+    counted_failed_calls: bool = False
+
+    def note_counted(self, calls: Sequence[ToolCall], least: int) -> None:
+        """Take in the calls that a grader found, of which it wants at least so many."""
+        failed = [call for call in calls if call.name in _STARTING_TOOLS and call.was_turned_down]
+        if len(calls) - len(failed) < least <= len(calls):
+            self.counted_failed_calls = True
 
     def note_call(self, tool: str, input_match: str | None) -> None:
         if self.parts and self.parts.is_own_call(tool, input_match):

@@ -41,6 +41,7 @@ class Graded:
     failure: NotMeasuredError | None = None
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
     needs_plugin: bool = False  # it called a helper that only a run with the plugin can satisfy
+    counted_failed_calls: bool = False  # a skill or agent that it asked for was called, and did not start
 
     @property
     def passed(self) -> bool:
@@ -91,7 +92,12 @@ def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
         graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
     elif graded.verdict:
         graded = replace(graded, verdict=_with_ratings(graded.verdict, judge.records))
-    return replace(graded, vote_records=tuple(judge.records), needs_plugin=demands.needs_plugin)
+    return replace(
+        graded,
+        vote_records=tuple(judge.records),
+        needs_plugin=demands.needs_plugin,
+        counted_failed_calls=demands.counted_failed_calls,
+    )
 
 
 def _demands_on(run: Run, grader: Grader) -> Demands:

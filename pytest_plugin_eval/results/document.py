@@ -66,6 +66,7 @@ class GraderResult(Part):
     evidence: str | None = None  # what an `llm` grader's judge was shown
     evidence_cut: bool | None = None
     needs_plugin: bool | None = None  # a Python grader asserted something that only the plugin can do
+    rests_on_failed_calls: bool | None = None  # it passed by counting a skill or agent that did not start
     error: Literal["broken", "outage", "skipped"] | None = None  # no verdict: `passed` means nothing
     previously_passed: bool | None = None  # set when grading a stored run again changed the verdict
     previous_score: float | None = None  # the same, when either verdict was partial credit

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.comparison import SIGNIFICANCE
 from pytest_plugin_eval.results.document import CaseResult, CaseStatus
+from pytest_plugin_eval.results.scoring import IDENTICAL
 from pytest_plugin_eval.results.statistics import Scores, mean, permutation_test
-
-# The `no_delta_because` of a case whose second arm was left out for this reason.
-IDENTICAL = "both versions of the plugin are identical, so the earlier one was not run"
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class Bar:
 
 
 NO_FAIR_GRADER = "every scored grader looks for something that only the plugin has"
+# The `no_delta_because` of a case whose second arm was left out for this reason.
+IDENTICAL = "both versions of the plugin are identical, so the earlier one was not run"
 _LARGEST_DENOMINATOR = 10**9
 _Pair = tuple[list[Fraction], list[Fraction]]  # a case's scores with the plugin, and in its baseline
 
@@ -227,11 +229,9 @@ def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
     if score < threshold or (bar.strictly and score == threshold):
         relation = "not above" if bar.strictly else "below"
         missed.append(f"score {_apart(score, threshold)} is {relation} the threshold {bar.threshold:.15g}")
-    baseline = _complete_baseline(case)
-    if bar.min_delta is not None and baseline and not bar.no_delta_because:
-        delta, wanted = _delta(_pair(case, baseline, bar.outside_delta)), _exact(bar.min_delta)
-        if delta < wanted:
-            missed.append(f"Δ {_apart(delta, wanted, '+')} is below min_delta {bar.min_delta:+.15g}")
+    missed_delta = _missed_delta(case, bar)
+    if missed_delta:
+        missed.append(missed_delta)
     runs = case.arms[Arm.WITH]
     for gate, names in (("required", bar.required), ("require-fired", bar.must_fire)):
         for name in names:
@@ -240,7 +240,41 @@ def _missed_gates(case: CaseResult, bar: Bar) -> list[str]:
                 missed.append(
                     f"{gate}: grader {name} failed in {failures} of {len(runs)} runs with the plugin"
                 )
+    for name in bar.must_fire:
+        failures = len([run for run in runs if _rests_on_failed_calls(run, name)])
+        if failures:
+            missed.append(
+                f"require-fired: the call that grader {name} counts failed in {failures} of {len(runs)} runs"
+            )
     return missed
+
+
+def _missed_delta(case: CaseResult, bar: Bar) -> str | None:
+    """Why the case did not reach `min_delta`. One that turns out to have no Δ has not reached it."""
+    if bar.min_delta is None or is_exempt_from_min_delta(bar.min_delta, bar.no_delta_because):
+        return None
+    wanted = f"min_delta {bar.min_delta:+.15g}"
+    if bar.no_delta_because == IDENTICAL:
+        if bar.min_delta > 0:
+            return f"Δ is 0 between identical versions, which is below {wanted}"
+        return None
+    if bar.no_delta_because:
+        return f"Δ cannot be held to {wanted}, since {bar.no_delta_because}"
+    baseline = _complete_baseline(case)
+    if baseline:
+        delta = _delta(_pair(case, baseline, bar.outside_delta))
+        if delta < _exact(bar.min_delta):
+            return f"Δ {_apart(delta, _exact(bar.min_delta), '+')} is below {wanted}"
+    return None
+
+
+def is_exempt_from_min_delta(min_delta: float, no_delta_because: str | None) -> bool:
+    """`min_delta: 0` is how a case that only checks whether the plugin fires opts out of the suite's bar."""
+    return min_delta == 0 and no_delta_because == NO_FAIR_GRADER
+
+
+def _rests_on_failed_calls(run: RunResult, grader_name: str) -> bool:
+    return any(grader.name == grader_name and grader.rests_on_failed_calls for grader in run.graders)
 
 
 def _has_passed(run: RunResult, grader_name: str) -> bool:

@@ -34,6 +34,8 @@ def is_tolerated_miss(case: CaseResult, bar: Bar) -> bool:
         for grader in run.graders:
             if grader.name in required and not grader.passed and not grader.error:
                 return False
+            if grader.name in bar.must_fire and grader.rests_on_failed_calls:
+                return False
     return True
 
 

@@ -16,7 +16,7 @@ _ADDED = {
     _CASE: "id status reasons tags plugins threshold contentHash",
     rf"{_CASE}\.aggregates": "deltaInterval effect firedRate deltaCostUsd deltaTokens deltaSeconds",
     _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills invoked warnings",
-    _VERDICT: "judgeAnswers evidenceCut",
+    _VERDICT: "judgeAnswers evidenceCut restsOnFailedCalls",
 }
 
 # Differences in single facts: a pattern for the path in `Side.facts`, and one for the reference's value.

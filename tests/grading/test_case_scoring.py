@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunResult
-from pytest_plugin_eval.results.scoring import Bar, conclude, run_score, suite_aggregates
+from pytest_plugin_eval.results.scoring import (
+    IDENTICAL,
+    NO_FAIR_GRADER,
+    Bar,
+    conclude,
+    run_score,
+    suite_aggregates,
+)
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 tenths = st.lists(st.integers(0, 10), min_size=1, max_size=6)
@@ -82,6 +89,18 @@ def test_a_lost_run_is_no_score_no_delta_and_no_pass(first, second, in_baseline,
 )
 def test_status(runs, status):
     assert concluded(runs).status == status
+
+
+def test_a_case_that_turns_out_to_have_no_delta_misses_min_delta():
+    run = measured(verdict(True).model_copy(update={"needs_plugin": True}))
+    assert concluded([run], Bar(min_delta=0.2), without=[measured(verdict(False))]).reasons == [
+        f"Δ cannot be held to min_delta +0.2, since {NO_FAIR_GRADER}"
+    ]
+
+
+@pytest.mark.parametrize(("min_delta", "status"), [(0.1, "failed"), (0, "passed"), (-0.2, "passed")])
+def test_identical_versions_have_a_delta_of_zero(min_delta, status):
+    assert concluded([10], Bar(min_delta=min_delta, no_delta_because=IDENTICAL)).status == status
 
 
 def test_each_missed_gate_gives_a_reason():

@@ -132,6 +132,21 @@ def test_no_baseline_is_paid_for_when_no_grader_is_left(plan, grader):
 
 
 @pytest.mark.parametrize(
+    ("grader", "prompt"), [(tool_used("Skill"), "Greet me."), (regex("hello"), "/demo:greet")]
+)
+def test_a_cases_own_min_delta_must_be_one_that_can_be_checked(plan, grader, prompt):
+    assert plan({"g": grader}, prompt, options={"min_delta": 0.2}).bar.min_delta is None
+    own = {"pytest": {"min_delta": 0.2}}
+    assert plan({"g": grader}, prompt, options={"ablation": "none"}, yaml=own).bar.min_delta is None
+    with pytest.raises(LoadError, match="min_delta cannot be checked"):
+        plan({"g": grader}, prompt, yaml=own)
+
+
+def test_a_min_delta_of_zero_exempts_a_case_that_only_checks_firing(plan):
+    assert plan({"g": tool_used("Skill", min=0, max=0)}, yaml={"pytest": {"min_delta": 0}}).arms == ONE
+
+
+@pytest.mark.parametrize(
     ("prompt", "fields", "arms"),
     [
         ("/demo:greet Ann", {}, ONE),

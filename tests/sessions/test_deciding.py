@@ -36,10 +36,13 @@ def test_suite_wide_gates(project, model):
     fired = {"greets": regex("hello"), "fired": tool_used("Skill")}
     project.case("fires", "Use the skill.", graders=fired)
     project.case("silent", graders=fired)
+    project.case("misnamed", "Guess a skill.", graders=fired)
     project.case("no-indicator", "Anything.", yaml={"pytest": {"min_delta": 0}})
     project.case("no-help", "Anything.")
 
     def agent(request):
+        if has_plugin(request) and "Guess a skill." in request.text:
+            return [call("Skill", skill="demo:nonesuch"), "hello"]
         if has_plugin(request):
             return [GREET, "hello"] if "Use the skill." in request.text else "hello"
         return "hello" if "Anything." in request.text else "hi"
@@ -48,6 +51,7 @@ def test_suite_wide_gates(project, model):
     assert reasons(project.evals("--eval-require-fired", "--eval-min-delta", "0.5").expect(1)) == {
         "fires": [],
         "silent": ["require-fired: grader fired failed in 1 of 1 runs with the plugin"],
+        "misnamed": ["require-fired: the call that grader fired counts failed in 1 of 1 runs"],
         "no-indicator": [],
         "no-help": ["Δ +0.00 is below min_delta +0.5"],
     }

@@ -71,6 +71,8 @@ def assert_tool_order(run: Run, before: ToolSelector, after: ToolSelector) -> st
 def _grade(run: Run, before: ToolMatch, after: ToolMatch) -> Verdict:
     early = call_positions(run, before.tool, before.input_match)
     late = call_positions(run, after.tool, after.input_match)
+    for positions in (early, late):
+        current_demands().note_counted([run.tool_calls[position] for position in positions], least=1)
     before_label = call_label(before.tool, before.input_match)
     after_label = call_label(after.tool, after.input_match)
     if not early:
