@@ -21,7 +21,7 @@ def _first_runs(project, label, workers=("8", "24")):
 def typical(project):
     add_cases(project, 12, judged=2)
     play_slowly(project.model, lambda request: 3, 1)
-    theirs = _first_runs(project, "Typical")
+    theirs = _first_runs(project, "Typical", workers=("8", "24", "36", "auto"))
     project.write("skills/greet/style.md", "An edit to the plugin.")
     row("Typical: after a plugin edit, `-n 8`", ours(project, "-n", "8"), theirs)
     for grader in project.root.glob("evals/*/graders/greets.md"):

@@ -1,8 +1,9 @@
-"""How many workers `-n auto` gives a session of cases. They wait for a model, so cores say little."""
+"""How many workers `-n auto` gives a session of cases. They mostly wait, so one core serves many."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 from pytest_plugin_eval.adapter.targets import Targets, mentions_evals
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.host.cores import usable_cores
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
@@ -19,6 +21,7 @@ from pytest_plugin_eval.suite.loading import CaseEntry, entries_in
 WIDEST = 64
 WIDEST_IN_DOUBT = 32  # where workers are slow to start, or the count of runs is a guess
 WIDEST_UNDER_A_CEILING = 8  # each worker can pass the cost ceiling by a run
+_MOST_A_CORE = 32  # with its first Claude Code, a worker takes a core for most of a second
 _BYTES_A_WORKER = 512 << 20  # with its Claude Code
 # A container's limit, under cgroups 2 and 1. psutil reports the memory of the whole machine.
 _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -33,7 +36,7 @@ def auto_width(config: pytest.Config) -> int | None:
     with contextlib.suppress(UserError, OSError):  # collection reports it
         for more in _runs_in(_places(config, targets), targets):
             runs += more
-            if runs >= WIDEST:
+            if runs >= 2 * WIDEST:
                 break
     if runs == 0:
         return None
@@ -41,11 +44,17 @@ def auto_width(config: pytest.Config) -> int | None:
     is_narrowed |= any("::" in str(argument) for argument in config.args)
     if is_narrowed or sys.platform != "linux":  # only Linux forks its workers
         runs = min(runs, WIDEST_IN_DOUBT)
-    return width_for(runs, _free_bytes(), has_ceiling=targets.settings.max_cost_usd is not None)
+    has_ceiling = targets.settings.max_cost_usd is not None
+    return width_for(runs, usable_cores(), _free_bytes(), has_ceiling=has_ceiling)
 
 
-def width_for(runs: int, free_bytes: int, *, has_ceiling: bool) -> int:
-    widest = WIDEST
+def width_for(runs: int, cores: int, free_bytes: int, *, has_ceiling: bool) -> int:
+    """One worker for each run, within the limits."""
+    widest = min(WIDEST, _MOST_A_CORE * cores)
+    if runs > widest:
+        # The session will last two runs in any case. With few cores, a worker that makes only one
+        # delays the others' start by more than it saves.
+        widest = min(widest, max(math.ceil(runs / 2), _MOST_A_CORE // 2 * cores))
     if has_ceiling:
         widest = WIDEST_UNDER_A_CEILING
     return max(1, min(widest, runs, free_bytes // _BYTES_A_WORKER))
