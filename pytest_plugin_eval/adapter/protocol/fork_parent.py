@@ -6,6 +6,8 @@ It runs nothing of the user's: each worker loads its own plugins and `conftest.p
 from __future__ import annotations
 
 import ast
+import contextlib
+import ctypes
 import importlib
 import inspect
 import os
@@ -32,8 +34,12 @@ _SHARED_MODULES = (
     "pytest_plugin_eval.suite.case_files",
     "xdist.plugin",
     "xdist.looponfail",
+    "encodings.idna",
+    "encodings.utf_8_sig",
     "frontmatter",
+    "importlib.resources.readers",
     "jinja2",  # for pytest-html
+    "packaging.version",
     "pdb",
     "py_mini_racer",  # V8 itself starts with its first use
     "yaml",
@@ -41,11 +47,13 @@ _SHARED_MODULES = (
 
 
 def fork_workers(pipes: list[list[int]], report: int, more_modules: list[str]) -> str:
-    """Fork a worker for each pair of input and output, and write their ids to `report`.
+    """Once told to, fork a worker for each pair of input and output, and write their ids to `report`.
 
     This returns only in a worker, with the code that execnet has sent it to run.
     """
     _do_shared_work([*_SHARED_MODULES, *more_modules])
+    if not sys.stdin.buffer.readline():  # the controller has gone
+        sys.exit()
     if len(os.listdir("/proc/self/task")) > 1:
         sys.exit()  # a debugger or a profiler has a thread, which a fork would lose
     for stdin, stdout in pipes:
@@ -69,6 +77,7 @@ def _do_shared_work(modules: list[str]) -> None:
             importlib.import_module(name)
         for name in default_plugins:
             importlib.import_module(f"_pytest.{name}")
+        _link_v8()
         _build_validators()
         package_metadata.remember()
         _keep_past_exit()
@@ -84,6 +93,14 @@ def _excuse_imported_plugins() -> None:
             if name in sys.modules:
                 module = sys.modules[name]
                 module.__doc__ = f"{module.__doc__ or ''}\nPYTEST_DONT_REWRITE"
+
+
+def _link_v8() -> None:
+    """Load V8's library, which has very many symbols to resolve. That does not start V8."""
+    folder = Path(inspect.getfile(sys.modules["py_mini_racer"])).parent
+    for library in folder.glob("libmini_racer*.so"):
+        with contextlib.suppress(OSError):  # a worker that needs it will say why
+            ctypes.CDLL(str(library))
 
 
 def _build_validators() -> None:

@@ -29,7 +29,7 @@ _PR_GET_CHILD_SUBREAPER = 37
 _PROGRAM = """
 import json, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-order = json.loads(sys.stdin.buffer.read() or sys.exit())
+order = json.loads(sys.stdin.buffer.readline() or sys.exit())
 usual_path, sys.path = sys.path, order["path"]
 from pytest_plugin_eval.adapter.protocol.fork_parent import fork_workers
 bootstrap = fork_workers(order["pipes"], order["report"], order["modules"])
@@ -60,8 +60,9 @@ class ForkedWorker(Popen2IO):
 class WorkerForks:
     """A plugin that forks all of `-n`'s workers when xdist asks for the first.
 
-    A worker that later replaces a crashed one is a new Python. `modules` are those that this session's
-    workers will import besides the usual ones.
+    Their parent starts at once, so that its imports go on beside the controller's. A worker that later
+    replaces a crashed one is a new Python. `modules` are those that this session's workers will import
+    besides the usual ones.
     """
 
     def __init__(self, count: int, modules: list[str]) -> None:
@@ -69,7 +70,8 @@ class WorkerForks:
         self._count = count
         self._spawn = gateway_io.create_io
         self._unused: list[ForkedWorker] = []
-        self._forked_in: tuple[str, dict[str, str]] | None = None
+        self._has_forked = False
+        self._start_parent()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionstart(self) -> Generator[None]:
@@ -78,69 +80,99 @@ class WorkerForks:
                 patch.setattr(gateway_io, "create_io", self._create_io)
                 return (yield)
         finally:
-            _dismiss(self._unused)
+            self.close()
+
+    def close(self) -> None:
+        """End the processes that xdist has not taken."""
+        if self._parent:
+            self._parent.close()
+        _dismiss(self._unused)
+
+    def _start_parent(self) -> None:
+        self._started_in = _surroundings()
+        self._parent: _Parent | None = None
+        with contextlib.suppress(OSError):  # such as too many open files
+            self._parent = _Parent(self._count, self._modules)
 
     def _create_io(self, spec: XSpec, execmodel: ExecModel) -> Any:
         if not spec.popen or spec.python or spec.dont_write_bytecode:
             return self._spawn(spec, execmodel)
-        surroundings = os.getcwd(), dict(os.environ)
-        if self._forked_in is None:
-            self._forked_in = surroundings
-            with contextlib.suppress(OSError):  # such as too many open files
-                self._unused = _fork(self._count, self._modules, execmodel)
+        if not self._has_forked:
+            self._has_forked = True
+            self._fork(execmodel)
         # A hook may set a variable between one worker and the next.
-        if self._unused and surroundings == self._forked_in:
+        if self._unused and _surroundings() == self._started_in:
             return self._unused.pop(0)
         return self._spawn(spec, execmodel)
 
+    def _fork(self, execmodel: ExecModel) -> None:
+        if _surroundings() != self._started_in:  # a hook has changed what the workers must inherit
+            self.close()
+            self._start_parent()
+        if self._parent:
+            with contextlib.suppress(OSError), contextlib.closing(self._parent):
+                self._unused = self._parent.fork(execmodel)
 
-def _fork(count: int, modules: list[str], execmodel: ExecModel) -> list[ForkedWorker]:
-    """Up to `count` children of this process, each waiting for execnet's first line."""
-    with contextlib.ExitStack() as opened:
 
-        def pipe() -> tuple[int, int]:
-            ends = os.pipe()
-            for end in ends:
-                opened.callback(os.close, end)
-            return ends
+class _Parent:
+    """The process of `fork_parent.py`, with the pipes of the `count` workers that it is to fork."""
 
-        ours, theirs = [], []
-        for _ in range(count):
-            stdin, to_worker = pipe()
-            from_worker, stdout = pipe()
-            ours.append((to_worker, from_worker))
-            theirs.append((stdin, stdout))
+    def __init__(self, count: int, modules: list[str]) -> None:
+        with contextlib.ExitStack() as opened, contextlib.ExitStack() as handed_over:
+            self._report = opened.enter_context(tempfile.TemporaryFile())
+            self._ours = []
+            theirs = []
+            passed = [self._report.fileno()]
+            for _ in range(count):
+                stdin, to_worker = _pipe(handed_over, opened)
+                from_worker, stdout = _pipe(opened, handed_over)
+                self._ours.append((to_worker, from_worker))
+                theirs.append((stdin, stdout))
+                passed += [stdin, stdout]
+            order = {
+                "path": list(map(str, sys.path)),
+                "pipes": theirs,
+                "report": self._report.fileno(),
+                "modules": modules,
+            }
+            command = [sys.executable, "-u", "-c", _PROGRAM]
+            self._process = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=passed
+            )
+            opened.enter_context(self._process)
+            opened.callback(self._process.kill)
+            assert self._process.stdin is not None
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._opened = opened.pop_all()
+
+    def fork(self, execmodel: ExecModel) -> list[ForkedWorker]:
+        """Up to `count` children of this process, each waiting for execnet's first line."""
         with _adopting_orphans():
-            pids = _run_parent(theirs, modules)
+            try:
+                self._process.communicate(b"fork\n")
+            finally:  # after Ctrl-C, `communicate` would not wait for it
+                self._process.kill()
+                self._process.wait()
+        self._report.seek(0)
         workers = []
-        for pid, (to_worker, from_worker) in zip(pids, ours, strict=False):
-            workers.append(ForkedWorker(pid, os.dup(to_worker), os.dup(from_worker), execmodel))
+        for pid, (to_worker, from_worker) in zip(self._report, self._ours, strict=False):
+            workers.append(ForkedWorker(int(pid), os.dup(to_worker), os.dup(from_worker), execmodel))
         return workers
 
+    def close(self) -> None:
+        self._opened.close()
 
-def _run_parent(pipes: list[tuple[int, int]], modules: list[str]) -> list[int]:
-    """Run the process that forks a worker for each pair of pipes and exits. Returns the workers' ids."""
-    with tempfile.TemporaryFile() as report:
-        passed = [report.fileno()]
-        for pair in pipes:
-            passed += pair
-        order = {
-            "path": list(map(str, sys.path)),
-            "pipes": pipes,
-            "report": report.fileno(),
-            "modules": modules,
-        }
-        command = [sys.executable, "-u", "-c", _PROGRAM]
-        with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=passed
-        ) as parent:
-            try:
-                parent.communicate(json.dumps(order).encode())
-            finally:  # after Ctrl-C, `subprocess.run` would not wait for it
-                parent.kill()
-                parent.wait()
-        report.seek(0)
-        return [int(line) for line in report]
+
+def _pipe(closes_reading: contextlib.ExitStack, closes_writing: contextlib.ExitStack) -> tuple[int, int]:
+    reading, writing = os.pipe()
+    closes_reading.callback(os.close, reading)
+    closes_writing.callback(os.close, writing)
+    return reading, writing
+
+
+def _surroundings() -> tuple[str, dict[str, str], list[str]]:
+    """What a process that started now would take from this one."""
+    return os.getcwd(), dict(os.environ), list(sys.path)
 
 
 @contextlib.contextmanager
