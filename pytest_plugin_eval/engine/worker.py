@@ -7,7 +7,8 @@ import functools
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from concurrent.futures import wait
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.conversation.played_user import UserRequest
@@ -34,9 +35,9 @@ from pytest_plugin_eval.engine.messages import (
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.replaying import Replayer
+from pytest_plugin_eval.engine.run_description import describe_run, parts_used
 from pytest_plugin_eval.engine.run_inputs import RunInputs, is_always_made, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
-from pytest_plugin_eval.engine.used_parts import used_parts
 from pytest_plugin_eval.engine.votes import Votes, vote_call
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, grade, gravity
@@ -47,15 +48,12 @@ from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.rate_limits import Wait
-from pytest_plugin_eval.model.replies import given_replies
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
-from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.plugin.survey import Listing
-from pytest_plugin_eval.results.coverage import PluginUse
-from pytest_plugin_eval.results.document import Abort, GraderResult, ReplyResult, RunResult, TokenCounts
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
+from pytest_plugin_eval.threads import in_background
 
 _ATTEMPTS = 2
 _WITHDRAWALS = 2  # how often a run that the rate limit has kept from starting goes back into the queue
@@ -83,6 +81,7 @@ class Obtained:
     votes: Votes
     reused: bool  # an earlier session made it
     redacted: bool  # its stored copy had a secret taken out
+    first_replay: Callable[[], None] | None = None  # what a new run still needs, to be replayed later
 
 
 class Worker:
@@ -90,9 +89,8 @@ class Worker:
 
     For a slot that it has claimed, the caller:
 
-    1. calls `obtain`, which finds a stored run or makes and stores a new one;
-    2. calls `grade`;
-    3. calls `finish` once the run's fixtures are torn down, or `give_up` after a `NotMeasuredError`.
+    1. calls `obtain_and_grade`, or `obtain` for a run that it checks by itself;
+    2. calls `finish` once the run's fixtures are torn down, or `give_up` after a `NotMeasuredError`.
 
     `holds_unstored_run` is true from an agent's start until its run is stored, so that a signal can wait.
     """
@@ -109,6 +107,29 @@ class Worker:
 
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         """Find the slot's run among the stored ones, or make it and store it."""
+        obtained = self._obtain(plan, slot, extensions)
+        _make_first_replay(obtained)
+        return obtained
+
+    def obtain_and_grade(
+        self, plan: Plan, slot: Slot, graders: Sequence[Grader], extensions: Extensions
+    ) -> tuple[Obtained, list[Graded]]:
+        """As `obtain`, and apply the graders. The judge need not wait for a new run's first replay."""
+        if any(grader.python for grader in graders):  # they need this thread, and may use the run's folder
+            obtained = self.obtain(plan, slot, extensions)
+            return obtained, self._grade(plan, obtained, graders, extensions)
+        obtained = self._obtain(plan, slot, extensions)
+        if obtained.first_replay is None:
+            return obtained, self._grade(plan, obtained, graders, extensions)
+        graded = in_background(functools.partial(self._grade, plan, obtained, graders, extensions))
+        try:
+            _make_first_replay(obtained)
+        except Exception:
+            wait([graded])  # so that its votes are charged before the run is given up
+            raise
+        return obtained, graded.result()
+
+    def _obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         try:
             job = self._job(plan, slot, at_a_glance=is_always_made(slot.arm, self._settings))
             obtained = self._stored_or_fresh(plan, slot, job, extensions)
@@ -120,7 +141,7 @@ class Worker:
         run = replace(obtained.attempt.run, arm=slot.arm, executor=executor)
         return replace(obtained, attempt=replace(obtained.attempt, run=run))
 
-    def grade(
+    def _grade(
         self, plan: Plan, obtained: Obtained, graders: Sequence[Grader], extensions: Extensions
     ) -> list[Graded]:
         """Apply the graders. A run that failed, or that a mock aborted, is not graded."""
@@ -163,8 +184,10 @@ class Worker:
                 failures.append(error)
         run = RunRecord(
             slot=slot,
-            description=_describe(plan, obtained, graded, results, output),
-            used=_used(plan, slot, attempt),
+            description=describe_run(
+                plan, attempt.run, graded, results, output, reused=obtained.reused, redacted=obtained.redacted
+            ),
+            used=parts_used(plan, slot, attempt),
             failure=max(filter(None, failures), key=gravity, default=None),
         )
         answered_by = "" if attempt.failure else answering_model(attempt.run)
@@ -218,9 +241,10 @@ class Worker:
         prepared = replayer.prepared()
         obtained = self._fresh(plan, slot, prepared, extensions)
         assert self._taped is not None
-        self.holds_unstored_run = False
-        replayer.note(prepared, obtained.attempt, self._taped, redacted=obtained.redacted)
-        return obtained
+        first_replay = functools.partial(
+            replayer.note, prepared, obtained.attempt, self._taped, redacted=obtained.redacted
+        )
+        return replace(obtained, first_replay=first_replay)
 
     def _is_replaying(self, slot: Slot) -> bool:
         return self._settings.reuse == "unchanged" and slot.arm.has_plugin
@@ -346,54 +370,12 @@ class Worker:
         return attempt
 
 
-def _used(plan: Plan, slot: Slot, attempt: Attempt) -> tuple[PluginUse, ...]:
-    """A run that an outage cut short does not show what the case leaves unused."""
-    if slot.arm.is_baseline or attempt.failure:
-        return ()
-    return used_parts(attempt.run, plan.case, plan.mocks)
-
-
-def _describe(
-    plan: Plan,
-    obtained: Obtained,
-    graded: Sequence[Graded],
-    results: list[GraderResult],
-    output: dict[str, str] | None,
-) -> RunResult:
-    """The fields of a run's result that only its worker knows."""
-    run = obtained.attempt.run
-    invoked = listed_names(run.invoked, plan.case.plugins)
-    graders_endings = {each.failure.ending for each in graded if each.failure}
-    return RunResult(
-        turns=run.turns,
-        duration_seconds=round(run.duration_seconds, 2),
-        started_at=run.started_at,
-        error=run.error,
-        skipped_paid_graders=Ending.COST_CEILING in graders_endings,
-        aborted=Abort(**run.aborted) if run.aborted else None,
-        mocks=run.mocks,
-        graders=results,
-        ending=run.ending,
-        model=run.model,
-        reused_from=run.started_at if obtained.reused else None,
-        original_cost_usd=run.cost_usd if obtained.reused else None,
-        redacted=obtained.redacted or None,
-        skills=run.skills,
-        invoked=invoked if invoked != run.skills else None,
-        replies=_replies(run) or None,
-        warnings=list(run.warnings) or None,
-        output=output or None,
-        values=dict(run.values) or None,
-        agent_cost_usd=run.cost_usd,
-        agent_tokens=TokenCounts(**asdict(run.tokens)),
-    )
-
-
-def _replies(run: Run) -> list[ReplyResult]:
-    return [
-        ReplyResult(text=reply.text, source=reply.source, number=reply.number, question=reply.question)
-        for reply in given_replies(run.events)
-    ]
+def _make_first_replay(obtained: Obtained) -> None:
+    try:
+        if obtained.first_replay:
+            obtained.first_replay()
+    except (UserError, OSError) as error:
+        raise NotMeasuredError(Ending.BROKEN, str(error)) from None
 
 
 def _lasting_name(plan: Plan) -> str:
