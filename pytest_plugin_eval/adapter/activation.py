@@ -37,6 +37,9 @@ def activate(config: pytest.Config) -> None:
     imports.enter_context(without_assert_rewriting())
     config.add_cleanup(imports.close)
     with without_collecting_garbage():
+        from pytest_plugin_eval.adapter.local_workers import fork_local_workers
+
+        fork_local_workers(config, targets)  # first, since their parent imports while this process does
         from pytest_plugin_eval.adapter.wiring import register_plugins
     with as_usage_error():
         register_plugins(config, targets)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import Any
 
 import pytest
@@ -13,6 +12,7 @@ from pytest_plugin_eval.adapter.collection import Collection
 from pytest_plugin_eval.adapter.example_hooks import ExampleHooks
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.gates.regression import RegressionGates
+from pytest_plugin_eval.adapter.local_workers import is_dry_run
 from pytest_plugin_eval.adapter.other_tests import OtherTests
 from pytest_plugin_eval.adapter.planning import DryRun
 from pytest_plugin_eval.adapter.protocol import CHANNEL
@@ -27,7 +27,6 @@ from pytest_plugin_eval.grading.python import functions
 from pytest_plugin_eval.host import memory, operating_system
 
 RUNNING = "plugin-eval-running"
-_DRY_RUN_OPTIONS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
 def register_plugins(config: pytest.Config, targets: Targets) -> None:
@@ -45,7 +44,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
     if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")
     pytest.register_assert_rewrite(functions.PACKAGE)
-    if any(config.getoption(name, False) for name in _DRY_RUN_OPTIONS):
+    if is_dry_run(config):
         register(DryRun(targets, resources, gates), "plugin-eval-dry-run")
         return
     if not operating_system.can_run():
@@ -68,35 +67,12 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         from pytest_plugin_eval.adapter.controller_hooks import ControllerHooks
 
         _check_remote_workers(config)
-        _fork_local_workers(config, targets)
         control = ControllerHooks(config, targets, resources, interruptions)
         register(control, "plugin-eval-control")
         controller = control.controller_for("main")
     register(ExampleHooks(resources, controller), "plugin-eval-examples")
     workers = worker.get("workercount", 1)
     register(WorkerHooks(targets, resources, controller, interruptions, gates, workers=workers), RUNNING)
-
-
-def _fork_local_workers(config: pytest.Config, targets: Targets) -> None:
-    """Only on Linux: macOS's own libraries are not safe to use after a fork."""
-    if sys.platform == "linux" and config.getoption("numprocesses", None) and len(config.option.tx) > 1:
-        from pytest_plugin_eval.adapter.protocol.forking import WorkerForks
-
-        modules = []
-        if _may_serve_mocks(targets):
-            modules.append("pytest_plugin_eval.mocks.serving")  # it takes longer than all the others
-        config.pluginmanager.register(WorkerForks(len(config.option.tx), modules), "plugin-eval-forks")
-
-
-def _may_serve_mocks(targets: Targets) -> bool:
-    """A guess from where mocks usually lie. A wrong one only costs time."""
-    if targets.settings.regrade:
-        return False
-    for suite in targets.suites:
-        for pattern in ("mocks/[!_]*/*.md", "*/mocks/[!_]*/*.md"):
-            if any(suite.eval_dir.glob(pattern)):
-                return True
-    return False
 
 
 def _check_remote_workers(config: pytest.Config) -> None:

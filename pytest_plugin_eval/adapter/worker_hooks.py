@@ -297,9 +297,9 @@ class WorkerHooks:
         run.graders = graders_for(item, run.plan.case, run.plan.graders)
         extensions = extensions_for(item, run.plan.case)
         try:
-            obtained = self.worker.obtain(run.plan, run.slot, extensions)
-            run.graded = self.worker.grade(run.plan, obtained, run.graders, extensions)
-            run.obtained = obtained
+            run.obtained, run.graded = self.worker.obtain_and_grade(
+                run.plan, run.slot, run.graders, extensions
+            )
         except NotMeasuredError as failure:
             self.worker.give_up(run.slot, failure)
 

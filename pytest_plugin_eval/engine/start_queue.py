@@ -6,9 +6,10 @@ durations. In a queue the first runs wait for the model while the later ones sta
 
 from __future__ import annotations
 
-import os
 import threading
 import time
+
+from pytest_plugin_eval.host.cores import usable_cores
 
 _STARTS_A_CORE = 2  # a start has pauses, in which another can use the core
 _PATIENCE_SECONDS = 3  # a start that takes longer is probably waiting for something else
@@ -18,7 +19,7 @@ class StartQueue:
     """It lives in the controller, and is thread-safe."""
 
     def __init__(self, places: int | None = None, patience_seconds: float = _PATIENCE_SECONDS) -> None:
-        self._places = places or _STARTS_A_CORE * (os.cpu_count() or 1)
+        self._places = places or _STARTS_A_CORE * usable_cores()
         self._patience_seconds = patience_seconds
         self._front = threading.Lock()  # so that a free place wakes one worker, and not all
         self._changed = threading.Condition()

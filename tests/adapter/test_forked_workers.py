@@ -18,6 +18,9 @@ NAME = os.environ.get("PYTEST_XDIST_WORKER", "controller")  # as it is when a co
 def pytest_configure(config):
     os.environ["SET_BY_A_HOOK"] = "yes"
 
+def pytest_sessionstart():
+    os.environ["SET_AFTER_THE_PARENT_HAS_STARTED"] = "yes"
+
 def pytest_configure_node(node):
     if node.workerinput["workerid"] == "gw1":
         os.environ["SET_BETWEEN_WORKERS"] = "yes"
@@ -70,7 +73,7 @@ def test_a_forked_worker_is_like_a_new_python(project):
     assert [worker["forked"] for worker in workers] == [ON_LINUX, ON_LINUX, False]
     third["alike"]["variables"].remove("SET_BETWEEN_WORKERS")
     assert first["alike"] == second["alike"] == third["alike"]
-    assert "SET_BY_A_HOOK" in first["alike"]["variables"]
+    assert {"SET_BY_A_HOOK", "SET_AFTER_THE_PARENT_HAS_STARTED"} <= set(first["alike"]["variables"])
     assert "(1 + 1) == 3" in first["alike"]["explanation"]
     for key, value in first["own"].items():
         assert value != second["own"][key]

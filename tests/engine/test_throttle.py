@@ -139,4 +139,12 @@ def test_a_worker_that_dies_frees_its_turn_and_a_stop_ends_the_wait(new_session,
     ],
 )
 def test_auto_width_is_bounded(runs, free, has_ceiling, workers):
-    assert width_for(runs, free, has_ceiling=has_ceiling) == workers
+    assert width_for(runs, 8, free, has_ceiling=has_ceiling) == workers
+
+
+@pytest.mark.parametrize(
+    ("runs", "cores", "workers"),
+    [(64, 2, 64), (72, 2, 36), (101, 2, 51), (500, 2, 64), (72, 4, 64), (36, 1, 18), (500, 1, 32)],
+)
+def test_auto_width_is_narrower_on_few_cores_where_that_adds_no_round_of_runs(runs, cores, workers):
+    assert width_for(runs, cores, 64 * GIB, has_ceiling=False) == workers

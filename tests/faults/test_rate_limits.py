@@ -115,6 +115,7 @@ def test_auto_follows_the_work_in_a_session_of_cases_only(project, monkeypatch, 
         project.write("evals/test_more.py", "from pytest_plugin_eval import eval_case")
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(auto_width, "_free_bytes", lambda: 1 << 40)
+    monkeypatch.setattr(auto_width, "usable_cores", lambda: 2)
     monkeypatch.delenv("PYTEST_XDIST_AUTO_NUM_WORKERS", raising=False)
     if env:
         monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", env)
