@@ -27,13 +27,13 @@ def criteria_require(criteria: str, names_by_kind: Mapping[str, Collection[str]]
 
     A kind is `skill`, `agent` or `tool`. When in doubt, the answer is no.
     """
-    named = _naming_pattern(names_by_kind)
+    text = re.sub(r"[`\"]|\*\*|(?<!\w)'|'(?!\w)", "", criteria.lower())
+    text = text.replace("e.g.", "for example")
+    named = _naming_pattern(names_by_kind, text)
     if not named:
         return False
     active = rf"{_USE}(\s+\S+){{0,5}}?\s+({named})"
     passive = rf"({named})\s+((is|was|gets?|got|has|been|must|should|be|not|never)\s+)+{_USE}"
-    text = re.sub(r"[`\"]|\*\*|(?<!\w)'|'(?!\w)", "", criteria.lower())
-    text = text.replace("e.g.", "for example")
     for sentence in _SENTENCE_END.split(text):
         found = re.search(f"{active}|{passive}", sentence)
         if found and _is_a_demand(sentence, found.end()):
@@ -41,13 +41,16 @@ def criteria_require(criteria: str, names_by_kind: Mapping[str, Collection[str]]
     return False
 
 
-def _naming_pattern(names_by_kind: Mapping[str, Collection[str]]) -> str:
-    """A regex for the ways to name a part. A plain word names one only beside its kind."""
+def _naming_pattern(names_by_kind: Mapping[str, Collection[str]], text: str) -> str:
+    """A regex for the ways in which `text` may name a part. A plain word names one only beside its kind."""
     ways = []
     for kind, names in names_by_kind.items():
         kind_word = rf"(sub-?|mcp )?{kind}"
         for name in names:
-            bare = re.escape(re.split(":|__", name.lower())[-1])
+            last_word = re.split(":|__", name.lower())[-1]
+            if last_word not in text:  # the pattern is slow to compile
+                continue
+            bare = re.escape(last_word)
             ways += [re.escape(name.lower()), rf"{bare}\s+{kind_word}", rf"{kind_word}\s+(named\s+)?{bare}"]
             if kind == "tool" and "_" in bare:
                 ways.append(bare)
