@@ -29,6 +29,12 @@ def test_a_call_of_the_real_program_is_told_from_a_mention(command, path):
     assert program_bypassed({"gh"}, [ToolCall(name="Bash", input={"command": command}, result="")]) == path
 
 
+def test_a_command_that_was_not_granted_went_past_nothing():
+    refusal = "Permission to use Bash with command /usr/bin/gh has been denied."
+    refused = ToolCall(name="Bash", input={"command": "/usr/bin/gh"}, result=refusal, is_error=True)
+    assert program_bypassed({"gh"}, [refused]) is None
+
+
 def test_a_subfolders_skills_are_missed_only_by_a_run_that_works_there(tmp_path):
     folders = folders_with_skills(
         [".claude/skills/a/SKILL.md", "api/.claude/skills/b/SKILL.md", "web/CLAUDE.md"]
