@@ -10,7 +10,7 @@ from pytest_plugin_eval.plugin.components import declared
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.suite.plugin_files import survey
 
-_MANIFESTS = ".claude-plugin"
+_MANIFESTS = (".claude-plugin/plugin.json", ".claude-plugin/marketplace.json")
 _FIELDS_FOR_HOOKS = ("hooks", "userConfig")
 
 
@@ -30,7 +30,6 @@ def _code_in(listing: Listing) -> dict[str, str]:
     for name, description in listing.items():
         path = PurePosixPath(name)
         is_prose = path.suffix == ".md" and "hooks" not in path.parts
-        is_manifest = path.suffix == ".json" and path.parent.name == _MANIFESTS
-        if not is_prose and not is_manifest:
+        if not is_prose and name not in _MANIFESTS:
             code[name] = description
     return code
