@@ -12,7 +12,7 @@ from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.report import wording
 from pytest_plugin_eval.report.fields import fit_fields
 from pytest_plugin_eval.report.layout import terminal_columns, width
-from pytest_plugin_eval.report.notes import all_runs, did_not_load
+from pytest_plugin_eval.report.notes import all_runs, did_not_load, measured
 from pytest_plugin_eval.report.repeats import root_cause, some_of
 from pytest_plugin_eval.results.document import CaseResult, Result
 
@@ -116,7 +116,12 @@ class BriefFailures:
         case = self._case_in_error(report)
         if case is None:
             return False
-        return did_not_load(case) or (is_shared and _causes(case) == {self._result.partial_detail})
+        if did_not_load(case):
+            return True
+        if _causes(case) != {self._result.partial_detail}:
+            return False
+        # The entry of a single case also shows its runs that failed, which the summary does not.
+        return is_shared or all(run.passed for run in measured(case))
 
     def _headline(self, report: pytest.TestReport) -> str:
         case = self._case_in_error(report)

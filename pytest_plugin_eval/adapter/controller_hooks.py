@@ -109,7 +109,7 @@ class ControllerHooks:
             pytest.exit("interrupted", self._interruptions.exit_code)
 
     def pytest_report_header(self) -> list[str]:
-        return self._header
+        return notice_lines(self._config, self._header)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -237,7 +237,7 @@ class ControllerHooks:
         if verbosity >= 0:
             lines += mock_notices([(case.name, case.mocked) for case in cases], every_name=verbosity > 0)
         lines += defaults_lines(case.inherited for case in cases)
-        for line in notice_lines(self._config, lines):
+        for line in lines:
             self._progress.say(line)
 
     def _publish(self, result: Result, record: SessionRecord) -> bool:

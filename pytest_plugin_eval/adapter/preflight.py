@@ -80,7 +80,7 @@ def _was_judged_last_time(targets: Targets) -> bool:
 def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -> list[str]:
     settings = targets.settings
     if settings.scripted:
-        access = "SCRIPTED model: no real model is called, so scores say nothing about one"
+        access = "SCRIPTED model: no real model is called"
     else:
         model = (
             ", ".join(settings.model)
@@ -88,7 +88,7 @@ def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -
         )
         credentials = resources.credentials.label if resources.credentials else "no credentials"
         access = f"{credentials}; model: {model}; judge: {settings.judge_model or DEFAULT_MODEL}"
-    lines = [f"plugin-eval: Claude Code {claude.version} at {claude.path}", f"plugin-eval: {access}"]
+    lines = [f"plugin-eval: Claude Code {claude.version} {_origin(claude)}", f"plugin-eval: {access}"]
     for suite in targets.suites:
         if suite.plugin is None:
             lines.append(
@@ -105,6 +105,13 @@ def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -
             f"plugin-eval: warning: --dist {mode} keeps a case's runs on one worker; --dist load is faster"
         )
     return list(map(plain, lines))
+
+
+def _origin(claude: Claude) -> str:
+    """Where the binary is. The SDK's lies too deep for one line; `plugin-eval doctor` prints its path."""
+    if claude.path.parent.match("claude_agent_sdk/_bundled"):
+        return "from claude-agent-sdk"
+    return f"at {claude.path}"
 
 
 def _first_untrusted(config: pytest.Config, targets: Targets) -> Path | None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_plugin_eval.adapter.notices import notice_lines
 from pytest_plugin_eval.adapter.printing import for_terminal
 from pytest_plugin_eval.adapter.protocol import terminal as internals
 from pytest_plugin_eval.adapter.screen import Screen
@@ -19,10 +20,10 @@ from pytest_plugin_eval.engine.build_result import run_result
 from pytest_plugin_eval.engine.ledger import Ledger
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.report.layout import terminal_columns, wrap
 from pytest_plugin_eval.report.repeats import root_cause
 from pytest_plugin_eval.report.status import LogSchedule, Status, status_parts
 from pytest_plugin_eval.report.terminal import progress_line
-from pytest_plugin_eval.report.text import plain
 from pytest_plugin_eval.settings import Settings
 
 _TICK_SECONDS = 0.25
@@ -56,7 +57,7 @@ class Progress:
 
     def say(self, line: str) -> None:
         """Print a line soon, at any verbosity, and even in the middle of a test."""
-        self._lines.append((plain(line), {}))
+        self._lines.extend([(piece, {}) for piece in notice_lines(self._config, [line])])
         self._has_notice = True
 
     def note_run(self, run: RunRecord, worker: str) -> None:
@@ -84,7 +85,10 @@ class Progress:
         status = self._status()
         if status.planned and not self._is_live:
             line += f"  [{' · '.join(status_parts(status))}]"
-        self._lines.append((line, markup))
+        pieces = [line]
+        if self._is_live:
+            pieces = wrap(line, terminal_columns(), rest="    ")
+        self._lines.extend([(piece, markup) for piece in pieces])
 
     @property
     def _terminal(self) -> pytest.TerminalReporter | None:

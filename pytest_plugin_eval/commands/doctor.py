@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -14,8 +15,10 @@ from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host.binary import Claude, find_claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, find_credentials
+from pytest_plugin_eval.report.layout import fitted, terminal_columns
 from pytest_plugin_eval.report.text import plain
 
+_MARGIN = " " * 6  # where the text of a check starts
 _LEAKS = (
     "Runs are not shown to be isolated: an agent may read its graders or your files. "
     "Use another version of Claude Code (--eval-claude), and check for managed settings."
@@ -34,7 +37,10 @@ def run(claude: str | None) -> int:
     """
     failed = False
     for status, text in _findings(claude):
-        print(f"{status:<5}", plain(text).replace("\n", "\n      "), flush=True)
+        lines = plain(text).split("\n")
+        if sys.stdout.isatty():
+            lines = fitted(plain(text), terminal_columns() - len(_MARGIN))
+        print(status.ljust(len(_MARGIN)) + f"\n{_MARGIN}".join(lines), flush=True)
         failed |= status == "FAIL"
     return int(failed)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.report import figures, usage, wording
 from pytest_plugin_eval.report.coverage import coverage_lines
 from pytest_plugin_eval.report.examples import agreement, agreement_lines
@@ -18,12 +19,13 @@ from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.document import CaseResult, GraderResult, Result, SuiteStatus
 
 DID_NOT_LOAD = "Did not load"
-SCRIPTED = "a script played the model, so these scores say nothing about a real one"
+SCRIPTED = "a script played the model, so scores say nothing about a real one"
 HOW_TO_RESUME = (
     "Every run that finished is kept. To run only what is missing, run the same command with --eval-reuse all"
 )
 
 _ROUNDING = 1e-9
+_NO_PRICE = "a model has no known price"
 _PARTIAL_CAUSES = {
     "cost_ceiling": "the cost ceiling was reached",
     "auth_failed": "authentication failed",
@@ -84,13 +86,27 @@ def caveats(result: Result) -> list[Note]:
         over = f"{figures.money(result.cost_usd - ceiling)} over the ceiling of {figures.money(ceiling)}"
         notes.append(Note(f"Spent {over}, since runs that have started are allowed to finish", tone="warn"))
     if result.cost_unknown:
-        notes.append(Note("The full cost is unknown, since a model has no known price", tone="warn"))
+        notes.append(Note(f"The full cost is unknown, since {_why_cost_is_unknown(result)}", tone="warn"))
     plugin_cost = usage.what_the_plugin_costs(result.cases)
     if plugin_cost:
         notes.append(Note(plugin_cost))
     if result.regraded:
         return [*notes, _about_regrading(result)]
     return notes + _about_reuse(result)
+
+
+def _why_cost_is_unknown(result: Result) -> str:
+    causes = set()
+    for case in result.cases:
+        for _, run in all_runs(case):
+            if not run.cost_unknown:
+                continue
+            # A run that was lost with its worker never reported, so it has no start.
+            if run.ending is Ending.INTERRUPTED and not run.started_at:
+                causes.add("a run was lost before it reported its cost")
+            else:
+                causes.add(_NO_PRICE)
+    return " and ".join(sorted(causes)) or _NO_PRICE
 
 
 def _about_regrading(result: Result) -> Note:

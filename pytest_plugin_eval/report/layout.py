@@ -14,8 +14,9 @@ DEFAULT_COLUMNS = 100
 _NARROWEST = 40
 _GAP = 2  # between two columns
 _NOTE_INDENT = "    "
-# A word with the spaces before it. A command in backticks, or an option with its value, counts as one.
-_WORD = re.compile(r"( *)(`[^`]{1,100}`[^ ]*|--[a-z-]+ (?:[A-Z0-9][^ ]*|all\b[^ ]*)|[^ ]+)")
+# A word with the spaces before it. These count as one: a command in backticks, an option with its value,
+# and a mark with its name.
+_WORD = re.compile(r"( *)(`[^`]{1,100}`[^ ]*|--[a-z-]+ (?:[A-Z0-9][^ ]*|all\b[^ ]*)|[✓✗] [^ ]+|[^ ]+)")
 
 
 def terminal_columns() -> int:

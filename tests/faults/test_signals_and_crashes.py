@@ -187,4 +187,6 @@ def test_a_crashed_worker_costs_one_run_and_reports_show_each_case_once(project,
     assert [case["status"] for case in outcome.json["cases"]] == ["passed", "error", "passed"]
     assert "2 of 3 cases passed, 1 error" in outcome.stdout
     assert outcome.json["costUnknown"]
+    assert "The full cost is unknown, since a run was lost before it reported its cost\n" in outcome.stdout
+    assert "ERROR at setup" not in outcome.stdout  # the footer has given the cause
     assert (project.root / "crashed").exists()

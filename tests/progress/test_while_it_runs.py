@@ -87,6 +87,7 @@ def test_a_terminal_has_one_status_which_an_interruption_takes_away(project, mod
     model.agent = agent
     with contextlib.closing(Emulated(project, "evals", "-n", "2", "--eval-ablation", "none")) as terminal:
         terminal.wait_for(r"^2 workers \[3 items\]$", r" 0/3 runs · \$0\.00 · ")
+        terminal.wait_for(r"^plugin-eval: Claude Code [\d.]+ from claude-agent-sdk$")
         has_seen_start.set()
         terminal.wait_for(
             r" 2/3 runs · \$0\.01 · ~.* left",

@@ -62,6 +62,8 @@ def test_a_set_gives_a_shared_error_once():
 
 def test_a_mark_stays_beside_a_name_that_fits_no_line():
     assert f"✓ {'x' * 90}" in summary_lines(result(case("x" * 90)), 80)
+    assert wrap(f"✗ {'x' * 90}  ✓ tone", 80, rest="  ") == [f"✗ {'x' * 90}", "  ✓ tone"]
+    assert wrap("✓ fired  ✗ tone", 12, rest="  ") == ["✓ fired", "  ✗ tone"]
 
 
 @pytest.mark.parametrize("count", [30, 60])
