@@ -26,10 +26,16 @@ def delta(value: float | None) -> str:
 
 
 def interval(ends: tuple[float, float] | None, between: str = " to ") -> str:
-    """Both ends. One that is just below zero keeps its sign, which is why the effect is inconclusive."""
     if ends is None:
         return ABSENT
-    return f"{ends[0]:+.2f}{between}{ends[1]:+.2f}"
+    return between.join(map(_interval_end, ends))
+
+
+def _interval_end(end: float) -> str:
+    """One that is close to zero gets another digit, since its side of zero decides the effect."""
+    if 0 < abs(end) < 0.005:
+        return f"{end:+.3f}"
+    return f"{end:+.2f}"
 
 
 def percent(share: float | None) -> str:

@@ -159,6 +159,8 @@ def _case_aggregates(case: CaseResult, bar: Bar) -> CaseAggregates:
         fields["score"] = float(_mean(scores))
     fields["pass_rate"] = _pass_rate(scores)
     fields["pass_rate_without"] = _pass_rate(_scores(case, Arm.WITHOUT))
+    if scores and bar.no_delta_because == IDENTICAL and not _unmeasured(case):
+        fields["delta_against"] = 0.0  # the same runs stand for both versions
     baseline = _complete_baseline(case)
     if baseline:
         score_field, delta_field, interval_field = _CASE_FIELDS[baseline]

@@ -100,7 +100,8 @@ def test_a_case_that_turns_out_to_have_no_delta_misses_min_delta():
 
 @pytest.mark.parametrize(("min_delta", "status"), [(0.1, "failed"), (0, "passed"), (-0.2, "passed")])
 def test_identical_versions_have_a_delta_of_zero(min_delta, status):
-    assert concluded([10], Bar(min_delta=min_delta, no_delta_because=IDENTICAL)).status == status
+    case = concluded([10], Bar(min_delta=min_delta, no_delta_because=IDENTICAL))
+    assert (case.status, case.aggregates.delta_against) == (status, 0)
 
 
 def test_each_missed_gate_gives_a_reason():

@@ -7,6 +7,7 @@ from sample_results import case, open_showcase_run, result, routed, run, saying,
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.report import figures
 from pytest_plugin_eval.report.layout import width
 from pytest_plugin_eval.report.terminal import failure_text, progress_line, scores_line, summary_lines
 from pytest_plugin_eval.results.document import Abort, LoadProblem
@@ -241,3 +242,8 @@ def test_no_escape_reaches_the_terminal():
 def test_the_terminal_needs_no_template_engine():
     code = "import sys, pytest_plugin_eval.report.terminal; sys.exit('jinja2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_interval_that_only_just_excludes_zero_does_not_seem_to_hold_it():
+    assert figures.interval((0.002, 0.75)) == "+0.002 to +0.75"
+    assert figures.interval((0, 0.75)) == "+0.00 to +0.75"
