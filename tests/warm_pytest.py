@@ -23,10 +23,10 @@ from pathlib import Path
 LIBRARIES = (
     "anthropic anthropic.resources.messages execnet frontmatter genai_prices genai_prices.data jinja2 "
     "mcp.server psutil pydantic pydantic.main pydantic.type_adapter pytest uvicorn yaml "
-    "xdist.plugin xdist.dsession pytest_html.plugin pytest_metadata.plugin pytest_check.plugin pytest_timeout"
+    "xdist.plugin xdist.dsession pytest_html.plugin pytest_metadata.plugin"
 )
 # pytest would warn that it is too late to rewrite their asserts.
-WITH_PYTEST_PLUGINS = "anyio xdist pytest_html pytest_metadata pytest_check pytest_timeout pytest_plugin_eval"
+WITH_PYTEST_PLUGINS = "anyio xdist pytest_html pytest_metadata pytest_plugin_eval"
 
 
 def run(arguments, *, cwd, env, timeout):
