@@ -25,14 +25,17 @@ def test_refusal(plugin_eval):
 
 
 @needs_sandbox
-def test_a_session_that_uses_every_library_raises_no_warning(project, model):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_session_that_uses_every_library_raises_no_warning(project, model, workers):
     project.write("pytest.ini", "[pytest]\nfilterwarnings = error\n")
     project.hook("PreToolUse", "exit 2", "Read")
     project.case("a", graders={"greets": regex("hello"), "polite": llm()})
     project.write("evals/a/mocks/tracker/lookup.md", "Ticket 7 is open.\n")
     project.write("evals/test_hooks.py", SCRIPTED_TEST)
     model.agent = [call("mcp__tracker__lookup"), call("Bash", command="echo RAN-$((1+1))"), say("hello")]
-    project.one_arm(*JUDGE, "--eval-allow-tools=Bash", "-n1").expect(0, "2 passed")
+    # In a new Python, since importing can warn too.
+    arguments = ("evals", "--eval-ablation=none", *JUDGE, "--eval-allow-tools=Bash", "-n", workers)
+    project.finish(project.start_pytest(*arguments)).expect(0, "2 passed")
     assert "Ticket 7 is open." in model.everything_seen
     assert "RAN-2" in model.everything_seen
 
