@@ -140,7 +140,7 @@ def conversation(events: list[Event]) -> list[Message | ToolCall]:
 
 
 def _with_result(call: ToolCall, result: dict[str, Any], event: Event) -> ToolCall:
-    if call.answers:  # they reach the model as a hook's refusal, which is only the way to send them
+    if call.answers:  # without the words that Claude Code puts around them
         return replace(call, result="\n".join(call.answers.values()))
     texts = [str(part["text"]) for part in _blocks(result.get("content")) if "text" in part]
     denied = False

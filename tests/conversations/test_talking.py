@@ -10,6 +10,7 @@ import pytest
 from harness import CLAUDE, HANG, Model, needs_sandbox, streamed
 
 from pytest_plugin_eval import call, say
+from pytest_plugin_eval.agent.conversation import protocol
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
@@ -20,6 +21,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.replies import SetReply, given_replies, starts_exchange
 from pytest_plugin_eval.model.suite import Suite
+from pytest_plugin_eval.plugin import plugin_loading
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.store.evidence import Packer, named_contents, unpack
@@ -244,10 +246,49 @@ def test_questions_are_answered_by_the_same_user_and_an_unanswered_one_ends_the_
         (None, "Yes."),
     ]
     seen = last_message(model.agent_requests[1])
-    assert r"Question: Which store?\nAnswer: SQLite\nQuestion: Which size?\n(not answered)" in seen
+    assert r"\"Which store?\"=\"SQLite\"" in seen
+    assert '"is_error": true' not in seen
+    assert "the user had no answer to: Which size?" in run.warnings
     assert "denied" in run.tool_calls[1].result
     assert (run.ending, len(model.agent_requests), len(run.files.between)) == (Ending.FINISHED, 4, 1)
     assert "the user had no answer to: Sure?" in run.warnings
+
+
+@pytest.fixture
+def with_hooks(monkeypatch):
+    """Gives runs a command hook with no matcher for each of these events."""
+
+    def add(**commands):
+        hooks = {name: [{"hooks": [{"type": "command", "command": line}]}] for name, line in commands.items()}
+        monkeypatch.setattr(plugin_loading, "install", lambda *arguments: {"hooks": hooks})
+
+    return add
+
+
+def test_an_answer_reaches_hooks_as_a_persons_does(talk, with_hooks):
+    with_hooks(PostToolUse="cat > answered.json", PostToolUseFailure="touch failed")
+    run = talk([asks("Which?"), "Ok."], "SQLite", tools=["AskUserQuestion"]).run
+    assert run.created_files == ["answered.json"]
+    assert json.loads(run.read_bytes("answered.json"))["tool_response"]["answers"] == {"Which?": "SQLite"}
+
+
+def test_a_question_that_a_hook_refuses_uses_up_no_reply(talk, with_hooks):
+    with_hooks(PreToolUse="echo Ask in text. >&2; exit 2")
+    run = talk([asks("Which?"), "Which?", "Ok."], "SQLite", tools=["AskUserQuestion"]).run
+    assert [(each.question, each.text) for each in given_replies(run.events)] == [(None, "SQLite")]
+    assert (run.ending, run.tool_calls[0].denied) == (Ending.FINISHED, True)
+
+
+def test_a_question_that_cannot_go_as_with_a_person_gives_no_score(talk, with_hooks, monkeypatch):
+    def error():
+        return str(talk([asks("Which?"), "Ok."], "SQLite", tools=["AskUserQuestion"]).failure)
+
+    output = {"hookEventName": "PreToolUse", "updatedInput": {"questions": []}}
+    with_hooks(PreToolUse=f"echo '{json.dumps({'hookSpecificOutput': output})}'")
+    assert "hook rewrites or settles the question" in error()
+    with_hooks()
+    monkeypatch.setattr(protocol, "ask_the_user", lambda request: protocol._response(request, {}))
+    assert "does not let a run's user answer" in error()
 
 
 @pytest.mark.parametrize(

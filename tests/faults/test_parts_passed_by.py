@@ -4,13 +4,7 @@ import pytest
 
 from pytest_plugin_eval.agent.project.nested_skills import folder_reached, folders_with_skills
 from pytest_plugin_eval.agent.stream.bypassed_programs import program_bypassed
-from pytest_plugin_eval.engine.plan import Planner
-from pytest_plugin_eval.errors import LoadError
-from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.model.trace import ToolCall
-from pytest_plugin_eval.plugin.finding import read_plugin
-from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.loading import entries_in
 
 
 @pytest.mark.parametrize(
@@ -48,18 +42,3 @@ def test_a_subfolders_skills_are_missed_only_by_a_run_that_works_there(tmp_path)
     assert [reached("a.py"), reached("web/a.py"), reached("api2/a.py"), reached("api/a.py", True)] == [
         None
     ] * 4
-
-
-def test_a_case_is_refused_if_a_hook_would_miss_its_answers(project):
-    hook = {"matcher": "AskUserQuestion", "hooks": [{"type": "command", "command": "true"}]}
-    project.write("hooks/hooks.json", {"hooks": {"PostToolUse": [hook]}})
-
-    def plan(*tools):
-        project.case("a", replies=["Yes."], allowed_tools=list(tools))
-        suite = Suite(root=project.root, eval_dir=project.root / "evals", plugin=read_plugin(project.root))
-        [entry] = entries_in(suite.eval_dir / "a/prompt.md", suite)
-        return Planner(Settings()).plan("a", entry.load(), None)
-
-    assert plan("Read").arms
-    with pytest.raises(LoadError, match="PostToolUse hook on AskUserQuestion"):
-        plan("AskUserQuestion")

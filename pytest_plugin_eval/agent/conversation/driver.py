@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from pytest_plugin_eval.agent.conversation import protocol
 from pytest_plugin_eval.agent.conversation.played_user import AskUser
+from pytest_plugin_eval.agent.conversation.question_checks import check_question_reaches_user
 from pytest_plugin_eval.agent.conversation.user import User
 from pytest_plugin_eval.agent.stream.conclusion import conclude
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
@@ -68,6 +69,7 @@ class Conversation:
             self._monitor.halt(NotMeasuredError(Ending.BROKEN, str(error)))
 
     def _see(self, event: Event) -> None:
+        check_question_reaches_user(event)
         kind = kind_of(event)
         if kind == "command_lifecycle":
             if event.get("command_uuid") == self._awaited_id and event.get("state") == "started":
@@ -143,9 +145,17 @@ class Conversation:
         return ending
 
     def _respond(self, request: Event) -> None:
-        if not protocol.is_question(request):
+        hook = protocol.hook_called(request)
+        if hook == protocol.BEFORE_QUESTION:
+            self.input.send(protocol.ask_the_user(request))
+        elif hook == protocol.AFTER_CALLS:
+            self.input.send(protocol.after_calls(request, user_has_left=self._user_has_left))
+        elif protocol.is_question(request):
+            self._answer(request)
+        else:
             self.input.send(protocol.refusal(request))
-            return
+
+    def _answer(self, request: Event) -> None:
         given, unanswered = [], []
         with self.input.clock_paused(), self._monitor.waits.paused():
             for question in protocol.questions_in(request):
@@ -160,7 +170,7 @@ class Conversation:
         for answer in given:
             self._record(answer.as_event())
         if given:
-            self.input.send(protocol.answers(request, given, unanswered))
+            self.input.send(protocol.answers(request, given))
         else:
             self._user_has_left = True
             self.input.send(protocol.no_answer(request))

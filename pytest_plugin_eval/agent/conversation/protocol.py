@@ -13,8 +13,10 @@ from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.replies import QUESTION_TOOL, GivenReply
 from pytest_plugin_eval.model.trace import Event
 
-_HOOK_ID = "answer-question"
-_HOOK_LIMIT_SECONDS = 3600  # far above what the played user's calls can take
+BEFORE_QUESTION = "before-question"
+AFTER_CALLS = "after-calls"
+_HOOK_LIMIT_SECONDS = 3600  # far above what the played user's calls can take, during which hooks wait
+_NO_ANSWER = "The user did not answer."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,25 +34,40 @@ def user_message(text: str, message_id: str) -> bytes:
 
 
 def hook_registration() -> bytes:
-    """Have Claude Code call us before each AskUserQuestion.
-
-    A confined session denies that tool before it would ask for permission, which is where answers
-    usually go. A hook comes earlier.
-    """
-    hook = {"matcher": QUESTION_TOOL, "hookCallbackIds": [_HOOK_ID], "timeout": _HOOK_LIMIT_SECONDS}
-    request = {"subtype": "initialize", "hooks": {"PreToolUse": [hook]}}
+    """Have Claude Code call us before each AskUserQuestion, and after the calls of each turn."""
+    before = {"matcher": QUESTION_TOOL, "hookCallbackIds": [BEFORE_QUESTION], "timeout": _HOOK_LIMIT_SECONDS}
+    after = {"hookCallbackIds": [AFTER_CALLS], "timeout": _HOOK_LIMIT_SECONDS}
+    request = {"subtype": "initialize", "hooks": {"PreToolUse": [before], "PostToolBatch": [after]}}
     return _line({"type": "control_request", "request_id": "initialize", "request": request})
 
 
+def hook_called(request: Event) -> str:
+    """Which of our hooks a control request calls. Empty if it is another kind of request."""
+    return field_of(field_of(request, "request", dict), "callback_id", str)
+
+
+def ask_the_user(request: Event) -> bytes:
+    """Have Claude Code put the question to us, as it would to a person.
+
+    A confined session denies the tool unless a hook says "ask" and hands the input back.
+    """
+    output = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "ask",
+        "updatedInput": field_of(_input_of(request), "tool_input", dict),
+    }
+    return _response(request, {"hookSpecificOutput": output})
+
+
 def is_question(request: Event) -> bool:
-    """Whether a control request is a call of our hook."""
-    return field_of(request, "request", dict).get("callback_id") == _HOOK_ID
+    """Whether a control request asks for the answers to a call of AskUserQuestion."""
+    content = field_of(request, "request", dict)
+    return content.get("subtype") == "can_use_tool" and content.get("tool_name") == QUESTION_TOOL
 
 
 def questions_in(request: Event) -> list[Question]:
-    call = field_of(field_of(request, "request", dict), "input", dict)
     questions = []
-    for asked in field_of(field_of(call, "tool_input", dict), "questions", list):
+    for asked in field_of(_input_of(request), "questions", list):
         options = []
         for option in field_of(asked, "options", list):
             options.append(f"{field_of(option, 'label', str)}: {field_of(option, 'description', str)}")
@@ -58,26 +75,27 @@ def questions_in(request: Event) -> list[Question]:
             Question(
                 text=field_of(asked, "question", str),
                 options=tuple(options),
-                tool_use_id=field_of(call, "tool_use_id", str),
+                tool_use_id=field_of(field_of(request, "request", dict), "tool_use_id", str),
             )
         )
     return questions
 
 
-def answers(request: Event, given: list[GivenReply], unanswered: list[Question]) -> bytes:
-    """Deny the call, with the answers as the reason. That is the only text that a hook can get through."""
-    lines = ["The user answered. This is no error; go on with these answers."]
-    for reply in given:
-        lines += [f"Question: {reply.question}", f"Answer: {reply.text}"]
-    for question in unanswered:
-        lines += [f"Question: {question.text}", "(not answered)"]
-    return _response(request, _denial("\n".join(lines)))
+def answers(request: Event, given: list[GivenReply]) -> bytes:
+    by_question = {reply.question: reply.text for reply in given}
+    answered = {**_input_of(request), "answers": by_question}
+    return _response(request, {"behavior": "allow", "updatedInput": answered})
 
 
 def no_answer(request: Event) -> bytes:
-    """Deny the call, and end the exchange before the model is asked again."""
-    reason = "The user did not answer."
-    return _response(request, {**_denial(reason), "continue": False, "stopReason": reason})
+    return _response(request, {"behavior": "deny", "message": _NO_ANSWER})
+
+
+def after_calls(request: Event, *, user_has_left: bool) -> bytes:
+    """Once the user has left, end the exchange before the model is asked again."""
+    if user_has_left:
+        return _response(request, {"continue": False, "stopReason": _NO_ANSWER})
+    return _response(request, {})
 
 
 def refusal(request: Event) -> bytes:
@@ -91,9 +109,8 @@ def refusal(request: Event) -> bytes:
     return _line({"type": "control_response", "response": error})
 
 
-def _denial(reason: str) -> dict[str, Any]:
-    output = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": output}
+def _input_of(request: Event) -> dict[str, Any]:
+    return field_of(field_of(request, "request", dict), "input", dict)
 
 
 def _response(request: Event, content: dict[str, Any]) -> bytes:

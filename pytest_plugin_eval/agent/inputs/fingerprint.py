@@ -65,6 +65,8 @@ def fingerprint(
         inputs["mocks"] = (job.mocks.digest, job.mocks.starts_real_servers)
         if job.mocks.has_agent:
             inputs["agent mocks' model"] = job.mock_model
+    if job.offers_questions:
+        inputs["way of answering questions"] = "as a person"
     if case.user and job.source.uses_credentials:
         inputs[USERS_MODEL] = (job.mock_model, played_user.INSTRUCTIONS)
     inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins or job.projects)))

@@ -42,7 +42,7 @@ def _occasions(events: list[Event], case: Case) -> dict[str, set[str]]:
         found["UserPromptSubmit"] = set()
     for step in conversation(events):
         # A call that failed may have been turned down before any hook was due.
-        if isinstance(step, ToolCall) and step.result is not None and not (step.is_error or step.answers):
+        if isinstance(step, ToolCall) and step.result is not None and not step.is_error:
             found["PreToolUse"].add(step.name)
             found["PostToolUse"].add(step.name)
     agents = {}

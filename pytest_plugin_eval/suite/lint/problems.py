@@ -10,11 +10,9 @@ from pytest_plugin_eval.grading.spec import GraderSpec, Mistake, specs_of
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import split_rules
-from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint import tool_names, under_test
 from pytest_plugin_eval.suite.lint.exchanges import why_out_of_reach
-from pytest_plugin_eval.suite.lint.question_hooks import hooks_on_answers
 from pytest_plugin_eval.suite.lint.run_setup import RunSetup
 from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
 from pytest_plugin_eval.suite.lint.withheld import python_graders_in_need, why_it_needs_a_grant
@@ -94,8 +92,6 @@ def _case_problems(setup: RunSetup) -> Iterator[Problem]:
             "set `plugins:` or pass --eval-plugin"
         )
         yield case.problem_at("plugins", message)
-    if case.is_conversation and QUESTION_TOOL in case.allowed_tools:
-        yield from hooks_on_answers(case)
     has_bash = "Bash" in setup.granted_tools
     for field, text in under_test.missing_parts(case, has_bash=has_bash, real_servers=settings.real_servers):
         yield case.problem_at(field, text)
