@@ -93,7 +93,7 @@ def test_fixture(plugin_eval):
         allowed_tools=["AskUserQuestion"],
     )
     assert run.last_message == "hello"
-    assert "Answer: Teal" in plugin_eval.model_saw and "Ada" in plugin_eval.model_saw
+    assert '="Teal"' in plugin_eval.model_saw and "Ada" in plugin_eval.model_saw
 
 def test_mistakes(plugin_eval):
     with pytest.raises(UserError, match="only in a conversation"):
