@@ -11,7 +11,8 @@ from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.store.folder import write_whole
 
 _FOLDER = "inputs"
-_NAMES_SHOWN = 8
+_NAMES_SHOWN = 3
+_LONGEST_WHOLE_PATH = 40
 
 
 def write_listing(result_folder: Path, input_hash: str, listing: Listing) -> None:
@@ -46,12 +47,15 @@ def changed_files(old: Listing, new: Listing) -> str:
     """The files that differ, as in `rules.md, notes.md added`."""
     changes = []
     for name in edited_files(old, new):
+        shown = name
+        if name.startswith("/") and len(name) > _LONGEST_WHOLE_PATH:
+            shown = "/".join(["…", *name.split("/")[-2:]])
         if name not in old:
-            changes.append(f"{name} added")
+            changes.append(f"{shown} added")
         elif name not in new:
-            changes.append(f"{name} removed")
+            changes.append(f"{shown} removed")
         else:
-            changes.append(name)
+            changes.append(shown)
     if len(changes) > _NAMES_SHOWN:
         changes[_NAMES_SHOWN:] = [f"and {len(changes) - _NAMES_SHOWN} more"]
     return ", ".join(changes)
