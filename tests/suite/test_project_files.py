@@ -85,7 +85,9 @@ def test_only_what_claude_code_loads_imports_or_runs_counts(tmp_path):
         "CLAUDE.md": "See @docs/a.md and @../outside.md @evals/a/prompt.md @CLAUDE.local.md @.env\n"
         "`@docs/quoted.md`\n```\n@docs/fenced.md\n```\nEdit src/app.py. Read .claude/guides/a.md.",
         "docs/a.md": "**@b\\ c.md**",
-        "docs/b c.md": "@a.md",
+        "docs/b c.md": "@a.md @../build/generated.md @../node_modules/a/guide.md",
+        "build/generated.md": "ignored by git",
+        "node_modules/a/guide.md": "installed",
         "api/CLAUDE.md": "nested",
         "api/.claude/rules/a.md": "nested",
         ".claude/guides/a.md": "a",

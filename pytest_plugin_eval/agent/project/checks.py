@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.project.due_hooks import skipped_event
+from pytest_plugin_eval.agent.project.missed_files import missed_file
 from pytest_plugin_eval.agent.project.nested_skills import folder_reached, folders_with_skills
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -44,6 +45,7 @@ class Loadable:
     hooks: tuple[Hook, ...]
     case: Case
     folders_without_their_skills: tuple[str, ...] = ()
+    projects: tuple[ProjectFiles, ...] = ()
 
 
 def loadable(job: Job, workspace: Path) -> Loadable | None:
@@ -57,6 +59,7 @@ def loadable(job: Job, workspace: Path) -> Loadable | None:
         hooks=tuple(hooks_of(read_project(workspace))),
         case=job.case,
         folders_without_their_skills=folders_with_skills(files.names) if job.grants.needs_sandbox else (),
+        projects=job.projects,
     )
 
 
@@ -88,6 +91,14 @@ def check_loaded(expected: Loadable | None, folder: RunFolder, trace: str, begun
                 f"leaves out {reached}/{FOLDER}/skills when Bash is granted, and the run worked there; "
                 "drop that grant, or test that folder as a project of its own"
             )
+    for project in expected.projects:
+        missed = missed_file(project, conversation(events), folder.workspace)
+        if missed:
+            message = (
+                f"a script of the project needs {missed}, which was not copied; "
+                f"name it in that script as $CLAUDE_PROJECT_DIR/{missed}, if only in a comment"
+            )
+            raise NotMeasuredError(Ending.BROKEN, message)
     log = _log_of(folder)
     for message in _SKIPPED_HOOK.findall(log):
         if is_mistake(message):

@@ -23,7 +23,13 @@ from pytest_plugin_eval.plugin.project.layout import (
     repository_of,
 )
 from pytest_plugin_eval.plugin.project.settings import allowed_settings, hook_commands
-from pytest_plugin_eval.plugin.project.tree import Tree, is_installed_or_private, project_tree, workspace_tree
+from pytest_plugin_eval.plugin.project.tree import (
+    Tree,
+    is_installed_or_private,
+    is_private,
+    project_tree,
+    workspace_tree,
+)
 from pytest_plugin_eval.plugin.survey import Kind, Listing, Survey, hash_listing
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
@@ -176,9 +182,19 @@ class ProjectSurvey(Survey):
                         self._left_out[path] = "it is imported from outside the project"
                         if self._is_shared(path):
                             self._lacking.append(path)
-                    elif os.path.isfile(path) and self._may_take(path, is_run=False):
+                    elif os.path.isfile(path) and self._may_import(path):
                         imported += self._add(path)
             importing = imported
+
+    def _may_import(self, file: Path) -> bool:
+        """Claude Code reads an import that is generated or installed as it does any other."""
+        if file.parent.name == FOLDER and file.name in _NEVER_COPIED:
+            return False
+        for folder in file.parents:
+            if folder != self._root and folder.is_relative_to(self._root) and is_private(folder):
+                self._left_out[file] = "it is among evals or caches"
+                return False
+        return True
 
     def _is_shared(self, file: Path) -> bool:
         """Whether git tracks the file in the project's repository, so that it is not one person's own."""

@@ -42,13 +42,18 @@ def workspace_tree(root: Path) -> Tree:
 
 def is_installed_or_private(folder: Path) -> bool:
     """Whether the folder holds packages, caches, git's storage, a suite or its results."""
+    if folder.name in ("node_modules", "site-packages") or os.path.lexists(folder / "pyvenv.cfg"):
+        return True
+    return is_private(folder)
+
+
+def is_private(folder: Path) -> bool:
+    """Whether the folder holds caches, git's storage, a suite or its results."""
     try:
         names = set(os.listdir(folder))
     except OSError:
         return True
-    if folder.name in (*NEVER_PART, "node_modules", "site-packages") or "pyvenv.cfg" in names:
-        return True
-    if folder.name == "evals" and folder.parent.name != "skills":
+    if folder.name in NEVER_PART or (folder.name == "evals" and folder.parent.name != "skills"):
         return True
     return holds_evals(folder, names)
 
