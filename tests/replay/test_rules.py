@@ -21,7 +21,7 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import RESULTS_MARKER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.candidates import Candidates, CannotStandError
-from pytest_plugin_eval.store.dated_runs import mentions
+from pytest_plugin_eval.store.dated_runs import mentions, wrote_its_date
 from pytest_plugin_eval.store.index import IndexEntry
 from pytest_plugin_eval.store.replay_notes import ReplayNotes, read_replay_notes, write_replay_notes
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
@@ -70,6 +70,21 @@ def test_both_arms_stand_for_a_week_unless_one_wrote_its_date(tmp_path, days_ago
         assert runs.take(WITHOUT, TODAY) is None
         with pytest.raises(CannotStandError, match=reason):
             Candidates(runs, tmp_path).folders_for([WITH], TODAY)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_dated"),
+    [
+        ("echo 'Due on 8 January'", True),
+        ("date +%A", True),
+        ('echo "$(date +%A)"', True),
+        ("ls\ndate", True),
+        ("echo up to date, as of 2026-06-01", False),
+    ],
+)
+def test_a_run_is_dated_by_a_near_day_or_by_the_clock(tmp_path, command, is_dated):
+    (tmp_path / "trace.jsonl").write_text(Run.sample(tool_calls=[call("Bash", command=command)]).trace)
+    assert wrote_its_date(tmp_path, "2027-01-02T12:00:00.000Z") is is_dated
 
 
 def test_what_a_replaced_run_used_is_remembered(tmp_path):
