@@ -125,8 +125,10 @@ class Trials:
 
     def add_notes(self, slot: Slot, notes: ReplayNotes) -> None:
         """Store the notes of a new run, and with them all that its case's earlier runs used."""
-        with self._changed:
-            used = self._earlier().ever_used(slot.case) | set(notes.used)
+        used = set(notes.used)
+        if slot.arm.has_plugin:
+            with self._changed:
+                used |= self._earlier().ever_used(slot.case)
         self._archive.add_replay_notes(slot, replace(notes, used=sorted(used)))
 
     def foresee(self, outlook: Mapping[str, tuple[Listing, CaseParts]]) -> None:

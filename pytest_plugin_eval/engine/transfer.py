@@ -14,6 +14,8 @@ from pytest_plugin_eval.engine.messages import StoreContents, StoreRecord, Store
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.evidence import Packer, Record, content_path, unpack_as_it_was
+from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE
+from pytest_plugin_eval.store.replay_notes import ReplayNotes, parse_replay_notes
 
 _PIECE_BYTES = 1 << 20  # so that the controller never holds a whole trace
 
@@ -49,6 +51,13 @@ class Transfer:
     def load(self, stored: StoredRun) -> Run:
         """A stored run with its secrets put back. The contents of its files are read on demand."""
         return unpack_as_it_was(stored.record, self._read(stored.trace_path), self._read_content)
+
+    def replay_notes(self, stored: StoredRun) -> ReplayNotes | None:
+        try:
+            content = self._read(Path(stored.trace_path).with_name(REPLAY_NOTES_FILE).as_posix())
+        except OSError:
+            return None
+        return parse_replay_notes(content)
 
     def _store_contents(self, contents: Mapping[str, Callable[[], bytes]]) -> None:
         batch: dict[str, bytes] = {}

@@ -15,13 +15,13 @@ from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.store import evidence
 from pytest_plugin_eval.store.evidence import Record
 from pytest_plugin_eval.store.listings import edited_files, read_listing, shortened
-from pytest_plugin_eval.store.replay_notes import ReplayNotes, read_replay_notes
+from pytest_plugin_eval.store.replay_notes import NOT_MADE_FOR_REPLAYS, ReplayNotes, read_replay_notes
 from pytest_plugin_eval.store.replayed_run import read_intact
 from pytest_plugin_eval.store.reuse import Stored, StoredRuns, Wanted, changes_sentence
 from pytest_plugin_eval.store.uses import CaseParts, reason_to_redo, uses_in
 
 _HISTORY_READ = 30  # a run's notes hold what all earlier ones used, so the newest few are enough
-_NO_NOTES = ReplayNotes(obstacle="it was not made under --eval-reuse unchanged")
+_NO_NOTES = ReplayNotes(obstacle=NOT_MADE_FOR_REPLAYS)
 
 
 class CannotStandError(Exception):

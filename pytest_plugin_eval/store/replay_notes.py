@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
 
 # Raise it with any change to what is masked or hashed.
 _VERSION = 6
+NOT_MADE_FOR_REPLAYS = "it was not made under --eval-reuse unchanged"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,14 @@ class Sight:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Recheck:
+    """What shows whether a baseline's commands and hooks still do what they did."""
+
+    tape: Tape
+    outcome: str  # a hash of what they printed and left behind
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReplayNotes:
     """A run has a `tape` and a `sight`, or else an `obstacle` that says why it cannot be replayed."""
 
@@ -48,6 +57,8 @@ class ReplayNotes:
     sight: Sight | None = None
     obstacle: str = ""
     used: list[str] = field(default_factory=list)  # by this run or any earlier one of its case
+    machine: str = ""  # a hash that names the one which made the run
+    recheck: Recheck | None = None
 
 
 def write_replay_notes(run_folder: Path, notes: ReplayNotes) -> None:
@@ -57,11 +68,22 @@ def write_replay_notes(run_folder: Path, notes: ReplayNotes) -> None:
 def read_replay_notes(run_folder: Path) -> ReplayNotes | None:
     """None if the run has none that this release can read."""
     try:
-        fields = json.loads((run_folder / REPLAY_NOTES_FILE).read_bytes())
+        return parse_replay_notes((run_folder / REPLAY_NOTES_FILE).read_bytes())
+    except OSError:
+        return None
+
+
+def parse_replay_notes(content: bytes) -> ReplayNotes | None:
+    try:
+        fields = json.loads(content)
         if fields["version"] != _VERSION:
             return None
+        notes = ReplayNotes(used=fields["used"], machine=fields.get("machine", ""))
+        if fields.get("recheck"):
+            recheck = Recheck(tape=Tape(**fields["recheck"]["tape"]), outcome=fields["recheck"]["outcome"])
+            notes = replace(notes, recheck=recheck)
         if fields["obstacle"]:
-            return ReplayNotes(obstacle=fields["obstacle"], used=fields["used"])
-        return ReplayNotes(tape=Tape(**fields["tape"]), sight=Sight(**fields["sight"]), used=fields["used"])
-    except (OSError, ValueError, LookupError, TypeError):
+            return replace(notes, obstacle=fields["obstacle"])
+        return replace(notes, tape=Tape(**fields["tape"]), sight=Sight(**fields["sight"]))
+    except (ValueError, LookupError, TypeError):
         return None

@@ -44,6 +44,7 @@ class TapedModel:
         self.is_scripted = job.source.is_scripted
         self.fixed_replies = job.source.fixed_replies
         self.names = Names(job, folder)
+        self.hook_responses: list[Event] = []  # a trace keeps only those of a session's start
         self._replies: dict[tuple[str, str], dict[str, Any]] = {}  # by agent and message id
         self._ended_at: dict[tuple[str, str], float] = {}
         self._streaming = ""  # the id of the main agent's message
@@ -101,6 +102,8 @@ class TapedModel:
 
     def _see(self, event: Event) -> None:
         self.names.see(event)
+        if kind_of(event) == "hook_response":
+            self.hook_responses.append(event)
         if event.get("parent_tool_use_id"):
             return
         if is_model_turn(event):

@@ -1,0 +1,149 @@
+"""Decides whether a stored run with today's inputs still stands, though its programs may have read more.
+
+Nothing reports what a command or a hook opens. So when something that they can read has changed, the run is
+replayed for free. It stands if they do just what they did.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from datetime import datetime
+
+from pytest_plugin_eval.agent.inputs.machine_changes import Change, latest_change, readable_part, this_machine
+from pytest_plugin_eval.agent.inputs.plain_commands import may_have_looked_further
+from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.replay.names import Names
+from pytest_plugin_eval.agent.replay.playback import ReplayedModel
+from pytest_plugin_eval.agent.replay.sight import results_in
+from pytest_plugin_eval.agent.replay.taping import TapedModel
+from pytest_plugin_eval.agent.runner import Prepared, Runner
+from pytest_plugin_eval.engine.controller import Controller
+from pytest_plugin_eval.engine.messages import ShareFirstRequest, StoreReplayNotes
+from pytest_plugin_eval.host.redaction import redact
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.fingerprint import REQUEST, hash_of
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.model.trace import Event
+from pytest_plugin_eval.store.replay_notes import NOT_MADE_FOR_REPLAYS, Recheck, ReplayNotes, Tape
+from pytest_plugin_eval.store.uses import uses_in
+
+_DIFFER_BY_THEMSELVES = {".git", "__pycache__", ".pytest_cache"}
+
+
+def may_start_programs(job: Job) -> bool:
+    """Whether a run of the job can have commands or hooks."""
+    return job.grants.needs_sandbox or bool(job.plugins) or job.loads_project
+
+
+class Rechecker:
+    """A worker has one. Call `note` for a new baseline run, and `why_outdated` for a stored run."""
+
+    def __init__(self, runner: Runner, controller: Controller) -> None:
+        self._runner = runner
+        self._controller = controller
+
+    def note(self, slot: Slot, job: Job, run: Run, taped: TapedModel) -> None:
+        """Store what it takes to recheck the run, if it may ever need that."""
+        if not (run.hooks or _has_unknown_reads(job, run)):
+            return
+        tape = taped.tape(run)
+        recheck = None
+        if redact(asdict(tape)) == asdict(tape):
+            recheck = Recheck(tape=tape, outcome=_outcome(run, taped.names, taped.hook_responses))
+        notes = ReplayNotes(
+            obstacle=NOT_MADE_FOR_REPLAYS,
+            used=redact(sorted(uses_in(run))),
+            machine=this_machine(),
+            recheck=recheck,
+        )
+        self._controller.send(StoreReplayNotes(slot, notes))
+
+    def why_outdated(
+        self, job: Job, run: Run, notes: ReplayNotes | None, prepare: Callable[[], Prepared]
+    ) -> str | None:
+        """Why the run must be made again. `prepare` fills the runner's folder anew, for a replay."""
+        named = changed_since_named(run)
+        if named:
+            return f"{named}, which a command named, changed since the last run"
+        notes = notes or ReplayNotes()
+        change = None
+        if _has_unknown_reads(job, run):
+            change = self._change_since(job, run, notes)
+        if not (change or run.hooks):  # a hook is not confined, so no search covers what it can read
+            return None
+        if notes.recheck is None or not run.fingerprint.get(REQUEST):  # or the replay would be paid for
+            return f"{change or 'its hooks may read anything'}, and the run cannot be replayed"
+        outcome = self._replay(notes.recheck.tape, prepare)
+        if outcome == notes.recheck.outcome:
+            return None
+        if change:
+            return f"{change}, and the run's commands now give another result"
+        if outcome and self._replay(notes.recheck.tape, prepare) != outcome:  # it differs each time anyway
+            change = self._change_since(job, run, notes)
+            return change and f"{change}, and the run's hooks may have read it"
+        return "the run's hooks or commands now give another result"
+
+    def _replay(self, tape: Tape, prepare: Callable[[], Prepared]) -> str | None:
+        """The outcome of a replay. None if it failed."""
+        models = []
+
+        def prepare_replay() -> Prepared:
+            prepared = prepare()
+            models.append(ReplayedModel(tape, prepared.job, self._runner.folder))
+            return replace(prepared, job=replace(prepared.job, source=models[-1]))
+
+        attempt = self._runner.play(prepare_replay)
+        if attempt.failure and attempt.failure.ending is Ending.INTERRUPTED:
+            raise attempt.failure
+        if attempt.failure:
+            return None
+        return _outcome(attempt.run, models[-1].names, models[-1].hook_responses)
+
+    def _change_since(self, job: Job, run: Run, notes: ReplayNotes) -> str | None:
+        if notes.machine and notes.machine != this_machine():
+            return "the last run was made on another machine"
+        started = datetime.fromisoformat(run.started_at).timestamp()
+        number = 0
+        while True:  # a search that was made for an older run may have stopped too early for this one
+            change, is_latest = self._shared_search(job, number, started)
+            if change.at > started:
+                return change.what
+            if is_latest:
+                return None
+            number += 1
+
+    def _shared_search(self, job: Job, number: int, started: float) -> tuple[Change, bool]:
+        """A change, and whether none is later. A search takes about a second, so workers share it."""
+        key = f"changes {this_machine()} {job.case.suite.root} {job.arm} {number}"
+        found = self._controller.first_request(key)
+        if not found:
+            try:
+                change = latest_change(*readable_part(job, self._runner.folder), enough=started)
+                found = {"at": str(change.at), "what": change.what, "enough": str(started)}
+            finally:
+                self._controller.send(ShareFirstRequest(key, found))
+        return Change(float(found["at"]), found["what"]), float(found["at"]) <= float(found["enough"])
+
+
+def _has_unknown_reads(job: Job, run: Run) -> bool:
+    if not job.grants.needs_sandbox:
+        return False
+    may_have_inline_shell = bool(run.invoked or job.main_agent)  # a skill's is no tool call
+    return may_have_inline_shell or may_have_looked_further(run)
+
+
+def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
+    """A hash of all that the run's commands and hooks printed and left behind."""
+    mask = names.masker()
+    printed = []
+    for response in hook_responses:
+        printed.append([mask(field_of(response, name, str)) for name in ("hook_name", "output", "outcome")])
+    files = {}
+    for path, state in run.files.after.items():
+        if _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/")):
+            files[path] = state
+    return hash_of([results_in(run, names), sorted(printed), sorted(files.items()), run.ending.value])

@@ -1,0 +1,195 @@
+"""A stored baseline stands only while its programs find on the machine what they found."""
+
+import contextlib
+import os
+import time
+from dataclasses import replace
+
+import pytest
+from harness import CLAUDE, needs_sandbox
+
+from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.inputs import machine_changes
+from pytest_plugin_eval.agent.inputs.machine_changes import latest_change
+from pytest_plugin_eval.agent.inputs.plain_commands import is_plain
+from pytest_plugin_eval.agent.replay.taping import TapedModel
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.engine.messages import ShareFirstRequest
+from pytest_plugin_eval.engine.observations import Observations
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.engine.rechecking import Rechecker
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.fingerprint import REQUEST
+from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.listings import changed_files
+from pytest_plugin_eval.store.replay_notes import read_replay_notes, write_replay_notes
+from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.loading import entries_in
+
+
+class Session(Observations):
+    """What a `Rechecker` needs of the controller."""
+
+    def __init__(self, run_folder):
+        super().__init__()
+        self._run_folder = run_folder
+
+    def send(self, message):
+        if isinstance(message, ShareFirstRequest):
+            self.add_first_request(message.key, message.inputs)
+        else:
+            write_replay_notes(self._run_folder, message.notes)
+
+
+class Baseline:
+    """Makes a run. Each `why_outdated` is then a later session's, and sets `replays`."""
+
+    def __init__(self, project, runner, arm, *grants):
+        project.case("a")
+        settings = Settings(allow_tools=grants)
+        file = project.root / "evals/a/prompt.md"
+        [entry] = entries_in(file, Discovery(settings, project.root).suite_at(file))
+        planner = Planner(settings)
+        self._job = planner.job(planner.ungraded("a", entry.load()), arm, runner.supervisor.folder)
+        self._runner, self._folder = runner, file.parent
+        prepared = runner.prepare(self._job)
+        taped = TapedModel(self._job, runner.folder)
+        run = runner.play(lambda: replace(prepared, job=replace(self._job, source=taped))).run
+        self.run = replace(run, fingerprint={REQUEST: "observed"})
+        Rechecker(runner, Session(self._folder)).note(Slot("a", arm, 1), self._job, self.run, taped)
+
+    def why_outdated(self):
+        self.replays = 0
+        rechecker = Rechecker(self._runner, Session(self._folder))
+        return rechecker.why_outdated(self._job, self.run, read_replay_notes(self._folder), self._prepare)
+
+    def _prepare(self):
+        self.replays += 1
+        return self._runner.prepare(self._job)
+
+
+@pytest.fixture(autouse=True)
+def no_hurry(monkeypatch):
+    monkeypatch.setattr(machine_changes, "_LONGEST_SEARCH_SECONDS", 3600)
+
+
+@pytest.fixture
+def runner(project, tmp_path, monkeypatch):
+    """The machine is only the test's `bin`."""
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+
+    def readable_part(job, folder):
+        roots, hidden = machine_changes.readable_part(job, folder)
+        return [root for root in roots if root.startswith(str(tmp_path))], hidden
+
+    monkeypatch.setattr("pytest_plugin_eval.engine.rechecking.readable_part", readable_part)
+    with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
+        yield runner
+
+
+def let_the_clock_tick():
+    """File times come from a clock that may lag by 10 ms."""
+    time.sleep(0.02)
+
+
+@needs_sandbox
+def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, runner, tmp_path, monkeypatch):
+    program = '#!/bin/sh\ncat "$0".shown\ncat "$0".saved > saved.txt'
+    project.write(tmp_path / "bin/price", program).chmod(0o755)
+    shown, saved, other = (
+        project.write(tmp_path / f"bin/price.{end}", "20") for end in ("shown", "saved", "x")
+    )
+    let_the_clock_tick()
+    project.model.agent = [call("Bash", command="price"), "hello"]
+    baseline = Baseline(project, runner, Arm.WITHOUT, "Bash")
+    assert baseline.run.tool_calls[0].result == "20"
+    assert (baseline.why_outdated(), baseline.replays) == (None, 0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("platform.node", lambda: "another")
+        assert (baseline.why_outdated(), baseline.replays) == (None, 1)
+    other.write_text("35")
+    assert (baseline.why_outdated(), baseline.replays) == (None, 1)
+    for file in (shown, saved):
+        file.write_text("35")
+        os.utime(file, (0, 0))
+        assert "commands now give another result" in baseline.why_outdated()
+        file.write_text("20")
+    assert len(project.model.runs) == 1
+
+
+def test_a_hook_that_reads_something_new_voids_its_run_and_one_left_to_chance_does_not(
+    project, runner, tmp_path
+):
+    rules = project.write(tmp_path / "rules.txt", "Be brief.")
+    project.hook("SessionStart", f"cat {rules}")
+    baseline = Baseline(project, runner, Arm.WITH)
+    assert baseline.why_outdated() is None
+    rules.write_text("Be thorough.")
+    assert "hooks or commands now give another result" in baseline.why_outdated()
+
+    project.hook("SessionStart", f"echo x >> {rules}; cat {rules}")
+    assert Baseline(project, runner, Arm.WITH).why_outdated() is None
+
+
+def test_the_search_sees_edits_and_removals_but_no_logs_caches_or_hidden_files(project, tmp_path):
+    top = tmp_path / "top"
+    ignored = ("app/logs/today", "app/run.log", "app/__pycache__/a.pyc", "home/notes")
+    for name in (*ignored, "app/data/rates", "app/data/old"):
+        project.write(top / name, "20")
+
+    def latest():
+        let_the_clock_tick()
+        return latest_change([str(top)], {str(top / "home")}, enough=float("inf"))
+
+    before = latest()
+    for name in ignored:
+        (top / name).write_text("35")
+    assert latest() == before
+    (top / "app/data/rates").write_text("35")
+    assert f"such as {top}/app/data/rates, changed" in latest().what
+    (top / "app/data/old").unlink()
+    assert f"such as {top}/app/data, changed" in latest().what
+
+
+def test_a_search_that_takes_too_long_counts_as_a_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine_changes, "_LONGEST_SEARCH_SECONDS", -1)
+    assert latest_change([str(tmp_path)], (), enough=float("inf")).at > time.time()
+
+
+def test_a_run_without_programs_is_neither_searched_for_nor_replayed(project, runner):
+    project.case("a")
+    file = project.root / "evals/a/prompt.md"
+    [entry] = entries_in(file, Discovery(Settings(), project.root).suite_at(file))
+    planner = Planner(Settings(allow_tools=("Bash",)))
+    job = planner.job(planner.ungraded("a", entry.load()), Arm.WITHOUT, project.root)
+    assert Rechecker(runner, controller=None).why_outdated(job, Run.sample("hello"), None, None) is None
+
+
+@pytest.mark.parametrize(
+    "command", ["ls -la src/ 2>&1 | head -3", "echo hi > a.txt && cat a.txt 2>/dev/null"]
+)
+def test_plain_commands(command):
+    assert is_plain(command)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("price", "ls; ./ls", "ls\nmake", "ls | python3", "PATH=. ls", "echo `price`", "cat <(price)"),
+        *("cat $DATA", "cat ../../a", "cat .?/a", "cat /op*/a", "cd /; cat a", "grep -f/opt/a b"),
+    ],
+)
+def test_commands_that_may_look_further(command):
+    assert not is_plain(command)
+
+
+def test_the_notice_names_few_files_and_shortens_long_paths():
+    packages = {f"/home/someone/.venv/lib/python3.11/site-packages/{name}.dist-info": "" for name in "abcde"}
+    assert changed_files({"/etc/rates": "20"}, {"/etc/rates": "35", **packages}) == (
+        "/etc/rates, …/site-packages/a.dist-info added, …/site-packages/b.dist-info added, and 3 more"
+    )
