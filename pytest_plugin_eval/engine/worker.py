@@ -13,7 +13,6 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.conversation.played_user import UserRequest
 from pytest_plugin_eval.agent.inputs.observation import answering_model
-from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
 from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.replay.taping import TapedModel
@@ -33,6 +32,7 @@ from pytest_plugin_eval.engine.messages import (
     StoreGradingNotes,
 )
 from pytest_plugin_eval.engine.plan import Plan, Planner
+from pytest_plugin_eval.engine.rechecking import Rechecker, may_start_programs
 from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.replaying import Replayer
 from pytest_plugin_eval.engine.run_description import describe_run, parts_used
@@ -82,6 +82,7 @@ class Obtained:
     reused: bool  # an earlier session made it
     redacted: bool  # its stored copy had a secret taken out
     first_replay: Callable[[], None] | None = None  # what a new run still needs, to be replayed later
+    stored: StoredRun | None = None  # what a reused run was read from
 
 
 class Worker:
@@ -102,6 +103,7 @@ class Worker:
         self._controller = controller
         self._transfer = Transfer(controller)
         self._inputs = RunInputs(runner, controller)
+        self._rechecker = Rechecker(runner, controller)
         self._taped: TapedModel | None = None  # of the last attempt, if it may be replayed
         self.holds_unstored_run = False
 
@@ -215,8 +217,11 @@ class Worker:
             return self._replayed_or_fresh(plan, slot, prepared, extensions)
         if may_reuse(job, self._settings):
             obtained = self._stored(plan, slot, Wanted(fingerprint=prepared.fingerprint))
-            if obtained and not self._pass_over_if_outdated(slot, obtained.attempt.run):
-                return obtained
+            if obtained:
+                prepare = functools.partial(self._prepare, job, slot, extensions)
+                if not self._pass_over_if_outdated(slot, job, obtained, prepare):
+                    return obtained
+                prepared = prepare()  # a replay may have used the folder
         return self._fresh(plan, slot, prepared, extensions)
 
     def _replayed_or_fresh(
@@ -235,7 +240,7 @@ class Worker:
         if kept:
             obtained = self._loaded(plan, slot, kept.stored)
             if obtained and (
-                kept.was_replayed or not self._pass_over_if_outdated(slot, obtained.attempt.run)
+                kept.was_replayed or not self._pass_over_if_outdated(slot, job, obtained, replayer.prepared)
             ):
                 return obtained
         prepared = replayer.prepared()
@@ -253,18 +258,17 @@ class Worker:
         """Whether the plugin's files have changed since the job was made."""
         return self._job(plan, slot).plugin_hashes != job.plugin_hashes
 
-    def _pass_over_if_outdated(self, slot: Slot, run: Run) -> bool:
-        """Pass over a stored run if a file that its commands named has changed since.
-
-        Bash can read much of the machine, so only a run itself shows which of those files matter to it.
-        """
-        if self._settings.reuse not in ("baseline", "unchanged"):
+    def _pass_over_if_outdated(
+        self, slot: Slot, job: Job, obtained: Obtained, prepare: Callable[[], Prepared]
+    ) -> bool:
+        """Pass over a stored run if its commands or hooks may no longer find what they found."""
+        if self._settings.reuse not in ("baseline", "unchanged") or obtained.stored is None:
             return False
-        changed = changed_since_named(run)
-        if changed is None:
-            return False
-        self._controller.send(PassOver(slot, f"{changed}, which a command named, changed since the last run"))
-        return True
+        notes = self._transfer.replay_notes(obtained.stored)
+        reason = self._rechecker.why_outdated(job, obtained.attempt.run, notes, prepare)
+        if reason:
+            self._controller.send(PassOver(slot, reason))
+        return bool(reason)
 
     def _prepare(self, job: Job, slot: Slot, extensions: Extensions) -> Prepared:
         observed = self._inputs.observed(job, slot)  # first, since it may use the run's folder
@@ -293,9 +297,8 @@ class Worker:
                 return None
             raise  # another run in its place would hide the leak
         votes = Votes(self._controller, slot, stored.notes, _deadline(plan))
-        return Obtained(
-            attempt=Attempt(run=run), votes=votes, reused=True, redacted=stored.record["redacted"]
-        )
+        redacted = stored.record["redacted"]
+        return Obtained(attempt=Attempt(run=run), votes=votes, reused=True, redacted=redacted, stored=stored)
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
         for withdrawals in range(_WITHDRAWALS + 1):
@@ -314,6 +317,8 @@ class Worker:
         if self._is_edited(plan, slot, prepared.job):
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
+        if self._taped and not (self._is_replaying(slot) or attempt.failure or redacted):
+            self._rechecker.note(slot, prepared.job, attempt.run, self._taped)
         self._keep_folder(slot)
         votes = Votes(self._controller, slot, GradingNotes(), _deadline(plan))
         return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted)
@@ -358,7 +363,8 @@ class Worker:
             self._controller.wait_for_turn(Expense.RUN_WITH_JUDGE)
         else:
             self._controller.wait_for_turn(Expense.RUN)
-        if self._is_replaying(slot):
+        self._taped = None
+        if self._is_replaying(slot) or (slot.arm.is_baseline and may_start_programs(prepared.job)):
             self._taped = TapedModel(prepared.job, self._runner.folder)
             prepared = replace(prepared, job=replace(prepared.job, source=self._taped))
         self.holds_unstored_run = True
