@@ -9,10 +9,10 @@ from pytest_plugin_eval.agent.inputs import machine_changes
 
 
 def main(hidden):
-    count = sum(1 for _ in machine_changes._change_times(["/"], {*hidden, *machine_changes._ALWAYS_CHANGING}))
+    count = sum(1 for _ in machine_changes.change_times(["/"], hidden, with_logs=True))
     for times in (1, 10):
         started = time.process_time()
-        change = machine_changes.latest_change(["/"] * times, hidden, enough=math.inf)
+        change = machine_changes.latest_change(["/"] * times, hidden, enough=math.inf, with_logs=True)
         print(f"{count * times:,} files: {time.process_time() - started:.2f} s of CPU; {change.what}")
 
 

@@ -32,6 +32,7 @@ from pytest_plugin_eval.store.replay_notes import NOT_MADE_FOR_REPLAYS, Recheck,
 from pytest_plugin_eval.store.uses import uses_in
 
 _DIFFER_BY_THEMSELVES = {".git", "__pycache__", ".pytest_cache"}
+_LARGEST_MASKED_BYTES = 16 << 10
 
 
 def may_start_programs(job: Job) -> bool:
@@ -70,22 +71,21 @@ class Rechecker:
         if named:
             return f"{named}, which a command named, changed since the last run"
         notes = notes or ReplayNotes()
-        change = None
-        if _has_unknown_reads(job, run):
-            change = self._change_since(job, run, notes)
-        if not (change or run.hooks):  # a hook is not confined, so no search covers what it can read
+        # A hook is not confined, so no search covers what it can read.
+        if not (run.hooks or self._change_since(job, run, notes, with_logs=True)):
             return None
         if notes.recheck is None or not run.fingerprint.get(REQUEST):  # or the replay would be paid for
-            return f"{change or 'its hooks may read anything'}, and the run cannot be replayed"
+            cause = "its hooks may read anything" if run.hooks else self._change_since(job, run, notes)
+            return cause and f"{cause}, and the run cannot be replayed"
         outcome = self._replay(notes.recheck.tape, prepare)
         if outcome == notes.recheck.outcome:
             return None
+        change = self._change_since(job, run, notes)
         if change:
-            return f"{change}, and the run's commands now give another result"
-        if outcome and self._replay(notes.recheck.tape, prepare) != outcome:  # it differs each time anyway
-            change = self._change_since(job, run, notes)
-            return change and f"{change}, and the run's hooks may have read it"
-        return "the run's hooks or commands now give another result"
+            return f"{change}, and the run's commands or hooks now give another result"
+        if outcome and self._replay(notes.recheck.tape, prepare) != outcome:
+            return None  # it differs each time, and nothing but logs and caches has changed
+        return "the run's commands or hooks now give another result"
 
     def _replay(self, tape: Tape, prepare: Callable[[], Prepared]) -> str | None:
         """The outcome of a replay. None if it failed."""
@@ -103,26 +103,31 @@ class Rechecker:
             return None
         return _outcome(attempt.run, models[-1].names, models[-1].hook_responses)
 
-    def _change_since(self, job: Job, run: Run, notes: ReplayNotes) -> str | None:
+    def _change_since(self, job: Job, run: Run, notes: ReplayNotes, *, with_logs: bool = False) -> str | None:
+        if not (run.hooks or _has_unknown_reads(job, run)):
+            return None
         if notes.machine and notes.machine != this_machine():
             return "the last run was made on another machine"
         started = datetime.fromisoformat(run.started_at).timestamp()
         number = 0
         while True:  # a search that was made for an older run may have stopped too early for this one
-            change, is_latest = self._shared_search(job, number, started)
+            change, is_latest = self._shared_search(job, number, started, with_logs=with_logs)
             if change.at > started:
                 return change.what
             if is_latest:
                 return None
             number += 1
 
-    def _shared_search(self, job: Job, number: int, started: float) -> tuple[Change, bool]:
+    def _shared_search(
+        self, job: Job, number: int, started: float, *, with_logs: bool
+    ) -> tuple[Change, bool]:
         """A change, and whether none is later. A search takes about a second, so workers share it."""
-        key = f"changes {this_machine()} {job.case.suite.root} {job.arm} {number}"
+        key = f"changes {this_machine()} {job.case.suite.root} {job.arm} {with_logs} {number}"
         found = self._controller.first_request(key)
         if not found:
             try:
-                change = latest_change(*readable_part(job, self._runner.folder), enough=started)
+                roots, hidden = readable_part(job, self._runner.folder)
+                change = latest_change(roots, hidden, enough=started, with_logs=with_logs)
                 found = {"at": str(change.at), "what": change.what, "enough": str(started)}
             finally:
                 self._controller.send(ShareFirstRequest(key, found))
@@ -144,6 +149,13 @@ def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
         printed.append([mask(field_of(response, name, str)) for name in ("hook_name", "output", "outcome")])
     files = {}
     for path, state in run.files.after.items():
+        if state == run.files.before.get(path) or not _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/")):
+            continue
+        content = state.content
+        if state.kind != "link" and state.size <= _LARGEST_MASKED_BYTES:  # it may name the run's folder
+            content = run.files.contents(state.content).decode("latin-1")
+        files[path] = hash_of([state.kind, mask(content)])
+    for path in run.files.before.keys() - run.files.after.keys():
         if _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/")):
-            files[path] = state
-    return hash_of([results_in(run, names), sorted(printed), sorted(files.items()), run.ending.value])
+            files[path] = "removed"
+    return hash_of([results_in(run, names), sorted(printed), files, run.ending.value])

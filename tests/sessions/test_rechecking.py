@@ -98,10 +98,10 @@ def let_the_clock_tick():
 
 @needs_sandbox
 def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, runner, tmp_path, monkeypatch):
-    program = '#!/bin/sh\ncat "$0".shown\ncat "$0".saved > saved.txt'
+    program = '#!/bin/sh\ncat "$0".shown\ncat "$0".log > saved.txt'
     project.write(tmp_path / "bin/price", program).chmod(0o755)
     shown, saved, other = (
-        project.write(tmp_path / f"bin/price.{end}", "20") for end in ("shown", "saved", "x")
+        project.write(tmp_path / f"bin/price.{end}", "20") for end in ("shown", "log", "x")
     )
     let_the_clock_tick()
     project.model.agent = [call("Bash", command="price"), "hello"]
@@ -112,13 +112,14 @@ def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, r
     with monkeypatch.context() as patch:
         patch.setattr("platform.node", lambda: "another")
         assert (baseline.why_outdated(), baseline.replays) == (None, 1)
+    saved.write_text("35")  # a log, whose text reaches only the workspace
+    assert "now give another result" in baseline.why_outdated()
+    saved.write_text("20")
     other.write_text("35")
     assert (baseline.why_outdated(), baseline.replays) == (None, 1)
-    for file in (shown, saved):
-        file.write_text("35")
-        os.utime(file, (0, 0))
-        assert "commands now give another result" in baseline.why_outdated()
-        file.write_text("20")
+    shown.write_text("35")
+    os.utime(shown, (0, 0))
+    assert "now give another result" in baseline.why_outdated()
     assert len(project.model.runs) == 1
 
 
@@ -130,21 +131,21 @@ def test_a_hook_that_reads_something_new_voids_its_run_and_one_left_to_chance_do
     baseline = Baseline(project, runner, Arm.WITH)
     assert baseline.why_outdated() is None
     rules.write_text("Be thorough.")
-    assert "hooks or commands now give another result" in baseline.why_outdated()
+    assert "commands or hooks now give another result" in baseline.why_outdated()
 
     project.hook("SessionStart", f"echo x >> {rules}; cat {rules}")
     assert Baseline(project, runner, Arm.WITH).why_outdated() is None
 
 
-def test_the_search_sees_edits_and_removals_but_no_logs_caches_or_hidden_files(project, tmp_path):
+def test_the_search_sees_edits_and_removals_and_can_pass_over_logs_and_caches(project, tmp_path):
     top = tmp_path / "top"
-    ignored = ("app/logs/today", "app/run.log", "app/__pycache__/a.pyc", "home/notes")
+    ignored = ("app/logs/today", "app/run.log", "cache/a", "app/__pycache__/a.pyc", "home/notes")
     for name in (*ignored, "app/data/rates", "app/data/old"):
         project.write(top / name, "20")
 
     def latest():
         let_the_clock_tick()
-        return latest_change([str(top)], {str(top / "home")}, enough=float("inf"))
+        return latest_change([str(top)], {str(top / "home")}, enough=float("inf"), with_logs=False)
 
     before = latest()
     for name in ignored:
@@ -158,7 +159,7 @@ def test_the_search_sees_edits_and_removals_but_no_logs_caches_or_hidden_files(p
 
 def test_a_search_that_takes_too_long_counts_as_a_change(tmp_path, monkeypatch):
     monkeypatch.setattr(machine_changes, "_LONGEST_SEARCH_SECONDS", -1)
-    assert latest_change([str(tmp_path)], (), enough=float("inf")).at > time.time()
+    assert latest_change([str(tmp_path)], (), enough=float("inf"), with_logs=False).at > time.time()
 
 
 def test_a_run_without_programs_is_neither_searched_for_nor_replayed(project, runner):

@@ -18,17 +18,13 @@ from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.fingerprint import hash_of
 
-TOP = "/"
 _LONGEST_SEARCH_SECONDS = 5
-# What the kernel and the system's services keep writing. /System is the read-only part of macOS.
-_ALWAYS_CHANGING = frozenset(
-    [
-        *("/dev", "/proc", "/sys", "/run", "/System"),
-        *("/var/log", "/var/cache", "/var/spool", "/var/lib/systemd", "/var/lib/NetworkManager"),
-        *("/private/var/log", "/private/var/run", "/private/var/db", "/private/var/folders"),
-    ]
+_NOT_FILES = ("/dev", "/proc", "/sys", "/System")  # the kernel's, and the read-only part of macOS
+_OF_SERVICES = (
+    *("/run", "/var/spool", "/var/lib/systemd", "/var/lib/NetworkManager"),
+    *("/private/var/run", "/private/var/db", "/private/var/folders"),
 )
-_LOG_OR_CACHE = re.compile(r"logs?|.*\.(log|pid)|__pycache__|\.(\w+_)?cache")
+_LOG_OR_CACHE = re.compile(r"logs?|.*\.(log|pid)|(\.|.*_)?cache", re.IGNORECASE)
 
 
 class Change(NamedTuple):
@@ -52,18 +48,19 @@ def readable_part(job: Job, folder: RunFolder) -> tuple[list[str], set[str]]:
     opened = permissions.openings(job, folder, env)
     denied = permissions.sandbox_settings(job, folder, env, opened)["filesystem"]["denyRead"]
     hidden = {path.removeprefix("/") for path in denied}  # the sandbox writes two slashes
-    return [TOP, *map(str, opened.paths)], hidden
+    return ["/", *map(str, opened.paths)], hidden
 
 
-def latest_change(roots: Sequence[str], hidden: Collection[str], *, enough: float) -> Change:
+def latest_change(roots: Sequence[str], hidden: Collection[str], *, enough: float, with_logs: bool) -> Change:
     """The latest change to a readable file or folder, or the first that is found to be later than `enough`.
 
     This goes by the time of the last status change, which `cp -p`, `tar` and `rsync` cannot set back.
-    A removed file shows in its folder's time.
+    A removed file shows in its folder's time. `with_logs` takes in what is nearly always being written:
+    logs, caches and the state of services.
     """
     deadline = time.monotonic() + _LONGEST_SEARCH_SECONDS
     latest = Change(0, "")
-    for path, changed_at in _change_times(roots, {*hidden, *_ALWAYS_CHANGING}):
+    for path, changed_at in change_times(roots, hidden, with_logs=with_logs):
         if changed_at > latest.at and os.access(path, os.R_OK):
             latest = Change(changed_at, f"files of this machine, such as {path}, changed since the last run")
             if changed_at > enough:
@@ -73,15 +70,22 @@ def latest_change(roots: Sequence[str], hidden: Collection[str], *, enough: floa
     return latest
 
 
-def _change_times(roots: Sequence[str], skipped: Collection[str]) -> Iterator[tuple[str, float]]:
+def change_times(
+    roots: Sequence[str], hidden: Collection[str], *, with_logs: bool
+) -> Iterator[tuple[str, float]]:
     """Links are not followed: what they lead to is either found in its own place, or hidden."""
+    skipped = {*hidden, *_NOT_FILES}
+    if not with_logs:
+        skipped.update(_OF_SERVICES)
     for root in roots:
         with contextlib.suppress(OSError):
             yield root, os.lstat(root).st_ctime
     folders = list(roots)
     for folder in folders:  # it grows, so that shallow files come first
         for entry in _entries(folder):
-            if entry.path in skipped or _LOG_OR_CACHE.fullmatch(entry.name):
+            if entry.path in skipped or entry.name == "__pycache__":  # that follows from its source
+                continue
+            if not with_logs and _LOG_OR_CACHE.fullmatch(entry.name):
                 continue
             try:
                 if entry.is_dir(follow_symlinks=False):
