@@ -140,14 +140,15 @@ def test_only_what_claude_code_loads_imports_or_runs_counts(tmp_path):
 def test_settings_give_only_hooks_deny_rules_and_the_style(tmp_path):
     written = json.loads(hooks("true")) | {
         "sandbox": {"enabled": False},
-        "env": {"A": "b"},
+        "env": {"CLAUDE_CODE_EVAL_CONFINED": "0", "SHOP_TOKEN": "b"},
         "apiKeyHelper": "true",
         "permissions": {"allow": ["Bash"], "deny": ["WebSearch"], "additionalDirectories": ["/"]},
     }
     write(tmp_path, {".claude/settings.json": "\ufeff" + json.dumps(written)})
     assert allowed_settings(tmp_path) == {"hooks": written["hooks"], "permissions": {"deny": ["WebSearch"]}}
     [warning] = settings_problems(tmp_path)
-    assert (warning.severity, warning.message[:20]) == ("warning", "'env' is not applied")
+    assert warning.severity == "warning"
+    assert "runs do not get CLAUDE_CODE_EVAL_CONFINED, SHOP_TOKEN" in warning.message
 
     write(tmp_path, {".claude/settings.json": '{\n"hooks": }'})
     [error] = settings_problems(tmp_path)

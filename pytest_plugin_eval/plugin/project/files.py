@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from pytest_plugin_eval.plugin.project.layout import (
     is_local,
     repository_of,
 )
-from pytest_plugin_eval.plugin.project.settings import allowed_settings, hook_commands
+from pytest_plugin_eval.plugin.project.settings import allowed_settings, allowed_variables, hook_commands
 from pytest_plugin_eval.plugin.project.tree import (
     Tree,
     is_installed_or_private,
@@ -49,6 +49,7 @@ class ProjectFiles:
     listing: Listing
     left_out: Mapping[Path, str]  # what the project uses and a run does not get, with the reason
     lacking: tuple[Path, ...] = ()  # those imports among them that everyone with the repository has
+    variables: Mapping[str, str] = field(default_factory=dict)  # for its Bash commands
 
     @property
     def content_hash(self) -> str:
@@ -89,7 +90,7 @@ class ProjectSurvey(Survey):
         self._lacking: list[Path] = []
 
     def files(self) -> ProjectFiles:
-        settings = self._settings()
+        settings, variables = self._settings()
         for home in self._tree.homes:
             for name in INSTRUCTION_FILES:
                 self._add(home / name)
@@ -102,7 +103,9 @@ class ProjectSurvey(Survey):
 
         listing = {self.name_of(path): self._found[path] for path in sorted(self._found)}
         names = tuple(listing)
-        if settings:
+        if variables:
+            listing[SETTINGS] = hash_of([settings, variables])
+        elif settings:
             listing[SETTINGS] = hash_of(settings)
         return ProjectFiles(
             root=self._root,
@@ -112,6 +115,7 @@ class ProjectSurvey(Survey):
             listing=listing,
             left_out=self._left_out,
             lacking=tuple(self._lacking),
+            variables=variables,
         )
 
     def kind_of(self, path: Path) -> Kind:
@@ -125,14 +129,14 @@ class ProjectSurvey(Survey):
             return Kind.STRAY
         return super().kind_of(path)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> tuple[dict[str, Any], dict[str, str]]:
         file = self._root / SETTINGS
         if not os.path.isfile(file) or self._why_closed(file):
-            return {}
+            return {}, {}
         try:
-            return allowed_settings(self._root)
+            return allowed_settings(self._root), allowed_variables(self._root)
         except LoadError:
-            return {}  # `settings_problems` reports it, before any run
+            return {}, {}  # `settings_problems` reports it, before any run
 
     def _why_closed(self, path: Path) -> str | None:
         """Why no run may get this path, whatever uses it."""

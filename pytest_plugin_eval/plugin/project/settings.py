@@ -12,12 +12,12 @@ from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.plugin.project.layout import SETTINGS
+from pytest_plugin_eval.plugin.project.variables import hooks_with, own_variables
 from pytest_plugin_eval.reading.documents import read_json, text_or_nothing
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 
 # An author may expect these to shape a run, so leaving them out earns a warning.
 _NOT_APPLIED = {
-    "env": "a case's `env` can set EVAL_* variables",
     "model": "set the case's `model`",
     "agent": "set the case's `agent`",
     "enabledPlugins": "list their folders under the case's `plugins:`",
@@ -29,13 +29,18 @@ def allowed_settings(root: Path) -> dict[str, Any]:
     written = _read(root / SETTINGS)
     allowed: dict[str, Any] = {}
     if written.get("hooks") and written.get("disableAllHooks") is not True:
-        allowed["hooks"] = written["hooks"]
+        allowed["hooks"] = hooks_with(own_variables(written), written["hooks"])
     denied = listed(as_object(written.get("permissions")).get("deny"))
     if denied:
         allowed["permissions"] = {"deny": [rule for rule in denied if isinstance(rule, str)]}
     if isinstance(written.get("outputStyle"), str):
         allowed["outputStyle"] = written["outputStyle"]
     return allowed
+
+
+def allowed_variables(root: Path) -> dict[str, str]:
+    """What the project's commands get of its `env`. Raises `LoadError` if the file is broken."""
+    return own_variables(_read(root / SETTINGS))
 
 
 def combined(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -73,6 +78,10 @@ def settings_problems(root: Path) -> list[Problem]:
         if written.get(key):
             message = f"{key!r} is not applied in runs; {way_out}"
             problems.append(read_json(file).problem(message, key, severity="warning"))
+    left_out = sorted(as_object(written.get("env")).keys() - own_variables(written).keys())
+    if left_out:
+        message = f"runs do not get {', '.join(left_out)} from 'env'; a case's `env` can set EVAL_* variables"
+        problems.append(read_json(file).problem(message, "env", severity="warning"))
     return problems
 
 

@@ -1,0 +1,45 @@
+"""A project's hooks and commands get its `env`, and the baseline does not."""
+
+import contextlib
+import shutil
+
+from harness import CLAUDE, needs_sandbox
+
+from pytest_plugin_eval import call
+from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.discovery import Discovery
+from pytest_plugin_eval.suite.loading import entries_in
+
+VALUE = "it's $(strict)"
+
+
+@needs_sandbox
+def test_hooks_and_bash_get_a_projects_variables(project, monkeypatch):
+    for name in (".claude-plugin", "skills"):
+        shutil.rmtree(project.root / name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    handlers = [
+        {"type": "command", "command": 'printf %s "$SHOP_MODE" > shell'},
+        {"type": "command", "command": "sh", "args": ["-c", 'printf %s "$SHOP_MODE" > direct']},
+    ]
+    settings = {"env": {"SHOP_MODE": VALUE}, "hooks": {"SessionStart": [{"hooks": handlers}]}}
+    project.write(".claude/settings.json", settings)
+    project.case("a")
+    project.model.agent = [call("Bash", command="printenv SHOP_MODE > bash"), "hello"]
+    chosen, file = Settings(allow_tools=("Bash",)), project.root / "evals/a/prompt.md"
+    [entry] = entries_in(file, Discovery(chosen, project.root).suite_at(file))
+    planner = Planner(chosen)
+    plan = planner.ungraded("a", entry.load())
+
+    def written(arm):
+        run = runner.run_free(planner.job(plan, arm, runner.supervisor.folder)).run
+        return {name: run.read_bytes(name).decode().strip() for name in run.created_files}
+
+    with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
+        assert written(Arm.WITH) == dict.fromkeys(["bash", "direct", "shell"], VALUE)
+        assert written(Arm.WITHOUT) == {"bash": ""}
