@@ -17,6 +17,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
+from pytest_plugin_eval.plugin.project.variables import export_line
 
 _FOLDER_WALKERS = ("cp", "egrep", "fgrep", "grep", "rg", "tar")
 
@@ -56,6 +57,7 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
     lines += stand_ins.prelude_lines(job, folder)
+    lines += [export_line(project.variables) for project in job.projects if project.variables]
     lines.append("true")
     return _write_script(folder.shell / "prelude.sh", lines)
 
