@@ -4,6 +4,7 @@ Most scenarios run small and at ten times the size. "Our CPU" is that of pytest'
 """
 
 import contextlib
+import itertools
 import shutil
 import statistics
 import sys
@@ -23,6 +24,12 @@ import sys, time, pytest
 code = pytest.main()
 print(time.process_time(), file=sys.stderr)
 sys.exit(code)
+"""
+_CONFTEST_THAT_NOTES_CPU = """
+import time
+def pytest_eval_prepare_workspace():
+    with open({clock!r}, "a") as file:
+        print(time.process_time(), file=file)
 """
 
 
@@ -282,12 +289,15 @@ def large_plugin(project):
     """The CPU that 20,000 files add to each with-run, once a process has read them all."""
 
     def cpu_of_a_run():
-        cpu = []
-        for runs in (1, 11):
-            add_cases(project, 1, runs=runs, allowed_tools=["Read"])
-            cpu.append(measure(project, "evals", *ONE_ARM)[1])
-        return (cpu[1] - cpu[0]) / 10
+        clock.write_text("")
+        measure(project, "evals", *ONE_ARM)
+        times = map(float, clock.read_text().split())
+        return statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
+    # Timed within one session, since the first look at the plugin varies by more than a run costs.
+    clock = project.root.parent / "clock.txt"
+    project.write("evals/conftest.py", _CONFTEST_THAT_NOTES_CPU.format(clock=str(clock)))
+    add_cases(project, 1, runs=11, allowed_tools=["Read"])
     of_a_small_plugin = cpu_of_a_run()
     add_files(project, "skills/greet/references", 20_000)
     time.sleep(SETTLING_SECONDS)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+# Some file systems keep times to 2 s, so a second edit this soon after the first may leave no trace.
+SETTLING_SECONDS = 2
 _MAX_LINKS = 40  # where Linux gives up too
 
 
@@ -50,13 +54,35 @@ def _links_below(folder: Path) -> Iterator[Path]:
     while ahead:
         parent = ahead.pop()
         try:
-            with os.scandir(parent) as listing:  # it tells a link without a further call for each file
-                entries = list(listing)
+            links, folders = _links_and_folders(parent)
         except OSError:
             continue
-        yield from (Path(entry.path) for entry in entries if entry.is_symlink())
-        folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
+        yield from (Path(parent, name) for name in links)
         if os.path.basename(parent) == "node_modules":
-            ahead += [entry.path for entry in folders if entry.name.startswith("@")]
+            ahead += [os.path.join(parent, name) for name in folders if name.startswith("@")]
         elif "node_modules/@" not in parent and not os.path.isfile(os.path.join(parent, "pyvenv.cfg")):
-            ahead += [entry.path for entry in folders if entry.name != ".git"]
+            ahead += [os.path.join(parent, name) for name in folders if name != ".git"]
+
+
+def _links_and_folders(folder: str) -> tuple[list[str], list[str]]:
+    """The names of a folder's links and subfolders. It is listed again only after a change."""
+    status = os.stat(folder)
+    if time.time() - status.st_ctime < SETTLING_SECONDS:
+        return _list(folder)
+    return _list_version(folder, (status.st_ino, status.st_ctime_ns, status.st_mtime_ns))
+
+
+@functools.cache
+def _list_version(folder: str, version: tuple[int, ...]) -> tuple[list[str], list[str]]:
+    return _list(folder)
+
+
+def _list(folder: str) -> tuple[list[str], list[str]]:
+    links, folders = [], []
+    with os.scandir(folder) as entries:  # it tells a link without a further call for each file
+        for entry in entries:
+            if entry.is_symlink():
+                links.append(entry.name)
+            elif entry.is_dir():
+                folders.append(entry.name)
+    return links, folders

@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_plugin_eval.host.links import SETTLING_SECONDS
 from pytest_plugin_eval.plugin.survey import Kind, PluginFiles, Survey
 
-# Some file systems keep times to 2 s, so a second edit this soon after the first may leave no trace.
-SETTLING_SECONDS = 2
 # Up to this many files, a glance is a full look.
 MOST_FILES_AT_A_GLANCE = 5000
 

@@ -5,9 +5,10 @@ import time
 
 import pytest
 
+from pytest_plugin_eval.host import links
 from pytest_plugin_eval.plugin import resurvey
 from pytest_plugin_eval.plugin.resurvey import Surveys
-from pytest_plugin_eval.plugin.survey import Survey
+from pytest_plugin_eval.plugin.survey import Survey, list_folder
 
 FILES = {
     "skills/a/SKILL.md": "one",
@@ -124,3 +125,23 @@ def test_a_glance_at_a_large_plugin_notices_a_new_file_and_leaves_an_edit_to_the
 
     EDITS["added"](root)
     assert "skills/a/new.md" in surveys.take(root, (), at_a_glance=True).listing
+
+
+def test_a_link_that_is_added_or_pointed_elsewhere_is_noticed(root, monkeypatch):
+    monkeypatch.setattr(links, "SETTLING_SECONDS", 0)
+    time.sleep(0.02)  # past a tick of the file system's clock
+    assert links.links_out_of(root) == [root / "later.md", root / "shared.md"]
+
+    (root / "skills/a/new.md").symlink_to("../../../outside/shared.md")
+    (root / "later.md").unlink()
+    (root / "later.md").symlink_to("run.log")
+
+    assert links.links_out_of(root) == [root / "shared.md", root / "skills/a/new.md"]
+
+
+def test_a_folder_is_listed_in_the_order_that_stored_hashes_have(tmp_path):
+    names = ["a/b/c", "a/c", "a-b", "a.txt", "b"]
+    for name in names:
+        write(tmp_path / name, name)
+
+    assert list(list_folder(tmp_path)) == names
