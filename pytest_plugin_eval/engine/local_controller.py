@@ -90,6 +90,7 @@ class LocalController:
             case messages.Foresee():
                 self._ledger.trials.foresee(message.cases)
             case messages.FinishReplay():
+                self._budget.throttle.starts.leave(self._worker)
                 self._ledger.trials.finish(message.slot, message.outcome)
             case messages.StoreReplayNotes():
                 self._ledger.trials.add_notes(message.slot, message.notes)
@@ -179,6 +180,11 @@ class LocalController:
         step = self._ledger.trials.next_step(question, self._worker, wait)
         if isinstance(step, ToReplay):
             self._pace.note(self._worker, Activity.REPLAYING)
+            starts = self._budget.throttle.starts
+            if step.slot in self._ledger.trials.likely_redone():  # a paid run will follow
+                starts.enter(self._worker)
+            else:
+                starts.enter_second_line(self._worker)
         else:
             self._pace.note(self._worker, Activity.RUNNING)
         return step
