@@ -208,6 +208,7 @@ def _ask(claude: Claude, home: Path, *arguments: str | Path) -> Any:
         "HOME": str(home),
         "PATH": os.environ.get("PATH", ""),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_CERT_STORE": "bundled",  # it needs none, and the system's are slow to load
     }
     command = [claude.path, *arguments, "--json"]
     try:
