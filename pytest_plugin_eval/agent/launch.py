@@ -19,6 +19,7 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.plugin import plugin_loading
+from pytest_plugin_eval.plugin.project.files import ProjectFiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +38,19 @@ def set_up_launch(
     connection: Connection,
     mcp_config: Mapping[str, Any] | None,
     gained_tools: Iterable[str],
+    project: ProjectFiles | None = None,
 ) -> Launch:
     """Write a run's configuration into its folder, and say how to start the run.
 
-    `mcp_config` names the mock servers, if there are any. `gained_tools` are denied on top of the usual.
+    `project` is what the run loads from its workspace, and `mcp_config` names its mock servers, if any.
+    `gained_tools` are denied on top of the usual.
     """
     job = replace(job, hidden=(*job.hidden, *connection.private))
     plugin_settings = plugin_loading.install(job.plugins, job.case.plugin_options, folder.config)
     shell_set_up = shell.set_up(job, folder, claude, connection.env)
     settings = _settings(plugin_settings, connection, shell_set_up)
-    if job.loads_project:
-        settings = with_guards(settings, folder)
+    if project is not None:
+        settings = with_guards(settings, project)
     _write_json(folder.config / "settings.json", settings)
     command = [
         claude,

@@ -19,6 +19,7 @@ from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserReque
 from pytest_plugin_eval.agent.conversation.user import most_exchanges
 from pytest_plugin_eval.agent.ended_session import EndedSession
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
+from pytest_plugin_eval.agent.inputs.workspace_state import WorkspaceState
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.launch import set_up_launch
 from pytest_plugin_eval.agent.model_source import AskMock
@@ -36,6 +37,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Event
+from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.recordings import Recording
@@ -54,6 +56,7 @@ class Prepared:
     files: Manifest
     fingerprint: dict[str, str]
     warnings: Sequence[str] = ()
+    project: ProjectFiles | None = None  # as the workspace has it, if the run loads one
     loadable: Loadable | None = None
 
 
@@ -91,6 +94,7 @@ class Runner:
         self.supervisor = Supervisor()
         self.folder = RunFolder(self.supervisor.folder / "run")
         self.recorder = workspace.Recorder(self.supervisor.folder / "contents")
+        self._state = WorkspaceState(self.folder, self.recorder.contents)
         self._gained_tools: set[str] = set()
 
     def close(self) -> None:
@@ -107,17 +111,21 @@ class Runner:
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,
-            workspace=workspace.describe(self.folder, files, self.recorder, started),
+            workspace=self._state.describe(files, filled_since=started),
             env=environment.inherited(),
             claude_version=self.claude.version,
             credentials=self._credentials(job),
         )
+        project = None
+        if job.loads_project:
+            project = files_in_workspace(self.folder.workspace)
         return Prepared(
             job=job,
             files=files,
             fingerprint=inputs,
             warnings=warnings,
-            loadable=loadable(job, self.folder.workspace),
+            project=project,
+            loadable=loadable(job, project),
         )
 
     def start(
@@ -212,6 +220,7 @@ class Runner:
                 connection=connection,
                 mcp_config=mocks.config if mocks else None,
                 gained_tools=self._gained_tools,
+                project=prepared.project,
             )
             conversation = None
             if job.case.is_conversation:

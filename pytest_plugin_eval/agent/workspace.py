@@ -8,7 +8,6 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_plugin_eval.agent.inputs.workspace_state import WorkspaceState
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.case import Case
@@ -46,15 +45,15 @@ def _copy_workspace(source: Path, suite_root: Path, workspace: Path) -> None:
     """The copy is the agent's to change, also where the original is read-only."""
     try:
         for part in parts_of(source, suite_root):
-            target = workspace / part.name
+            target = f"{workspace}/{part.name}"
             if part.kind == "folder":
-                target.mkdir(exist_ok=True)
+                os.makedirs(target, exist_ok=True)
             elif part.kind == "link":
-                target.symlink_to(os.readlink(part.source))
+                os.symlink(os.readlink(part.source), target)
             else:
                 shutil.copyfile(part.source, target)
-                if part.source.stat().st_mode & stat.S_IXUSR:
-                    target.chmod(0o755)
+                if os.stat(part.source).st_mode & stat.S_IXUSR:
+                    os.chmod(target, 0o755)
     except (WorkspaceError, OSError) as error:
         raise NotMeasuredError(
             Ending.BROKEN, f"the workspace {source.name} was not copied: {error}"
@@ -83,7 +82,7 @@ def _copy_folder(source: Path, target: Path) -> None:
     """Copy a folder without editors' files, and without its times, which would differ on each machine."""
 
     def editors_files(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if is_editors_file(Path(folder, name))]
+        return [name for name in names if is_editors_file(os.path.join(folder, name))]
 
     shutil.copytree(source, target, ignore=editors_files, copy_function=shutil.copy)
     for folder, _, _ in os.walk(target):
@@ -100,6 +99,7 @@ class Recorder:
     def __init__(self, store: Path) -> None:
         self._store = store
         self._known: dict[tuple[int, ...], FileState] = {}
+        self._stored: set[str] = set()
         store.mkdir()
 
     def contents(self, content_hash: str) -> bytes:
@@ -131,13 +131,14 @@ class Recorder:
         if identity not in self._known:
             if not status.st_mode & stat.S_IRUSR:
                 os.chmod(path, status.st_mode | stat.S_IRUSR)
-            data = Path(path).read_bytes()
+            with open(path, "rb", buffering=0) as file:
+                data = file.read()
             state = FileState(
                 "executable" if status.st_mode & stat.S_IXUSR else "file", digest(data), len(data)
             )
-            kept = self._store / state.content
-            if not kept.exists():
-                kept.write_bytes(data)
+            if state.content not in self._stored:
+                (self._store / state.content).write_bytes(data)
+                self._stored.add(state.content)
             self._known[identity] = state
         return self._known[identity]
 
@@ -157,7 +158,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
         return
     for parent, folders, files in os.walk(folder):
         for name in (*files, *folders):
-            path = os.path.join(parent, name)
+            path = f"{parent}/{name}"
             status = os.lstat(path)
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield path, status
@@ -176,8 +177,3 @@ def empty_folders(workspace: Path) -> tuple[str, ...]:
         if not is_hidden_at_top and ".claude" not in path.parts:
             found.append(str(path))
     return tuple(sorted(found))
-
-
-def describe(folder: RunFolder, workspace: Manifest, recorder: Recorder, filled_since: float) -> list[object]:
-    """All that the scaffold left for the agent, without what differs only by the clock or the worker."""
-    return WorkspaceState(folder, filled_since).describe(workspace, recorder.contents)

@@ -40,11 +40,15 @@ _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _QUIET_PROGRESS = re.compile(rb"[.FEsxX]*( *\[ *\d+%\])?|bringing up nodes\.*|warning: .*")
 
 
-def is_editors_file(path: Path) -> bool:
+def is_editors_file(path: str | Path) -> bool:
     """A swap, lock or backup file, wherever it is."""
-    if _EDITORS_FILE.fullmatch(path.name):
+    name = os.path.basename(path)
+    if _EDITORS_FILE.fullmatch(name):
         return True
-    return path.suffix in _BACKUP_SUFFIXES and path.with_suffix("").is_file()
+    if not name.endswith(_BACKUP_SUFFIXES):
+        return False
+    original, suffix = os.path.splitext(path)
+    return bool(suffix) and os.path.isfile(original)
 
 
 def is_where_output_goes(relative: Path) -> bool:

@@ -32,6 +32,7 @@ _COMPONENTS = {
 }
 _NO_COMPONENTS = {"node_modules", "site-packages", "evals"}
 _LARGEST_COMPONENT_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 16
 
 Listing = Mapping[str, str]  # what each file holds, by its path
 
@@ -100,7 +101,8 @@ class Survey:
             return Kind.STRAY
         if self._holds_cases(path):  # it would give the expectations away
             return Kind.HIDDEN
-        kind = _apparent_kind(path, self.name_of(path), _version(path))
+        status = path.stat()
+        kind = _apparent_kind(path, self.name_of(path), _version(status), stat.S_ISREG(status.st_mode))
         if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):
             return Kind.PART
         return kind
@@ -155,9 +157,9 @@ class Survey:
 
 
 @functools.cache
-def _apparent_kind(path: Path, name: str, version: tuple[int, ...]) -> Kind:
+def _apparent_kind(path: Path, name: str, version: tuple[int, ...], is_file: bool) -> Kind:
     relative = Path(name)
-    if path.is_file() and (
+    if is_file and (
         stray_files.is_our_output(path, relative) or stray_files.may_be_receiving_output(path, relative)
     ):
         return Kind.HIDDEN
@@ -183,27 +185,42 @@ def files_below(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
     """The readable files at or below `root`, through links too, without editors' files and caches."""
     if root.is_file():
         yield root
+    for name in _names_below(root, skipped):
+        yield root / name
+
+
+def _names_below(root: Path, skipped: Collection[Path] = ()) -> Iterator[str]:
+    """Those files' paths from `root`. They are text, since a `Path` costs more than a call to the system."""
+    top = os.path.join(root, "")
+    left_out = {str(path) for path in skipped}
     visited = set()
-    for parent, folders, files in os.walk(root, followlinks=True):
-        if os.path.realpath(parent) in visited or RESULTS_MARKER in files:
+    for parent, folders, files in os.walk(top, followlinks=True):
+        real_parent = os.path.realpath(parent)
+        if real_parent in visited or RESULTS_MARKER in files:
             folders.clear()
             continue
-        visited.add(os.path.realpath(parent))
-        folders[:] = [name for name in sorted(folders) if _counts(Path(parent, name), skipped)]
+        visited.add(real_parent)
+        start = os.path.join(parent, "")
+        folders[:] = [name for name in sorted(folders) if _counts(start + name, name, left_out)]
         for name in sorted(files):
-            path = Path(parent, name)
-            if _counts(path, skipped) and os.path.isfile(path) and os.access(path, os.R_OK):
-                yield path
+            path = start + name
+            if _counts(path, name, left_out) and os.path.isfile(path) and os.access(path, os.R_OK):
+                yield path.removeprefix(top)
 
 
-def _counts(path: Path, skipped: Collection[Path]) -> bool:
-    is_cache = path.name in NEVER_PART and path.name != ".git"
-    return not (is_cache or path in skipped or stray_files.is_editors_file(path))
+def _counts(path: str, name: str, left_out: Collection[str]) -> bool:
+    is_cache = name in NEVER_PART and name != ".git"
+    return not (is_cache or path in left_out or stray_files.is_editors_file(path))
 
 
 def list_folder(root: Path) -> Listing:
     """The hash of each file in a folder that the agent may read whole."""
-    return {str(path.relative_to(root)): hash_file(path) for path in sorted(files_below(root))}
+    if root.is_file():
+        return {".": hash_file(root)}
+    top = os.path.join(root, "")
+    # Stored hashes depend on this order, which is that of `Path`.
+    names = sorted(_names_below(root), key=lambda name: name.split(os.sep))
+    return {name: hash_file(top + name) for name in names}
 
 
 def hash_folder(root: Path) -> str:
@@ -215,21 +232,24 @@ def hash_listing(listing: Listing) -> str:
     return hashlib.sha256(os.fsencode(lines)).hexdigest()
 
 
-def hash_file(path: Path) -> str:
+def hash_file(path: str | Path) -> str:
     """The SHA-256 of the file, which is read again only after an edit."""
-    return _hash_version(path, _version(path))
+    return _hash_version(os.fspath(path), _version(os.stat(path)))
 
 
-def _version(path: Path) -> tuple[int, ...]:
+def _version(status: os.stat_result) -> tuple[int, ...]:
     """A key for caches, which changes whenever the file does."""
-    status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @functools.cache
-def _hash_version(path: Path, version: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _hash_version(path: str, version: tuple[int, ...]) -> str:
+    digest = hashlib.sha256()
+    # `hashlib.file_digest` clears a large buffer for each file, which takes longer than a small file does.
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(_PIECE_BYTES):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def holds_evals(folder: Path, children: set[str]) -> bool:

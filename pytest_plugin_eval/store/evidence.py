@@ -192,7 +192,7 @@ def _with_changes(before: Manifest, changes: Record) -> Manifest:
 def content_path(result_folder: Path, content_hash: str) -> Path:
     if not re.fullmatch(r"[0-9a-f]{64}", content_hash):  # a result may have come from elsewhere
         raise ValueError(f"{content_hash!r} is no content hash")
-    return result_folder / CONTENTS_FOLDER / content_hash
+    return result_folder / f"{CONTENTS_FOLDER}/{content_hash}"
 
 
 def result_folder_of(run_folder: Path) -> Path:

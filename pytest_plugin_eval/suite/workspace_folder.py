@@ -33,7 +33,7 @@ class Part(NamedTuple):
     """One thing to copy."""
 
     name: str  # its path in the workspace
-    source: Path
+    source: str  # text, since making a `Path` takes longer than copying a small file
     kind: Literal["folder", "file", "link"]
 
 
@@ -118,30 +118,31 @@ def _inherits_graders(folder: Path, eval_dir: Path) -> bool:
 def _walk(folder: Path, prefix: str, top: Path, repository: Path, above: tuple[Path, ...]) -> Iterator[Part]:
     """`top` is the real workspace, and `above` the real folders that are being walked."""
     try:
-        names = sorted(os.listdir(folder))
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as error:
         raise WorkspaceError(f"cannot be read at {shown_path(folder)}: {error.strerror}") from None
-    for name in names:
-        path = folder / name
+    for entry in entries:
+        name, source = entry.name, entry.path
+        is_file = os.path.isfile(source)
         # A submodule's `.git` is a file that points into the repository around it.
-        if name == "__pycache__" or is_editors_file(path) or (name == ".git" and os.path.isfile(path)):
+        if name == "__pycache__" or is_editors_file(source) or (name == ".git" and is_file):
             continue
-        if os.path.islink(path):
-            if _stays_inside(path, prefix, top):
-                yield Part(prefix + name, path, "link")
+        if entry.is_symlink():
+            if _stays_inside(folder / name, prefix, top):
+                yield Part(prefix + name, source, "link")
                 continue
-            _check_link(path, repository)
-        if os.path.isdir(path):
-            if any(each.is_relative_to(real(path)) for each in above):
-                raise WorkspaceError(
-                    f"has a link back to a folder above it, {shown_path(path)}; remove the link"
-                )
-            yield Part(prefix + name, path, "folder")
-            yield from _walk(path, f"{prefix}{name}/", top, repository, (*above, real(path)))
-        elif os.path.isfile(path) and os.access(path, os.R_OK):
-            yield Part(prefix + name, path, "file")
-        else:
+            _check_link(folder / name, repository)
+        if is_file and os.access(source, os.R_OK):
+            yield Part(prefix + name, source, "file")
+            continue
+        path = folder / name
+        if not os.path.isdir(path):
             raise WorkspaceError(f"holds {shown_path(path)}, which is no readable file; remove or mend it")
+        if any(each.is_relative_to(real(path)) for each in above):
+            raise WorkspaceError(f"has a link back to a folder above it, {shown_path(path)}; remove the link")
+        yield Part(prefix + name, source, "folder")
+        yield from _walk(path, f"{prefix}{name}/", top, repository, (*above, real(path)))
 
 
 def _stays_inside(link: Path, prefix: str, top: Path) -> bool:
@@ -170,11 +171,11 @@ def _fault_of(folder: Path, eval_dir: Path, suite_root: Path) -> str | None:
     except WorkspaceError as error:
         return str(error)
     suite = real(eval_dir)
-    for part in (Part("", folder, "folder"), *parts):
-        is_way_in = part.source == folder or os.path.islink(part.source)
+    for part in (Part("", str(folder), "folder"), *parts):
+        is_way_in = not part.name or os.path.islink(part.source)
         if part.kind == "link" or (part.kind == "file" and not is_way_in):
             continue
-        secret = _secret_at(real(part.source), suite, is_way_in=is_way_in)
+        secret = _secret_at(real(Path(part.source)), suite, is_way_in=is_way_in)
         if secret:
             return f"would show the agent {secret}; {_ONLY_FIXTURES}"
     return None

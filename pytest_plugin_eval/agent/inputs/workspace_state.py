@@ -27,17 +27,20 @@ _TIMESTAMP = re.compile(r"\b\d{10}\b")
 
 
 class WorkspaceState:
-    """Describes a run folder as it is now.
+    """Describes a run folder after each filling. `contents` reads a file's content by its hash."""
 
-    Every time since `filled_since` is written as "now", so that two fillings have the same times.
-    """
-
-    def __init__(self, folder: RunFolder, filled_since: float) -> None:
+    def __init__(self, folder: RunFolder, contents: Callable[[str], bytes]) -> None:
         self._folder = folder
-        self._since = filled_since
+        self._contents = contents
+        self._digests: dict[str, str] = {}  # by a content's hash, since most fillings have the same files
+        self._since = 0.0
 
-    def describe(self, workspace: Manifest, contents: Callable[[str], bytes]) -> list[object]:
-        """List the workspace's files, the layout of the whole folder, and each repository's history."""
+    def describe(self, workspace: Manifest, filled_since: float) -> list[object]:
+        """List the workspace's files, the layout of the whole folder, and each repository's history.
+
+        Every time since `filled_since` is written as "now", so that two fillings have the same times.
+        """
+        self._since = filled_since
         parts: list[object] = []
         repositories = {self._folder.home / ".git"}
         for path, state in sorted(workspace.items()):
@@ -47,7 +50,7 @@ class WorkspaceState:
             elif state.kind == "link":
                 parts.append((path, state.kind, self._digest(os.fsencode(state.content))))
             else:
-                parts.append((path, state.kind, self._digest(contents(state.content))))
+                parts.append((path, state.kind, self._digest_of_content(state.content)))
         parts += self._layout()
         for git in sorted(repositories):
             parts.append(self._history(git))
@@ -60,7 +63,7 @@ class WorkspaceState:
             is_beside = not Path(parent).is_relative_to(self._folder.workspace)
             yield os.path.relpath(parent, self._folder.root)
             for name in (".", *sorted(files)):
-                path = os.path.join(parent, name)
+                path = f"{parent}/{name}"
                 status = os.lstat(path)
                 yield name, stat.S_IMODE(status.st_mode), self._time(int(status.st_mtime))
                 if is_beside and os.path.isfile(path):
@@ -102,6 +105,11 @@ class WorkspaceState:
         if self._since - 2 <= seconds <= time.time():
             return "now"
         return str(seconds)
+
+    def _digest_of_content(self, content_hash: str) -> str:
+        if content_hash not in self._digests:
+            self._digests[content_hash] = self._digest(self._contents(content_hash))
+        return self._digests[content_hash]
 
     def _digest(self, data: bytes) -> str:
         return digest(data.replace(os.fsencode(self._folder.root), b""))

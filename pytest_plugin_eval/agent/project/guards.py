@@ -10,16 +10,14 @@ from typing import Any
 
 from pytest_plugin_eval.agent.confinement import permissions
 from pytest_plugin_eval.host.links import real
-from pytest_plugin_eval.host.run_folder import RunFolder
-from pytest_plugin_eval.plugin.project.files import files_in_workspace
+from pytest_plugin_eval.plugin.project.files import ProjectFiles
 from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTION_FILES
 from pytest_plugin_eval.reading.loose_json import as_object, json_object
 
 
-def with_guards(settings: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+def with_guards(settings: Mapping[str, Any], files: ProjectFiles) -> dict[str, Any]:
     """The run's settings, with all that a run which loads its workspace's files needs besides."""
-    workspace = folder.workspace
-    files = files_in_workspace(workspace)
+    workspace = files.root
     instructions = [name for name in files.names if Path(name).name in INSTRUCTION_FILES]
     guarded = copy.deepcopy(dict(settings))
     guarded["claudeMdExcludes"] = [*_above(workspace), _all_but(instructions, workspace)]

@@ -141,13 +141,13 @@ def _move_in(staged: Path, workspace: Path) -> list[str]:
     replaced = []
     for parent, folders, files in os.walk(staged):
         links = [name for name in folders if os.path.islink(Path(parent, name))]
+        place = Path(parent).relative_to(staged)
+        is_inside = is_within(real(workspace / place), [real(workspace)])
         for file in (*files, *links):
-            name = Path(parent, file).relative_to(staged)
+            name = place / file
             source, target = staged / name, workspace / name
-            if not is_within(real(target.parent), [real(workspace)]):
-                message = (
-                    f"the project's {name} has no place: the workspace's {name.parent} is a link out of it"
-                )
+            if not is_inside:
+                message = f"the project's {name} has no place: the workspace's {place} is a link out of it"
                 raise NotMeasuredError(Ending.BROKEN, message)
             if source.is_file() and target.is_file() and _differ(source, target):
                 replaced.append(str(name))
