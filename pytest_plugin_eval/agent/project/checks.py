@@ -20,7 +20,7 @@ from pytest_plugin_eval.model.trace import Event, conversation, is_model_turn, p
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.declared_hooks import Hook, hooks_of
 from pytest_plugin_eval.plugin.dropped_hooks import is_mistake
-from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
+from pytest_plugin_eval.plugin.project.files import ProjectFiles
 from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTIONS, SETTINGS, read_project
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w:-]*", re.ASCII)
@@ -48,15 +48,14 @@ class Loadable:
     projects: tuple[ProjectFiles, ...] = ()
 
 
-def loadable(job: Job, workspace: Path) -> Loadable | None:
-    """What this run should load from its filled workspace. None if it loads nothing from there."""
-    if not job.loads_project:
+def loadable(job: Job, files: ProjectFiles | None) -> Loadable | None:
+    """What this run should load of the project that its filled workspace holds. None without one."""
+    if files is None:
         return None
-    files = files_in_workspace(workspace)
     return Loadable(
         instructions=tuple(_read_at_the_start(files)),
         parts=tuple(_listed_parts(files)),
-        hooks=tuple(hooks_of(read_project(workspace))),
+        hooks=tuple(hooks_of(read_project(files.root))),
         case=job.case,
         folders_without_their_skills=folders_with_skills(files.names) if job.grants.needs_sandbox else (),
         projects=job.projects,
