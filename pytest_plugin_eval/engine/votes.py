@@ -10,6 +10,7 @@ from pytest_plugin_eval.engine.archive import Archive
 from pytest_plugin_eval.engine.budget import Budget, Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
+from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import redact
@@ -38,6 +39,13 @@ class Votes:
         self._model = functools.cache(controller.judge_model)
         self._is_allowed = False
         self.notes = earlier
+
+    def recall(self, request: JudgeRequest) -> str:
+        """The stored answer. Raises `UserError` if there is none."""
+        stored = self._earlier_answers.get(vote_key(self._model(), request), "")
+        if not request.is_answered_by(stored):
+            raise UserError("this vote is not stored")
+        return stored
 
     def ask(self, request: JudgeRequest) -> str:
         """The judge's answer: a stored one if there is one, else a new one."""

@@ -68,6 +68,7 @@ class Extensions:
 
     prepare_workspace: Callable[[Path], object] = lambda workspace: None
     judge: Callable[[JudgeRequest], str | None] = lambda request: None
+    has_judge: bool = False
     # What `prepare_workspace` works from, so that a regrade can tell a change without calling it.
     workspace_hooks: Sequence[Callable[..., object]] = ()
     workspace_files: Callable[[], Files] = Files
@@ -158,6 +159,8 @@ class Worker:
             # A hook's votes are never stored, since nothing tells us when its code has changed.
             return extensions.judge(request) or obtained.votes.ask(request)
 
+        if obtained.votes.notes.answers and not (script or extensions.has_judge):
+            return grade(run, graders, ask, obtained.votes.recall)
         return grade(run, graders, ask)
 
     def finish(

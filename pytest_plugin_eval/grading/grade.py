@@ -48,17 +48,22 @@ class Graded:
         return self.verdict is not None and self.verdict.passed
 
 
-def grade(run: Run, graders: Sequence[Grader], ask: Ask) -> list[Graded]:
+def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = None) -> list[Graded]:
     """Apply the graders that belong to the run's arm, and return what came of each, in their order.
 
-    The judged ones all go out at once, while the others are worked through on this thread.
+    The judged ones all go out at once, while the others are worked through on this thread. `recall`
+    gives a stored vote or raises. It is tried first, since threads cost more than reading such votes.
     """
     graders = [grader for grader in graders if grader.applies_to(Arm(run.arm))]
+    done = {}
     futures = {}
     for grader in graders:
-        if grader.judged:
+        if grader.judged and recall:
+            recalled = apply(grader, run, recall, answers_at_once=True)
+            if recalled.verdict:
+                done[grader.name] = recalled
+        if grader.judged and grader.name not in done:
             futures[grader.name] = in_background(functools.partial(apply, grader, run, ask))
-    done = {}
     for grader in graders:
         if not grader.judged:
             done[grader.name] = apply(grader, run, ask)
@@ -73,11 +78,11 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask) -> list[Graded]:
     return graded
 
 
-def apply(grader: Grader, run: Run, ask: Ask) -> Graded:
+def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) -> Graded:
     """Apply one grader. Whatever it raises, but for an interrupt, becomes a failed verdict or a failure."""
     if grader.python:
         run = replace(run)  # a copy has a `workspace` of its own, so no other grader sees what this changes
-    judge = Judge(grader=grader.name, ask=ask)
+    judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once)
     demands = _demands_on(run, grader)
     try:
         with using_judge(judge), noting(demands):

@@ -150,8 +150,10 @@ class StoredRuns:
         """The newest run of this very slot, else the newest that no other slot has a claim to."""
         oldest = self.not_before(slot, datetime.now(UTC).isoformat())
         with self._lock:
+            alike = self._by_inputs.get(self._key(wanted.fingerprint), ())
+            own = [stored for stored in alike if stored.entry.slot == slot]
             free = []
-            for stored in self._by_inputs.get(self._key(wanted.fingerprint), ()):
+            for stored in [*own, *alike]:
                 if stored.entry.started_at >= oldest and self._fits(stored.entry, slot, wanted):
                     free.append(stored)
                     if stored.entry.slot == slot:  # nothing further down could be chosen over it

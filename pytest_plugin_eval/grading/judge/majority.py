@@ -65,6 +65,7 @@ class Judge:
 
     grader: str
     ask: Ask
+    answers_at_once: bool = False  # so that no vote needs a thread of its own
     records: list[VoteRecord] = field(default_factory=list)
     unanswered: dict[tuple[str, str], NotMeasuredError] = field(default_factory=dict)
 
@@ -106,9 +107,12 @@ class Judge:
     ) -> list[NotMeasuredError]:
         """Ask for these votes at once. Adds the answers to the record, and returns the outages."""
         first, *others = [replace(request, vote=number) for number in numbers]
-        futures = [in_background(functools.partial(self._cast, each)) for each in others]
-        outcomes = [self._cast(first)]  # on this thread, which would only wait
-        outcomes += [future.result() for future in futures]
+        if self.answers_at_once:
+            outcomes = [self._cast(each) for each in (first, *others)]
+        else:
+            futures = [in_background(functools.partial(self._cast, each)) for each in others]
+            outcomes = [self._cast(first)]  # on this thread, which would only wait
+            outcomes += [future.result() for future in futures]
         outages = []
         for answers, outage in outcomes:
             record.answers.extend(answers)
