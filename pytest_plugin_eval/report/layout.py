@@ -1,8 +1,7 @@
-"""Fits plain text to a terminal. rich measures it and lays out tables; nothing is read as markup."""
+"""Fits plain text to a terminal. rich measures it; nothing is read as markup."""
 
 from __future__ import annotations
 
-import io
 import re
 import shutil
 from collections.abc import Sequence
@@ -77,29 +76,28 @@ def wrap_parts(parts: Sequence[str], columns: int, first: str = "", rest: str = 
 
 def grid(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """A line for each row, each column as wide as its widest cell. `sides` has `<` or `>` for a column."""
-    # Only the end of a session needs these, and they take 50 ms to import.
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    columns = list(zip(*rows, strict=True))
-    laid_out = Table.grid(padding=(0, _GAP, 0, 0))
-    cells = []
-    for side, column in zip(sides, columns, strict=True):
-        laid_out.add_column(justify="left" if side == "<" else "right", no_wrap=True)
-        cells.append(Text("\n".join(column)))  # several times quicker than a cell for each row
-    laid_out.add_row(*cells)
-    console = Console(file=io.StringIO(), width=grid_width(rows) + _GAP, height=1, color_system=None)
+    widths = _column_widths(rows)
     lines = []
-    for segments in console.render_lines(laid_out, pad=False):
-        lines.append("".join(segment.text for segment in segments).rstrip())
+    for row in rows:
+        cells = []
+        for cell, side, room in zip(row, sides, widths, strict=True):
+            padding = " " * (room - width(cell))
+            if side == "<":
+                cells.append(cell + padding)
+            else:
+                cells.append(padding + cell)
+        lines.append((" " * _GAP).join(cells).rstrip())
     return lines
 
 
 def grid_width(rows: Sequence[Sequence[str]]) -> int:
     """How wide `grid` would make these rows."""
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    widths = _column_widths(rows)
     return sum(widths) + _GAP * (len(widths) - 1)
+
+
+def _column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(width, column)) for column in zip(*rows, strict=True)]
 
 
 class TableRow(NamedTuple):

@@ -239,8 +239,11 @@ def test_no_escape_reaches_the_terminal():
     assert sum("ab" in text for text in texts) > 10
 
 
-def test_the_terminal_needs_no_template_engine():
-    code = "import sys, pytest_plugin_eval.report.terminal; sys.exit('jinja2' in sys.modules)"
+def test_the_terminal_needs_no_template_engine_or_console():
+    code = (
+        "import sys, pytest_plugin_eval.report.terminal as terminal; terminal.grid([['a', 'b']], '<>');"
+        "sys.exit('jinja2' in sys.modules or 'rich.console' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
