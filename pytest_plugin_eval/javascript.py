@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 REGEX_LIMIT_SECONDS = 5
 _LARGE_TEXT_CHARACTERS = 500_000
+_SHORT_TEXT_CHARACTERS = 1000
 
 _FUNCTIONS = """
 function compile(pattern, flags) {
@@ -52,8 +53,18 @@ def regex_error(pattern: str, flags: str = "") -> str | None:
 
 def search(pattern: str, text: str, flags: str = "") -> str | None:
     """The start of the first match, which may be empty; None without one."""
+    if len(text) <= _SHORT_TEXT_CHARACTERS:
+        return _remembered_search(pattern, text, flags)
+    return _search(pattern, text, flags)
+
+
+def _search(pattern: str, text: str, flags: str) -> str | None:
     match: str | None = _match("search", pattern, flags, text)
     return match
+
+
+# A trip to V8's thread takes a millisecond, and every case tries its patterns on an empty reply.
+_remembered_search = functools.lru_cache(maxsize=1024)(_search)
 
 
 def count(pattern: str, text: str, flags: str = "") -> int:

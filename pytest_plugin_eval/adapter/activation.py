@@ -10,7 +10,7 @@ import pytest
 
 from pytest_plugin_eval.adapter.importing import without_assert_rewriting
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error, targets_of
-from pytest_plugin_eval.host.garbage import without_collecting_garbage
+from pytest_plugin_eval.host.garbage import seldom_collecting_garbage, without_collecting_garbage
 from pytest_plugin_eval.model.suite import Suite
 
 _USES_THIS_PACKAGE = re.compile(rb"\beval_case\b|\bplugin_eval\b|\bpytest_plugin_eval\b|\bpytest_eval_")
@@ -29,7 +29,8 @@ def activate(config: pytest.Config) -> None:
         from pytest_plugin_eval.adapter.arguments import read_arguments
         from pytest_plugin_eval.adapter.left_out_files import LeftOutFiles
 
-    read_arguments(config, targets)
+    with seldom_collecting_garbage():
+        read_arguments(config, targets)
     if not targets.places or (searches_for_suites and not _any_is_ours(targets.places, targets)):
         config.pluginmanager.register(LeftOutFiles(targets))
         return

@@ -14,15 +14,17 @@ from pytest_plugin_eval.adapter.example_items import ExampleItem, ExamplesFile
 from pytest_plugin_eval.adapter.python_cases import tags_of
 from pytest_plugin_eval.adapter.targets import Targets
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.host.garbage import seldom_collecting_garbage
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.report.text import plain
-from pytest_plugin_eval.suite.layout import EXAMPLES_FILES, examples_files
+from pytest_plugin_eval.suite.layout import EXAMPLES_FILES
 from pytest_plugin_eval.suite.loading import CaseEntry, broken_entry, entries_in
 
 entry_key = pytest.StashKey[CaseEntry]()
 _suite_key = pytest.StashKey[Suite]()
 _tags_unknown_key = pytest.StashKey[bool]()
 _file_key = pytest.StashKey[Path]()
+_examples_key = pytest.StashKey[list[Path]]()
 # As marks, these would do something. Such a tag is only an `eval_tag`.
 _LIVE_MARKS = frozenset(
     {
@@ -53,6 +55,8 @@ _LIVE_MARKS = frozenset(
 
 class CaseItem(pytest.Function):
     """The test of a case on disk. It is a `Function`, so fixtures and plugins treat it like any test."""
+
+    nofuncargs = True  # spares pytest a look at the body's signature for each case
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -85,7 +89,7 @@ class CaseFolder(pytest.Directory):
 
     def collect(self) -> Iterator[pytest.Collector]:
         file, suite = self.stash[_file_key], self.stash[_suite_key]
-        for path in examples_files(self.path):
+        for path in self.stash[_examples_key]:
             if self._is_wanted(path):
                 examples = ExamplesFile.from_parent(self, path=path)
                 examples.entry = entries_in(file, suite)[0]
@@ -126,14 +130,28 @@ class Collection:
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
 
+    def ignores(self, path: Path, left_out: set[str]) -> bool | None:
+        """The answer to `pytest_ignore_collect`, which `entry.py` gives in sessions without cases too."""
+        return self._targets.ignores(path, left_out)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with seldom_collecting_garbage():
+            return (yield)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        suite = self._targets.discovery.suite_at(path)
-        file = suite and self._targets.discovery.enclosing_case(path, suite)
-        if not (suite and file and any(map(self._targets.asked_for, [file, *examples_files(path)]))):
+        discovery = self._targets.discovery
+        suite = discovery.suite_at(path)
+        file = suite and discovery.enclosing_case(path, suite)
+        if not (suite and file):
+            return None
+        examples = discovery.examples_files(path)
+        if not any(map(self._targets.asked_for, [file, *examples])):
             return None
         folder = CaseFolder.from_parent(parent, path=path)
         folder.stash[_suite_key], folder.stash[_file_key] = suite, file
+        folder.stash[_examples_key] = examples
         return folder
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -187,7 +205,8 @@ class Collection:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if isinstance(item, ExampleItem) and item.file.entry:
             add_tags(item, item.file.entry.tags or ())
-        add_tags(item, tags_of(item, self._targets.asked_for(item.path)))
+        if entry_key not in item.stash:
+            add_tags(item, tags_of(item, self._targets.asked_for(item.path)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(

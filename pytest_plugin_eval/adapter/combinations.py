@@ -8,6 +8,7 @@ from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.settings import Combination, Settings
 
 _combination_key = pytest.StashKey[Combination]()
+_NONE_CHOSEN = Combination()
 
 
 def for_each_combination(item: pytest.Function, settings: Settings) -> list[pytest.Function]:
@@ -35,7 +36,7 @@ def set_combination(item: pytest.Item, combination: Combination) -> None:
 
 def combination_of(item: pytest.Item) -> Combination:
     """The model and effort that the command line chose for this test."""
-    return item.stash.get(_combination_key, Combination())
+    return item.stash.get(_combination_key, _NONE_CHOSEN)
 
 
 def plain_name(item: pytest.Item) -> str:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_plugin_eval.adapter import hooks, options
-from pytest_plugin_eval.adapter.importing import without_assert_rewriting
 
 if TYPE_CHECKING:
     import argparse
+    from collections.abc import Iterator
+    from contextlib import AbstractContextManager
+    from pathlib import Path
 
+    from pytest_plugin_eval.adapter.collection import Collection
     from pytest_plugin_eval.adapter.fixture import PluginEval
     from pytest_plugin_eval.adapter.gates.eval_results import EvalResults
 
@@ -43,13 +44,13 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     given = early_config.known_args_namespace
     if _has_our_options(given):
-        with without_assert_rewriting():
+        with _importing():
             from pytest_plugin_eval.adapter.protocol.rootdir import restore_rootdir
 
         restore_rootdir(early_config, args)
     paths = given.file_or_dir or [".", *early_config.getini("testpaths")]
     if _is_configured(early_config, given) or _any_may_be_evals(early_config, paths):
-        with without_assert_rewriting():
+        with _importing():
             from pytest_plugin_eval.adapter.targets import avoid_fixture_conftests
 
         avoid_fixture_conftests(early_config, given)
@@ -63,7 +64,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
         return None  # beside xdist's and ours, the project has an answer of its own
     if not (_is_configured(config, config.option) or _any_may_be_evals(config, config.args)):
         return None
-    with without_assert_rewriting():
+    with _importing():
         from pytest_plugin_eval.adapter.auto_width import auto_width
 
         return auto_width(config)
@@ -87,7 +88,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[options.json_output], sys.stdout = sys.stdout, sys.stderr
     config.stash[_configured] = _is_configured(config, config.option)
     if config.stash[_configured] or _any_may_be_evals(config, config.args):
-        with without_assert_rewriting():
+        with _importing():
             from pytest_plugin_eval.adapter.activation import activate
 
         activate(config)
@@ -98,9 +99,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    collection: Collection | None = config.pluginmanager.get_plugin("plugin-eval-collection")
+    if collection:
+        return collection.ignores(collection_path, config.stash[left_out])
     if not _deserves_a_look(collection_path, config):
         return None
-    with without_assert_rewriting():
+    with _importing():
         from pytest_plugin_eval.adapter.targets import targets_of
 
     return targets_of(config).ignores(collection_path, config.stash[left_out])
@@ -114,7 +118,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def plugin_eval(request: pytest.FixtureRequest) -> Iterator[PluginEval]:
     """Runs the plugin in real Claude Code. With `script=` that needs no key and costs nothing."""
-    with without_assert_rewriting():
+    with _importing():
         from pytest_plugin_eval.adapter.fixture import PluginEval
 
     with PluginEval(request.node, f"plugin_eval.run without script= {_NOT_ASKED_FOR}") as evaluation:
@@ -122,6 +126,9 @@ def plugin_eval(request: pytest.FixtureRequest) -> Iterator[PluginEval]:
 
 
 class _ResultsFixture:
+    def __dir__(self) -> list[str]:
+        return ["eval_results"]  # pytest examines each name of a plugin, twice
+
     @pytest.fixture
     def eval_results(self, request: pytest.FixtureRequest) -> EvalResults:
         """The graded runs of the session's eval cases. A test that uses it runs after them, as a gate."""
@@ -158,6 +165,13 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
     )
 
 
+def _importing() -> AbstractContextManager[None]:
+    """For each import of the rest of this package."""
+    from pytest_plugin_eval.adapter.importing import without_assert_rewriting
+
+    return without_assert_rewriting()
+
+
 # The functions below decide whether discovery is imported at all. They may say yes too often, which
 # only costs time. They go by names where they can, and remember what the disk said.
 
@@ -182,7 +196,7 @@ def _any_may_be_evals(config: pytest.Config, arguments: list[str]) -> bool:
 def _deserves_a_look(path: Path, config: pytest.Config) -> bool:
     """Whether a path that pytest is about to collect may hold cases."""
     folder = path.parent
-    if _may_be_in_suite(folder) or config.pluginmanager.has_plugin("plugin-eval-collection"):
+    if _may_be_in_suite(folder):
         return True
     if config.stash.get(_configured, False) or _is_named_like_an_eval_file(path):
         return _is_in_plugin_or_skill(folder)

@@ -4,8 +4,6 @@ To add one, add it to `OPTIONS` and give `Settings` a field of the same name. Th
 because every pytest run imports this one, and only a session with evals needs the other.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any, Literal, NamedTuple, TextIO
 
@@ -163,7 +161,8 @@ def add_options(parser: pytest.Parser) -> None:
     """Declare every option to pytest. Each defaults to None, so `Settings` holds the real defaults."""
     group = parser.getgroup("plugin-eval", "evals of Claude Code plugins")
     for option in OPTIONS:
-        group.addoption(option.flag, default=None, help=option.help, **_parsing(option))
+        # Without `dest`, pytest would go through all of its own options for each of ours.
+        group.addoption(option.flag, dest=option.key, default=None, help=option.help, **_parsing(option))
         if option.has_ini_key:
             # Such a key is text with a value on each line. As a list, TOML would refuse a single name.
             kind = "string" if option.multiplies else option.kind

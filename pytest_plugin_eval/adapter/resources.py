@@ -128,7 +128,8 @@ def extensions_for(item: pytest.Item, case: Case) -> Extensions:
 
     The case's `files` go into the workspace after them.
     """
-    prepare = item.ihook.pytest_eval_prepare_workspace
+    hooks = item.ihook
+    prepare = hooks.pytest_eval_prepare_workspace
 
     def workspace_files() -> Files:
         return Files.of(case.files)
@@ -142,6 +143,7 @@ def extensions_for(item: pytest.Item, case: Case) -> Extensions:
         workspace_hooks=[each.function for each in prepare.get_hookimpls()],
         workspace_files=workspace_files,
         judge=functools.partial(vote_by_hook, item),
+        has_judge=bool(hooks.pytest_eval_judge.get_hookimpls()),
     )
 
 

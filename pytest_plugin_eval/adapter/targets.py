@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -80,7 +81,7 @@ class Targets:
 
     def asked_for(self, path: Path) -> Suite | None:
         """The path's suite, if the path is at or below a place that was asked for."""
-        for place in (path, *path.parents):
+        for place in itertools.chain([path], path.parents):
             if place in self.places:
                 return self.discovery.suite_at(path)
         return None
@@ -93,7 +94,7 @@ class Targets:
         if path in self.way_through:
             return self._enter_unless_ignored_by_user(path)
         suite = self.discovery.suite_at(path)
-        if path.parent in self.way_through and not self.asked_for(path):
+        if self.way_through and path.parent in self.way_through and not self.asked_for(path):
             if any(named.is_relative_to(path) for named in self.argument_paths):
                 return None
             return True
@@ -117,7 +118,7 @@ class Targets:
 
     def _ignores_in_suite(self, path: Path, suite: Suite, left_out: set[str]) -> bool | None:
         discovery = self.discovery
-        is_folder = path.is_dir()
+        is_folder = os.path.isdir(path)
         if is_folder and discovery.is_hidden(path, suite):
             if suite.in_plugin or discovery.has_cases(suite.eval_dir):
                 return True

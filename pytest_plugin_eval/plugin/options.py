@@ -76,8 +76,10 @@ def wrong_values(given: Mapping[str, Any], plugins: Sequence[Plugin]) -> Iterato
 
 def unset_options(given: Mapping[str, Any], plugin: Plugin, *, real_servers: bool) -> list[str]:
     """Required options that have no value. One that only a mocked MCP server reads needs none."""
-    values = values_for(plugin, given)
-    unset = [name for name, each in options_of(plugin).items() if each.get("required") and name not in values]
+    unset = []
+    for name, option in options_of(plugin).items():
+        if option.get("required") and name not in given and "default" not in option:
+            unset.append(name)
     if not unset or real_servers:
         return unset
     servers = text_of(plugin.path / ".mcp.json")

@@ -106,14 +106,19 @@ class Document:
 
     @functools.cached_property
     def _tree(self) -> yaml.Node | None:
-        import yaml
+        return _nodes_of(self.source)
 
-        from pytest_plugin_eval.reading import core_yaml
 
-        try:  # JSON is YAML too, but for its surrogate escapes
-            return core_yaml.compose(re.sub(r"\\u[dD]", r"\\u0", self.source))
-        except yaml.YAMLError:
-            return None
+@functools.lru_cache(maxsize=32)  # many graders have the same frontmatter
+def _nodes_of(source: str) -> yaml.Node | None:
+    import yaml
+
+    from pytest_plugin_eval.reading import core_yaml
+
+    try:  # JSON is YAML too, but for its surrogate escapes
+        return core_yaml.compose(re.sub(r"\\u[dD]", r"\\u0", source))
+    except yaml.YAMLError:
+        return None
 
 
 def _child(node: yaml.Node, key: Key) -> tuple[yaml.Node, yaml.Node] | None:
@@ -151,6 +156,8 @@ def read_text(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> str:
 
 def text_or_nothing(path: Path) -> str:
     """The file's text, or "" if it cannot be read. For a file that may not be meant for us."""
+    if not os.path.isfile(path):  # as most are not, and wording an error takes far longer
+        return ""
     try:
         return read_text(path)
     except LoadError:

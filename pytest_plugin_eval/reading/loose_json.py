@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from pytest_plugin_eval.reading.documents import read_json
 
 def json_object(file: Path) -> dict[str, Any]:
     """The object in a JSON file, or an empty one if the file holds anything else or cannot be read."""
-    with contextlib.suppress(LoadError):
-        return as_object(read_json(file).data)
+    if os.path.isfile(file):
+        with contextlib.suppress(LoadError):
+            return as_object(read_json(file).data)
     return {}
 
 

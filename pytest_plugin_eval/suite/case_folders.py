@@ -34,9 +34,10 @@ class CaseFolders:
     def _find_enclosing_case(self, path: Path, eval_dir: Path) -> Path | None:
         if path == eval_dir:
             return self._well_named_file(path)
-        if path.parent == path:
+        parent = path.parent
+        if parent == path:
             return None
-        outer = self.enclosing_case(path.parent, eval_dir)
+        outer = self.enclosing_case(parent, eval_dir)
         if outer:
             return outer
         is_inside = path.parts[: len(eval_dir.parts)] == eval_dir.parts
@@ -113,18 +114,19 @@ class CaseFolders:
         depth = len(path.parts) - len(eval_dir.parts)
         if depth <= 0:
             return False
-        if self.is_hidden(path.parent, eval_dir):
+        parent = path.parent
+        if self.is_hidden(parent, eval_dir):
             return True
         for length in range(len(eval_dir.parts), len(path.parts)):
             if path.parts[length] in layout.RESERVED_FOLDERS:
                 reserved = Path(*path.parts[: length + 1])
                 return not self._leads_to_misplaced_case(path, reserved, eval_dir)
-        is_folder = self._tree.entries(path.parent).get(path.name)
+        is_folder = self._tree.entries(parent).get(path.name)
         if not is_folder:
             return False
         if path.name in NEVER_SEARCHED or self._tree.is_installed_code(path) or is_loop(path):
             return True
-        is_in_a_case = self.enclosing_case(path.parent, eval_dir) is not None
+        is_in_a_case = self.enclosing_case(parent, eval_dir) is not None
         if not is_in_a_case and self._workspaces.is_workspace(path, eval_dir):
             return True
         if depth > MAX_DEPTH and not is_in_a_case:

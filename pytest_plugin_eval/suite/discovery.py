@@ -107,6 +107,13 @@ class Discovery:
     def names(self, folder: Path) -> list[str]:
         return list(self._tree.entries(folder))
 
+    def examples_files(self, folder: Path) -> list[Path]:
+        """The files in a case's folder that hold examples for its graders."""
+        for name in self._tree.entries(folder):
+            if name.lower() in layout.EXAMPLES_FILES:
+                return layout.examples_files(folder)
+        return []
+
     def case_file(self, folder: Path) -> Path | None:
         """The file that stands for this folder's case. For a case with a misspelt file, it fails to load."""
         return self._cases.case_file(folder)

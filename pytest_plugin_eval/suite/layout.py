@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +28,7 @@ _NAMED_FOR_EVALS = re.compile(r"(?<![a-z])(evals?|evalset|evaluations?|trigger(s
 _DATA_FOLDER = re.compile(r"_*(fixtures?|files|test-?data|inputs|outputs)_*|_templates?|iteration-\d+")
 
 
+@functools.lru_cache(maxsize=256)  # most cases have files of the same names
 def is_named_for_evals(name: str) -> bool:
     """As are `evals.json`, `trigger_cases.jsonl` and `triggerEvals.json`, but not `retrieval.json`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
@@ -75,6 +77,7 @@ def find(wanted: str, names: Iterable[str]) -> str | None:
     return max((name for name in names if canonical(name) == wanted), default=None)
 
 
+@functools.lru_cache(maxsize=256)
 def meant_for(name: str) -> str | None:
     """The case file that this name is a slip for. Plurals are left alone: those are lists and notes."""
     folded = name.casefold().removesuffix(".txt").replace(".markdown", ".md").replace(".yml", ".yaml")

@@ -46,21 +46,25 @@ def _looks_like_evals(file: Path) -> bool:
 
 
 def _in_suite(path: Path, suite: Suite, discovery: Discovery) -> Iterator[Problem]:
-    if discovery.is_hidden(path, suite) or discovery.is_collection_file(path, suite):
+    if discovery.is_hidden(path, suite):
         return
     case = discovery.enclosing_case(path, suite)
-    if case and path != case.parent:
+    if case and path == case.parent:
+        for name in filter(layout.is_named_for_evals, discovery.names(path)):
+            yield from _in_suite(path / name, suite, discovery)
+    elif case:
         is_beside = path.parent == case.parent and layout.is_named_for_evals(path.name)
         if is_beside and shape_of(path) is Shape.CASES:
             yield _warning(path, f"all beside {case.name} is that case's data; move one of them")
     elif path.is_dir():
         for name in discovery.names(path):
+            child = path / name
             # A checkout that is kept in an eval directory has suites of its own.
-            if discovery.suite_at(path / name) == suite:
-                yield from _in_suite(path / name, suite, discovery)
+            if discovery.suite_at(child) == suite:
+                yield from _in_suite(child, suite, discovery)
             else:
-                yield from left_out_below(path / name, discovery)
-    else:
+                yield from left_out_below(child, discovery)
+    elif not discovery.is_collection_file(path, suite):
         reason = _reason(path, suite, discovery)
         if reason:
             yield _warning(path, reason)

@@ -36,4 +36,4 @@ def test_a_plugins_ordinary_tests_load_only_the_entry_module(tmp_path):
         [sys.executable, "-c", RUN_AND_LIST_MODULES], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     loaded = {name.rpartition(".")[2] for name in done.stdout.splitlines()[-1].split()}
-    assert loaded == {"adapter", "entry", "hooks", "importing", "options"}
+    assert loaded == {"adapter", "entry", "hooks", "options"}
