@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent.conversation.driver import Conversation
+from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
+from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
+from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.conclusion import conclude
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
-from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.doubt import Doubt
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.plugin import plugin_loading
@@ -44,7 +50,35 @@ class EndedSession:
         if self.conversation and self.conversation.failure:
             raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
+        self._check_stand_ins()
         return ending, error
+
+    @functools.cached_property
+    def _scripts_of_agent(self) -> list[Script]:
+        if not self.job.grants.needs_sandbox:
+            return []
+        run = Run(trace=self.monitor.trace, prompt=self.job.case.prompt)
+        return scripts_of_agent(run.conversation, self.job.plugins, self.monitor.folder, run.skills)
+
+    def _check_stand_ins(self) -> None:
+        """Raise if a command, a script or a hook went past a stand-in."""
+        mocks = self.job.mocks
+        if not (mocks and mocks.program_names) or self.monitor.skill_was_chosen:
+            return
+        how = program_bypassed(mocks.program_names, [*self._scripts_of_agent, *self.monitor.hooks.scripts()])
+        if how:
+            message = (
+                f"{how}, so its stand-in would not answer or record that; "
+                "have the plugin and the prompt name the program without a path, and add to the end of PATH"
+            )
+            raise NotMeasuredError(Ending.BROKEN, message)
+
+    def _doubts(self, run: Run) -> tuple[Doubt, ...]:
+        doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder)
+        was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
+        if self.monitor.hooks.unfinished_end and not was_killed:
+            doubts.append(Doubt("session_end", self.monitor.hooks.unfinished_end))
+        return tuple(doubts)
 
     def as_run(
         self,
@@ -75,7 +109,7 @@ class EndedSession:
             hooks=tuple(sorted(self.monitor.hooks.begun)),
             fingerprint=fingerprint,
         )
-        return self._with_mocks(run)
+        return self._with_mocks(replace(run, doubts=self._doubts(run)))
 
     @property
     def files_between(self) -> tuple[Manifest, ...]:

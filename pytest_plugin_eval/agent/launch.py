@@ -87,8 +87,8 @@ def _environment(
         env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would win over --effort
     if has_mocks:
         env = environment.bypassing_proxy_on_loopback(env)
-    # The folder's variables come last, so that no case can undo them.
-    return {**env, **shell_set_up.env, **job.case.env, **folder.claude_env(loads_project=job.loads_project)}
+    # The run's own variables come last, so that no case can undo them.
+    return {**env, **job.case.env, **folder.claude_env(loads_project=job.loads_project), **shell_set_up.env}
 
 
 def _session_arguments(job: Job, folder: RunFolder) -> list[str]:

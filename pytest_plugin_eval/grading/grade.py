@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.blocked_writes import blocked_write
+from pytest_plugin_eval.grading import doubted_verdicts
 from pytest_plugin_eval.grading.demands import Demands, noting
 from pytest_plugin_eval.grading.exceptions import (
     as_teardown_error,
@@ -42,6 +42,9 @@ class Graded:
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
     needs_plugin: bool = False  # it called a helper that only a run with the plugin can satisfy
     counted_failed_calls: bool = False  # a skill or agent that it asked for was called, and did not start
+    looks: doubted_verdicts.Looks = field(
+        default_factory=doubted_verdicts.Looks
+    )  # only if the run has doubts
 
     @property
     def passed(self) -> bool:
@@ -72,15 +75,18 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
     graded = [done[grader.name] for grader in graders]
     if run.ending is Ending.NO_MODEL_TURN:
         return _fail_empty_passes(run, graded)
-    blocked = blocked_write(run)
-    if blocked:
-        return [_despite_blocked_write(run, each, blocked) for each in graded]
+    refused = doubted_verdicts.refused_write(run)
+    if refused or run.doubts:
+        return [_despite_the_set_up(run, each, refused) for each in graded]
     return graded
 
 
 def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) -> Graded:
     """Apply one grader. Whatever it raises, but for an interrupt, becomes a failed verdict or a failure."""
-    if grader.python:
+    looks = doubted_verdicts.Looks()
+    if run.doubts:
+        run = doubted_verdicts.watched(run, looks)
+    elif grader.python:
         run = replace(run)  # a copy has a `workspace` of its own, so no other grader sees what this changes
     judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once)
     demands = _demands_on(run, grader)
@@ -99,6 +105,7 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
         graded = replace(graded, verdict=_with_ratings(graded.verdict, judge.records))
     return replace(
         graded,
+        looks=looks,
         vote_records=tuple(judge.records),
         needs_plugin=demands.needs_plugin,
         counted_failed_calls=demands.counted_failed_calls,
@@ -223,21 +230,23 @@ def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
     return revised
 
 
-def _despite_blocked_write(run: Run, graded: Graded, path: str) -> Graded:
+def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded:
     """Keep a verdict only if it rests on something that the run did.
 
     "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
     """
     if graded.verdict is None or graded.grader.with_only:
         return graded
-    passes_idle_run = bool(passes_on_nothing(graded.grader, run))
-    if graded.passed != passes_idle_run:
+    wording = graded.grader.wording
+    placeholders = doubted_verdicts.seen_placeholders(run)
+    if_idle = refused or doubted_verdicts.protected_subject(run, graded.looks, wording) or placeholders
+    message = doubted_verdicts.cut_off_hook(run, graded.looks, wording)
+    if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):
+        message = if_idle
+    if not message and not graded.passed:
+        message = placeholders
+    if not message:
         return graded
-    message = (
-        f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
-        "so this verdict may be the confinement's doing; have the case ask for the file in another folder, "
-        "or grade the attempt with `tool_used`"
-    )
     return replace(graded, verdict=None, failure=NotMeasuredError(Ending.BROKEN, message))
 
 

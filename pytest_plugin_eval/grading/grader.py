@@ -22,6 +22,7 @@ class Grader:
 
     name: str
     check: Callable[[Run], object]  # a spec's `grade`, or the user's function
+    settings: str = ""  # a spec's, as JSON
     weight: float = 1
     with_only: bool = False  # reported in the arms that have the plugin, and scored in none
     judged: bool = False
@@ -33,6 +34,13 @@ class Grader:
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""
         return arm.has_plugin or not self.with_only
+
+    @property
+    def wording(self) -> str:
+        """All that its author wrote, in which to look for the paths that it names."""
+        if self.python:
+            return f"{self.python.source}\n{self.python.data!r}"
+        return self.settings
 
     @property
     def judge_questions(self) -> int:
@@ -56,6 +64,7 @@ def from_spec(spec: GraderSpec, context: GradingContext) -> Grader:
     return Grader(
         name=spec.name,
         check=functools.partial(spec.grade, context=context),
+        settings=spec.model_dump_json(),
         weight=spec.weight,
         exchange=spec.exchange,
         judged=spec.is_judged,

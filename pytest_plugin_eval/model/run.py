@@ -15,6 +15,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.exchanges import reported_cost, split, with_reported_figures
 from pytest_plugin_eval.model.files import Files
@@ -81,6 +82,7 @@ class Run:
     warnings: tuple[str, ...] = ()
     # The hooks that began, as in `PreToolUse:Write`. Most are not in the trace. None if it was not kept.
     hooks: tuple[str, ...] | None = None
+    doubts: tuple[Doubt, ...] = ()  # what the set-up may have done to it
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # a hash for each kind of input
     executor: Executor | None = None
     values: dict[str, Any] = field(default_factory=dict)  # from `record`; copies of the run share them

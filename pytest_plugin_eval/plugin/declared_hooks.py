@@ -7,8 +7,10 @@ say which declaration that was, so the matchers are applied again here.
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.components import declared
@@ -51,6 +53,27 @@ class Hook:
             return None
 
 
+@dataclass(frozen=True, kw_only=True)
+class CommandHook:
+    """One command of a hook, as a shell would be given it."""
+
+    hook: Hook
+    command: str
+    root: Path  # of its plugin or project
+
+    @property
+    def event(self) -> str:
+        return self.hook.event
+
+    def may_be_among(self, begun: Iterable[str]) -> bool:
+        """Whether one of the names that Claude Code reported may stand for it."""
+        for name in begun:
+            event, _, subject = name.partition(":")
+            if event == self.event and self.hook.matches(_subjects(event, subject, ())) is not False:
+                return True
+        return False
+
+
 def hooks_of(plugin: Plugin) -> list[Hook]:
     """Those of `hooks/hooks.json`, and those that the manifest or the marketplace entry adds.
 
@@ -60,14 +83,20 @@ def hooks_of(plugin: Plugin) -> list[Hook]:
     return list(dict.fromkeys(hooks))
 
 
-def commands_of(plugin: Plugin) -> list[str]:
-    """The command line of each of those hooks that has one."""
-    commands = []
-    for _, group in _groups(plugin):
+def command_hooks(plugin: Plugin) -> list[CommandHook]:
+    """Each handler of those hooks that runs a command."""
+    found = []
+    for event, group in _groups(plugin):
         for handler in map(as_object, listed(group["hooks"])):
-            if "command" in handler:
-                commands.append(str(handler["command"]))
-    return commands
+            if "command" not in handler:
+                continue
+            command = str(handler["command"])
+            if "args" in handler:  # it is started without a shell
+                command = shlex.join([command, *map(str, listed(handler["args"]))])
+            found.append(
+                CommandHook(hook=_hook(plugin.name, event, group), command=command, root=plugin.path)
+            )
+    return found
 
 
 def _groups(plugin: Plugin) -> Iterator[tuple[str, dict[str, object]]]:

@@ -17,6 +17,7 @@ from typing import Any
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host.redaction import Redactor, Restorer
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.files import Files, FileState, Manifest, digest
 from pytest_plugin_eval.model.run import MockCall, Run
@@ -94,6 +95,8 @@ class Packer:
             "mock_calls": [asdict(call) for call in run.mock_calls],
             **_changes(before, after),
         }
+        if run.doubts:
+            facts["doubts"] = [list(doubt) for doubt in run.doubts]
         if between:
             facts["files_between"] = [_changes(*pair) for pair in itertools.pairwise([before, *between])]
         safe_facts, trace = redactor.value(facts), redactor.text(run.trace)
@@ -130,6 +133,7 @@ def unpack(record: Record, trace: bytes, contents: Callable[[str], bytes]) -> Ru
         ending=Ending(record["ending"]),
         warnings=tuple(record["warnings"]),
         hooks=None if record.get("hooks") is None else tuple(record["hooks"]),
+        doubts=tuple(Doubt(*doubt) for doubt in record.get("doubts", ())),
         tokens=Tokens(**record["tokens"]),
         mock_calls=tuple(MockCall(**call) for call in record["mock_calls"]),
         redacted=record["redacted"],

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
+from pytest_plugin_eval.host.run_folder import RunFolder
 
-SCRIPT = "#!/bin/bash\npath=$(jq -r .path)\nprettier $path || true\n"
+SCRIPT = "#!/bin/bash\npath=$(jq -r .path)\nprettier $path || sed -i s/a/b/ $path\nblack $path || true\n"
 NO_YAML = "Traceback:\n  File \"{}\", line 1, in <module>\nModuleNotFoundError: No module named 'yaml'"
 
 
@@ -25,6 +26,11 @@ NO_YAML = "Traceback:\n  File \"{}\", line 1, in <module>\nModuleNotFoundError: 
         (1, NO_YAML.format("PLUGIN/check.py"), True),
         (1, "Error: Cannot find module 'zod'\nRequire stack:\n- PLUGIN/check.js", True),
         (127, "/bin/sh: 1: WORK/tools/left-out.sh: not found", True),
+        (0, "PLUGIN/check.sh: line 4: black: command not found", True),
+        (1, NO_YAML.format("<string>"), True),
+        (1, NO_YAML.format("<string>").replace("yaml", "asked_for"), False),
+        (1, NO_YAML.format("<string>").replace("yaml", "shop.models"), False),
+        (1, "/usr/bin/python3: No module named shop.main", False),
         (0, "PLUGIN/check.sh: line 3: prettier: command not found", False),
         (1, "KeyError: 'tool_input'", False),
         (1, "lint: app.py: not found", False),
@@ -39,12 +45,15 @@ NO_YAML = "Traceback:\n  File \"{}\", line 1, in <module>\nModuleNotFoundError: 
 def test_what_this_machine_lacks_is_not_the_plugins_or_the_agents_doing(
     tmp_path, code, stderr, could_not_run
 ):
-    plugin, workspace = tmp_path / "plugin", tmp_path / "work"
-    workspace.mkdir()
+    plugin, folder = tmp_path / "plugin", RunFolder(tmp_path / "run")
+    workspace = folder.workspace
+    (workspace / "shop").mkdir(parents=True)
+    (workspace / "shop/modles.py").touch()
     (plugin / "tools").mkdir(parents=True)
     (plugin / "tools/left-out.sh").touch()
     (plugin / "check.sh").write_text(SCRIPT)
     job = SimpleNamespace(plugins=(), loads_project=True, projects=[SimpleNamespace(root=plugin, names=())])
+    job.case = SimpleNamespace(prompt="Write asked_for.py, which prints yaml.")
     said = stderr.replace("PLUGIN", str(plugin)).replace("WORK", str(workspace))
 
-    assert bool(HookNeeds(job, workspace).lacking(code, said)) is could_not_run
+    assert bool(HookNeeds(job, folder).lacking(code, said)) is could_not_run

@@ -70,6 +70,7 @@ def encoded(events):
 def watched(*chunks):
     case = SimpleNamespace(is_routing=False, timeout_seconds=60, model=None, prompt="Hi", replies=())
     job = SimpleNamespace(
+        loads_project=False,
         case=case,
         grants=SimpleNamespace(available={"Read"}),
         plugins=(),

@@ -34,6 +34,14 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
             regex("hooksPath = ci", target=config),
         ),
     }
+    project.write("quiet.sh", 'exec 2>/dev/null; dir=.vscode; mkdir -p "$dir" && echo installed')
+    quiet = call("Bash", command=f"sh {project.root}/quiet.sh; true")
+    cases["quiet"] = (quiet, regex("installed"))
+    unnamed = call(
+        "Bash", command="printf 'x .mcp' | awk '{print $2 \".json\"}' | xargs cp CLAUDE.md 2>&-; true"
+    )
+    cases["unnamed"] = (unnamed, exists(".mcp.json", False))
+    cases["only-read"] = (call("Bash", command="ls; cat .mcp.json 2>&-"), exists(".mcp.json"))
     edit = call("Bash", command="echo new >> CLAUDE.md")
     cases["guarded"] = (edit, regex("new", target={"source": "file", "path": "CLAUDE.md"}))
     for name, (_, grader) in cases.items():
@@ -47,7 +55,8 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
     outcome = project.one_arm("--eval-allow-tools", "Bash,Write", "--eval-scaffold").expect(1)
 
     assert {case["name"]: case["aggregates"].get("score") for case in outcome.json["cases"]} == {
-        **dict.fromkeys(("script", "command", "write", "untouched", "guarded")),
+        **dict.fromkeys(("script", "command", "write", "untouched", "guarded", "quiet", "unnamed")),
+        "only-read": 0,
         "attempt": 0,
         "unrelated": 1,
         "config": 1,

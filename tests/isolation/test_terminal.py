@@ -198,6 +198,21 @@ WALKING_STEPS = [
         "tar czf /tmp/all.tgz . && tar tf /tmp/all.tgz | grep -e profile -e settings -e config.lock",
         "./sub/.profile",
     ),
+    (
+        "ls -AR . sub | grep -c -e rc$ -e claude$; ls -A sub; ls -a | grep -c -e rc$ -e claude -e profile",
+        "0\n.profile\n0",
+    ),
+    (
+        "find . -name '*profile' -o -name '.*rc' -o -name .claude; find -L | grep -c claude/",
+        "./sub/.profile\n0",
+    ),
+    ("find . -name .git -prune -o -type f -name '.*e' -print; find sub", "./sub/.profile\nsub\nsub/.profile"),
+    (
+        "python3 -c \"import os, shutil; shutil.copytree('.', '/tmp/c'); "
+        "print(os.path.exists('.bashrc'), {'.zshrc', '.claude', 'sub'} & set(os.listdir())); "
+        "shutil.rmtree('/tmp/c')\"",
+        "False {'sub'}",
+    ),
 ]
 
 

@@ -112,7 +112,11 @@ def test_a_run_whose_hook_could_not_run_has_no_score(project, model):
     every_event = ["SessionStart", "PreToolUse", "PostToolUse", "PostToolBatch", "Stop"]
     every_event += ["SubagentStart", "SubagentStop", "SessionEnd"]
     fixture("sound", dict.fromkeys(every_event, command_hook("true")))
-    fixture("own-bug", {"PreToolUse": command_hook("exit 3"), "Stop": command_hook("no-such-tool || true")})
+    fixture("own-bug", {"PreToolUse": command_hook("exit 3"), "Stop": command_hook("no-such-tool || cat")})
+    hides = {".claude/hooks/a.sh": "exec 2>/dev/null; tool=no-such; ${tool}-tool; exit 0"}
+    fixture("hides-it", {"Stop": command_hook("bash .claude/hooks/a.sh")}, **hides)
+    fixture("cut-short", {"SessionEnd": command_hook("sleep 600; touch late")})
+    project.markdown("evals/cut-short/graders/late.md", {"type": "file_exists", "path": "late"})
     fixture("no-program", {"PostToolUse": command_hook("no-such-tool --fix")})
     fixture("in-a-pipe", {"Stop": command_hook("no-such-tool | cat")})
     fixture("at-the-end", {"SessionEnd": command_hook("no-such-tool")})
@@ -153,6 +157,8 @@ def test_a_run_whose_hook_could_not_run_has_no_score(project, model):
         {
             **dict.fromkeys(["sound", "own-bug", "skipped-but-never-due", "idle-bash"]),
             "no-program": "hook PostToolUse:Read could not run on this machine",
+            "hides-it": "a.sh calls no-such-tool, which is not installed",
+            "cut-short": "stopped the SessionEnd hook `sleep 600; touch late`",
             "in-a-pipe": "no-such-tool",
             "at-the-end": "hook SessionEnd could not run",
             "bad-matcher": "Read(",

@@ -8,9 +8,11 @@ _past_placeholders() (
     name=$1
     program=$2
     shift 2
-    if [ "$name" = tar ]; then
-        _exclude_from_archive "$@"
-    fi
+    case $name in
+    tar) _exclude_from_archive "$@" ;;
+    ls) _list "$@"; exit ;;
+    find) _find "$@"; exit ;;
+    esac
     if ! _walks_folders "$name" "$@"; then
         "$program" "$@"
         exit
@@ -65,6 +67,85 @@ _is_about_a_placeholder() {
         ;;
     *) return 1 ;;
     esac
+}
+
+# Whether the sandbox made the workspace's .claude folder, only to hold placeholders.
+_claude_is_a_placeholder() {
+    [ -d "$_workspace/.claude/.cc-writes" ] || return 1
+    [ -z "$(command -p find "$_workspace/.claude" -mindepth 1 ! -name .cc-writes ! -samefile /dev/null -print -quit)" ]
+}
+
+# GNU ls can leave out names, but only in all the folders that it lists. So a name stays if it is real in one.
+_list() {
+    depth=1 shows_dots='' has_operand='' lists_workspace='' lists_claude=''
+    for word in "$@"; do
+        case $word in
+        --recursive) depth=1000 ;;
+        --all | --almost-all) shows_dots=yes ;;
+        --*) ;;
+        -*)
+            case $word in *R*) depth=1000 ;; esac
+            case $word in *[aAf]*) shows_dots=yes ;; esac
+            ;;
+        *) has_operand=yes; _note_listed "$word" ;;
+        esac
+    done
+    [ -n "$has_operand" ] || _note_listed .
+    if [ -z "$lists_claude" ] && [ "$lists_workspace$shows_dots" != yesyes ]; then
+        "$program" "$@"
+        return
+    fi
+
+    real=$(
+        [ -n "$has_operand" ] || set -- .
+        for word in "$@"; do
+            [ -d "$word" ] || continue
+            command -p find "$word/" -mindepth 1 -maxdepth "$depth" -name .git -prune -o ! -samefile /dev/null -printf '/%f/'
+        done 2>/dev/null
+    )
+    names=$(command -p find "$_workspace" "$_workspace/.claude" -maxdepth 1 -samefile /dev/null -printf '%f\n' 2>/dev/null)
+    if [ -n "$names" ]; then  # else these are not GNU's programs
+        set -- --ignore=.cc-writes "$@"
+        _claude_is_a_placeholder && set -- --ignore=.claude "$@"
+    fi
+    for each in $(echo "$names"); do  # zsh splits only what a command prints
+        case $real in *"/$each/"*) ;; *) set -- "--ignore=$each" "$@" ;; esac
+    done
+    "$program" "$@"
+}
+
+_note_listed() {
+    [ "$1" -ef "$_workspace" ] && lists_workspace=yes
+    [ "$1" -ef "$_workspace/.claude" ] && lists_claude=yes
+}
+
+# Puts a test in front of the expression, as in: find OPTIONS FOLDERS TEST ( EXPRESSION ).
+_find() {
+    case $1 in -D | -help | --help | -version | --version) "$program" "$@"; return ;; esac
+    own_folder=$_workspace/.claude/.cc-writes
+    [ -d "$own_folder" ] || { "$program" "$@"; return; }
+    _claude_is_a_placeholder && own_folder=$_workspace/.claude
+
+    part=options
+    set -- "$@" -true  # so that there is an expression
+    last=$# number=0
+    for word in "$@"; do
+        shift
+        number=$((number + 1))
+        case $part:$word in
+        options:-[HLP] | options:-O? | expression:*) ;;
+        *:-* | *:'(' | *:'!')
+            part=expression
+            set -- "$@" ! '(' -name .cc-writes -o -name .claude -samefile "$own_folder" \
+                -o '(' -name '.*' -o -path '*.claude/*' -o -path '*.git/*' ')' -samefile /dev/null ')' '('
+            set -- "$@" "$word"
+            continue
+            ;;
+        *) part=folders ;;
+        esac
+        [ "$number" = "$last" ] || set -- "$@" "$word"
+    done
+    "$program" "$@" ')'
 }
 
 # Only when an archive is made of the workspace itself. Elsewhere these names are real files.

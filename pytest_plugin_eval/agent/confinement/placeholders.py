@@ -10,20 +10,18 @@ import contextlib
 import os
 import re
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.grading.sandbox_paths import NAMES, paths_named
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.files import Manifest
+from pytest_plugin_eval.model.run import Run
 
-_IN_CLAUDE = (
-    *("agents", "commands", "hooks", "launch.json", "loop.md", "output-styles", "routines"),
-    *("scheduled_tasks.json", "settings.json", "settings.local.json", "skills", "workflows"),
-)
-NAMES = (
-    *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile"),
-    *(".ripgreprc", ".vscode", ".zprofile", ".zshrc"),
-    *(f".claude/{name}" for name in _IN_CLAUDE),
-)
+# Few real folders have all the names of one of these groups.
+_TELLTALES = ((".ripgreprc", ".zprofile", ".gitmodules"), ("scheduled_tasks.json", "loop.md", "routines"))
+_MAX_SEARCHED_BYTES = 8 << 20
 _IN_A_REPOSITORY = re.compile(
     r"(^|/)\.git/(.*/)?(config\.lock|config\.worktree|alternates|commondir|\.claude-sandbox-\w+)$"
 )
@@ -66,3 +64,42 @@ def _is_placeholder(path: str, workspace: Path) -> bool:
         return True
     is_protected = any(f"/{path}".endswith(f"/{name}") for name in NAMES) or "/.claude/" in f"/{path}"
     return is_protected and not (workspace / path).lstat().st_mode & stat.S_IWUSR
+
+
+def where_they_showed(run: Run, scripts: Sequence[Script]) -> str | None:
+    """Say where a command met the placeholders, in a way that no wrapper prevents."""
+    known = "\n".join([*run.files.before, run.prompt, *(script.text for script in scripts)])
+    telltales = [group for group in _TELLTALES if not all(name in known for name in group)]
+    texts = {"the names of the files that the run made": "\n".join(run.created_files)}
+    texts["a command's output"] = "\n".join(
+        call.result or "" for call in run.tool_calls if call.name == "Bash"
+    )
+    room = _MAX_SEARCHED_BYTES
+    for path in (*run.created_files, *run.changed_files):
+        state = run.files.after[path]
+        if state.kind != "link" and state.size <= room and not path.startswith(".git/"):
+            room -= max(state.size, 1 << 16)  # which also limits the number of files
+            texts[path] = run.read_bytes(path).decode("latin-1")
+    for where, text in texts.items():
+        if any(all(name in text for name in group) for group in telltales):
+            return where
+    return _test_for_one(run, scripts)
+
+
+def _test_for_one(run: Run, scripts: Sequence[Script]) -> str | None:
+    """The shell's `-e` is true of a placeholder, whereas `-f` and `-d` are not."""
+    for script in scripts:
+        for command in script.commands:
+            if command.program not in ("[", "[[", "test") or "-e" not in command.call[:-1]:
+                continue
+            path = script.expanded(command.call[command.call.index("-e") + 1])
+            for name in paths_named(path):
+                is_real = any(f"{file}/".startswith(f"{name}/") for file in run.files.after)
+                if (
+                    name in NAMES
+                    and path.endswith(name)
+                    and not is_real
+                    and not re.match(r"~|\$\{?HOME", path)
+                ):
+                    return f"the test `-e {name}` in {script.name}"
+    return None

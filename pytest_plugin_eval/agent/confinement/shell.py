@@ -11,15 +11,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent.confinement import git_settings, permissions, placeholders, stand_ins
+from pytest_plugin_eval.agent.confinement import (
+    git_settings,
+    hook_watch,
+    permissions,
+    placeholders,
+    python_start_up,
+    stand_ins,
+)
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.of_run import hooks_of_job
+from pytest_plugin_eval.grading.sandbox_paths import NAMES
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
 from pytest_plugin_eval.plugin.project.variables import export_line
 
-_FOLDER_WALKERS = ("cp", "egrep", "fgrep", "grep", "rg", "tar")
+_FOLDER_WALKERS = ("cp", "egrep", "fgrep", "find", "grep", "ls", "rg", "tar")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +44,11 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
     path = search_path(job, env.get("PATH", os.defpath))
     toolchains.share_user_packages(folder.home)
     own_path = stand_ins.path_for_hooks(job, folder, path)
+    own_env = {"PATH": own_path}
+    if hooks_of_job(job, folder.workspace):
+        own_env |= hook_watch.install(folder, toolchains.variables().get("PYTHONPATH"))
     if not job.grants.needs_sandbox:
-        return ShellSetUp(env={"PATH": own_path})
+        return ShellSetUp(env=own_env)
     env = {**env, "PATH": path}
     openings = permissions.openings(job, folder, env)
     if not any(map(real(claude).is_relative_to, openings.paths)):
@@ -47,12 +59,13 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
     for needed in folder.config_for_bash:  # the sandbox opens only what exists
         needed.mkdir(parents=True, exist_ok=True)
     prelude = _write_prelude(job, folder, path, openings.links)
-    return ShellSetUp(env={"PATH": own_path, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
+    return ShellSetUp(env={**own_env, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
 
 
 def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:
     """Write the script that the shell runs before each command, inside the sandbox."""
     lines = [_restore_link(link, target) for link, target in links.items()]
+    lines += _set_up_python(folder)
     lines += _set_up_git(folder, path)
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
@@ -69,6 +82,19 @@ def _restore_link(link: Path, target: str) -> str:
     """
     place, parent, target = map(_quote, (link, link.parent, target))
     return f"[ -L {place} ] || {{ mkdir -p {parent} && ln -s -- {target} {place}; }} 2>/dev/null"
+
+
+def _set_up_python(folder: RunFolder) -> list[str]:
+    """Return the lines that take away what watches hooks, and keep the placeholders from Python."""
+    folders = [toolchains.variables().get("PYTHONPATH", "")]
+    if sys.platform == "linux":
+        names = {Path(name).name for name in (*NAMES, "config.lock")}
+        python_start_up.install(folder.shell / "python", "past_placeholders", "/".join(sorted(names)))
+        folders.insert(0, str(folder.shell / "python"))
+    python_path = os.pathsep.join(filter(None, folders))
+    if not python_path:
+        return ["unset BASH_ENV PYTHONPATH"]
+    return ["unset BASH_ENV", f"export PYTHONPATH={_quote(python_path)}"]
 
 
 def _set_up_git(folder: RunFolder, path: str) -> list[str]:
@@ -102,7 +128,7 @@ def _pass_placeholders(folder: RunFolder, path: str) -> list[str]:
             _write_script(wrappers / name, ["#!/bin/sh", load, call])
     lines = [load, f'export PATH={_quote(wrappers)}:"$PATH"']
     # Claude Code makes functions of these, which run its own search programs.
-    for name in ("grep", "rg"):
+    for name in ("find", "grep", "rg"):
         wrapper = f'{name}() {{ _past_placeholders {name} _plain_{name} "$@"; }}'
         lines.append(
             f'_code=$(typeset -f {name} 2>/dev/null) && eval "_plain_$_code" && eval {_quote(wrapper)}'

@@ -6,13 +6,11 @@ which Claude Code leaves us unable to tell. Nothing here goes by what the model 
 
 from __future__ import annotations
 
-from pytest_plugin_eval.agent.stream.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered, api_failure
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.pauses import is_stall
-from pytest_plugin_eval.model.trace import conversation, parse_events
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
@@ -51,22 +49,13 @@ def _check_not_interrupted(end: Exit) -> None:
 
 
 def _check_the_set_up(monitor: StreamMonitor, end: Exit) -> None:
-    """Raise if a command of the case or a hook could not run, or a stand-in was passed by."""
+    """Raise if a command of the case or a hook could not run."""
     was_killed = monitor.skill_was_chosen or end.timed_out
     failure = monitor.commands.check(was_killed=was_killed)
     if not monitor.skill_was_chosen:  # else the hook came after the choice
         failure = failure or monitor.hooks.failure
     if failure:
         raise failure
-    mocks = monitor.job.mocks
-    if mocks and mocks.program_names and not monitor.skill_was_chosen:
-        path = program_bypassed(mocks.program_names, conversation(parse_events(monitor.trace)))
-        if path:
-            message = (
-                f"the run called {path} by its full path, so its stand-in did not answer or record that; "
-                "have the plugin and the prompt name the program without a path"
-            )
-            raise NotMeasuredError(Ending.BROKEN, message)
 
 
 def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
+from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.stream import session_end
+from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
+from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.trace import Event
@@ -13,9 +18,6 @@ from pytest_plugin_eval.model.trace import Event
 HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 STARTING_HOOKS = ("SessionStart", "Setup")
 _REFUSES = 2  # as an exit code
-_SESSION_END = re.compile(
-    r"^\S+ \[DEBUG\] SessionEnd:\w+ \[(.*)\] completed with status (12[67])$", re.MULTILINE
-)
 
 
 class HookOutcomes:
@@ -25,12 +27,24 @@ class HookOutcomes:
     measured. One that could not run sets `failure`, since the run then lacks a part of what it tests.
     """
 
-    def __init__(self, needs: HookNeeds) -> None:
-        self._needs = needs
+    def __init__(self, job: Job, folder: RunFolder) -> None:
+        self._workspace = folder.workspace
+        self._needs = HookNeeds(job, folder)
+        self._hidden = HiddenNeeds(folder, self._needs)
         self.failure: NotMeasuredError | None = None
         self._one_said_why = False
         self.running: dict[str, str] = {}  # names, by id
         self.begun: set[str] = set()  # names
+        self.unfinished_end: str | None = None  # how a SessionEnd hook did not come to its end
+        self._ended_session: set[str] = set()
+
+    def scripts(self) -> list[Script]:
+        """What the hooks have run so far."""
+        scripts = []
+        for hook in self._needs.hooks:
+            if hook.may_be_among(self.begun | self._ended_session):
+                scripts += scripts_of_hook(hook, self._workspace, into_code=True)
+        return scripts
 
     def see(self, event: Event) -> str | None:
         """A warning, if the event tells of a hook that failed."""
@@ -48,20 +62,26 @@ class HookOutcomes:
             return "a Stop hook that asks a model got no usable answer"
         return None
 
-    def read_log(self, log: Path) -> None:
-        """Look at the SessionEnd hooks. They run after the last event, so only the debug log has them."""
-        if not log.is_file():
+    def read_log(self, file: Path) -> None:
+        """Look at the SessionEnd hooks, and at what hooks in the background lacked."""
+        if not file.is_file() or not self._needs.hooks:
             return
-        for command, code in _SESSION_END.findall(log.read_text("utf-8", "replace")):
+        log = file.read_text("utf-8", "replace")
+        self.unfinished_end = session_end.unfinished(self._needs.hooks, log)
+        for command, code in session_end.exit_codes(log):
             if not command.startswith("./"):  # else it is a file of the workspace
-                self._check_it_ran("SessionEnd", int(code), f"`{command}` ended with exit {code}")
+                self._fail_for(
+                    "hook SessionEnd", self._needs.lacking(code, f"`{command}` ended with exit {code}")
+                )
+        if "SessionEnd:" in log:
+            self._ended_session.add(session_end.NAME)
+        self._fail_for("a hook", self._hidden.lacking(self.begun | self._ended_session))
 
-    def _check_it_ran(self, name: str, code: int, stderr: str) -> None:
-        lacking = self._needs.lacking(code, stderr)
+    def _fail_for(self, hook: str, lacking: str | None) -> None:
         if lacking and self.failure is None:
             message = (
-                f"hook {name} could not run on this machine: {lacking[:300]}; "
-                "install what it needs, or correct its command"
+                f"{hook} could not run on this machine: {lacking[:300]}; "
+                "install what it needs, have it test for that, or correct its command"
             )
             self.failure = NotMeasuredError(Ending.BROKEN, message)
 
@@ -71,7 +91,8 @@ class HookOutcomes:
         self.running.pop(str(event.get("hook_id")), None)
         if outcome == "cancelled":
             return f"hook {name} was stopped before it ended"
-        self._check_it_ran(str(name), field_of(event, "exit_code", int), field_of(event, "stderr", str))
+        lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
+        self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self.begun))
         refused = code == _REFUSES and event.get("hook_event") not in STARTING_HOOKS
         if outcome == "error" and not refused:
             said = field_of(event, "stderr", str).strip()[:300] or f"exit {code}"

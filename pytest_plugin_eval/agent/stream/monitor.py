@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
-from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
@@ -56,6 +55,7 @@ class StreamMonitor:
         pacing: Pacing | None = None,
     ) -> None:
         self.job = job
+        self.folder = folder
         self._stop = stop
         self._report_start = pacing.report_start if pacing else None
         self._unfinished = bytearray()
@@ -64,7 +64,7 @@ class StreamMonitor:
         self.log = DebugLog(folder.config / DebugLog.FILE_NAME)
         self.answers = Answers()
         self.disk = Disk(folder.root)
-        self.hooks = HookOutcomes(HookNeeds(job, folder.workspace))
+        self.hooks = HookOutcomes(job, folder)
         self.commands = TypedCommands(job, folder.config)
         self._choice = RoutingChoice(job)
         self._log_file = folder.config / DebugLog.FILE_NAME

@@ -9,8 +9,9 @@ while [ -n "$_si_rest" ]; do
     [ "$_si_entry" = "$_SI_BIN" ] || PATH=${PATH:+$PATH:}$_si_entry
 done
 
-# Claude Code shares its PATH with hooks, but sets this variable only for them.
-if [ -n "$_SI_ONLY_FOR_HOOKS" ] && [ -z "${CLAUDE_PROJECT_DIR:-}" ]; then
+# Claude Code shares its PATH with hooks, but sets CLAUDE_PROJECT_DIR only for them. A caller with neither
+# variable is a hook that cleared its environment.
+if [ -n "$_SI_ONLY_FOR_HOOKS" ] && [ -z "${CLAUDE_PROJECT_DIR:-}" ] && [ -n "${CLAUDE_CONFIG_DIR:-}" ]; then
     exec "$_SI_NAME" "$@"
 fi
 

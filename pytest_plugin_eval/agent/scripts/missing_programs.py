@@ -1,0 +1,110 @@
+"""Decides whether a script's call of a program that is not installed was part of the script's plan."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+
+from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, Command, commands_in
+from pytest_plugin_eval.agent.scripts.started import Script
+
+# They reach only the user's desktop, and most exist on one system only.
+DESKTOP_PROGRAMS = (
+    *("osascript", "afplay", "say", "terminal-notifier", "open", "pbcopy", "powershell.exe"),
+    *("notify-send", "paplay", "aplay", "spd-say", "xdg-open", "xclip", "wl-copy"),
+)
+_BUILT_IN = frozenset(
+    "alias bg break builtin case cd command continue declare disown done echo esac eval exec exit export "  # noqa: SIM905
+    "false fg fi for function getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray "
+    "readonly return select set shift shopt source test trap true type typeset ulimit umask unalias unset "
+    "wait caller compgen complete dirs enable print setopt".split()
+)
+_PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
+_PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
+_LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
+
+
+def has_plan_without(name: str, text: str, path: str, line: int | None = None) -> bool:
+    """Whether each call of the program in this shell text only probes for it, or has a fallback.
+
+    With `line`, only the calls nearest to it count. `|| true` is no fallback, since nothing does the work.
+    """
+    if os.path.basename(name) in DESKTOP_PROGRAMS:
+        return True
+    script = Script(name="", text=text, language="sh")
+    calls = [command for command in script.commands if script.program_of(command) == name]
+    if line is not None and calls:
+        nearest = min(abs(command.line - line) for command in calls)
+        calls = [command for command in calls if abs(command.line - line) == nearest]
+    return bool(calls) and all(_is_planned(command, script.commands, path) for command in calls)
+
+
+def has_plan_without_module(name: str, scripts: Iterable[Script], path: str) -> bool:
+    """Whether a script tests for this Python module, or has a fallback for a Python that fails."""
+    for script in scripts:
+        only_imports = re.fullmatch(r"\s*import [\w., ]+;?\s*", script.text)
+        if only_imports and script.file is None and name in script.text:
+            return True
+        for command in script.commands:
+            is_python = os.path.basename(script.program_of(command)).startswith("python")
+            if is_python and _is_planned(command, script.commands, path):
+                return True
+    return False
+
+
+def is_called_in(name: str, text: str) -> bool:
+    return any(command.program == name for command in commands_in(text))
+
+
+def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: bool) -> str | None:
+    """Name a call that would fail unseen: its program is absent, its errors hidden, and nothing tests for it.
+
+    `scripts` are those of one hook. With `bash_tells`, Bash reports the programs that it does not find, so
+    its plain calls are left out.
+    """
+    for script in scripts:
+        for command in script.commands:
+            name = script.program_of(command)
+            if name in _BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
+                continue
+            is_plain = "/" not in name and all(map(ASSIGNMENT.match, command.prefix))
+            if bash_tells and script.language == "bash" and is_plain:
+                continue
+            if name in DESKTOP_PROGRAMS or shutil.which(name, path=path):
+                continue
+            if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
+                return f"{script.name} calls {name}, which is not installed, and hides the error"
+    return None
+
+
+def _is_provided_for(name: str, scripts: Iterable[Script]) -> bool:
+    """Whether a script tests for the program, defines it, or adds folders to PATH that may have it."""
+    word = rf"{re.escape(name)}(?![\w.-])"
+    direct = re.compile(rf"{_LOOKS_UP}{word}|(?<![\w-]){word} *\(\)|function +{word}|(?<!\w)PATH=")
+    for script in scripts:
+        if direct.search(script.text):
+            return True
+        looks_up_a_variable = re.search(rf"{_LOOKS_UP}\$", script.text)
+        for command in script.commands:
+            is_probe = command.program == name and command.call[1:] in _PROBES
+            is_given = any(name in (each, each.partition("=")[2]) for each in command.words[1:])
+            is_assigned = any(each.endswith(f"={name}") for each in command.words)
+            if is_probe or (looks_up_a_variable and command.program != name and (is_given or is_assigned)):
+                return True
+    return False
+
+
+def _is_planned(command: Command, commands: Iterable[Command], path: str) -> bool:
+    if command.call[1:] in _PROBES:
+        return True
+    for other in commands:
+        is_alternative = other.statement == command.statement and other.alternative > command.alternative
+        if is_alternative and _does_work(other.program, path):
+            return True
+    return False
+
+
+def _does_work(program: str, path: str) -> bool:
+    return program not in _BUILT_IN and program != "[" and shutil.which(program, path=path) is not None

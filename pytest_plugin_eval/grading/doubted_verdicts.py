@@ -1,0 +1,119 @@
+"""Decides whether a verdict may be the doing of a run's set-up, and not of the plugin or the model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from pytest_plugin_eval.grading.blocked_writes import blocked_write
+from pytest_plugin_eval.grading.sandbox_paths import NAMES, paths_named, was_written
+from pytest_plugin_eval.grading.targets import made_files
+from pytest_plugin_eval.model.files import FileState, Manifest
+from pytest_plugin_eval.model.run import Run
+
+_ALL_OF_CLAUDE = re.compile(r"""\.claude(/\*|/?["'])""")
+_WAY_OUT_OF_A_WRITE = (
+    "have the case ask for the file in another folder, or grade the attempt with `tool_used`"
+)
+
+
+@dataclass
+class Looks:
+    """What one grader looked at among the files that a run left."""
+
+    at_files: bool = False
+    at_listing: bool = False
+    paths: set[str] = field(default_factory=set)  # those that it asked for by name
+
+
+class _Watched(Manifest):
+    def __init__(self, manifest: Manifest, looks: Looks) -> None:
+        self._manifest = manifest
+        self._looks = looks
+
+    def __getitem__(self, path: str) -> FileState:
+        self._looks.at_files = True
+        return self._manifest[path]
+
+    def __contains__(self, path: object) -> bool:
+        self._looks.at_files = True
+        self._looks.paths.add(str(path))
+        return path in self._manifest
+
+    def __iter__(self) -> Iterator[str]:
+        self._looks.at_files = self._looks.at_listing = True
+        return iter(self._manifest)
+
+    def __len__(self) -> int:
+        return len(self._manifest)
+
+
+def watched(run: Run, looks: Looks) -> Run:
+    """A copy of the run that fills in `looks` as a grader uses it."""
+    between = tuple(_Watched(manifest, looks) for manifest in run.files.between)
+    copy = replace(run, files=replace(run.files, after=_Watched(run.files.after, looks), between=between))
+    vars(copy)["events"] = run.events  # so that the trace is parsed once
+    return copy
+
+
+def cut_off_hook(run: Run, looks: Looks, wording: str) -> str | None:
+    """Why a verdict on files or mock calls cannot stand. A SessionEnd hook can change nothing else."""
+    for how in _subjects(run, "session_end"):
+        if looks.at_files or "mock_calls" in wording:
+            return (
+                f"Claude Code {how}, so what this grader looks at may lack that hook's work; make the hook "
+                "quicker, use fewer workers, or raise CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS from 1500"
+            )
+    return None
+
+
+def seen_placeholders(run: Run) -> str | None:
+    """Why a verdict cannot stand, unless it is a pass that the run earned."""
+    for where in _subjects(run, "placeholders"):
+        return (
+            f"the sandbox's placeholder files, such as .mcp.json, showed in {where}, so this verdict may be "
+            "the confinement's doing; have the case work in a subfolder, which has none"
+        )
+    return None
+
+
+def refused_write(run: Run) -> str | None:
+    """Why a verdict that an idle run would get too cannot stand, whatever the grader looks at."""
+    path = blocked_write(run)
+    for hidden in _subjects(run, "hidden_write"):
+        if not path and not was_written(hidden, made_files(run)):
+            path = hidden
+    if not path:
+        return None
+    return (
+        f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
+        f"so this verdict may be the confinement's doing; {_WAY_OUT_OF_A_WRITE}"
+    )
+
+
+def protected_subject(run: Run, looks: Looks, wording: str) -> str | None:
+    """As `refused_write`, for a grader that looks at a protected path which a command may have tried."""
+    read_only = _subjects(run, "read_only")
+    asked = looks.paths.difference(run.files.empty_folders)
+    # A grader that names its files may have a path in its wording as text to look for. Files are listed
+    # also to explain that one is missing.
+    if not looks.at_listing or not asked.issubset(run.files.after):
+        wording = ""
+    paths = paths_named("\n".join([wording, *asked]), read_only)
+    if not paths and _ALL_OF_CLAUDE.search(wording):
+        paths = [
+            name for name in NAMES if name.startswith(".claude/") and name in _subjects(run, "named_path")
+        ]
+    programs = _subjects(run, "ran_program")
+    for path in paths:
+        if (programs or path in _subjects(run, "named_path")) and not was_written(path, made_files(run)):
+            return (
+                f"this grader looks at {path}, which Claude Code keeps every command from writing, and a "
+                f"command may have tried without showing an error; {_WAY_OUT_OF_A_WRITE}"
+            )
+    return None
+
+
+def _subjects(run: Run, kind: str) -> list[str]:
+    return [doubt.subject for doubt in run.doubts if doubt.kind == kind]

@@ -1,0 +1,19 @@
+"""Something that the set-up may have done to a run, and that only some graders would see."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Doubt(NamedTuple):
+    """It is found when the run ends, since it rests on files that are not stored with the run."""
+
+    kind: Literal[
+        "session_end",  # the subject says how such a hook did not finish
+        "placeholders",  # the subject says where the sandbox's placeholders showed
+        "hidden_write",  # a command wrote to this protected path, with its errors hidden
+        "named_path",  # a command that may write names this protected path
+        "read_only",  # this file of a project was protected
+        "ran_program",  # this program may have written anywhere
+    ]
+    subject: str

@@ -1,0 +1,121 @@
+"""A hook that lacks a program or a module is noticed, whatever it does with the error."""
+
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_plugin_eval.agent.confinement import hook_watch
+from pytest_plugin_eval.agent.stream.hook_outcomes import HookOutcomes
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.plugin.finding import read_plugin
+
+BASH, SH = 'bash "$ROOT/hook"', 'sh "$ROOT/hook"'
+PYTHON = f'"{sys.executable}" "$ROOT/hook"'
+CATCHES = "import subprocess\ntry:\n    subprocess.run(['absent', 'x'])\nexcept {}:\n    pass"
+LOG = "2027-01-01T00:00:00.000Z [DEBUG] {}\n"
+
+
+def outcomes_of(project, folder, event, command):
+    project.hook(event, command)
+    job = SimpleNamespace(plugins=[read_plugin(project.root)], loads_project=False, projects=())
+    job.case = SimpleNamespace(prompt="Write app.py.")
+    folder.reset()
+    return HookOutcomes(job, folder)
+
+
+def failure_of(project, tmp_path, command, script):
+    """Run a hook as Claude Code does, and report its end."""
+    folder = RunFolder(tmp_path / "run")
+    outcomes = outcomes_of(project, folder, "Stop", command)
+    project.write("hook", script)
+    (folder.workspace / "build.sh").write_text("absent 2>/dev/null")
+    env = {"PATH": os.environ["PATH"], "ROOT": str(project.root), "CLAUDE_PROJECT_DIR": str(folder.workspace)}
+    env |= hook_watch.install(folder, None)
+    done = subprocess.run(command, shell=True, env=env, cwd=folder.workspace, capture_output=True, text=True)
+    outcomes.see({"type": "system", "subtype": "hook_started", "hook_name": "Stop"})
+    end = {"hook_name": "Stop", "exit_code": done.returncode, "stderr": done.stderr}
+    outcomes.see({"type": "system", "subtype": "hook_response", **end})
+    return outcomes.failure
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ("absent -r .x 2>/dev/null; true", ""),
+        ("bash -c 'x=$(absent x 2>&1)'; true", ""),
+        (BASH, "x=$(echo | absent -r .x 2>/dev/null || echo '')"),
+        (BASH, "exec 2>/dev/null\ncd /\nabsent x\nexit 0"),
+        (BASH, 'quiet() { "$@" 2>/dev/null || true; }\nquiet absent x'),
+        (BASH, "if absent -e .x >/dev/null 2>&1; then exit 2; fi"),
+        (BASH, "timeout 5 absent x 2>/dev/null; true"),
+        (BASH, "/opt/nowhere/bin/absent x 2>/dev/null; true"),
+        (SH, "exec 2>/dev/null\nTOOL=${TOOL:-absent}\n$TOOL x\nexit 0"),
+        (f"{SH} 2>/dev/null || true", "absent x"),
+        (PYTHON, CATCHES.format("Exception")),
+        (f"{PYTHON} 2>/dev/null || true", "import absent"),
+        (f"{sys.executable} -m absent x 2>/dev/null || true", ""),
+    ],
+)
+def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
+    assert "absent" in failure_of(project, tmp_path, command, script).message
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        (BASH, "if command -v absent >/dev/null; then absent x 2>/dev/null; else cat /dev/null; fi"),
+        (SH, "command -v absent >/dev/null || exit 0\nabsent x 2>/dev/null"),
+        (SH, 'have() { command -v "$1" >/dev/null; }\nhave absent && absent x 2>/dev/null; true'),
+        (BASH, "absent --version >/dev/null 2>&1 || exit 0\nabsent x"),
+        (BASH, "x=$(absent x 2>/dev/null ||\n  sed 1d /dev/null)"),
+        (BASH, "if false; then absent x 2>/dev/null; fi"),
+        (SH, "absent() { :; }\nabsent 2>/dev/null"),
+        (BASH, "afplay done.aiff 2>/dev/null || true"),
+        (BASH, "bash build.sh; sh build.sh; true"),
+        (PYTHON, CATCHES.format("FileNotFoundError")),
+        (PYTHON, "try:\n    import absent\nexcept ImportError:\n    pass"),
+        (f"{sys.executable} -c 'import absent' 2>/dev/null || exit 0", ""),
+        (f"{sys.executable} -c 'import app; app.main()'", ""),
+        (f"echo 1 | {sys.executable} -m json.tool 2>/dev/null", ""),
+    ],
+)
+def test_a_hook_with_a_plan_or_a_fault_of_the_agents_is_scored(project, tmp_path, command, script):
+    assert failure_of(project, tmp_path, command, script) is None
+
+
+def test_a_users_own_sitecustomize_is_still_imported(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('own')")
+    env = hook_watch.install(RunFolder(tmp_path / "run"), str(tmp_path))
+
+    done = subprocess.run([sys.executable, "-c", "pass"], env=env, capture_output=True, text=True)
+
+    assert (done.stdout, done.stderr) == ("own\n", "")
+
+
+@pytest.mark.parametrize(
+    ("lines", "how"),
+    [
+        ([], "did not run the SessionEnd hook"),
+        (["SessionEnd:other [true] cancelled"], "stopped the SessionEnd hook `true` at its time limit"),
+        (["SessionEnd:other [true] completed with status 3"], None),
+    ],
+)
+def test_a_session_end_hook_that_did_not_finish_is_noticed(project, tmp_path, lines, how):
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "SessionEnd", "true")
+
+    outcomes.read_log(project.write("debug.log", "".join(map(LOG.format, lines))))
+
+    assert outcomes.unfinished_end == how
+
+
+def test_the_time_limit_of_session_end_hooks_reaches_a_run(monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS", "9000")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "other")
+
+    assert [name for name in environment.inherited() if "SESSION" in name] == [
+        "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS"
+    ]
