@@ -1,16 +1,14 @@
 """Decides whether a stored run with today's inputs still stands, though its programs may have read more.
 
-Nothing reports what a command or a hook opens. So when something that they can read has changed, the run is
-replayed for free. It stands if they do just what they did.
+Nothing reports what a command or a hook reads, which may be any file or the clock. So the run is replayed
+for free, and stands only if they do just what they did.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
-from datetime import datetime
 
-from pytest_plugin_eval.agent.inputs.machine_changes import Change, latest_change, readable_part, this_machine
 from pytest_plugin_eval.agent.inputs.plain_commands import may_have_looked_further
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
 from pytest_plugin_eval.agent.job import Job
@@ -20,7 +18,7 @@ from pytest_plugin_eval.agent.replay.sight import results_in
 from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.engine.controller import Controller
-from pytest_plugin_eval.engine.messages import ShareFirstRequest, StoreReplayNotes
+from pytest_plugin_eval.engine.messages import StoreReplayNotes
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.event_fields import field_of
@@ -49,18 +47,13 @@ class Rechecker:
 
     def note(self, slot: Slot, job: Job, run: Run, taped: TapedModel) -> None:
         """Store what it takes to recheck the run, if it may ever need that."""
-        if not (run.hooks or _has_unknown_reads(job, run)):
+        if not _has_unknown_reads(job, run):
             return
         tape = taped.tape(run)
         recheck = None
         if redact(asdict(tape)) == asdict(tape):
             recheck = Recheck(tape=tape, outcome=_outcome(run, taped.names, taped.hook_responses))
-        notes = ReplayNotes(
-            obstacle=NOT_MADE_FOR_REPLAYS,
-            used=redact(sorted(uses_in(run))),
-            machine=this_machine(),
-            recheck=recheck,
-        )
+        notes = ReplayNotes(obstacle=NOT_MADE_FOR_REPLAYS, used=redact(sorted(uses_in(run))), recheck=recheck)
         self._controller.send(StoreReplayNotes(slot, notes))
 
     def why_outdated(
@@ -70,22 +63,14 @@ class Rechecker:
         named = changed_since_named(run)
         if named:
             return f"{named}, which a command named, changed since the last run"
-        notes = notes or ReplayNotes()
-        # A hook is not confined, so no search covers what it can read.
-        if not (run.hooks or self._change_since(job, run, notes, with_logs=True)):
+        if not _has_unknown_reads(job, run):
             return None
-        if notes.recheck is None or not run.fingerprint.get(REQUEST):  # or the replay would be paid for
-            cause = "its hooks may read anything" if run.hooks else self._change_since(job, run, notes)
-            return cause and f"{cause}, and the run cannot be replayed"
-        outcome = self._replay(notes.recheck.tape, prepare)
-        if outcome == notes.recheck.outcome:
-            return None
-        change = self._change_since(job, run, notes)
-        if change:
-            return f"{change}, and the run's commands or hooks now give another result"
-        if outcome and self._replay(notes.recheck.tape, prepare) != outcome:
-            return None  # it differs each time, and nothing but logs and caches has changed
-        return "the run's commands or hooks now give another result"
+        recheck = notes.recheck if notes else None
+        if recheck is None or not run.fingerprint.get(REQUEST):  # or the replay would be paid for
+            return "the run's commands or hooks may read anything, and it cannot be replayed"
+        if self._replay(recheck.tape, prepare) != recheck.outcome:
+            return "the run's commands or hooks now give another result"
+        return None
 
     def _replay(self, tape: Tape, prepare: Callable[[], Prepared]) -> str | None:
         """The outcome of a replay. None if it failed."""
@@ -103,38 +88,10 @@ class Rechecker:
             return None
         return _outcome(attempt.run, models[-1].names, models[-1].hook_responses)
 
-    def _change_since(self, job: Job, run: Run, notes: ReplayNotes, *, with_logs: bool = False) -> str | None:
-        if not (run.hooks or _has_unknown_reads(job, run)):
-            return None
-        if notes.machine and notes.machine != this_machine():
-            return "the last run was made on another machine"
-        started = datetime.fromisoformat(run.started_at).timestamp()
-        number = 0
-        while True:  # a search that was made for an older run may have stopped too early for this one
-            change, is_latest = self._shared_search(job, number, started, with_logs=with_logs)
-            if change.at > started:
-                return change.what
-            if is_latest:
-                return None
-            number += 1
-
-    def _shared_search(
-        self, job: Job, number: int, started: float, *, with_logs: bool
-    ) -> tuple[Change, bool]:
-        """A change, and whether none is later. A search takes about a second, so workers share it."""
-        key = f"changes {this_machine()} {job.case.suite.root} {job.arm} {with_logs} {number}"
-        found = self._controller.first_request(key)
-        if not found:
-            try:
-                roots, hidden = readable_part(job, self._runner.folder)
-                change = latest_change(roots, hidden, enough=started, with_logs=with_logs)
-                found = {"at": str(change.at), "what": change.what, "enough": str(started)}
-            finally:
-                self._controller.send(ShareFirstRequest(key, found))
-        return Change(float(found["at"]), found["what"]), float(found["at"]) <= float(found["enough"])
-
 
 def _has_unknown_reads(job: Job, run: Run) -> bool:
+    if run.hooks:
+        return True
     if not job.grants.needs_sandbox:
         return False
     may_have_inline_shell = bool(run.invoked or job.main_agent)  # a skill's is no tool call

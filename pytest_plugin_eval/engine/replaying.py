@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pytest_plugin_eval.agent.inputs.machine_changes import this_machine
 from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder
 from pytest_plugin_eval.agent.replay.names import Names, with_texts
 from pytest_plugin_eval.agent.replay.playback import ReplayedModel
@@ -109,7 +108,7 @@ class Replayer:
             ReplayNotes(obstacle=obstacle) if obstacle else self._first_replay(attempt.run, tape, taped.names)
         )
         notes = replace(notes, obstacle=redact(notes.obstacle), used=redact(sorted(uses_in(attempt.run))))
-        self._controller.send(StoreReplayNotes(self._slot, replace(notes, machine=this_machine())))
+        self._controller.send(StoreReplayNotes(self._slot, notes))
 
     def _first_replay(self, live: Run, tape: Tape, names: Names) -> ReplayNotes:
         try:

@@ -57,7 +57,6 @@ class ReplayNotes:
     sight: Sight | None = None
     obstacle: str = ""
     used: list[str] = field(default_factory=list)  # by this run or any earlier one of its case
-    machine: str = ""  # a hash that names the one which made the run
     recheck: Recheck | None = None
 
 
@@ -78,7 +77,7 @@ def parse_replay_notes(content: bytes) -> ReplayNotes | None:
         fields = json.loads(content)
         if fields["version"] != _VERSION:
             return None
-        notes = ReplayNotes(used=fields["used"], machine=fields.get("machine", ""))
+        notes = ReplayNotes(used=fields["used"])
         if fields.get("recheck"):
             recheck = Recheck(tape=Tape(**fields["recheck"]["tape"]), outcome=fields["recheck"]["outcome"])
             notes = replace(notes, recheck=recheck)

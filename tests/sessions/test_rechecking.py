@@ -2,20 +2,15 @@
 
 import contextlib
 import os
-import time
 from dataclasses import replace
 
 import pytest
 from harness import CLAUDE, needs_sandbox
 
 from pytest_plugin_eval import Run, call
-from pytest_plugin_eval.agent.inputs import machine_changes
-from pytest_plugin_eval.agent.inputs.machine_changes import latest_change
 from pytest_plugin_eval.agent.inputs.plain_commands import is_plain
 from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.engine.messages import ShareFirstRequest
-from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.engine.rechecking import Rechecker
 from pytest_plugin_eval.host.binary import find_claude
@@ -29,18 +24,14 @@ from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.loading import entries_in
 
 
-class Session(Observations):
+class Session:
     """What a `Rechecker` needs of the controller."""
 
     def __init__(self, run_folder):
-        super().__init__()
         self._run_folder = run_folder
 
     def send(self, message):
-        if isinstance(message, ShareFirstRequest):
-            self.add_first_request(message.key, message.inputs)
-        else:
-            write_replay_notes(self._run_folder, message.notes)
+        write_replay_notes(self._run_folder, message.notes)
 
 
 class Baseline:
@@ -70,62 +61,38 @@ class Baseline:
         return self._runner.prepare(self._job)
 
 
-@pytest.fixture(autouse=True)
-def no_hurry(monkeypatch):
-    monkeypatch.setattr(machine_changes, "_LONGEST_SEARCH_SECONDS", 3600)
-
-
 @pytest.fixture
 def runner(project, tmp_path, monkeypatch):
-    """The machine is only the test's `bin`."""
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-
-    def readable_part(job, folder):
-        roots, hidden = machine_changes.readable_part(job, folder)
-        return [root for root in roots if root.startswith(str(tmp_path))], hidden
-
-    monkeypatch.setattr("pytest_plugin_eval.engine.rechecking.readable_part", readable_part)
     with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
         yield runner
 
 
-def let_the_clock_tick():
-    """File times come from a clock that may lag by 10 ms."""
-    time.sleep(0.02)
-
-
 @needs_sandbox
-def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, runner, tmp_path, monkeypatch):
+def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, runner, tmp_path):
     program = '#!/bin/sh\ncat "$0".shown\ncat "$0".log > saved.txt'
     project.write(tmp_path / "bin/price", program).chmod(0o755)
     shown, saved, other = (
         project.write(tmp_path / f"bin/price.{end}", "20") for end in ("shown", "log", "x")
     )
-    let_the_clock_tick()
     project.model.agent = [call("Bash", command="price"), "hello"]
     baseline = Baseline(project, runner, Arm.WITHOUT, "Bash")
     assert baseline.run.tool_calls[0].result == "20"
-    assert (baseline.why_outdated(), baseline.replays) == (None, 0)
 
-    with monkeypatch.context() as patch:
-        patch.setattr("platform.node", lambda: "another")
-        assert (baseline.why_outdated(), baseline.replays) == (None, 1)
+    other.write_text("35")
+    assert (baseline.why_outdated(), baseline.replays) == (None, 1)
     saved.write_text("35")  # a log, whose text reaches only the workspace
     assert "now give another result" in baseline.why_outdated()
     saved.write_text("20")
-    other.write_text("35")
-    assert (baseline.why_outdated(), baseline.replays) == (None, 1)
     shown.write_text("35")
     os.utime(shown, (0, 0))
     assert "now give another result" in baseline.why_outdated()
     assert len(project.model.runs) == 1
 
 
-def test_a_hook_that_reads_something_new_voids_its_run_and_one_left_to_chance_does_not(
-    project, runner, tmp_path
-):
+def test_a_hook_that_reads_something_new_voids_its_run_even_if_chance_hides_that(project, runner, tmp_path):
     rules = project.write(tmp_path / "rules.txt", "Be brief.")
     project.hook("SessionStart", f"cat {rules}")
     baseline = Baseline(project, runner, Arm.WITH)
@@ -133,36 +100,13 @@ def test_a_hook_that_reads_something_new_voids_its_run_and_one_left_to_chance_do
     rules.write_text("Be thorough.")
     assert "commands or hooks now give another result" in baseline.why_outdated()
 
-    project.hook("SessionStart", f"echo x >> {rules}; cat {rules}")
-    assert Baseline(project, runner, Arm.WITH).why_outdated() is None
+    project.hook("SessionStart", f"mktemp -u; cat {rules}")
+    baseline = Baseline(project, runner, Arm.WITH)
+    rules.write_text("Be brief.")
+    assert "commands or hooks now give another result" in baseline.why_outdated()
 
 
-def test_the_search_sees_edits_and_removals_and_can_pass_over_logs_and_caches(project, tmp_path):
-    top = tmp_path / "top"
-    ignored = ("app/logs/today", "app/run.log", "cache/a", "app/__pycache__/a.pyc", "home/notes")
-    for name in (*ignored, "app/data/rates", "app/data/old"):
-        project.write(top / name, "20")
-
-    def latest():
-        let_the_clock_tick()
-        return latest_change([str(top)], {str(top / "home")}, enough=float("inf"), with_logs=False)
-
-    before = latest()
-    for name in ignored:
-        (top / name).write_text("35")
-    assert latest() == before
-    (top / "app/data/rates").write_text("35")
-    assert f"such as {top}/app/data/rates, changed" in latest().what
-    (top / "app/data/old").unlink()
-    assert f"such as {top}/app/data, changed" in latest().what
-
-
-def test_a_search_that_takes_too_long_counts_as_a_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine_changes, "_LONGEST_SEARCH_SECONDS", -1)
-    assert latest_change([str(tmp_path)], (), enough=float("inf"), with_logs=False).at > time.time()
-
-
-def test_a_run_without_programs_is_neither_searched_for_nor_replayed(project, runner):
+def test_a_run_without_programs_is_not_replayed(project, runner):
     project.case("a")
     file = project.root / "evals/a/prompt.md"
     [entry] = entries_in(file, Discovery(Settings(), project.root).suite_at(file))
@@ -181,7 +125,16 @@ def test_plain_commands(command):
 @pytest.mark.parametrize(
     "command",
     [
-        *("price", "ls; ./ls", "ls\nmake", "ls | python3", "PATH=. ls", "echo `price`", "cat <(price)"),
+        *(
+            "price",
+            "ls; ./ls",
+            "ls\nmake",
+            "ls | python3",
+            "PATH=. ls",
+            "echo `price`",
+            "cat <(price)",
+            "date",
+        ),
         *("cat $DATA", "cat ../../a", "cat .?/a", "cat /op*/a", "cd /; cat a", "grep -f/opt/a b"),
     ],
 )

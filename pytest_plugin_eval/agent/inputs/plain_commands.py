@@ -8,9 +8,9 @@ import re
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.run import Run
 
-# These open only what their arguments name, and start no other program.
+# These open only what their arguments name, start no other program, and do not ask for the time.
 _PLAIN_PROGRAM = re.compile(
-    r"\s*(cat|cd|cp|date|diff|echo|grep|head|ls|mkdir|mktemp|mv|printf|pwd|rm|sleep|stat|tail|test|touch"
+    r"\s*(cat|cd|cp|diff|echo|grep|head|ls|mkdir|mktemp|mv|printf|pwd|rm|sleep|stat|tail|test|touch"
     r"|true|wc)(\s.*)?|\s*"
 )
 _HARMLESS = re.compile(r"\d?>&\d|/dev/null")
