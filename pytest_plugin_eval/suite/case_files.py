@@ -57,7 +57,7 @@ def load_case(
     if settings and settings.data:
         _check_header(draft, settings, name)
     _check_for_ignored_files(draft)
-    _warn_of_own_defaults(draft, suite)
+    _report_own_defaults(draft, suite)
 
     case = build_case(draft, suite, name=name, source=_source(prompt, settings))
     return dataclasses.replace(
@@ -103,11 +103,13 @@ def _report_no_graders(draft: Draft) -> None:
     draft.report(message)
 
 
-def _warn_of_own_defaults(draft: Draft, suite: Suite) -> None:
+def _report_own_defaults(draft: Draft, suite: Suite) -> None:
     file = draft.file.with_name(layout.DEFAULTS_FILE)
     if file.parent != suite.eval_dir and looks_like_ours(file):
-        message = "is in a case's folder, so it is data and sets nothing; move it up to the group"
-        draft.problems.append(Problem(path=file, message=message, severity="warning"))
+        message = "is in a case's folder, so it sets nothing; move it up to the group"
+        draft.problems.append(
+            Problem(path=file, message=f"{message}, or into a subfolder if it is a fixture")
+        )
 
 
 def _check_for_ignored_files(draft: Draft) -> None:

@@ -45,7 +45,7 @@ class Graders:
             with gathering(self._draft.problems, self._draft.file):
                 self._add_file(self._folder / "graders" / name)
         if self.specs or self.python_files:  # else the case fails to load anyway
-            self._warn_of_misplaced()
+            self._report_misplaced()
 
     def _add_listed(self, settings: Document) -> None:
         draft = self._draft
@@ -157,19 +157,17 @@ class Graders:
                 raise LoadError(locate(f"{field} {error}", field)) from None
             spec.check_file(file)
 
-    def _warn_of_misplaced(self) -> None:
-        """Warn of graders in `grader/`, or in a folder below `graders/`."""
+    def _report_misplaced(self) -> None:
+        """Report graders in `grader/`, or in a folder below `graders/`."""
         folders = [self._folder / "grader"]
         for name in names_in(self._folder / "graders"):
             if not name.startswith(("_", ".")):
                 folders.append(self._folder / "graders" / name)
-        message = "is not used; a grader must be directly in the case's graders/"
+        message = "is not used; move it directly into graders/, or start its folder's name with _"
         for folder in folders:
             for name in names_in(folder):
                 if _is_markdown_grader(folder / name):
-                    self._draft.problems.append(
-                        Problem(path=folder / name, message=message, severity="warning")
-                    )
+                    self._draft.problems.append(Problem(path=folder / name, message=message))
 
 
 def _is_markdown_grader(file: Path) -> bool:

@@ -199,6 +199,8 @@ def test_an_eval_file_can_name_its_agent(project):
     assert (by_path.name, by_path.agent, by_path.model) == ("review-1", "demo:reviewer", "claude-haiku-4-5")
     assert (by_name.agent, by_name.model) == ("demo:greet", None)
     assert rows(project, {"prompt": "a", "agent": "claude-code"})[0].agent is None
+    with pytest.raises(LoadError, match="did you mean"):
+        rows(project, {"prompt": "a", "agent": "reviwer"})
 
     query = {"query": "a", "should_trigger": True, "expectations": []}
     [trigger] = rows(project, query, agent_path="agents/review.md")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from suite_files import HEADER, PLUGIN, brief, case_at, entries, failure, fenced, write
 
 from pytest_plugin_eval.engine.plan import Planner
-from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.errors import LoadError, UserError
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.case_inputs import content_inputs
 from pytest_plugin_eval.suite.loading import case_from_fields
@@ -139,10 +139,20 @@ def test_another_tools_file_is_passed_over_with_a_warning(tmp_path, text):
     assert (entry.tags, entry.load().inherited) == ((), {})
 
 
-def test_defaults_in_a_cases_folder_are_data(tmp_path):
-    case = suite_of(tmp_path, case_at("a") | {"a/defaults.yaml": "runs: 1"})["a"].load()
-    assert case.runs == 3
-    assert "move it up to the group" in case.warnings[0].message
+@pytest.mark.parametrize(
+    ("path", "text", "way_out"),
+    [
+        ("a/defaults.yaml", POLITE, "move it up to the group"),
+        (
+            "a/graders/tone/polite.md",
+            fenced("type: regex\npattern: please"),
+            "move it directly into graders/",
+        ),
+    ],
+)
+def test_a_case_does_not_pass_without_graders_that_are_in_the_wrong_place(tmp_path, path, text, way_out):
+    with pytest.raises(LoadError, match=way_out):
+        suite_of(tmp_path, case_at("a") | {path: text})["a"].load()
 
 
 def test_gates_and_files_stand_in_every_place(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +16,9 @@ from pytest_plugin_eval.plugin.finding import enclosing_plugin
 from pytest_plugin_eval.reading.documents import Document
 from pytest_plugin_eval.suite.main_agent import full_agent_name
 from pytest_plugin_eval.suite.rows.dialects import NamedAgent, WrittenRow
+
+# Other tools name the program under test in `agent`.
+_PROGRAM = re.compile(r"claude|codex|gemini|copilot|cursor|opencode|aider|\Adefault\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +56,9 @@ def agent_of(document: Document, row: WrittenRow, suite: Suite) -> RowAgent | No
         return None
     name, file = _name_and_file(named, suite, document.path)
     plugins = [suite.plugin] if suite.plugin else []
-    if not named.is_path and not agents_called(name, plugins):
-        return None  # as in `agent: claude-code`, which names the program
+    means_no_agent = _PROGRAM.search(name) or not any(map(agent_files, plugins))
+    if means_no_agent and not named.is_path and not agents_called(name, plugins):
+        return None
     if named.is_path and file is None:
         message = f"the agent's file {named.text!r} does not exist; give its path from the repository's root"
         raise LoadError(document.problem(message, *named.keys))
