@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,8 +17,10 @@ from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.replies import QUESTION_TOOL
+from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin import plugin_loading
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
+from pytest_plugin_eval.suite.lint.history import with_todays_skills
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,9 +130,18 @@ def _model_arguments(job: Job, folder: RunFolder) -> list[str | Path]:
         arguments.append(f"--append-system-prompt-file={appended}")
     if job.case.history_file:
         # A copy, since Claude Code writes the new session beside it.
-        history = shutil.copyfile(job.case.history_file, folder.config / "history.jsonl")
+        history = folder.config / "history.jsonl"
+        history.write_bytes(with_todays_skills(job.case.history_file.read_bytes(), _plugins_in_history(job)))
         arguments += ["--resume", history]
     return arguments
+
+
+def _plugins_in_history(job: Job) -> list[Plugin]:
+    """Those whose skills a history may have loaded, in the version that this arm runs."""
+    plugins = list(job.plugins)
+    if not job.arm.is_baseline:
+        plugins += [plugin for plugin in job.case.plugins if plugin.is_project]
+    return plugins
 
 
 def _mcp_arguments(job: Job, folder: RunFolder, mcp_config: Mapping[str, Any] | None) -> list[str]:

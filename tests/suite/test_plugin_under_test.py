@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from suite_files import HEADER, MANIFEST, PLUGIN, brief, case_at, entries, failure, fenced, one_entry, write
 
-from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.plugin.finding import enclosing_plugin, find_plugin, read_plugin, skill_names
 from pytest_plugin_eval.plugin.options import values_for
-from pytest_plugin_eval.suite.lint.history import outdated_skills
+from pytest_plugin_eval.suite.lint.history import outdated_skills, with_todays_skills
 from pytest_plugin_eval.suite.lint.under_test import missing_parts, skill_that_does_not_load, weigh
 
 MARKETPLACE = ".claude-plugin/marketplace.json"
@@ -190,6 +190,27 @@ def test_a_history_with_an_earlier_text_of_a_skill_gets_a_warning(tmp_path):
     files = {"case.yaml": HEADER + "context: {history_file: h}", "h": json.dumps(loaded("An older rule."))}
     [warning] = brief(one_entry(tmp_path, files).load().warnings)
     assert "holds an earlier text of notes:changelog" in warning
+
+
+def test_runs_get_todays_text_of_a_skill_with_the_recorded_arguments(tmp_path):
+    write(tmp_path, PLUGIN | {"skills/changelog/SKILL.md": fenced("a: b", "Today's rule.")})
+    plugins = [read_plugin(tmp_path)]
+    other = b'{"type": "user",  "message": {"content": "An older rule."}}'
+    history = b"\n".join([other, json.dumps(loaded("An older rule.\n\nARGUMENTS: 2.1")).encode(), b""])
+
+    first, second, last = with_todays_skills(history, plugins).split(b"\n")
+
+    assert (first, last) == (other, b"")
+    [block] = json.loads(second)["message"]["content"]
+    assert block["text"].split() == loaded("Today's rule. ARGUMENTS: 2.1")["message"]["content"].split()
+    assert not outdated_skills([json.loads(second)], plugins)
+
+
+def test_an_earlier_text_that_cannot_be_replaced_is_an_error(tmp_path):
+    files = {"case.yaml": HEADER + "context: {history_file: h}", "h": json.dumps(loaded("An older rule."))}
+    files["../../skills/changelog/SKILL.md"] = fenced("a: b", "Sum up $ARGUMENTS")
+    with pytest.raises(LoadError, match="record the history again"):
+        one_entry(tmp_path, files).load()
 
 
 words = st.text("abc \n", min_size=1).filter(str.strip)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_plugin_eval.model.suite import Plugin
+from pytest_plugin_eval.model.trace import parse_event
 from pytest_plugin_eval.plugin.components import body_of, command_files, skill_files
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 
 _BASE_DIRECTORY = re.compile(r"Base directory for this skill: (.+)")
+_ARGUMENTS = "\nARGUMENTS: "
 _TYPED_COMMAND = re.compile(r"<command-name>/?([^<]+)</command-name>")
 # What Claude Code fills in as it loads a skill.
 _FILLED_IN = re.compile(r"\$ARGUMENTS(?:\[\d+\])?|\\?\$\w+|\$\{[^}\n]+\}|!`[^`\n]+`|```![^`]*```")
@@ -19,22 +22,56 @@ _FILLED_IN = re.compile(r"\$ARGUMENTS(?:\[\d+\])?|\\?\$\w+|\$\{[^}\n]+\}|!`[^`\n
 
 def outdated_skills(turns: Sequence[dict[str, Any]], plugins: Sequence[Plugin]) -> dict[str, Path]:
     """The name and file of each skill or command whose last text in these turns is not today's."""
+    return {name: file for name, file, _ in _outdated(turns, plugins)}
+
+
+def can_be_brought_up_to_date(file: Path) -> bool:
+    """False if Claude Code fills in parts of the skill as it loads it, such as its arguments."""
+    return not _FILLED_IN.search(body_of(file))
+
+
+def with_todays_skills(history: bytes, plugins: Sequence[Plugin]) -> bytes:
+    """The transcript with today's text in place of each outdated one. Its other lines stay as they are."""
+    lines = history.split(b"\n")
+    turns = [parse_event(line) or {} for line in lines]
+    for _, file, loaded in _outdated(turns, plugins):
+        if can_be_brought_up_to_date(file):
+            text = loaded.heading + body_of(file).lstrip("\n")
+            if _ARGUMENTS in loaded.text:
+                text += f"\n{_ARGUMENTS}{loaded.text.rpartition(_ARGUMENTS)[2]}"
+            turn = turns[loaded.turn]
+            turn["message"]["content"] = [{"type": "text", "text": text}]
+            lines[loaded.turn] = json.dumps(turn, separators=(",", ":")).encode()
+    return b"\n".join(lines)
+
+
+class _Loaded(NamedTuple):
+    """The text that Claude Code gave the model for a skill."""
+
+    turn: int
+    heading: str
+    text: str
+
+
+def _outdated(
+    turns: Sequence[dict[str, Any]], plugins: Sequence[Plugin]
+) -> Iterator[tuple[str, Path, _Loaded]]:
     files: dict[str, Path] = {}
     for plugin in plugins:
         files |= command_files(plugin) | skill_files(plugin)
-    outdated = {}
-    for called, text in dict(_loaded_texts(turns)).items():
+    for called, loaded in dict(_loaded_texts(turns)).items():
         for name, file in files.items():
-            if called in (name, name.partition(":")[2]) and not _is_made_from(text, body_of(file)):
-                outdated[name] = file
-    return outdated
+            if called in (name, name.partition(":")[2]) and not _is_made_from(loaded.text, body_of(file)):
+                yield name, file, loaded
 
 
-def _loaded_texts(turns: Sequence[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+def _loaded_texts(turns: Sequence[dict[str, Any]]) -> Iterator[tuple[str, _Loaded]]:
     """Each skill's name, and the text that Claude Code gave the model for it."""
     calls: dict[str, str] = {}  # the skill that each Skill call asked for, by the call's id
     typed = None  # the /command of the turn before
-    for turn in turns:
+    for number, turn in enumerate(turns):
+        if turn.get("type") not in ("user", "assistant"):
+            continue
         text = ""
         for block in listed(as_object(turn.get("message")).get("content")):
             if isinstance(block, str):
@@ -52,14 +89,14 @@ def _loaded_texts(turns: Sequence[dict[str, Any]]) -> Iterator[tuple[str, str]]:
             name = name or PurePath(heading[1].strip()).name
             text = text[heading.end() :]
         if name and text and turn["type"] == "user":
-            yield name, text
+            yield name, _Loaded(number, f"{heading[0]}\n\n" if heading else "", text)
         command = _TYPED_COMMAND.search(text)
         typed = command[1] if command else None
 
 
 def _is_made_from(text: str, body: str) -> bool:
     """Whether filling in this body can give this text. Arguments may have been added at its end."""
-    text = " ".join(text.rsplit("\nARGUMENTS: ", 1)[0].split())
+    text = " ".join(text.rsplit(_ARGUMENTS, 1)[0].split())
     first, *others = (" ".join(part.split()) for part in _FILLED_IN.split(body))
     if not others:
         return text == first
