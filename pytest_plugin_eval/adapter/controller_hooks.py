@@ -291,6 +291,7 @@ class ControllerHooks:
                 terminal_columns(),
                 verbose=verbose,
                 with_advice=False,
+                with_errors=self._config.getoption("tbstyle", "no") == "no",
                 for_log=not is_terminal(self._config),
             )
             if report:

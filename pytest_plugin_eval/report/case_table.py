@@ -22,7 +22,9 @@ _RUNS_OF_A_REASON = re.compile(r" \((?:\w+-\d+(?:, )?)+\)(?=; |$)")
 _Subject = tuple[str, str]  # a note's topic and its quotation
 
 
-def case_table(result: Result, columns: int, *, verbose: bool, with_advice: bool) -> list[list[str]]:
+def case_table(
+    result: Result, columns: int, *, verbose: bool, with_advice: bool, with_errors: bool
+) -> list[list[str]]:
     """The table and then, if there are any, the notes that several of its rows share."""
     rows = []
     for row in overview.rows(result):
@@ -32,6 +34,8 @@ def case_table(result: Result, columns: int, *, verbose: bool, with_advice: bool
     folded: Counter[CaseStatus] = Counter()
     for row in rows:
         own = replace(row, notes=[note for note in row.notes if _subject(note) not in shared])
+        if row.case.status == "error" and not with_errors:
+            own = replace(own, notes=list(map(_without_cause, own.notes)))
         if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _can_be_folded(own):
             shown.append(own)
         else:
@@ -66,6 +70,13 @@ def _notes_of(row: Row, result: Result, with_advice: bool) -> list[Note]:
             note = replace(note, quote="")
         notes[subject or note] = note
     return list(notes.values())
+
+
+def _without_cause(note: Note) -> Note:
+    """Why a run was not measured is under pytest's ERRORS already."""
+    if note.topic.startswith("not measured"):
+        return replace(note, quote="")
+    return note
 
 
 def _subject(note: Note) -> _Subject | None:

@@ -82,17 +82,21 @@ def summary_lines(
     *,
     verbose: bool = False,
     with_advice: bool = True,
+    with_errors: bool = True,
     for_log: bool = False,
 ) -> list[str]:
     """The table, findings, routing and footer, for a terminal of this width.
 
     `verbose` shows every row, column and name. A session gives its advice before the first run, and so
-    passes `with_advice=False`. `for_log` keeps each error on one line, where it can be searched for.
+    passes `with_advice=False`, and `with_errors=False` if pytest has printed why runs were not measured.
+    `for_log` keeps each error on one line, where it can be searched for.
     """
     for_errors = sys.maxsize if for_log else columns
     blocks = []
     if result.cases:
-        blocks += case_table(result, columns, verbose=verbose, with_advice=with_advice)
+        blocks += case_table(
+            result, columns, verbose=verbose, with_advice=with_advice, with_errors=with_errors
+        )
     models = side_by_side(result)
     if models:
         blocks.append(_side_by_side(models, columns))
