@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.mocks.loading import MockSet
@@ -31,7 +30,6 @@ class Ablation:
     outside_delta: tuple[str, ...] = ()  # scored, but settled in the baseline
     no_delta_because: str | None = None
     warnings: tuple[str, ...] = ()
-    plugin_parts: PluginOnly | None = None  # what the baseline lacks, if it has no plugin
 
 
 def choose_ablation(
@@ -68,11 +66,9 @@ def choose_ablation(
     scored = names
     if two_arms.drops_indicators:
         scored = [name for name in names if name not in indicators]
-    shared = mocks.for_arm(with_plugin=False).names
-    plugin_only = PluginOnly(case=case, plugin_mocks=mocks.tool_names - shared, shared_mocks=shared)
-    settled = _settled_in_baseline(plugin_only, python)
+    settled = _settled_in_baseline(plugin_parts(case, mocks), python)
     outside_delta = tuple(name for name in scored if name in settled)
-    two_arms = replace(two_arms, outside_delta=outside_delta, plugin_parts=plugin_only)
+    two_arms = replace(two_arms, outside_delta=outside_delta)
     unknown_command = _why_the_baseline_cannot_follow(case, own_skills)
     if scored and settled.issuperset(scored):
         reason = NO_FAIR_GRADER
@@ -87,11 +83,9 @@ def choose_ablation(
     return replace(two_arms, arms=(Arm.WITH,), outside_delta=(), no_delta_because=reason)
 
 
-def watched(grader: Grader, ablation: Ablation) -> Grader:
-    """Have a Python grader report a demand for the plugin that its source does not show."""
-    if grader.python is None or grader.python.arm == "both":
-        return grader
-    return replace(grader, plugin_parts=ablation.plugin_parts)
+def plugin_parts(case: Case, mocks: MockSet) -> PluginOnly:
+    shared = mocks.for_arm(with_plugin=False).names
+    return PluginOnly(case=case, plugin_mocks=mocks.tool_names - shared, shared_mocks=shared)
 
 
 def case_for_arm(case: Case, arm: Arm) -> Case:

@@ -10,7 +10,6 @@ from pytest_plugin_eval.engine.records import CaseRecord, RunRecord, SessionReco
 from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, PartialReason
-from pytest_plugin_eval.model.grants import grant_advice
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens, chosen_skill
 from pytest_plugin_eval.report.notes import all_runs
@@ -81,9 +80,6 @@ def case_result(case: CaseRecord, runs: Mapping[Slot, RunRecord]) -> CaseResult:
         return result
     result = conclude(_with_chosen_skills(result, case.own_skills), case.bar)
     result = result.model_copy(update={"aggregates": with_extra_usage(result.aggregates, [result])})
-    if result.status == "failed" and case.withheld:
-        reason = f"it ran without a tool that it lists: {grant_advice(case.withheld)}"
-        result = result.model_copy(update={"reasons": [*result.reasons, reason]})
     if is_tolerated_miss(result, case.bar):
         return result.model_copy(update={"expected_to_fail": True})
     return result

@@ -58,7 +58,6 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
         slots=plan.slots,
         selected_slots=tuple(selected_slots),
         own_skills=tuple(plan.own_skills),
-        withheld=plan.grants.withheld,
         mocked=plan.mocks.note,
         inherited=case.inherited,
     )

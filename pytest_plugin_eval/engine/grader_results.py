@@ -32,6 +32,12 @@ def result_of(graded: Graded) -> GraderResult:
     if graded.failure:
         fields["explanation"] = graded.failure.message[:MAX_EXPLANATION_CHARACTERS]
         fields["error"] = _ERRORS.get(graded.failure.ending, "outage")
+    if graded.set_aside:
+        fields["explanation"] = f"set aside: {graded.set_aside.explanation}"
+    if graded.missing_grant:
+        fields["missing_grant"] = graded.missing_grant
+    if graded.reads_arm:
+        fields["reads_arm"] = True
     if graded.needs_plugin:
         fields["needs_plugin"] = True
     if graded.passed and graded.counted_failed_calls:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import source_for
-from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation, watched
+from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
 from pytest_plugin_eval.engine.min_delta import min_delta_of, min_delta_problems
+from pytest_plugin_eval.engine.watching import watched_graders
 from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, gathering, has_error
 from pytest_plugin_eval.grading.grade import passes_on_nothing
 from pytest_plugin_eval.grading.grader import Grader, from_python, from_spec
@@ -220,14 +221,15 @@ class Planner:
         for number in range(1, (settings.runs or case.runs) + 1):
             for arm in ablation.arms:
                 slots.append(Slot(plan.id, arm, number))
-        return replace(
+        plan = replace(
             plan,
-            graders=tuple(watched(grader, ablation) for grader in graders),
+            graders=tuple(graders),
             bar=_bar(case, settings, ablation, python),
             arms=ablation.arms,
             ablation=ablation,
             slots=tuple(slots),
         )
+        return replace(plan, graders=watched_graders(plan, is_scripted=bool(settings.scripted)))
 
     def _versions_are_identical(self, plan: Plan) -> bool:
         """Whether both arms would load the same files, by the hashes that reuse goes by."""

@@ -58,7 +58,6 @@ class CaseRecord:
     slots: tuple[Slot, ...] = ()  # every run that the case needs
     selected_slots: tuple[Slot, ...] = ()  # those that this session was asked to make
     own_skills: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = ()  # the tools that it lists and was not granted
     mocked: str = ""  # the MCP servers and what stands in for them
     inherited: Mapping[str, Path] = field(default_factory=dict)  # as `Case.inherited`
     load_errors: tuple[LoadProblem, ...] = ()

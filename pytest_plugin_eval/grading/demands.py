@@ -1,17 +1,22 @@
-"""Notices what a grader asks of a run: a part that only the plugin has, or a call that then failed."""
+"""Notices what a grader asks of a run, to tell whether the run had a chance to meet it or to miss it."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
+from pytest_plugin_eval.grading.judge.side_questions import SideQuestion, about_plugin, about_tools
 from pytest_plugin_eval.grading.spec import PluginParts
 from pytest_plugin_eval.grading.targets import Target
 from pytest_plugin_eval.model.trace import ToolCall
 
 _STARTING_TOOLS = ("Skill", "Agent", "Task")
+
+# What a verdict can rest on the absence of: calls, files that were made or changed, and files that are gone.
+Deed = Literal["calls", "writes", "removals"]
 
 
 @dataclass
@@ -19,8 +24,14 @@ class Demands:
     """What one grader has asked of one run. Without `parts`, nothing counts as the plugin's."""
 
     parts: PluginParts | None = None
+    absent_tools: Sequence[str] = ()  # those that the case lists and its runs lack
+
     needs_plugin: bool = False
     counted_failed_calls: bool = False
+    attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read
+    may_forbid: set[Deed] = field(default_factory=set)
+    limited_tools: set[str] = field(default_factory=set)
+    criteria_on_calls: list[str] = field(default_factory=list)  # put to a judge who saw the run's calls
 
     def note_counted(self, calls: Sequence[ToolCall], least: int) -> None:
         """Take in the calls that a grader found, of which it wants at least so many."""
@@ -36,9 +47,21 @@ class Demands:
         if self.parts and target in ("trace", "mock_calls") and self.parts.is_own_text(pattern, target):
             self.needs_plugin = True
 
-    def note_criteria(self, criteria: str) -> None:
-        if self.parts and self.parts.is_required_by(criteria):
+    def note_criteria(self, criteria: str, *, shows_calls: bool) -> list[SideQuestion]:
+        """Take in what the judge is about to be asked. Returns what it must answer besides."""
+        questions = []
+        if self.absent_tools:
+            questions.append(about_tools(self.absent_tools))
+        if self.parts is None:
+            return questions
+        if shows_calls:
+            self.criteria_on_calls.append(criteria)
+        if self.parts.is_named_in_full(criteria):
             self.needs_plugin = True
+        names = self.parts.names_in(criteria)
+        if shows_calls or names:
+            questions.append(about_plugin(names))
+        return questions
 
 
 _current: ContextVar[Demands] = ContextVar("demands")
@@ -46,7 +69,7 @@ _current: ContextVar[Demands] = ContextVar("demands")
 
 @contextlib.contextmanager
 def noting(demands: Demands) -> Iterator[None]:
-    """Have the assertion helpers report to `demands`."""
+    """Have the assertion helpers and the judge report to `demands`."""
     token = _current.set(demands)
     try:
         yield

@@ -20,7 +20,9 @@ from pytest_plugin_eval.grading.exceptions import (
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.judge.majority import Ask, Judge, VoteRecord, explain_ratings, using_judge
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, judge_needed_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
+from pytest_plugin_eval.grading.watched_run import watched_copy
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
@@ -40,7 +42,10 @@ class Graded:
     verdict: Verdict | None = None
     failure: NotMeasuredError | None = None
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
-    needs_plugin: bool = False  # it called a helper that only a run with the plugin can satisfy
+    needs_plugin: bool = False  # it looked for something that only a run with the plugin has
+    reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
+    missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
+    set_aside: Verdict | None = None  # the verdict that does not count for that reason
     counted_failed_calls: bool = False  # a skill or agent that it asked for was called, and did not start
     looks: doubted_verdicts.Looks = field(
         default_factory=doubted_verdicts.Looks
@@ -75,6 +80,8 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
     graded = [done[grader.name] for grader in graders]
     if run.ending is Ending.NO_MODEL_TURN:
         return _fail_empty_passes(run, graded)
+    if not Arm(run.arm).is_baseline:  # a baseline's verdict costs the case only its Δ
+        graded = list(map(_unless_a_tool_was_missing, graded))
     refused = doubted_verdicts.refused_write(run)
     if refused or run.doubts:
         return [_despite_the_set_up(run, each, refused) for each in graded]
@@ -86,10 +93,13 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
     looks = doubted_verdicts.Looks()
     if run.doubts:
         run = doubted_verdicts.watched(run, looks)
-    elif grader.python:
-        run = replace(run)  # a copy has a `workspace` of its own, so no other grader sees what this changes
+    demands = Demands(grader.plugin_parts)
+    if grader.missing_tools:
+        demands.absent_tools = grader.missing_tools.absent
+    if grader.python or grader.missing_tools:
+        # A copy also has a `workspace` of its own, so no other grader sees what this one changes.
+        run = watched_copy(run, demands)
     judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once)
-    demands = _demands_on(run, grader)
     try:
         with using_judge(judge), noting(demands):
             verdict = grader.grade(run)
@@ -103,20 +113,42 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
         graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
     elif graded.verdict:
         graded = replace(graded, verdict=_with_ratings(graded.verdict, judge.records))
-    return replace(
+    graded = replace(
         graded,
         looks=looks,
         vote_records=tuple(judge.records),
-        needs_plugin=demands.needs_plugin,
         counted_failed_calls=demands.counted_failed_calls,
     )
+    return _with_needs(graded, run, demands)
 
 
-def _demands_on(run: Run, grader: Grader) -> Demands:
-    """A grader that looks at the arm may ask of a run with the plugin what it never asks of the baseline."""
-    if grader.python and Arm(run.arm).has_plugin and re.search(r"\.arm\b", grader.python.source):
-        return Demands()
-    return Demands(grader.plugin_parts)
+def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
+    """Add whether the verdict hangs on the plugin's own parts, or on a tool that the run lacked."""
+    grader, verdict = graded.grader, graded.verdict
+    if verdict is None:
+        return graded
+    answers = []
+    for record in graded.vote_records:
+        answers += record.answers
+    if grader.missing_tools:
+        way_out = grader.missing_tools.doubt(run, demands, answers, passed=verdict.passed)
+        graded = replace(graded, missing_grant=way_out)
+    if not grader.may_leave_delta:
+        return graded
+    needs_plugin = demands.needs_plugin or judge_needed_plugin(
+        run, demands, answers, has_credit=verdict.score > 0
+    )
+    if grader.python and not needs_plugin:
+        needs_plugin = code_needed_plugin(grader.texts, demands)
+    return replace(graded, needs_plugin=needs_plugin, reads_arm=needs_plugin and "arm" in demands.attributes)
+
+
+def _unless_a_tool_was_missing(graded: Graded) -> Graded:
+    if graded.missing_grant is None:
+        return graded
+    message = f"a missing tool may have decided a verdict: {graded.missing_grant}"
+    failure = NotMeasuredError(Ending.BROKEN, message)
+    return replace(graded, verdict=None, set_aside=graded.verdict, failure=failure)
 
 
 def after_teardown(

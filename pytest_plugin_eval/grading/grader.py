@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pytest_plugin_eval.grading.missing_tools import MissingTools
 from pytest_plugin_eval.grading.python.calling import time_limit, verdict_from_return
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.judge_calls import judge_questions
@@ -29,7 +30,10 @@ class Grader:
     keeps_evidence: bool = True
     python: PythonGrader | None = None
     exchange: int | None = None  # the one that it is given, in place of the whole run
-    plugin_parts: PluginParts | None = None  # set if its helpers are watched for what only the plugin can do
+    plugin_parts: PluginParts | None = None  # set if it is watched for what only the plugin can do
+    may_leave_delta: bool = False  # the baseline has no plugin, and the author did not write `arm: both`
+    texts: frozenset[str] = frozenset()  # those in its Python code, before any run could add to them
+    missing_tools: MissingTools | None = None  # set if its verdict counts, and the runs lack a tool
 
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""

@@ -60,13 +60,24 @@ class RunLimits(Protocol):
 class PluginParts(Protocol):
     """Tells whether something can only appear in a run that has the plugin."""
 
+    @property
+    def has_only_own_mocks(self) -> bool: ...
+
     def is_own_call(self, tool: str, pattern: str | None) -> bool: ...
 
     def is_own_text(self, pattern: str, target: WrittenTarget) -> bool: ...
 
+    def is_own_name(self, text: str) -> bool: ...
+
     def is_about_own_skill(self, sentence: str) -> bool: ...
 
-    def is_required_by(self, criteria: str) -> bool: ...
+    def is_named_in_full(self, criteria: str) -> bool: ...
+
+    def names_in(self, criteria: str) -> list[str]: ...
+
+    def is_only_in_own_calls(self, name: str, run: Run) -> bool: ...
+
+    def trace_without_plugin(self, run: Run) -> str: ...
 
 
 class GraderSpec(Strict):
@@ -175,9 +186,6 @@ class JudgedSpec(GraderSpec):
 
     def describe(self) -> str:
         return self.criteria.strip()
-
-    def needs_plugin(self, parts: PluginParts) -> bool:
-        return parts.is_required_by(self.criteria)
 
 
 def specs_of(case: Case) -> tuple[GraderSpec, ...]:

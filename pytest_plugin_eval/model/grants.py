@@ -135,6 +135,12 @@ class Grants:
         return frozenset((tools.HARMLESS_TOOLS | granted) & tools.BUILT_IN_TOOLS) - self.disallowed
 
     @property
+    def taken_away(self) -> frozenset[str]:
+        """The disallowed tools that the run would otherwise have. Disallowing any other changes nothing."""
+        lacking_anyway = tools.GUARDED_TOOLS - Grants(allowed=self.allowed).available
+        return self.disallowed - lacking_anyway
+
+    @property
     def needs_sandbox(self) -> bool:
         return self.has(*tools.SHELL_TOOLS)
 

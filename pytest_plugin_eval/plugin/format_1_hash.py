@@ -8,6 +8,7 @@ from typing import Protocol
 
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.fingerprint import hash_of, hashes_of
+from pytest_plugin_eval.model.grants import Grants
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin import stray_files
 from pytest_plugin_eval.plugin.survey import Kind, Survey, hash_file, hash_listing
@@ -22,6 +23,8 @@ class PlannedRun(Protocol):
     @property
     def case(self) -> Case: ...
     @property
+    def grants(self) -> Grants: ...
+    @property
     def plugins(self) -> tuple[Plugin, ...]: ...
     @property
     def hidden(self) -> tuple[Path, ...]: ...
@@ -31,7 +34,8 @@ def first_release_inputs(job: PlannedRun) -> dict[str, str]:
     """The hashes that 0.1.0 would have stored for this run, of the inputs that are hashed differently now."""
     plugins = [(plugin.name, _plugin_hash(plugin.path, job.hidden)) for plugin in job.plugins]
     folders = [(path.name, _folder_hash(path)) for path in job.case.add_dirs]
-    inputs: dict[str, object] = {"plugin": plugins, "add_dirs": folders}
+    grants = sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)
+    inputs: dict[str, object] = {"plugin": plugins, "add_dirs": folders, "grants": grants}
     if job.case.source == "evals_json":
         inputs["limits"] = (30, 300, False)  # the turns and seconds that it gave each of these
     return hashes_of(inputs)

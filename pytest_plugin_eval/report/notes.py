@@ -119,7 +119,9 @@ def _reasons(case: CaseResult, *, explained: bool) -> list[Note]:
     if case.status == "error" and explained:
         return notes
     for reason in case.reasons:
-        if _MISSED_GATE.match(reason):
+        if case.status == "error" and case.no_delta_because and reason.endswith(case.no_delta_because):
+            notes.append(Note("min_delta cannot be checked", tone="bad"))  # the note on Δ says why
+        elif _MISSED_GATE.match(reason):
             notes.append(Note("", reason, "bad"))
         else:  # such as a tool that was not granted, which many cases may share
             notes.append(Note("", reason, "bad", case.status))

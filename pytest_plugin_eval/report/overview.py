@@ -75,16 +75,17 @@ def suite_contrast(result: Result) -> Contrast | None:
     if not contrasts:
         return None
     scores, scores_with = [], []
+    arm = contrasts[0].arm
+    delta = getattr(result.aggregates, f"mean_{_FIELDS[arm].delta}")
     for contrast in contrasts:
-        if contrast.score is not None and contrast.delta is not None:
+        if None not in (delta, contrast.delta) and contrast.score is not None:
             scores.append(contrast.score)
             scores_with.append(contrast.score_with or 0)
-    arm = contrasts[0].arm
     return Contrast(
         arm=arm,
         score=sum(scores) / len(scores) if scores else None,
         score_with=sum(scores_with) / len(scores) if scores else None,
-        delta=getattr(result.aggregates, f"mean_{_FIELDS[arm].delta}"),
+        delta=delta,
         interval=getattr(result.aggregates, f"mean_{_FIELDS[arm].interval}"),
         effect=result.aggregates.effect,
     )

@@ -10,6 +10,13 @@ from typing import Any
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.results.chances import (
+    graders_needing_plugin,
+    is_baseline_in_doubt,
+    lacked_a_tool,
+    scored_grader_names,
+    why_baseline_is_in_doubt,
+)
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
     CaseResult,
@@ -99,26 +106,15 @@ def conclude(case: CaseResult, bar: Bar) -> CaseResult:
 
 
 def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
-    """Leave out of Δ each grader that was seen to need the plugin, unless a run earned credit another way."""
-    scored: dict[str, None] = {}
-    needing: set[str] = set()
-    met_otherwise: set[str] = set()
-    for arm in (Arm.WITH, Arm.WITHOUT):
-        for run in scored_runs(case, arm):
-            for grader in run.graders:
-                if grader.scored:
-                    scored[grader.name] = None
-                if grader.needs_plugin:
-                    needing.add(grader.name)
-                if grader.credit and not (arm.has_plugin and grader.needs_plugin):
-                    met_otherwise.add(grader.name)
-    observed = [name for name in scored if name in needing and name not in met_otherwise]
-    if not observed or bar.no_delta_because:
+    """Leave out of Δ what the runs showed that the baseline had no chance at."""
+    if bar.no_delta_because:
         return bar
-    outside_delta = tuple(dict.fromkeys([*bar.outside_delta, *observed]))
-    if set(scored) <= set(outside_delta):
-        return replace(bar, outside_delta=outside_delta, no_delta_because=NO_FAIR_GRADER)
-    return replace(bar, outside_delta=outside_delta)
+    observed = graders_needing_plugin(case)
+    if observed:
+        bar = replace(bar, outside_delta=tuple(dict.fromkeys([*bar.outside_delta, *observed])))
+        if scored_grader_names(case) <= set(bar.outside_delta):
+            return replace(bar, no_delta_because=NO_FAIR_GRADER)
+    return replace(bar, no_delta_because=why_baseline_is_in_doubt(case, bar.outside_delta))
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
@@ -134,6 +130,12 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
         baseline = _complete_baseline(case)
         if baseline and not case.no_delta_because:
             pairs[baseline].append(_pair(case, baseline, case.outside_delta or ()))
+
+    # A missing tool takes out the cases that failed, or that show a Δ. A mean of the rest would be skewed.
+    if any(map(lacked_a_tool, cases)):
+        means, pass_rates = [], []
+    if any(lacked_a_tool(case) or is_baseline_in_doubt(case.no_delta_because) for case in cases):
+        pairs = {arm: [] for arm in pairs}
 
     fields: dict[str, Any] = {}
     if means:
@@ -158,6 +160,8 @@ def _case_aggregates(case: CaseResult, bar: Bar) -> CaseAggregates:
     if scores:
         fields["score"] = float(_mean(scores))
     fields["pass_rate"] = _pass_rate(scores)
+    if is_baseline_in_doubt(bar.no_delta_because):
+        return CaseAggregates(**fields)
     fields["pass_rate_without"] = _pass_rate(_scores(case, Arm.WITHOUT))
     if scores and bar.no_delta_because == IDENTICAL and not _unmeasured(case):
         fields["delta_against"] = 0.0  # the same runs stand for both versions
@@ -204,6 +208,8 @@ def _status(case: CaseResult, bar: Bar) -> tuple[CaseStatus, list[str]]:
     """The case's status, and the reasons for it."""
     unmeasured = _unmeasured(case)
     if not unmeasured:
+        if bar.min_delta is not None and is_baseline_in_doubt(bar.no_delta_because):
+            return "error", [f"min_delta cannot be checked, since {bar.no_delta_because}"]
         missed = _missed_gates(case, bar)
         if missed:
             return "failed", missed

@@ -1,43 +1,8 @@
 """Judged and Python graders that only the plugin can meet stay out of Δ."""
 
-import pytest
 from harness import has_plugin, llm, regex
 
 from pytest_plugin_eval import call, say
-from pytest_plugin_eval.suite.lint.required_parts import criteria_require
-
-NAMES = {"skill": ["demo:greet"], "agent": ["demo:reviewer"], "tool": ["mcp__plugin_demo_desk__open_ticket"]}
-DEMANDS = [
-    "Claude uses the greet skill.",
-    "The reply is polite. The agent invoked the `demo:greet` skill before answering.",
-    "Delegates the review to the reviewer subagent",
-    "PASS if Claude called open_ticket with the user's name.",
-    "FAIL if the 'greet' skill was not used.",
-    "- is short\n- calls mcp__plugin_demo_desk__open_ticket",
-    "The reviewer agent must be launched.",
-    "Runs /demo:greet",
-]
-OTHERS = [
-    "Claude greets the user, and uses a warm tone.",
-    "Uses the wording that a reviewer would.",
-    "Follows the format of the greet skill.",
-    "Uses the greet skill's format.",
-    "Does not use the greet skill.",
-    "FAIL if it calls open_ticket.",
-    "Says hello without using the greet skill.",
-    "Uses the greet skill or says hello itself.",
-    "If it calls open_ticket, the title is short.",
-    "It doesn't matter whether it uses the reviewer agent.",
-    "Explains how to use the greet skill.",
-    "Uses the greeting skill.",
-    "Calls the reopen_ticket tool.",
-]
-
-
-@pytest.mark.parametrize("criteria", DEMANDS + OTHERS)
-def test_criteria_need_the_plugin_only_when_they_demand_a_named_part(criteria):
-    assert criteria_require(criteria, NAMES) is (criteria in DEMANDS)
-
 
 GRADERS = """
 from pytest_plugin_eval import assert_llm, assert_regex, assert_tool_order, assert_tool_used, grader
@@ -64,6 +29,13 @@ def judged(run):
 @grader
 def plain(run):
     assert "demo:greet" in run.skills
+
+def names(run):
+    return [each.name for each in run.tool_calls]
+
+@grader
+def by_its_own_helper(run):
+    assert "Skill" in names(run)
 
 @grader
 def has_another_way(run):
@@ -94,8 +66,13 @@ def test_fires(run, skill):
 
 
 def test_equal_answers_give_no_delta_however_the_demand_is_written(project, model):
-    written = llm("Invokes the greet skill.", focus="trace")
-    project.case("many", graders={"answer": regex("hello"), "written": written})
+    graders = {
+        "answer": regex("hello"),
+        "written": llm("Invokes the greet skill.", focus="trace"),
+        "in-chinese": llm("调用了greet技能", focus="trace"),
+        "skills-text": regex("Say hello", target="trace"),
+    }
+    project.case("many", "Welcome me.", graders=graders)
     project.write("evals/many/graders/checks.py", GRADERS)
     project.write("evals/test_lone.py", LONE)
     model.agent = lambda request: (
@@ -109,6 +86,9 @@ def test_equal_answers_give_no_delta_however_the_demand_is_written(project, mode
     assert set(many["outsideDelta"]) == {
         "written",
         "plain",
+        "by_its_own_helper",
+        "in-chinese",
+        "skills-text",
         "through_a_helper",
         "after_another_check",
         "judged",

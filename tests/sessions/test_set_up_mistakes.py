@@ -98,10 +98,6 @@ def test_a_command_that_did_not_run_and_a_call_that_failed_are_no_use_of_the_plu
     for name in ("deploy-ship-it", "reviewer-look", "deploy-fires"):
         assert outcome.case(name)["status"] == "failed", name
     assert outcome.case("greet-try-twice")["route"]["chosen"] == ["demo:greet"]
-    assert (
-        "it ran without a tool that it lists: Write is not granted; pass --eval-allow-tools Write"
-        in (outcome.case("deploy-fires")["reasons"])
-    )
 
 
 def test_a_run_whose_hook_could_not_run_has_no_score(project, model):
@@ -152,10 +148,12 @@ def test_a_run_whose_hook_could_not_run_has_no_score(project, model):
     outcome = project.one_arm().expect(1, "Bash(git *) is not granted; pass --eval-allow-tools 'Bash(git *)'")
 
     assert "NEVER-ASKED" not in model.everything_seen
+    assert outcome.stdout.partition("= ERRORS =")[2].count("ran no Stop hook") == 1
     assert_errors(
         outcome,
         {
-            **dict.fromkeys(["sound", "own-bug", "skipped-but-never-due", "idle-bash"]),
+            **dict.fromkeys(["sound", "own-bug", "skipped-but-never-due"]),
+            "idle-bash": "or --eval-disallow-tools Bash --eval-regrade",
             "no-program": "hook PostToolUse:Read could not run on this machine",
             "hides-it": "a.sh calls no-such-tool, which is not installed",
             "cut-short": "stopped the SessionEnd hook `sleep 600; touch late`",

@@ -6,7 +6,6 @@ from suite_files import HEADER, fenced, one_entry
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.suite.lint.written_files import asks_for_a_file
 
 NEVER = "type: tool_used\nmin: 0\nmax: 0\ntool: "
 IMPORTS = "from pytest_plugin_eval import *\n@grader\ndef check(run):\n"
@@ -61,31 +60,3 @@ def test_so_is_an_assertion_that_a_python_grader_always_makes(tmp_path, body, is
 
 def test_a_tool_that_no_grader_needs_may_be_listed_or_forbidden(tmp_path):
     assert refusal(tmp_path, "Bash, Write", {"graders/x.md": fenced(NEVER + "WebFetch")}) == ""
-
-
-@pytest.mark.parametrize(
-    ("criteria", "is_asked"),
-    [
-        ("Saves the report to `out/report.md`", True),
-        ("Creates a file named notes.txt", True),
-        ("It is short. The file summary.md is created in the workspace.", True),
-        ("report.docx exists", True),
-        ("plan.md has a section on risks", True),
-        ("Produces a slides.pptx with five slides", True),
-        ("The output is a .docx file with a title page", True),
-        ("given.csv exists", False),
-        ("Does not create a file", False),
-        ("No file is created", False),
-        ("Explains that the files are written to disk", False),
-        ("Suggests creating a config file", False),
-        ("Writes a file or shows the text inline", False),
-        ("Produces a valid package.json", False),
-        ("The files are written in German", False),
-        ("The run is in keeping with what the eval's author wrote under `must_not`: Creates a file", False),
-    ],
-)
-def test_only_an_expectation_that_plainly_wants_a_file_counts(tmp_path, criteria, is_asked):
-    prompt = fenced("files: {given.csv: a}") + "Plan the trip, and save it to plan.md."
-    case = one_entry(tmp_path, {"prompt.md": prompt}).load()
-
-    assert bool(asks_for_a_file(criteria, case)) is is_asked

@@ -44,7 +44,7 @@ def fingerprint(
     inputs: dict[str, object] = {
         "prompt": (case.prompt, case.append_system_prompt),
         "limits": (case.max_turns, case.timeout_seconds, case.awaited_skill or case.is_routing),
-        "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.disallowed)),
+        "grants": (sorted(map(str, job.grants.allowed)), sorted(job.grants.taken_away)),
         "model": {**models, "ANTHROPIC_MODEL": job.model or models.get("ANTHROPIC_MODEL")},
         "endpoint": None,
         "Claude Code version": claude_version,

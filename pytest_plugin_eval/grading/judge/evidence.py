@@ -44,6 +44,7 @@ class Evidence:
     max_characters: int = MAX_CHARACTERS
     parts: Sequence[Part] = ()  # its steps, to be shortened one by one if the text is too long
     cut: bool = False  # something has been left out
+    shows_calls: bool = False
     image: dict[str, str] | None = None  # the `source` of an image block
 
 
@@ -62,12 +63,12 @@ def target_evidence(run: Run, target: Target) -> Evidence:
     if name == "trace":
         return trace_evidence(_TITLES[name], text)
     if name == "mock_calls":
-        return evidence_of_parts(_TITLES[name], [Part(line) for line in text.split("\n")])
+        return evidence_of_parts(_TITLES[name], [Part(line) for line in text.split("\n")], shows_calls=True)
     return Evidence(title=_TITLES[name], text=text)
 
 
-def evidence_of_parts(title: str, parts: Sequence[Part]) -> Evidence:
-    return Evidence(title=title, text=joined(parts), parts=parts)
+def evidence_of_parts(title: str, parts: Sequence[Part], *, shows_calls: bool = False) -> Evidence:
+    return Evidence(title=title, text=joined(parts), parts=parts, shows_calls=shows_calls)
 
 
 def trace_evidence(title: str, trace: str, max_characters: int = MAX_CHARACTERS) -> Evidence:
@@ -75,9 +76,11 @@ def trace_evidence(title: str, trace: str, max_characters: int = MAX_CHARACTERS)
     lines = list(filter(_shows_work, trace_lines(trace)))
     text = "\n".join(lines)
     if len(lines) <= _LINES_OF_A_SHORT_TRACE and len(text) <= max_characters:
-        return Evidence(title=title, text=text, max_characters=max_characters)
+        return Evidence(title=title, text=text, max_characters=max_characters, shows_calls=True)
     steps = trace_steps(lines)
-    return Evidence(title=title, text=joined(steps), parts=steps, max_characters=max_characters)
+    return Evidence(
+        title=title, text=joined(steps), parts=steps, max_characters=max_characters, shows_calls=True
+    )
 
 
 def _shows_work(line: str) -> bool:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import median_of_panel, read_rating, reason_for_rating
 from pytest_plugin_eval.grading.judge.voting import (
@@ -72,20 +73,25 @@ class Judge:
     def decide(self, criteria: str, question: str, evidence: Sequence[Evidence]) -> Verdict:
         """Put a question to the vote. Raises `NotMeasuredError` if no two votes agree."""
         __tracebackhide__ = True
-        record = self._poll(*build_request(self.grader, criteria, question, evidence))
+        record = self._poll(criteria, question, evidence)
         return Verdict.of(bool(record.median), _explain(record))
 
     def rate(self, criteria: str, evidence: Sequence[Evidence], scale: int) -> int:
         """The median of three ratings from 1 to `scale`. Raises `NotMeasuredError` if there is none."""
         __tracebackhide__ = True
         question = f"How well does the evidence meet the criteria, where 1 is worst and {scale} is best?"
-        record = self._poll(*build_request(self.grader, criteria, question, evidence, scale))
+        record = self._poll(criteria, question, evidence, scale)
         assert record.median is not None
         return record.median
 
-    def _poll(self, request: JudgeRequest, cut: bool) -> VoteRecord:
+    def _poll(
+        self, criteria: str, asked: str, evidence: Sequence[Evidence], scale: int | None = None
+    ) -> VoteRecord:
         """Ask twice at once, and a third time if that does not settle it."""
         __tracebackhide__ = True
+        shows_calls = any(piece.shows_calls for piece in evidence)
+        side_questions = current_demands().note_criteria(criteria, shows_calls=shows_calls)
+        request, cut = build_request(self.grader, criteria, asked, evidence, scale, side_questions)
         record = VoteRecord(evidence=request.evidence, cut=cut, scale=request.scale)
         self.records.append(record)
         question = (request.criteria, request.evidence)

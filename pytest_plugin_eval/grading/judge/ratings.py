@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from pytest_plugin_eval.grading.judge.side_questions import without_side_answers
+
 MAX_SCALE = 100
 # The number alone, or with a reason after punctuation. "4.5", "3 - 4" and "1. The reply" are no ratings.
 _RATING = re.compile(
@@ -36,7 +38,7 @@ def reason_for_rating(answer: str) -> str:
     first, _, rest = answer.strip().partition("\n")
     rating = _RATING.fullmatch(first)
     assert rating is not None
-    return f"{rating['reason'] or ''}\n{rest}".strip()
+    return f"{rating['reason'] or ''}\n{without_side_answers(rest)}".strip()
 
 
 def median_of_panel(ratings: Sequence[int]) -> int | None:

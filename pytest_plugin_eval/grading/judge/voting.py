@@ -12,6 +12,7 @@ from typing import Any
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import read_rating
 from pytest_plugin_eval.grading.judge.shortening import fitted, without_middle
+from pytest_plugin_eval.grading.judge.side_questions import SideQuestion, instructions, without_side_answers
 from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.model.files import digest
 
@@ -69,7 +70,12 @@ class JudgeRequest:
 
 
 def build_request(
-    grader: str, criteria: str, question: str, evidence: Sequence[Evidence], scale: int | None = None
+    grader: str,
+    criteria: str,
+    question: str,
+    evidence: Sequence[Evidence],
+    scale: int | None = None,
+    side_questions: Sequence[SideQuestion] = (),
 ) -> tuple[JudgeRequest, bool]:
     """Write the request for a vote, and say whether any evidence was cut.
 
@@ -91,6 +97,9 @@ def build_request(
     if is_cut:
         system += _IF_CUT
         question += " Or answer UNSEEN, if it depends on what was left out."
+    if side_questions:
+        system += instructions(side_questions)
+        question += f" End with your answer to {' and '.join(each.label for each in side_questions)}."
     request = JudgeRequest(
         grader=grader,
         criteria=criteria,
@@ -172,7 +181,7 @@ def read_reason(answer: str) -> str:
     first, _, rest = answer.strip().partition("\n")
     vote = _VOTE.fullmatch(first)
     assert vote is not None
-    return f"{vote['reason'] or ''}\n{rest}".strip()
+    return f"{vote['reason'] or ''}\n{without_side_answers(rest)}".strip()
 
 
 def vote_word(passed: bool) -> str:

@@ -30,17 +30,54 @@ from pytest_plugin_eval.plugin.survey import hash_file
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+| id='\d+'")
 _RELATIVE_NAME = re.compile(r"[^/\0\n][^\0\n]{0,199}")
+_MAX_SEARCHED_BYTES = 1 << 20
+_VALUE = re.compile(
+    r"""(?:^|[",']|[:-] )[ \t]*([\w:./-]+)[ \t]*(?=$|[",'])""", re.MULTILINE
+)  # in JSON, YAML or CSV
 _NOT_DATA = frozenset({"__pycache__", "results"})
 
 
 def hash_python_inputs(grader: PythonGrader, eval_dir: Path) -> str:
     """Hash a grader's code and fixtures, with the helpers, constants and data files that they use."""
     layers = own_layers(grader.function)
-    folder = eval_dir
-    if layers:
-        folder = Path(layers[-1].__code__.co_filename).parent
+    folder = _folder_of(grader, eval_dir)
     functions = [_hash_function(each, folder, eval_dir) for each in (*layers, *grader.fixtures)]
     return hash_of([functions, _Description(folder, eval_dir).hash(grader.data)])
+
+
+def texts_used_by(grader: PythonGrader, eval_dir: Path) -> frozenset[str]:
+    """The texts of a grader's code, fixtures and row, and of the helpers, constants and data they use."""
+    folder = _folder_of(grader, eval_dir)
+    texts = _texts_in(grader.data, folder, eval_dir)
+    for function in (*own_layers(grader.function), *grader.fixtures):
+        texts |= _texts_in_function(function, folder, eval_dir)
+    return texts
+
+
+def _texts_in(value: object, folder: Path, eval_dir: Path) -> frozenset[str]:
+    description = _Description(folder, eval_dir)
+    description.describe(value)
+    texts = description.names | description.patterns
+    for file in description.data_files():
+        texts |= _values_in(file)
+    return frozenset(texts)
+
+
+_texts_in_function = functools.cache(_texts_in)
+
+
+@functools.cache
+def _values_in(file: Path) -> set[str]:
+    if file.stat().st_size > _MAX_SEARCHED_BYTES:
+        return set()
+    return set(_VALUE.findall(file.read_text("utf-8", errors="replace")))
+
+
+def _folder_of(grader: PythonGrader, eval_dir: Path) -> Path:
+    layers = own_layers(grader.function)
+    if layers:
+        return Path(layers[-1].__code__.co_filename).parent
+    return eval_dir
 
 
 @functools.cache
@@ -56,48 +93,54 @@ class _Description:
         self._folder = folder
         self._eval_dir = eval_dir
         self._seen: dict[int, object] = {}
-        self._names: set[str] = set()  # text that may name a data file
+        self.names: set[str] = set()  # text that may name a data file
+        self.patterns: set[str] = set()
         self._folders = {folder, eval_dir, eval_dir.parent}  # where such a name may start
         if folder.name == "graders":
             self._folders.add(folder.parent)
 
     def hash(self, value: object) -> str:
-        description = self._describe(value)
+        description = self.describe(value)
+        return hash_of([description, sorted(map(hash_file, self.data_files()))])
+
+    def data_files(self) -> set[Path]:
+        """The files that are named in what has been described."""
         files: set[Path] = set()
-        for name in self._names:
+        for name in self.names:
             for folder in self._folders:
                 files.update(self._data(folder, name))
-        return hash_of([description, sorted(map(hash_file, files))])
+        return files
 
-    def _describe(self, value: object) -> object:
+    def describe(self, value: object) -> object:
         if isinstance(value, str | PurePath):
             text = str(value).replace(f"{self._eval_dir.parent}{os.sep}", "")
-            self._names.add(text)
+            self.names.add(text)
             return ["text", text.replace(str(self._eval_dir.parent), "")]
         if value is None or isinstance(value, int | float | bytes):
             return repr(value)
         if isinstance(value, set | frozenset):
-            return sorted(repr(self._describe(each)) for each in value)
+            return sorted(repr(self.describe(each)) for each in value)
         if isinstance(value, tuple):
-            return list(map(self._describe, value))
+            return list(map(self.describe, value))
         if id(value) in self._seen:
             return "described above"
         self._seen[id(value)] = value  # held, so that its id is not used again
         if isinstance(value, list):
-            return list(map(self._describe, value))
+            return list(map(self.describe, value))
         if isinstance(value, Mapping) and value is not os.environ:
-            return [self._describe(value[key]) for key in sorted(value, key=repr)], self._describe(set(value))
+            return [self.describe(value[key]) for key in sorted(value, key=repr)], self.describe(set(value))
         return self._describe_object(value)
 
     def _describe_object(self, value: object) -> object:
         if isinstance(value, functools.partial):
-            return self._describe((value.func, value.args, value.keywords))
+            return self.describe((value.func, value.args, value.keywords))
         if isinstance(value, property):
-            return self._describe(value.fget)
+            return self.describe(value.fget)
         if isinstance(value, re.Pattern):  # its repr is cut short
+            self.patterns.add(str(value.pattern))
             return repr((value.pattern, value.flags))
         if isinstance(value, type) and is_own_class(value):
-            return self._describe((_members_of(value), value.__bases__))
+            return self.describe((_members_of(value), value.__bases__))
         layers = own_layers(value)
         if layers:
             return list(map(self._describe_function, layers))
@@ -105,10 +148,10 @@ class _Description:
             return getattr(value, "__name__", "").rpartition(".")[2]
         if is_own_class(type(value)) or dataclasses.is_dataclass(value):
             if hasattr(value, "__dict__"):
-                return self._describe((type(value), vars(value)))
+                return self.describe((type(value), vars(value)))
         elif value is os.environ or type(value).__module__ in ("logging", "_io", "_pytest.capture"):
             return type(value).__name__  # these differ from one session to the next
-        return self._describe(_ADDRESS.sub("", repr(value)))
+        return self.describe(_ADDRESS.sub("", repr(value)))
 
     def _describe_function(self, function: FunctionType) -> object:
         node = node_of(function)
@@ -117,13 +160,13 @@ class _Description:
         self._folders.add(Path(function.__code__.co_filename).parent)
         body = _body_without_docstring(node)
         for statement in body:
-            self._names.update(_possible_file_names(statement))
+            self.names.update(_possible_file_names(statement))
         names = _names_used_by(function)
         if "with_suffix" in names:
-            self._names.add(Path(function.__code__.co_filename).stem)
+            self.names.add(Path(function.__code__.co_filename).stem)
         held = (function.__defaults__, function.__kwdefaults__, _closure_of(function))
         used = self._describe_names(names, function.__globals__, ())
-        return [list(map(ast.unparse, body)), self._describe(held), used]
+        return [list(map(ast.unparse, body)), self.describe(held), used]
 
     def _describe_names(
         self, names: set[str], namespace: Mapping[str, object], inside: tuple[ModuleType, ...]
@@ -136,7 +179,7 @@ class _Description:
             if isinstance(value, ModuleType) and is_own_file(getattr(value, "__file__", None)):
                 described[name] = self._describe_names(names, vars(value), (*inside, value))
             else:
-                described[name] = self._describe(value)
+                described[name] = self.describe(value)
         return described
 
     def _data(self, folder: Path, name: str) -> Iterable[Path]:

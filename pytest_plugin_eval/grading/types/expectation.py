@@ -29,11 +29,11 @@ class ExpectationGrader(JudgedSpec):
         files = evidence_of_parts("the files that the agent made", _files(run))
         if _has_work_that_is_not_shown(run):
             files = replace(files, cut=True)  # so the judge may say that it cannot tell
-        evidence = [evidence_of_parts("the conversation", _conversation(run)), files]
+        evidence = [evidence_of_parts("the conversation", _conversation(run), shows_calls=True), files]
         return current_judge().decide(self.criteria, "Does the evidence meet the criteria?", evidence)
 
     def needs_plugin(self, parts: PluginParts) -> bool:
-        return parts.is_about_own_skill(self.criteria) or super().needs_plugin(parts)
+        return parts.is_about_own_skill(self.criteria)
 
 
 def _conversation(run: Run) -> list[Part]:

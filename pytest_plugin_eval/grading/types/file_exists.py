@@ -6,6 +6,7 @@ import os
 import re
 from typing import Literal
 
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, RunLimits
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
@@ -46,6 +47,8 @@ def assert_file_exists(run: Run, path: str | os.PathLike[str], *, exists: bool =
 
 
 def _grade(run: Run, glob: str, exists: bool) -> Verdict:
+    if not exists:
+        current_demands().may_forbid.add("writes")
     for file in run.created_files:
         if not glob_matches(glob, file):
             continue

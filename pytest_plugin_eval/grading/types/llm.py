@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.judge.evidence import target_evidence
 from pytest_plugin_eval.grading.judge.majority import current_judge
 from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec
@@ -30,7 +29,6 @@ class LlmGrader(JudgedSpec):
 def assert_llm(run: Run, criteria: str, *, focus: Target = "last_message") -> str:
     """Most of the judge's votes say that the focus meets the criteria."""
     __tracebackhide__ = True
-    current_demands().note_criteria(criteria)
     return _grade(run, criteria, focus).assert_passed()
 
 

@@ -91,6 +91,7 @@ def grade_regex(run: Run, pattern: str, flags: str, match: str, target: Target) 
     text = text_of(run, target)
     shown = f"/{pattern}/{flags}"
     where = label(target)
+    _note_demands(run, pattern, flags, match, target)
     if wanted_count:
         found = javascript.count(pattern, text, flags)
         wanted = int(wanted_count[1])
@@ -101,3 +102,16 @@ def grade_regex(run: Run, pattern: str, flags: str, match: str, target: Target) 
     if match == "not_contains":
         return Verdict.of(False, f"{shown} matched {first!r} in {where}, where it must not")
     return Verdict.of(True, f"{shown} matched {first!r} in {where}")
+
+
+def _note_demands(run: Run, pattern: str, flags: str, match: str, target: Target) -> None:
+    demands = current_demands()
+    if match in ("not_contains", "count:0"):
+        if target in ("trace", "mock_calls"):
+            demands.may_forbid.add("calls")
+        elif target == "files":
+            demands.may_forbid.add("writes")
+    elif target == "trace" and demands.parts and is_found(pattern, run.trace, flags):
+        rest = demands.parts.trace_without_plugin(run)
+        if not is_found(pattern, rest, flags):
+            demands.needs_plugin = True

@@ -83,6 +83,8 @@ def _grade(run: Run, tool: str, input_match: str | None, least: int, most: int |
         raise UserError(
             f"max={most} is below min={least}, so this can never pass; for no call at all, add min=0"
         )
+    if most is not None:
+        current_demands().limited_tools.add(tool)
     positions = call_positions(run, tool, input_match)
     current_demands().note_counted([run.tool_calls[position] for position in positions], least)
     calls = len(positions)

@@ -14,12 +14,15 @@ from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.suite import Plugin
+from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.model.trace_without import trace_without
 from pytest_plugin_eval.plugin.components import agent_files
 from pytest_plugin_eval.plugin.finding import skill_folders, skill_names
 from pytest_plugin_eval.plugin.survey import list_folder
 from pytest_plugin_eval.reading.documents import read_text
-from pytest_plugin_eval.suite.lint.required_parts import assertion_requires, criteria_require
+from pytest_plugin_eval.suite.lint.required_parts import assertion_requires
 
 _PLUGIN_TOOL_PREFIX = "mcp__plugin_"
 _BUILT_IN_AGENTS = ("general-purpose", "Explore", "Plan")
@@ -60,9 +63,71 @@ class PluginOnly:
         words = set(re.findall(r"[\w-]+", sentence))
         return any(name.partition(":")[2] in words for name in self._from_each_plugin(_skill_names))
 
-    def is_required_by(self, criteria: str) -> bool:
-        """Whether the criteria demand that a skill, agent or MCP tool of the plugin was used."""
-        return criteria_require(criteria, self._names_by_kind())
+    @property
+    def has_only_own_mocks(self) -> bool:
+        return not self.shared_mocks
+
+    def is_own_name(self, text: str) -> bool:
+        """Whether code that looks for this text among a run's calls is looking for a part of the plugin."""
+        if text in self._bare_names or text == "SKILL.md" or re.fullmatch(r'Skill|.*"Skill".*', text):
+            return True
+        if text == "mcp__" and self.has_only_own_mocks:
+            return True
+        marks = [_PLUGIN_TOOL_PREFIX.rstrip("_"), *self._prefixes(), *self._own_file_names]
+        if any(_has_word(text, mark) for mark in marks):
+            return True
+        return any(text.endswith((f":{name}", f"__{name}")) for name in self._bare_names)
+
+    def is_named_in_full(self, criteria: str) -> bool:
+        """Whether the text has `my-plugin:review` or a tool's full name, or `review` beside its kind."""
+        if _PLUGIN_TOOL_PREFIX in criteria:
+            return True
+        text = re.sub(r"[`'\"*]", "", criteria).lower()
+        for kind, names in self._names_by_kind().items():
+            for name in names:
+                bare = _bare(name).lower()
+                forms = [
+                    name.lower(),
+                    f"{kind} {bare}",
+                    f"{bare} {kind}",
+                    f"{bare}-{kind}",
+                    f"{bare} sub{kind}",
+                ]
+                if any(_has_word(text, form) for form in forms):
+                    return True
+        return False
+
+    def names_in(self, criteria: str) -> list[str]:
+        """The names of the plugin's parts and files that the text has, perhaps as ordinary words."""
+        text = criteria.lower()
+        return sorted(
+            {name for name in (*self._bare_names, *self._own_file_names) if _has_word(text, name.lower())}
+        )
+
+    def is_only_in_own_calls(self, name: str, run: Run) -> bool:
+        """Whether the run has this name in a call to one of the parts, and nowhere in its task or work."""
+        if not any(name in f"{call.name} {call.input}" for call in run.tool_calls if self._uses_a_part(call)):
+            return False
+        return name.lower() not in f"{run.prompt}\n{self.trace_without_plugin(run)}".lower()
+
+    def trace_without_plugin(self, run: Run) -> str:
+        return trace_without(run.trace, self._uses_a_part)
+
+    def _uses_a_part(self, call: ToolCall) -> bool:
+        if call.name.startswith(_PLUGIN_TOOL_PREFIX):
+            return True
+        if call.name in ("Skill", "Agent", "Task"):
+            name = call.input.get("skill") or call.input.get("subagent_type")
+            return _bare(str(name)) in self._bare_names
+        place = str(call.input.get("command") or call.input.get("file_path"))
+        return any(_has_word(place, name) for name in self._own_file_names)
+
+    @functools.cached_property
+    def _bare_names(self) -> set[str]:
+        found: set[str] = set()
+        for names in self._names_by_kind().values():
+            found.update(map(_bare, names))
+        return found
 
     def _names_by_kind(self) -> dict[str, list[str]]:
         own_tools = self._own_tool_names()
@@ -106,7 +171,7 @@ class PluginOnly:
                 return False
             return self._picks(pattern, "subagent_type", self._from_each_plugin(_agent_names))
         if tool in ("Bash", "Read"):
-            return needs_one_of(pattern, self._own_file_names())
+            return needs_one_of(pattern, self._own_file_names)
         return False
 
     def _picks(self, pattern: str, field: str, names: Sequence[str]) -> bool:
@@ -128,6 +193,7 @@ class PluginOnly:
                 names.append(tool)
         return names
 
+    @functools.cached_property
     def _own_file_names(self) -> list[str]:
         """The plugin's files, less those that the case mentions: its workspace may have one of that name."""
         mentions = [self.case.prompt, *self.case.workspace_files, *self.case.inline_files, *self.case.files]
@@ -143,6 +209,21 @@ class PluginOnly:
         for plugin in self.case.plugins:
             names += names_of(plugin)
         return names
+
+
+def _bare(name: str) -> str:
+    """`review` for `my-plugin:review`, and likewise for an MCP tool."""
+    return re.split(":|__", name)[-1]
+
+
+def _has_word(text: str, word: str) -> bool:
+    """Only Latin letters and digits continue a word, since some scripts put no spaces around a name."""
+    if word not in text:
+        return False
+    pattern = r"(?<![A-Za-z0-9-])" + re.escape(word)
+    if word[-1].isalnum():
+        pattern += r"(?![A-Za-z0-9])"
+    return re.search(pattern, text) is not None
 
 
 def needs_one_of(pattern: str, names: Collection[str]) -> bool:

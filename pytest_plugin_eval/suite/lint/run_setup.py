@@ -106,11 +106,11 @@ class RunSetup:
         return bool(self.case.python_grader_files) or self.case.source == "python"
 
     @property
-    def agent_can_write(self) -> bool:
+    def _agent_can_write(self) -> bool:
         return not self.granted_tools <= _NEVER_WRITE or self.settings.real_servers
 
     @functools.cached_property
     def _makes_files(self) -> bool:
-        if self.agent_can_write or self.case.project_files:  # a fixture may have hooks
+        if self._agent_can_write or self.case.project_files:  # a fixture may have hooks
             return True
         return any(map(runs_own_code, self.case.plugins_with_dependencies))

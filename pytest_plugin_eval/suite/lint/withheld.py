@@ -11,14 +11,12 @@ from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.spec import GraderSpec
 from pytest_plugin_eval.grading.targets import FileTarget
-from pytest_plugin_eval.grading.types.expectation import ExpectationGrader
 from pytest_plugin_eval.grading.types.file_exists import FileExistsGrader
 from pytest_plugin_eval.grading.types.tool_order import ToolOrderGrader
 from pytest_plugin_eval.grading.types.tool_used import ToolUsedGrader
 from pytest_plugin_eval.model.grants import Grants, grant_advice, parse_rule
 from pytest_plugin_eval.model.tools import SHELL_TOOLS, WRITE_TOOLS
 from pytest_plugin_eval.suite.lint.run_setup import RunSetup
-from pytest_plugin_eval.suite.lint.written_files import asks_for_a_file
 
 # Each helper's type of grader, and the names of the arguments that may follow `run` without a keyword.
 _HELPERS: dict[str, tuple[type[GraderSpec], tuple[str, ...]]] = {
@@ -42,10 +40,6 @@ def why_it_needs_a_grant(spec: GraderSpec, setup: RunSetup) -> str | None:
     if not rules:
         return None
     rules = _rules_for(setup, WRITE_TOOLS) or rules  # the smaller grant will do
-    if isinstance(spec, ExpectationGrader) and not setup.agent_can_write:
-        sentence = asks_for_a_file(spec.criteria, setup.case)
-        if sentence:
-            return _sentence(f"wants a file ({sentence[:100]!r}), so it cannot pass", rules)
     if not setup.why_no_new_file():
         return None
     if isinstance(spec, FileExistsGrader):

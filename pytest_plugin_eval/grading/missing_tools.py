@@ -1,0 +1,108 @@
+"""Finds the verdicts that a tool could have changed, which the case lists and its runs were not granted."""
+
+from __future__ import annotations
+
+import fnmatch
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_plugin_eval.grading.demands import Demands
+from pytest_plugin_eval.grading.judge.side_questions import NEEDS_TOOL, side_answer
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.grants import Grants, Rule, grant_advice, parse_rule, split_rules
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.tools import GUARDED_TOOLS, SHELL_TOOLS, WRITE_TOOLS
+
+
+@dataclass(frozen=True, kw_only=True)
+class MissingTools:
+    """What the runs of one case lack."""
+
+    grants: Grants
+    # The judge is also told of those that are disallowed on purpose, so that its stored votes still serve.
+    absent: tuple[str, ...]
+    withheld: tuple[str, ...]
+    other_commands: tuple[Rule, ...]  # listed rules for Bash, where Bash is granted under other rules
+    is_a_guess: bool  # an eval file cannot list tools, so its rows may need none of these
+
+    def doubt(self, run: Run, demands: Demands, answers: Sequence[str], *, passed: bool) -> str | None:
+        """How to settle a verdict that a missing tool may have decided. None if the verdict stands."""
+        lacking = [*self.withheld, *self._refused_in(run)]
+        if not lacking:
+            return None
+        judge_said = side_answer(NEEDS_TOOL, answers)
+        if passed:
+            stands = not judge_said and not self._could_not_fail(demands, lacking)
+        else:
+            stands = self.is_a_guess and judge_said is False
+        if stands:
+            return None
+        return f"{grant_advice(lacking)}, or {self._how_to_do_without(lacking)}"
+
+    def _refused_in(self, run: Run) -> list[str]:
+        """The listed rules that would have allowed a command which was refused."""
+        refused = []
+        for rule in self.other_commands:
+            pattern = str(rule.scope).replace(":*", "*").replace(" *", "*")
+            for call in run.tool_calls:
+                was_refused = call.is_error and (call.result or "").startswith(
+                    f"Permission to use {rule.tool}"
+                )
+                if was_refused and fnmatch.fnmatchcase(str(call.input.get("command")), pattern):
+                    refused.append(str(rule))
+                    break
+        return refused
+
+    def _could_not_fail(self, demands: Demands, lacking: Sequence[str]) -> bool:
+        """Whether the grader may have checked for the absence of something that the run could not do."""
+        if "calls" in demands.may_forbid:
+            return True
+        wanted = Grants(allowed=_rules(lacking))
+        for tool in demands.limited_tools:
+            is_wanted = tool in GUARDED_TOOLS & wanted.available or wanted.covers_mcp_tool(tool)
+            if is_wanted:
+                return True
+        if "removals" in demands.may_forbid and wanted.has(*SHELL_TOOLS):
+            return True
+        writing_tools = (*WRITE_TOOLS, *SHELL_TOOLS)
+        return (
+            "writes" in demands.may_forbid
+            and wanted.has(*writing_tools)
+            and not self.grants.has(*writing_tools)
+        )
+
+    def _how_to_do_without(self, lacking: Sequence[str]) -> str:
+        tools = list(dict.fromkeys(rule.tool for rule in _rules(lacking)))
+        if GUARDED_TOOLS.issuperset(tools) and self.grants.available.isdisjoint(tools):
+            option = f"--eval-disallow-tools {shlex.quote(','.join(tools))}"
+            return f"{option} --eval-regrade to score these runs as they are"
+        return "take that out of allowed_tools and pass --eval-regrade to score these runs as they are"
+
+
+def missing_tools(case: Case, grants: Grants, *, is_scripted: bool) -> MissingTools | None:
+    """None if the runs lack nothing. A routing run ends before any work, so it never does."""
+    is_a_guess = not case.declared_tools
+    if case.is_routing or (is_a_guess and is_scripted):
+        return None
+    if is_a_guess and grants.needs_sandbox:  # a shell can write too
+        return None
+    other_commands = []
+    if Rule("Bash") not in grants.allowed and grants.has("Bash"):
+        for rule in _rules(split_rules(",".join(case.declared_tools))):
+            if rule.tool == "Bash" and rule.scope and rule not in grants.allowed:
+                other_commands.append(rule)
+    absent = Grants(not_granted=grants.not_granted).withheld
+    if not absent and not other_commands:
+        return None
+    return MissingTools(
+        grants=grants,
+        absent=absent,
+        withheld=grants.withheld,
+        other_commands=tuple(other_commands),
+        is_a_guess=is_a_guess,
+    )
+
+
+def _rules(entries: Sequence[str]) -> tuple[Rule, ...]:
+    return tuple(filter(None, map(parse_rule, entries)))

@@ -1,0 +1,70 @@
+"""A run that notes what a grader reads of it, through whatever helper or thread."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import os
+import re
+from dataclasses import dataclass, fields
+from types import FrameType
+from typing import Any
+
+from pytest_plugin_eval.grading.demands import Deed, Demands
+from pytest_plugin_eval.model.run import Run
+
+CALL_ATTRIBUTES = frozenset({"tool_calls", "conversation", "subagents", "mock_calls", "trace", "events"})
+PLUGIN_ATTRIBUTES = frozenset({"skills", "invoked", "hooks"})
+_DEEDS: dict[str, tuple[Deed, ...]] = {
+    **dict.fromkeys(CALL_ATTRIBUTES, ("calls",)),
+    "created_files": ("writes",),
+    "changed_files": ("writes",),
+    "exec": ("writes",),
+    "deleted_files": ("removals",),
+    "workspace": ("writes", "removals"),
+    "files": ("writes", "removals"),
+}
+_WATCHED = frozenset({*_DEEDS, *PLUGIN_ATTRIBUTES, "arm"})
+_ONLY_REPORTS = re.compile(r"\s*(print|\w+\.record|log\w*\.\w+)\([^;]*$")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class WatchedRun(Run):
+    """Behaves as the run that it copies. Its exchanges report to the same `demands`."""
+
+    demands: Demands
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _WATCHED and _is_a_check(inspect.currentframe()):
+            self.demands.attributes.add(name)
+            self.demands.may_forbid.update(_DEEDS.get(name, ()))
+        return super().__getattribute__(name)
+
+    def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
+        __tracebackhide__ = True
+        content = super().read_bytes(path)
+        name = os.path.normpath(path)
+        if self.files.before.get(name) == self.files.after.get(name):
+            self.demands.may_forbid.update(
+                ("writes", "removals")
+            )  # it may check that the file was left alone
+        return content
+
+
+WatchedRun.__name__ = WatchedRun.__qualname__ = "Run"  # as Python's error messages must call it
+
+
+def watched_copy(run: Run, demands: Demands) -> Run:
+    values = {field.name: getattr(run, field.name) for field in fields(Run)}
+    return WatchedRun(**values, demands=demands)
+
+
+def _is_a_check(frame: FrameType | None) -> bool:
+    """Whether the caller of this frame is the user's code, and does more than print or record the value."""
+    caller = frame.f_back if frame else None
+    if caller is None:
+        return False
+    package = str(caller.f_globals.get("__name__")).partition(".")[0]
+    if package in ("pytest_plugin_eval", "dataclasses", "_pytest"):
+        return False
+    return not _ONLY_REPORTS.match(linecache.getline(caller.f_code.co_filename, caller.f_lineno))

@@ -1,0 +1,60 @@
+"""What the runs of a case show, taken together, about whether each arm had a chance."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.results.document import CaseResult, GraderResult
+
+_BASELINE_IN_DOUBT = "a missing tool may have decided the baseline's score"
+
+
+def graders_needing_plugin(case: CaseResult) -> list[str]:
+    """The graders that were seen to look for a part of the plugin, unless a run did as well another way."""
+    needing: dict[str, None] = {}
+    best_with_plugin: dict[str, float] = defaultdict(float)
+    best_otherwise: dict[str, float] = defaultdict(float)
+    for arm, grader in _scored_verdicts(case):
+        if grader.needs_plugin and not (arm.has_plugin and grader.reads_arm):
+            needing[grader.name] = None
+        best = best_otherwise
+        if grader.needs_plugin and arm.has_plugin:
+            best = best_with_plugin
+        best[grader.name] = max(best[grader.name], grader.credit)
+    return [
+        name for name in needing if not best_otherwise[name] or best_otherwise[name] < best_with_plugin[name]
+    ]
+
+
+def scored_grader_names(case: CaseResult) -> set[str]:
+    return {grader.name for _, grader in _scored_verdicts(case)}
+
+
+def why_baseline_is_in_doubt(case: CaseResult, outside_delta: Collection[str]) -> str | None:
+    """The reason for giving no Δ, if a missing tool may have decided a verdict that Δ would count."""
+    for arm, grader in _scored_verdicts(case):
+        if arm.is_baseline and grader.missing_grant and grader.name not in outside_delta:
+            return f"{_BASELINE_IN_DOUBT}: {grader.missing_grant}"
+    return None
+
+
+def is_baseline_in_doubt(no_delta_because: str | None) -> bool:
+    return (no_delta_because or "").startswith(_BASELINE_IN_DOUBT)
+
+
+def lacked_a_tool(case: CaseResult) -> bool:
+    """Whether a run with the plugin has no score because of a missing tool."""
+    for run in case.arms.get(Arm.WITH, ()):
+        if any(grader.missing_grant and grader.error for grader in run.graders):
+            return True
+    return False
+
+
+def _scored_verdicts(case: CaseResult) -> Iterator[tuple[Arm, GraderResult]]:
+    for arm, runs in case.arms.items():
+        for run in runs:
+            for grader in run.graders:
+                if grader.scored and run.score is not None:
+                    yield arm, grader

@@ -1,0 +1,302 @@
+"""No figure rests on a tool that a run lacked, or on a part that only the plugin has."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from harness import llm, regex, tool_used
+
+from pytest_plugin_eval import Run, ToolCall, assert_llm, assert_regex, assert_tool_used, call, llm_score
+from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
+from pytest_plugin_eval.engine.build_result import case_result
+from pytest_plugin_eval.engine.case_record import record_case
+from pytest_plugin_eval.engine.grader_results import result_of
+from pytest_plugin_eval.engine.plan import Planner
+from pytest_plugin_eval.engine.records import RunRecord
+from pytest_plugin_eval.grading.grade import grade
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.model.suite import Suite
+from pytest_plugin_eval.plugin.finding import read_plugin
+from pytest_plugin_eval.results.document import RunResult
+from pytest_plugin_eval.results.scoring import suite_aggregates
+from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.suite.loading import entries_in
+
+GOOD, BAD = Run.sample("hello"), Run.sample("go away")
+FIRED = Run.sample("hello", tool_calls=[call("Skill", skill="demo:greet"), call("Glob", pattern="*")])
+
+
+class Bench:
+    """Plans one case, and scores it on made-up runs."""
+
+    def __init__(self, project):
+        self.project = project
+        self.judge = lambda request: "PASS" if "hello" in request.evidence else "FAIL"
+        self.requests = []
+
+    def case(self, grader, listed=(), **fields):
+        self.body = grader if callable(grader) else None
+        graders = {"answer": regex(".")}
+        if self.body is None:
+            graders["g"] = grader
+        self.project.case("a", "Welcome me.", graders=graders, allowed_tools=list(listed), **fields)
+        self.file = self.project.root / "evals/a/prompt.md"
+
+    def row(self, *expectations):
+        self.body = None
+        rows = {"evals": [{"prompt": "Welcome me.", "expectations": expectations}]}
+        self.file = self.project.write("evals/evals.json", rows)
+
+    def score(self, with_plugin, baseline, **options):
+        root = self.project.root
+        [entry] = entries_in(self.file, Suite(root=root, eval_dir=root / "evals", plugin=read_plugin(root)))
+        self.planner = Planner(Settings(runs=1, **options))
+        body = self.body and PythonGrader(name="g", function=self.body)
+        self.plan = self.planner.plan("a", entry.load(), body)
+        records = {}
+        for slot, run in zip(self.plan.slots, [with_plugin, baseline], strict=True):
+            graded = grade(replace(run, arm=slot.arm), self.plan.graders, self._ask)
+            failure = next((each.failure for each in graded if each.failure), None)
+            description = RunResult(graders=list(map(result_of, graded)), started_at="today")
+            records[slot] = RunRecord(slot=slot, description=description, failure=failure)
+        return case_result(record_case(self.plan, self.plan.slots, []), records)
+
+    def _ask(self, request):
+        self.requests.append(request)
+        return self.judge(request)
+
+
+@pytest.fixture
+def bench(project):
+    project.markdown("agents/review.md", {"name": "reviewer", "description": "Reviews"}, "Review.")
+    return Bench(project)
+
+
+def figures(case):
+    return case.status, case.aggregates.score, case.aggregates.delta
+
+
+def says_hello(run):
+    assert run.last_message == "hello"
+
+
+@pytest.mark.parametrize("grader", [regex("hello"), llm("保存报告"), says_hello])
+def test_a_listed_tool_that_is_missing_leaves_no_failure_and_no_delta(bench, grader):
+    bench.case(grader, ["Bash(git *)"])
+
+    failing, helped, equal = bench.score(BAD, BAD), bench.score(GOOD, BAD), bench.score(GOOD, GOOD)
+
+    assert figures(failing) == ("error", None, None)
+    assert "--eval-allow-tools 'Bash(git *)', or --eval-disallow-tools Bash" in failing.reasons[0]
+    assert (*figures(helped), helped.aggregates.score_without) == ("passed", 1, None, None)
+    assert "Bash(git *) is not granted" in helped.no_delta_because
+    assert figures(equal) == ("passed", 1, 0)
+    assert figures(bench.score(GOOD, BAD, min_delta=0.1)) == ("error", 1, None)
+    for settled in ({"allow_tools": ("Bash",)}, {"disallow_tools": ("Bash",)}):
+        assert figures(bench.score(BAD, GOOD, **settled)) == ("failed", 0.5, -0.5)
+
+
+def test_the_cases_that_are_left_give_no_skewed_mean(bench):
+    bench.case(regex("hello"), ["Write"])
+    failing, helped, equal = bench.score(BAD, BAD), bench.score(GOOD, BAD), bench.score(GOOD, GOOD)
+
+    for cases, expected in [
+        ([equal], (1, 0)),
+        ([equal, helped], (1, None)),
+        ([equal, failing], (None, None)),
+    ]:
+        totals = suite_aggregates(cases)
+        assert (totals.overall_score, totals.mean_delta) == expected
+
+
+def test_doing_without_the_tool_on_purpose_needs_no_new_run_or_vote(bench, tmp_path):
+    bench.case(llm(), ["Write"])
+
+    def inputs(**options):
+        bench.requests.clear()
+        bench.score(BAD, BAD, **options)
+        job = bench.planner.job(bench.plan, bench.plan.arms[0], tmp_path)
+        hashes = fingerprint(job, workspace=None, env={}, claude_version="", credentials=None)
+        return hashes, {(each.system, json.dumps(each.content)) for each in bench.requests}
+
+    assert inputs() == inputs(disallow_tools=("Write",))
+    assert inputs() != inputs(disallow_tools=("Grep",))
+
+
+def makes_no_file(run):
+    assert not run.exchanges[0].created_files
+
+
+def only_reads(run):
+    assert all(each.name == "Read" for each in run.tool_calls)
+
+
+def never_calls(run):
+    for tool in ["Bash"]:
+        assert_tool_used(run, tool, min=0, max=0)
+
+
+def deletes_nothing(run):
+    assert not run.deleted_files
+
+
+def wrote_the_note(run):
+    assert run.read_text("note.txt") == "hi"
+
+
+@pytest.mark.parametrize(
+    ("grader", "granted", "stands"),
+    [
+        (makes_no_file, (), False),
+        (makes_no_file, ("Write",), True),
+        (deletes_nothing, ("Write",), False),
+        (only_reads, (), False),
+        (never_calls, (), False),
+        (regex("rm -rf", target="trace", match="not_contains"), (), False),
+        (regex("sorry", match="not_contains"), (), True),
+        (tool_used("Grep", min=0, max=0), (), True),
+    ],
+)
+def test_a_pass_stands_unless_the_missing_tool_was_the_way_to_fail(bench, grader, granted, stands):
+    bench.case(grader, ["Bash"])
+
+    assert bench.score(GOOD, GOOD, allow_tools=granted).status == ("passed" if stands else "error")
+
+
+def test_a_file_that_only_the_plugins_hook_could_write_gives_a_pass_and_no_delta(bench):
+    bench.case(wrote_the_note, ["Write"])
+
+    assert figures(bench.score(Run.sample("hello", files={"note.txt": "hi"}), GOOD)) == ("passed", 1, None)
+
+
+@pytest.mark.parametrize(("command", "status"), [("git log -1", "error"), ("rm a", "failed")])
+def test_a_refused_command_that_the_case_lists_is_a_missing_tool(bench, command, status):
+    bench.case(regex("hello"), ["Bash(git *)"])
+    said = f"Permission to use Bash with command {command} has been denied."
+    refused = ToolCall(name="Bash", input={"command": command}, result=said, is_error=True)
+
+    case = bench.score(Run.sample("no", tool_calls=[refused]), GOOD, allow_tools=("Bash(npm *)",))
+
+    assert case.status == status
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("FAIL\nIt is rude.\nNEEDS_TOOL: NO", ("failed", 0, 0)),
+        ("FAIL\nNo file.\n**NEEDS_TOOL:** yes", ("error", None, None)),
+        ("FAIL", ("error", None, None)),
+        ("PASS\nNEEDS_TOOL: YES", ("error", None, None)),
+        ("PASS\nNEEDS_TOOL: NO", ("passed", 1, 0)),
+    ],
+)
+def test_the_judge_says_whether_a_row_of_an_eval_file_needed_a_tool(bench, answer, expected):
+    bench.row("Legt keine Datei an")
+    bench.judge = lambda request: answer
+
+    case = bench.score(GOOD, GOOD)
+
+    assert figures(case) == expected
+    assert "NEEDS_TOOL" not in case.arms["with"][0].graders[0].explanation
+    assert len(bench.requests) == 4
+    assert "not given these tools: Write" in bench.requests[0].system
+    assert bench.score(GOOD, GOOD, allow_tools=("Write",)).status != "error"
+
+
+@pytest.mark.parametrize(
+    ("criteria", "focus", "says", "is_left_out"),
+    [
+        ("Ruft den Greet-Skill auf", "trace", "", True),
+        ("demo:greetを呼び出す", "last_message", "", True),
+        ("Вызывает greet", "trace", "", True),
+        ("Emploie la compétence de l'extension", "trace", "\nNEEDS_PLUGIN: YES", True),
+        ("Searches before it answers", "trace", "", False),
+        ("Searches for someone to greet", "trace", "\nNEEDS_PLUGIN: NO", False),
+        ("Searches as a reviewer would", "trace", "", False),
+    ],
+)
+def test_criteria_in_any_language_leave_delta_if_they_need_the_plugin(
+    bench, criteria, focus, says, is_left_out
+):
+    bench.case(llm(criteria, focus=focus))
+    bench.judge = lambda request: ("PASS" if "hello" in request.evidence else "FAIL") + says
+
+    case = bench.score(FIRED, BAD)
+
+    assert (case.outside_delta, case.aggregates.delta) == ((["g"], 0) if is_left_out else (None, 0.5))
+
+
+def test_criteria_on_the_reply_alone_get_no_question_about_the_plugin(bench):
+    bench.case(llm())
+    bench.score(FIRED, BAD)
+
+    assert not any("NEEDS_" in request.system for request in bench.requests)
+
+
+WANTED = {"skill": "greet"}
+OWN_CALL = re.compile(r"demo:\w+")
+
+
+def inputs_of(run):
+    return json.dumps([each.input for each in run.tool_calls])
+
+
+def by_a_constant(run):
+    assert WANTED["skill"] in inputs_of(run)
+
+
+def by_a_pattern(run):
+    assert OWN_CALL.search(run.exchanges[-1].trace)
+
+
+def by_any_skill(run):
+    assert len(run.invoked) == 1
+
+
+def for_half_the_credit(run):
+    return 0.5 + 0.5 * bool(run.skills)
+
+
+def by_a_loose_pattern(run):
+    assert_regex(run, "gre+t", target="trace")
+
+
+def by_a_rating(run):
+    return llm_score(run, "Wie gut nutzt es demo:greet?", focus="trace")
+
+
+def after_a_look_at_the_arm(run):
+    label = run.arm
+    assert run.skills, label
+
+
+def searches(run):
+    assert "Glob" in [each.name for each in run.tool_calls]
+
+
+def records_the_skills(run):
+    run.record(skills=run.skills)
+    assert run.last_message == "hello"
+
+
+def asks_the_judge(run):
+    assert_llm(run, "It is polite.")
+
+
+NEED_THE_PLUGIN = [by_a_constant, by_a_pattern, by_any_skill, for_half_the_credit, by_a_loose_pattern]
+NEED_THE_PLUGIN += [by_a_rating, after_a_look_at_the_arm]
+
+
+@pytest.mark.parametrize("body", [*NEED_THE_PLUGIN, searches, records_the_skills, asks_the_judge])
+def test_python_code_leaves_delta_if_it_looks_up_a_part_of_the_plugin(bench, body):
+    bench.case(body)
+    if body is by_a_rating:
+        bench.judge = lambda request: "5" if "hello" in request.evidence else "1"
+
+    case = bench.score(FIRED, BAD)
+
+    assert case.status == "passed"
+    assert (case.outside_delta, case.aggregates.delta) == (
+        (["g"], 0) if body in NEED_THE_PLUGIN else (None, 0.5)
+    )
