@@ -21,7 +21,7 @@ import tempfile
 from pathlib import Path
 
 LIBRARIES = (
-    "anthropic anthropic.resources.messages execnet frontmatter genai_prices genai_prices.data jinja2 "
+    "execnet frontmatter genai_prices genai_prices.data httpcore2 httpx2 jinja2 "
     "mcp.server psutil pydantic pydantic.main pydantic.type_adapter pytest uvicorn yaml "
     "xdist.plugin xdist.dsession pytest_html.plugin pytest_metadata.plugin"
 )

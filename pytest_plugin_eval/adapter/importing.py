@@ -7,14 +7,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 
-# pytest would rewrite none of the SDK's thousands of modules, but it would consider each.
-_PACKAGES = ("pytest_plugin_eval.", "anthropic.")
-
 
 class _PlainFinder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name.startswith(_PACKAGES):
+        if name.startswith("pytest_plugin_eval."):
             return PathFinder.find_spec(name, path)
         return None
 

@@ -48,7 +48,7 @@ class Credentials:
     """Where a sign-in is kept, and what Claude Code needs to find it from a home that is not the user's."""
 
     label: str  # for people; it never holds a secret
-    fits_sdk: bool = False  # the `anthropic` SDK can use them; otherwise only Claude Code can
+    is_plain_key: bool = False  # a header is all that they need; otherwise only Claude Code can use them
     env: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     links: tuple[str, ...] = ()  # paths below the home that no variable can move
@@ -80,7 +80,7 @@ def find_credentials(claude: Claude) -> Credentials | None:
         return credentials
     # Only Claude Code applies them, so it has to carry the judge's requests too.
     return replace(
-        credentials, fits_sdk=False, settings={**credentials.settings, "modelOverrides": overrides}
+        credentials, is_plain_key=False, settings={**credentials.settings, "modelOverrides": overrides}
     )
 
 
@@ -90,9 +90,9 @@ def _first_sign_in(claude: Claude, env: Mapping[str, str]) -> Credentials | None
         if env.get(f"CLAUDE_CODE_USE_{switch}", "").strip().lower() in ("1", "true", "yes", "on"):
             return _cloud(provider, env)
     if env.get("ANTHROPIC_AUTH_TOKEN"):
-        return Credentials(label="token (ANTHROPIC_AUTH_TOKEN)", fits_sdk=True)
+        return Credentials(label="token (ANTHROPIC_AUTH_TOKEN)", is_plain_key=True)
     if env.get("ANTHROPIC_API_KEY"):
-        return Credentials(label="API key (ANTHROPIC_API_KEY)", fits_sdk=True)
+        return Credentials(label="API key (ANTHROPIC_API_KEY)", is_plain_key=True)
     helpers = _helpers()
     if "apiKeyHelper" in helpers:
         return Credentials(label="API key (apiKeyHelper)", settings=helpers)

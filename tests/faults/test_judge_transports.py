@@ -1,4 +1,4 @@
-"""The judge behaves alike through the SDK, with a key, and through `claude -p`, with a login."""
+"""The judge behaves alike straight to the API, with a key, and through `claude -p`, with a login."""
 
 import json
 import socket
@@ -32,7 +32,7 @@ from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure
 from pytest_plugin_eval.scripted.replies import refusal
 
 OFF = {"type": "disabled"}
-ACCESS = {"sdk": ("ANTHROPIC_API_KEY", DUMMY_KEY), "cli": ("CLAUDE_CODE_OAUTH_TOKEN", "dummy-login-token")}
+ACCESS = {"api": ("ANTHROPIC_API_KEY", DUMMY_KEY), "cli": ("CLAUDE_CODE_OAUTH_TOKEN", "dummy-login-token")}
 
 
 @pytest.fixture(params=ACCESS)
@@ -42,7 +42,7 @@ def transport(request):
 
 @pytest.fixture
 def judge(transport, model, monkeypatch):
-    """Makes a judge in this process, so that the SDK is imported once."""
+    """Makes a judge in this process."""
     made = []
 
     def make(name="claude-haiku-4-5", **env):
@@ -102,6 +102,40 @@ def test_an_alias_follows_its_variable_and_an_unknown_model_is_not_free(judge, m
     assert (answer.text, answer.cost_usd, answer.tokens.input) == ("PASS", None, 1000)
 
 
+@pytest.mark.parametrize("transport", ["api"])
+def test_a_direct_call_has_the_headers_of_claude_codes_own(judge, model):
+    env = {"ANTHROPIC_AUTH_TOKEN": "dummy-token", "ANTHROPIC_CUSTOM_HEADERS": "X-Team: evals"}
+
+    ask(judge("haiku", **env))
+    ask(judge("haiku", HTTPS_PROXY="http://127.0.0.1:9", NO_PROXY="127.0.0.1", **env))  # by Claude Code
+
+    ours, theirs = (request.headers for request in model.judge_requests)
+    assert (ours["user-agent"], theirs["x-app"]) == ("pytest-plugin-eval", "cli")
+    for name in ("x-api-key", "authorization", "x-team", "anthropic-version", "content-type"):
+        assert ours[name] == theirs[name]
+    assert set(ours["anthropic-beta"].split(",")) < set(theirs["anthropic-beta"].split(","))
+
+
+@pytest.mark.parametrize("transport", ["api"])
+def test_a_redirect_is_left_to_claude_code(judge, model):
+    model.judge = in_turn(Failure(status=307, headers={"location": f"{model.api.url}/v1/messages"}), "PASS")
+
+    assert ask(judge()).text == "PASS"
+    assert [request.headers.get("x-app") for request in model.judge_requests] == [None, "cli"]
+
+
+@pytest.mark.parametrize("transport", ["api"])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(Failure(status=200), "was no message"), (Failure(status=None), "connection failed")],
+)
+def test_a_direct_call_without_a_message_has_no_answer(judge, model, fault, message):
+    model.judge = fault
+
+    with pytest.raises(NotMeasuredError, match=message):
+        ask(judge(CLAUDE_CODE_MAX_RETRIES="0"))
+
+
 def test_a_transient_error_is_retried(judge, model):
     model.judge = in_turn(OVERLOADED, "PASS")
 
@@ -135,7 +169,7 @@ def test_the_judge_has_a_deadline(judge, model):
         ask(judge(), seconds=1)
 
 
-@pytest.mark.parametrize("transport", ["sdk"])
+@pytest.mark.parametrize("transport", ["api"])
 def test_no_retry_is_left_to_go_out_after_the_deadline(judge, model):
     model.judge = Failure(status=503, headers={"retry-after": "50"})
 
@@ -209,7 +243,7 @@ NO_CREDITS = Failure(
 
 @pytest.mark.parametrize(
     ("transport", "fault"),
-    [("sdk", SPEND_CAP), ("cli", SPEND_CAP), ("sdk", DISABLED), ("cli", DISABLED), ("cli", NO_CREDITS)],
+    [("api", SPEND_CAP), ("cli", SPEND_CAP), ("api", DISABLED), ("cli", DISABLED), ("cli", NO_CREDITS)],
 )
 def test_a_lasting_fault_of_the_account_stops_the_suite_at_once(judge, model, fault):
     model.judge = fault
@@ -263,7 +297,7 @@ def gateway(model):
 
 
 @needs("openssl")
-@pytest.mark.parametrize("transport", ["sdk"])
+@pytest.mark.parametrize("transport", ["api"])
 @pytest.mark.parametrize("wants_client", [False, True])
 def test_the_judge_has_the_agents_certificates(judge, gateway, certificate, wants_client):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -277,7 +311,7 @@ def test_the_judge_has_the_agents_certificates(judge, gateway, certificate, want
     assert ask(judge(ANTHROPIC_BASE_URL=gateway(context), **env)).text == "PASS"
 
 
-@pytest.mark.parametrize("transport", ["sdk"])
+@pytest.mark.parametrize("transport", ["api"])
 def test_the_judge_takes_a_proxy_from_claude_codes_settings(judge, gateway, tmp_path):
     proxy = gateway()
     (tmp_path / "settings.json").write_text(json.dumps({"env": {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}}))

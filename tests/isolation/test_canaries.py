@@ -169,7 +169,7 @@ def test_the_suite_of_an_earlier_folder_stays_hidden(tmp_path, model, home):
     assert sorted("CONTROL-earlier" in results(request, "Bash") for request in last) == [False, True]
 
 
-@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], ids=["sdk", "claude"])
+@pytest.mark.parametrize("variable", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], ids=["api", "claude"])
 def test_the_judge_sees_the_evidence_and_nothing_else(project, model, home, variable):
     secret = plant(home / "secret.txt", "CANARY-home")
     plant(home / ".claude/CLAUDE.md", "CANARY-user-memory")

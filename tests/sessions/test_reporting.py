@@ -113,7 +113,7 @@ def test_an_unrelated_run_imports_only_the_entry_modules(tmp_path):
         "def test_it():\n"
         "    ours = {name.split('.')[-1] for name in sys.modules if 'pytest_plugin_eval.' in name}\n"
         "    assert ours == {'adapter', 'entry', 'hooks', 'options'}\n"
-        "    assert not {'pydantic', 'yaml', 'anthropic', 'mcp'} & sys.modules.keys()\n"
+        "    assert not {'pydantic', 'yaml', 'httpx2', 'mcp'} & sys.modules.keys()\n"
     )
     done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

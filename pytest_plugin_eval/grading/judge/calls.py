@@ -19,6 +19,7 @@ class CallSettings:
     model: str
     max_tokens: int = 8192
     body: dict[str, Any] = field(default_factory=dict)  # thinking, temperature and effort
+    headers: dict[str, str] = field(default_factory=lambda: {"anthropic-version": "2023-06-01"})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,10 +85,10 @@ class ClaudeCaller:
 
         Aliases and settings change with each release, so they cannot be written down here.
         """
-        seen: list[dict[str, Any]] = []
+        seen: list[Request] = []
 
         def respond(request: Request) -> Reply:
-            seen.append(request.body)
+            seen.append(request)
             supervisor.cancel()  # all that is wanted has been seen
             return Reply(blocks=list(say("ok").blocks))
 
@@ -105,7 +105,7 @@ class ClaudeCaller:
             )
         if not seen:
             return CallSettings(model=self._name)
-        request = seen[0]
+        request = seen[0].body
         body: dict[str, Any] = {}
         for key in ("temperature", "output_config"):
             if key in request:
@@ -113,7 +113,12 @@ class ClaudeCaller:
         # A model that Claude Code leaves thinking does so by default, and the reference sends it no setting.
         if request.get("thinking") == {"type": "disabled"}:
             body["thinking"] = request["thinking"]
-        return CallSettings(model=request["model"], max_tokens=request["max_tokens"], body=body)
+        return CallSettings(
+            model=request["model"],
+            max_tokens=request["max_tokens"],
+            body=body,
+            headers=_version_headers(seen[0]),
+        )
 
     def _run(
         self,
@@ -182,6 +187,16 @@ class ClaudeCaller:
         if end.timed_out:
             raise too_late(seconds)
         return parse_events(output.decode(errors="replace")), end.stderr
+
+
+def _version_headers(request: Request) -> dict[str, str]:
+    """The version and the betas of the API that the request's settings are written for."""
+    headers = {"anthropic-version": request.headers["anthropic-version"]}
+    betas = request.headers.get("anthropic-beta", "").split(",")
+    features = ",".join(beta for beta in betas if not beta.startswith("claude-code-"))  # which we are not
+    if features:
+        headers["anthropic-beta"] = features
+    return headers
 
 
 def _failure_in(events: list[Event], result: Event, model: str) -> NotMeasuredError | None:

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from pytest_plugin_eval.grading.judge.calls import Answer, Content
 from pytest_plugin_eval.grading.judge.patience import Patience
+from pytest_plugin_eval.grading.judge.through_api import ApiCaller, NeedsClaudeCodeError
 from pytest_plugin_eval.grading.judge.through_claude import ClaudeCaller
-from pytest_plugin_eval.grading.judge.through_sdk import SdkCaller, UntrustedCertificateError
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
@@ -30,7 +30,7 @@ _SPECIAL_ROUTE = re.compile(r"(?i:(HTTPS?|ALL)_PROXY)|CLAUDE_CODE_CLIENT_CERT|AN
 class JudgeModel:
     """Asks the judge's model, from any thread.
 
-    With a key or token and a direct connection it uses the SDK, which saves a process for each vote.
+    With a key or token and a direct connection it sends the request itself, which saves a process.
     A login, a cloud provider, a proxy or a private certificate needs `claude -p`, as the agent uses.
 
     On construction it starts to find out, in the background, which model the name stands for.
@@ -53,8 +53,8 @@ class JudgeModel:
         self._closed = threading.Event()
         self._lock = threading.Lock()
         has_special_route = any(_SPECIAL_ROUTE.fullmatch(name) for name, value in self._env.items() if value)
-        self._uses_sdk = bool(credentials and credentials.fits_sdk) and not has_special_route
-        self._sdk: Future[SdkCaller] | None = None
+        self._is_direct = bool(credentials and credentials.is_plain_key) and not has_special_route
+        self._api: Future[ApiCaller] | None = None
         self._claude = ClaudeCaller(claude, self._name, self._env, self._retries, self._closed)
         self._settings = in_background(self._claude.observe_settings)
 
@@ -66,18 +66,18 @@ class JudgeModel:
         return self._settings.result().model
 
     def warm_up(self) -> None:
-        """Import the SDK, which takes seconds, while the first agents work."""
+        """Make the HTTP client while the first agents work."""
         with self._lock:
-            if self._sdk is None and self._uses_sdk:
-                self._sdk = in_background(
-                    functools.partial(SdkCaller, self._env, self._retries, self._closed)
+            if self._api is None and self._is_direct:
+                self._api = in_background(
+                    functools.partial(ApiCaller, self._env, self._retries, self._closed)
                 )
 
     def close(self) -> None:
         self._closed.set()
         self._claude.close()
-        if self._sdk and self._sdk.done():
-            self._sdk.result().close()
+        if self._api and self._api.done():
+            self._api.result().close()
 
     def ask(self, system: str, content: Content, deadline_seconds: float) -> Answer:
         """Make one call. Raises `NotMeasuredError` if there is no answer by the deadline.
@@ -93,11 +93,11 @@ class JudgeModel:
             raise NotMeasuredError(Ending.AUTH_FAILED, NO_CREDENTIALS, stops_suite=True)
         self.warm_up()
         settings = self._settings.result()  # our own start-up does not count against the deadline
-        if self._sdk and self._uses_sdk:
+        if self._api and self._is_direct:
             try:
-                return self._sdk.result().ask(
+                return self._api.result().ask(
                     self.model, settings, system, content, deadline_seconds, patience
                 )
-            except UntrustedCertificateError:
-                self._uses_sdk = False  # Claude Code may trust it, through NODE_EXTRA_CA_CERTS for one
+            except NeedsClaudeCodeError:
+                self._is_direct = False  # it has rules of its own, such as NODE_EXTRA_CA_CERTS
         return self._claude.ask(self.model, self._credentials, system, content, deadline_seconds, patience)
