@@ -65,11 +65,14 @@ runs:
         fi
 
     - name: Restore earlier runs
+      id: restore
       uses: actions/cache/restore@v4
       with:
         path: ${{ inputs.path }}/results
         key: plugin-eval/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: plugin-eval/${{ inputs.name }}/
+        restore-keys: |
+          plugin-eval/${{ inputs.name }}/${{ github.run_id }}-
+          plugin-eval/${{ inputs.name }}/
 
     - name: Check the suite
       id: check
@@ -81,6 +84,7 @@ runs:
         INPUT_JUDGE_MODEL: ${{ inputs.judge-model }}
         INPUT_MAX_COST_USD: ${{ inputs.max-cost-usd }}
         INPUT_ARGS: ${{ inputs.args }}
+        RESTORED_KEY: ${{ steps.restore.outputs.cache-matched-key }}
       run: |
         python "$GITHUB_ACTION_PATH/action/start_pytest.py" --collect-only -q
 
@@ -94,6 +98,7 @@ runs:
         INPUT_JUDGE_MODEL: ${{ inputs.judge-model }}
         INPUT_MAX_COST_USD: ${{ inputs.max-cost-usd }}
         INPUT_ARGS: ${{ inputs.args }}
+        RESTORED_KEY: ${{ steps.restore.outputs.cache-matched-key }}
         FOLDER: ${{ runner.temp }}/plugin-eval/${{ inputs.name }}
       run: |
         exec python "$GITHUB_ACTION_PATH/action/start_pytest.py" -n 6 \
@@ -112,7 +117,8 @@ runs:
         done
 
     - name: Save the runs
-      if: always()
+      # A later attempt resumes what is under this key, so there must be none until the suite has started.
+      if: always() && steps.check.outcome == 'success'
       uses: actions/cache/save@v4
       with:
         path: ${{ inputs.path }}/results

@@ -29,10 +29,12 @@ def recipe() -> list[str]:
     if base_branch:
         options += ["--eval-fail-on-regression", f"--eval-against=origin/{base_branch}"]
 
-    if os.environ["GITHUB_RUN_ATTEMPT"] == "1":
-        options.append("--eval-reuse=unchanged")
+    # A job that is run again resumes. That takes runs of any age, so not from the results of another job.
+    restored_attempt = os.environ["RESTORED_KEY"].rpartition("/")[2]
+    if restored_attempt.startswith(f"{os.environ['GITHUB_RUN_ID']}-"):
+        options.append("--eval-reuse=all")
     else:
-        options.append("--eval-reuse=all")  # a job that is run again resumes
+        options.append("--eval-reuse=unchanged")
     return options
 
 

@@ -55,7 +55,7 @@ def check(config: pytest.Config, targets: Targets, resources: Resources, budget:
             resources.validation(plugins[0])  # while pytest collects
         if settings.regrade and not settings.scripted and _was_judged_last_time(targets):
             budget.start_judge()  # likewise: stored votes are looked up by the judge's model
-        if settings.against and len(plugins) == 1:
+        if settings.against and len(plugins) == 1 and not resources.planner.is_new(plugins[0]):
             check_against(plugins[0], settings.against)
         for path in (settings.json, settings.report, settings.summary):
             if isinstance(path, Path):
@@ -99,6 +99,11 @@ def _header(targets: Targets, resources: Resources, claude: Claude, mode: str) -
         if plugin and plugin.is_project:
             lines.append(
                 f"plugin-eval: testing the project {plugin.name}: CLAUDE.md and .claude/ of {plugin.path}"
+            )
+        if plugin and resources.planner.is_new(plugin):
+            lines.append(
+                f"plugin-eval: {plugin.name} is new since {targets.settings.against}, "
+                "so its baseline is no plugin"
             )
     if mode in _ONE_WORKER_A_CASE:
         lines.append(

@@ -28,7 +28,7 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.suite import Plugin, with_dependencies
 from pytest_plugin_eval.plugin.agents import routable_names
 from pytest_plugin_eval.plugin.earlier.agent_models import check_agents_model
-from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
+from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version, is_new_since
 from pytest_plugin_eval.plugin.options import secrets_in
 from pytest_plugin_eval.results.scoring import IDENTICAL, Bar
 from pytest_plugin_eval.scripted.script import Script
@@ -74,6 +74,7 @@ class Planner:
         self._outputs = tuple(outputs)
         self._skill_names = functools.cache(routable_names)
         self._check_against = functools.cache(check_against)
+        self._is_new_since = functools.cache(is_new_since)
         self._earlier_version = functools.cache(earlier_version)
         self._identical: dict[tuple[Path, tuple[Plugin, ...]], bool] = {}
         # A plugin may be edited while the suite runs, so it is looked at again for each run.
@@ -83,6 +84,11 @@ class Planner:
     @property
     def needs_sandbox(self) -> bool:
         return resolve_grants((), self._granted, self._denied).needs_sandbox
+
+    def is_new(self, plugin: Plugin) -> bool:
+        """Whether the gate for regressions meets a change that adds the plugin. Its baseline is no plugin."""
+        against = self.settings.against
+        return bool(against and self.settings.fail_on_regression and self._is_new_since(plugin, against))
 
     def graders(self, case: Case) -> list[Grader]:
         """Load a case's graders without planning its runs."""
@@ -206,6 +212,8 @@ class Planner:
 
     def _with_graders(self, plan: Plan, python: Sequence[PythonGrader]) -> Plan:
         case, settings = plan.case, self.settings
+        if case.plugins and self.is_new(case.plugins[0]):
+            settings = replace(settings, against=None)
         graders = _graders(plan, python)
         ablation = choose_ablation(case, settings, plan.mocks, python, plan.own_skills)
         if settings.against and _has_earlier_version(ablation.arms):

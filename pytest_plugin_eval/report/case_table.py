@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, overview, wording
 from pytest_plugin_eval.report.columns import Column, text_columns
 from pytest_plugin_eval.report.layout import TableRow, room_for_names, table, width, wrap
@@ -48,7 +49,7 @@ def case_table(
         cases = figures.count(number, "more case" if shown else "case")
         line = f"{cases} {status.replace('_', ' ')}; the report lists them, as does -v"
         lines += wrap(line, columns, f"{wording.STATUS_MARKS[status]} ")
-    if result.suite.against:
+    if result.suite.against and any(Arm.AGAINST in case.arms for case in result.cases):
         lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
     if not shared:
         return [lines]

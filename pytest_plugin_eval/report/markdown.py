@@ -48,7 +48,7 @@ def _headline(result: Result) -> list[str]:
     contrast = overview.suite_contrast(result)
     if contrast and contrast.delta is not None:
         facts.append(f"mean **{contrast}**")
-        if result.suite.against:
+        if result.suite.against and contrast.arm.has_plugin:
             facts[-1] += f" against {_code(result.suite.against)}"
     facts += [
         figures.duration(result.duration_seconds),

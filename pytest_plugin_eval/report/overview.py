@@ -74,11 +74,12 @@ def suite_contrast(result: Result) -> Contrast | None:
     contrasts = list(filter(None, map(case_contrast, result.cases)))
     if not contrasts:
         return None
+    # Under --eval-against, a plugin that is new has the other kind of baseline.
+    arm = Arm.AGAINST if any(contrast.arm is Arm.AGAINST for contrast in contrasts) else Arm.WITHOUT
     scores, scores_with = [], []
-    arm = contrasts[0].arm
     delta = getattr(result.aggregates, f"mean_{_FIELDS[arm].delta}")
     for contrast in contrasts:
-        if None not in (delta, contrast.delta) and contrast.score is not None:
+        if contrast.arm is arm and None not in (delta, contrast.delta) and contrast.score is not None:
             scores.append(contrast.score)
             scores_with.append(contrast.score_with or 0)
     return Contrast(

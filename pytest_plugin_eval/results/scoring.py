@@ -146,8 +146,7 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
         if pairs[baseline]:
             fields[delta_field], interval = _difference(pairs[baseline])
             fields[interval_field] = interval
-            if interval:
-                fields.setdefault("effect", effect(interval))
+            fields["effect"] = effect(interval) if interval else None  # of the earlier version, if both
     passed = [case for case in cases if case.status == "passed"]
     return SuiteAggregates(cases_total=len(cases), cases_passed=len(passed), **fields)
 

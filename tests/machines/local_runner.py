@@ -26,12 +26,13 @@ def inputs_in(workflow):
 class Job:
     """One job on the project. It plays the `run` steps, and passes over those that use other actions."""
 
-    def __init__(self, project, temp, inputs, *, base_branch="", attempt=1):
+    def __init__(self, project, temp, inputs, *, base_branch="", restored_key=""):
         assert inputs.keys() <= ACTION["inputs"].keys()
         self.project = project
         self.temp = temp
         self.outcomes = {}  # by the name of each step that ran
         self.context = {"runner.temp": str(temp), "env.ANTHROPIC_API_KEY": ""}
+        self.context["steps.restore.outputs.cache-matched-key"] = restored_key
         for name, declared in ACTION["inputs"].items():
             self.context[f"inputs.{name}"] = inputs.get(name, declared.get("default", ""))
 
@@ -46,7 +47,7 @@ class Job:
             "RUNNER_TEMP": str(temp),
             "GITHUB_ACTION_PATH": str(REPOSITORY),
             "GITHUB_BASE_REF": base_branch,
-            "GITHUB_RUN_ATTEMPT": str(attempt),
+            "GITHUB_RUN_ID": "7",
             "GITHUB_OUTPUT": str(temp / "outputs"),
             "GITHUB_STEP_SUMMARY": str(temp / "summary"),
         }

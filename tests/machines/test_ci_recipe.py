@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from harness import REPOSITORY, llm
+from harness import REPOSITORY, has_plugin, llm
 from local_runner import ACTION, STEPS, Job, inputs_in
 
 MANUAL = (REPOSITORY / "docs/ci.md").read_text()
@@ -36,6 +36,20 @@ def test_a_push_is_checked_run_and_reported_and_a_pull_request_meets_the_gate(pr
     pull_request.step("Run the suite").expect(0, "AGAINST", "no regression detected")
 
 
+def test_a_pull_request_that_adds_the_plugin_is_compared_with_no_plugin(project, model, tmp_path):
+    project.case("a", min_delta=0.5)
+    model.agent = lambda request: "hello" if has_plugin(request) else "hi"
+    project.git("init", "-q")
+    project.git("commit", "-qm", "first", "--allow-empty")
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    job = Job(project, tmp_path / "job", INPUTS | {"args": "-n 0"}, base_branch="main").play()
+    job.outcomes["Check the suite"].expect(0, "plan: 2 runs")
+    run = job.outcomes["Run the suite"].expect(0, "demo is new since origin/main", "1 passed, 1 skipped")
+    assert run.case()["aggregates"]["delta"] == 1
+    assert "AGAINST" not in run.output
+    assert "origin/main" not in (job.temp / "summary").read_text()
+
+
 def test_a_mistake_in_the_suite_stops_the_job_before_anything_is_spent(project, model, tmp_path):
     project.case("a", max_turn=5)
     job = Job(project, tmp_path / "job", INPUTS).play()
@@ -53,7 +67,7 @@ def test_inputs_stay_text_and_a_second_attempt_resumes(project, tmp_path):
         "args": "--eval-allow-tools='Bash(gh *)'\n`id`",
         "packages": "a>=1\n*",
     }
-    job = Job(project, tmp_path / "job", inputs, base_branch=odd, attempt=2)
+    job = Job(project, tmp_path / "job", inputs, base_branch=odd, restored_key="plugin-eval/eval-report/7-1")
     (job.temp / "bin/pytest").symlink_to("pip")  # to see the arguments
     job.play()
     calls = (job.temp / "calls").read_text()
@@ -63,6 +77,10 @@ def test_inputs_stay_text_and_a_second_attempt_resumes(project, tmp_path):
     assert calls.endswith("<--eval-allow-tools=Bash(gh *)><`id`>\n")
     assert not (project.root / "ran").exists()
     assert [step["name"] for step in STEPS if "${{" in step.get("run", "")] == []
+
+    of_another_job = Job(project, tmp_path / "other", {}, restored_key="plugin-eval/7-a/71-1")
+    (of_another_job.temp / "bin/pytest").symlink_to("pip")
+    assert "<--eval-reuse=unchanged>" in (of_another_job.play().temp / "calls").read_text()
 
     unclosed = Job(project, tmp_path / "unclosed", {"args": "-k 'a"})
     unclosed.step("Check the suite").expect(4, "`args`", "No closing quotation")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import tempfile
 from pathlib import Path
 
@@ -11,15 +13,19 @@ from pytest_plugin_eval.host.git import git_output, repository_root
 from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.host.supervisor_process import remove_tree
 from pytest_plugin_eval.model.fingerprint import hash_of
-from pytest_plugin_eval.model.suite import Plugin
+from pytest_plugin_eval.model.suite import Entry, Plugin
 from pytest_plugin_eval.plugin.earlier import untracked_parts
 from pytest_plugin_eval.plugin.earlier.export import Export
 from pytest_plugin_eval.plugin.earlier.project_gaps import complete_project
 from pytest_plugin_eval.plugin.finding import read_plugin
+from pytest_plugin_eval.plugin.manifest import has_own_manifest
+from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS, MARKETPLACE_FILE
 from pytest_plugin_eval.plugin.project.layout import is_project
+from pytest_plugin_eval.reading.loose_json import as_object, listed
 
+_MANIFEST = ".claude-plugin/plugin.json"
 _SIGNS_OF_A_PLUGIN = (
-    *(".claude-plugin", "plugin.json", "SKILL.md", ".mcp.json", ".lsp.json"),
+    *(_MANIFEST, "plugin.json", "SKILL.md", ".mcp.json", ".lsp.json"),
     *("skills", "commands", "agents", "hooks", "output-styles"),
 )
 
@@ -30,11 +36,15 @@ def check_against(plugin: Plugin, against: str) -> str | None:
     Raises `UserError` unless that version can be run as it really was.
     """
     today = real(plugin.path)
-    commit = git_output(
-        today, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{against}^{{commit}}"
-    )
+    commit = _commit_named(today, against)
     if commit:
         if not _exists_at(plugin, commit):
+            moved_from = _manifest_with_its_name(plugin, commit)
+            if moved_from:
+                raise UserError(
+                    f"--eval-against: {plugin.name} has moved since {against}, where it has {moved_from}; "
+                    "pass a folder that holds that version"
+                )
             raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
         fault = _fault_of_commit(plugin, commit)
     elif Path(against).expanduser().is_dir():
@@ -49,6 +59,12 @@ def check_against(plugin: Plugin, against: str) -> str | None:
     return commit
 
 
+def is_new_since(plugin: Plugin, against: str) -> bool:
+    """Whether `against` is a commit from before the plugin. A plugin that was only moved is not new."""
+    commit = _commit_named(real(plugin.path), against)
+    return bool(commit and not _exists_at(plugin, commit) and not _manifest_with_its_name(plugin, commit))
+
+
 def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     """The plugin as it is at `against`. A commit is written out below `scratch`."""
     commit = check_against(plugin, against)
@@ -61,14 +77,43 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     return _sound(read_plugin(export.then(today), like=plugin))
 
 
+def _commit_named(folder: Path, ref: str) -> str | None:
+    return git_output(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _manifest_with_its_name(plugin: Plugin, commit: str) -> str | None:
+    """The path of a `plugin.json` in the commit that has this plugin's name."""
+    today = real(plugin.path)
+    search = ("grep", "-lzF", "--full-name", "-e", f'"{plugin.name}"', commit)
+    found = git_output(today, *search, "--", f":(top,glob)**/{_MANIFEST}") or ""
+    for blob in filter(None, found.split("\0")):
+        with contextlib.suppress(ValueError):
+            if as_object(json.loads(git_output(today, "show", blob) or "")).get("name") == plugin.name:
+                return blob.partition(":")[2]
+    return None
+
+
 def _exists_at(plugin: Plugin, commit: str) -> bool:
     today = real(plugin.path)
     if git_output(today, "cat-file", "-t", f"{commit}:./") != "tree":
         return False
-    if plugin.is_project or today != repository_root(today):
+    if plugin.is_project:
         return True
-    # A repository's root is in every commit, even those from before it held a plugin.
-    return bool(git_output(today, "ls-tree", commit, "--", *_SIGNS_OF_A_PLUGIN))
+    # A folder may be older than its plugin, as a repository's root is.
+    signs = list(_SIGNS_OF_A_PLUGIN)
+    if plugin.entry and not has_own_manifest(today):
+        name = f'"{plugin.entry.name}"'
+        if git_output(plugin.entry.root, "grep", "-lF", "-e", name, commit, "--", MARKETPLACE_FILE):
+            return True
+        signs = _paths_listed_by(plugin.entry) or signs  # the rest of the folder may be another entry's
+    return bool(git_output(today, "ls-tree", commit, "--", *signs))
+
+
+def _paths_listed_by(entry: Entry) -> list[str]:
+    paths = []
+    for kind in ADDED_COMPONENTS:
+        paths += [path for path in listed(entry.fields.get(kind)) if isinstance(path, str)]
+    return paths
 
 
 def _export(plugin: Plugin, commit: str, folder: Path, *, links_only: bool) -> tuple[Export, list[Path]]:
