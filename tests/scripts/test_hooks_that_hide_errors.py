@@ -72,6 +72,7 @@ def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
         (SH, 'have() { command -v "$1" >/dev/null; }\nhave absent && absent x 2>/dev/null; true'),
         (BASH, "absent --version >/dev/null 2>&1 || exit 0\nabsent x"),
         (BASH, "x=$(absent x 2>/dev/null ||\n  sed 1d /dev/null)"),
+        (BASH, 'for tool in "absent" "cat"; do "$tool" /dev/null 2>/dev/null && break; done'),
         (BASH, "if false; then absent x 2>/dev/null; fi"),
         (SH, "absent() { :; }\nabsent 2>/dev/null"),
         (BASH, "afplay done.aiff 2>/dev/null || true"),

@@ -23,6 +23,7 @@ _BUILT_IN = frozenset(
 )
 _PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
 _PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
+_LIST = re.compile(r"\bfor +\w+ +in +([^;\n]+)|\w=\(([^()]+)\)")
 _LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
 
 
@@ -32,6 +33,8 @@ def has_plan_without(name: str, text: str, path: str, line: int | None = None) -
     With `line`, only the calls nearest to it count. `|| true` is no fallback, since nothing does the work.
     """
     if os.path.basename(name) in DESKTOP_PROGRAMS:
+        return True
+    if _is_one_of_several_tried(name, text, path):
         return True
     script = Script(name="", text=text, language="sh")
     calls = [command for command in script.commands if script.program_of(command) == name]
@@ -77,6 +80,17 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
             if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
                 return f"{script.name} calls {name}, which is not installed, and hides the error"
     return None
+
+
+def _is_one_of_several_tried(name: str, text: str, path: str) -> bool:
+    """Whether a loop tries programs until one works, and one of them is installed."""
+    if not re.search(r"\b(break|continue|exec|return)\b", text):
+        return False
+    for in_loop, in_array in _LIST.findall(text):
+        programs = re.findall(r"[\w./+-]+", in_loop or in_array)
+        if name in programs and any(_does_work(program, path) for program in programs):
+            return True
+    return False
 
 
 def _is_provided_for(name: str, scripts: Iterable[Script]) -> bool:
