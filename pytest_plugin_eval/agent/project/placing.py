@@ -9,10 +9,12 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.project.case_material import case_material
 from pytest_plugin_eval.errors import has_error, shown_path
 from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.host.links import is_within, real
@@ -36,7 +38,14 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
         return []
     for project in job.projects:
         _check_imports(project)
-    layers = list(job.projects)
+    projects, warnings = [], []
+    for project in job.projects:
+        kept = case_material(job.case, project, folder.workspace)
+        projects.append(_without(kept, project))
+        for name in kept:
+            if _differ(project.root / name, folder.workspace / name):
+                warnings.append(f"the case names {name}, so the workspace's own was used, not the project's")
+    layers = list(projects)
     if job.case.project_files:
         _check_own_settings(folder.workspace)
         layers.insert(0, files_in_workspace(folder.workspace))
@@ -56,10 +65,18 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     remove_tree(staged)
 
     added: list[str] = []
-    for project in job.projects:
+    for project in projects:
         added += project.listing
     _hide_from_git(folder, added, _changed_in_git(folder) - changed_by_the_case)
-    return [f"the project's {name} took the place of the workspace's own" for name in replaced]
+    return warnings + [f"the project's {name} took the place of the workspace's own" for name in replaced]
+
+
+def _without(names: Collection[str], project: ProjectFiles) -> ProjectFiles:
+    return replace(
+        project,
+        names=tuple(name for name in project.names if name not in names),
+        listing={name: state for name, state in project.listing.items() if name not in names},
+    )
 
 
 def _check_imports(project: ProjectFiles) -> None:
