@@ -12,7 +12,9 @@ from pytest_plugin_eval import javascript
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.dialogue import as_text, dialogue
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.replies import given_reply
 from pytest_plugin_eval.model.run import MockCall, Run
+from pytest_plugin_eval.model.trace import parse_event
 from pytest_plugin_eval.reading.strict import Strict
 
 
@@ -89,10 +91,17 @@ def text_of(run: Run, target: Target) -> str:
     if target == "files":
         return "\n".join(run.created_files)
     if target == "trace":
-        return run.trace
+        return _without_replies(run.trace)
     if target == "conversation":
         return as_text(dialogue(run.prompt, run.conversation))
     return run.last_message
+
+
+def _without_replies(trace: str) -> str:
+    """The trace less the user's replies, which are no more the agent's work than the prompt is."""
+    if '"reply"' not in trace:
+        return trace
+    return "\n".join(line for line in trace.split("\n") if not given_reply(parse_event(line) or {}))
 
 
 def file_content(run: Run, path: str) -> bytes:

@@ -75,6 +75,13 @@ def test_the_conversation_target_has_only_what_the_two_sides_said():
         run.exchanges[2]
 
 
+def test_a_pattern_on_the_trace_does_not_match_what_only_the_user_said():
+    run = run_of(claude("Which reply?"), user("Use SQLite."), claude("I used files."))
+    assert_regex(run, "SQLite", target="trace", match="not_contains")
+    assert_regex(run, "reply[^]*files", target="trace")
+    assert "SQLite" in target_evidence(run, "trace").text
+
+
 def test_a_long_run_keeps_its_dialogue_in_the_report():
     work = [claude("working")] * 100
     run = run_of(*work, claude("May I?"), user("Yes."), *work, claude("Done."))

@@ -59,9 +59,9 @@ def target_evidence(run: Run, target: Target) -> Evidence:
         speeches = dialogue(run.prompt, run.conversation)
         parts = [Part(as_text([speech], "  ")) for speech in speeches]
         return Evidence(title=_TITLES[name], text=as_text(speeches, "  "), parts=parts)
+    if name == "trace":  # with the user's replies, which a judge can tell from the agent's work
+        return trace_evidence(_TITLES[name], run.trace)
     text = targets.text_of(run, target) or _WHEN_EMPTY.get(name, "")
-    if name == "trace":
-        return trace_evidence(_TITLES[name], text)
     if name == "mock_calls":
         return evidence_of_parts(_TITLES[name], [Part(line) for line in text.split("\n")], shows_calls=True)
     return Evidence(title=_TITLES[name], text=text)
