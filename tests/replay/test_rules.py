@@ -29,6 +29,7 @@ from pytest_plugin_eval.store.uses import CaseParts, reason_to_redo
 
 WITH, WITHOUT = Slot("a", Arm.WITH, 1), Slot("a", Arm.WITHOUT, 1)
 TODAY = Wanted(fingerprint={"plugin": "1", "date": "today", "first request": "1"})
+VITEST, CARGO = {"command": "npx vitest run"}, {"command": "cargo test"}
 PYTEST, NPM_TEST = {"command": "python -m pytest -q"}, {"command": "npm test"}
 
 
@@ -160,6 +161,13 @@ def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
         ("Bash", PYTEST, "duration_ms: 1.5", "duration_ms: 2.5", False),
         ("Bash", {"command": "go test ./..."}, "ok  \tdemo/a\t0.002s", "ok  \tdemo/a\t0.014s", True),
         ("Bash", NPM_TEST, "✔ adds (0.71ms)\n# duration_ms 51.2", "✔ adds (1.2ms)\n# duration_ms 60.1", True),
+        ("Bash", NPM_TEST, "  ✓ a (1 ms)\nTime:   3.946 s", "  ✓ a\nTime:   2.07 s, estimated 3 s", True),
+        ("Bash", NPM_TEST, "  ✓ a (1 ms)", "  ✕ a (1 ms)", False),
+        ("Bash", NPM_TEST, "  ✔ a (128ms)\n  2 passing (155ms)", "  ✔ a\n  2 passing (1s)", True),
+        ("Bash", VITEST, " ✓ a  425ms\n Start at  01:31:09", " ✓ a 9ms\n Start at  01:32:00", True),
+        ("Bash", VITEST, " Duration  2.63s (setup 0ms)", " Duration  900ms (setup 1ms)", True),
+        ("Bash", CARGO, "test result: ok; finished in 0.00s", "test result: ok; finished in 0.01s", True),
+        ("Bash", CARGO, " Finished `test` target(s) in 4.09s", " Finished `test` target(s) in 1m 02s", True),
         ("Bash", NPM_TEST, "Answer in 0.5s", "Answer in 0.9s", False),
         ("Bash", {"command": "cat limits.yaml"}, "duration_ms: 5000", "duration_ms: 30000", False),
         ("Bash", {"command": "sh check.sh"}, "✔ timeout (0.5ms)", "✔ timeout (2.5ms)", False),

@@ -21,6 +21,10 @@ _TIMINGS = {
     ),
     r"-m unittest|python[\d.]* \S*test\S*\.py": r"(Ran \d+ tests?) in \d+\.\d{3}s",
     r"node .*--test": r"( *[#ℹ]? ?duration_ms):? \d+\.\d+|( *[✔✖▶] .*) \(\d+\.\d+ms\)",  # noqa: RUF001
+    r"jest": r"(Time:) +[\d.]+ s(?:, estimated \d+ s)?|( *[✓✕] .*|(?:PASS|FAIL) .*) \([\d.]+ m?s\)",
+    r"vitest": r"( *Start at) +[\d:]{8}|( *Duration) +[\d.]+m?s \(.*\)|( *[✓×❯] .*?) +\d+ms",  # noqa: RUF001
+    r"mocha": r"( *✔ .*| *\d+ passing) \(\d+(?:ms|s|m)\)",
+    r"cargo": r"( *Finished .* target\(s\)|test result: .*; finished) in (?:\d+m )?[\d.]+s",
     r"go test": r"((?:ok  |FAIL)\t\S+)\t\d+\.\d{3}s|( *--- (?:PASS|FAIL|SKIP): \S+) \(\d+\.\d\ds\)",
 }
 _ANY_RUNNER = r"(?:make|npm|pnpm|yarn)(?: run)? test|tox"
@@ -107,7 +111,8 @@ class ToolNoise:
 
 
 def _without_timing(found: re.Match[str]) -> str:
-    return "".join(filter(None, found.groups())) + " <duration>"
+    """Nothing takes its place, since some runners print no timing for a quick test."""
+    return "".join(filter(None, found.groups()))
 
 
 def _has_lines_in_any_order(call: dict[str, Any]) -> bool:
