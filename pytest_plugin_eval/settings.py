@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +74,7 @@ class Settings:
         """Whether the plugin's own MCP servers may start."""
         return self.allow_real_servers or self.mocks == "off"
 
-    @property
+    @functools.cached_property
     def combinations(self) -> tuple[Combination, ...]:
         """Each model with each effort. There is always at least one."""
         found = []

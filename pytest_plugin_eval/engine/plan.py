@@ -363,10 +363,9 @@ def _warnings(plan: Plan) -> Iterator[str]:
 def _passes_an_idle_run(graders: Sequence[Grader]) -> bool:
     """Whether doing nothing is sure to get full marks. The user's own code is not run to find out."""
     scored = [grader for grader in graders if not grader.with_only]
-    for grader in scored:
-        if grader.python or not passes_on_nothing(grader):
-            return False
-    return bool(scored)
+    if not scored or any(grader.python or grader.judged for grader in scored):
+        return False
+    return all(map(passes_on_nothing, scored))
 
 
 def _with_scripts(plan: Plan) -> Plan:

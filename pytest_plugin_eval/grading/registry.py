@@ -58,6 +58,7 @@ def stored_spec(name: str, type_name: str, config: Mapping[str, Any]) -> GraderS
     return None
 
 
+@functools.cache
 def _name_of(kind: type[GraderSpec]) -> str:
     return str(kind.model_fields["type"].default)
 

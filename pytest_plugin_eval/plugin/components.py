@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_plugin_eval.host.links import is_within, real
 from pytest_plugin_eval.model.suite import Plugin
-from pytest_plugin_eval.plugin.manifest import has_own_manifest, read_manifest
+from pytest_plugin_eval.plugin.manifest import OWN_MANIFEST, has_own_manifest
 from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS
 from pytest_plugin_eval.plugin.project.layout import FOLDER, SETTINGS, repository_of
 from pytest_plugin_eval.reading.documents import text_or_nothing
@@ -252,7 +252,7 @@ def text_of(file: Path) -> str:
 def _in_manifest(plugin: Plugin, key: str) -> list[Any]:
     if plugin.is_project:
         return []
-    return listed(read_manifest(plugin.path).components.get(key))
+    return listed(json_object(plugin.path / OWN_MANIFEST).get(key))
 
 
 def _in_entry(plugin: Plugin, key: str) -> list[Any]:

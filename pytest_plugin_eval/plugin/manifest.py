@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.reading.documents import Document, read_json, text_or_nothing
 
+OWN_MANIFEST = ".claude-plugin/plugin.json"  # Claude Code reads no other
 EVAL_DIR_RULE = "give a relative path of folder names, such as quality/evals"
 
 
@@ -20,14 +20,13 @@ class Manifest:
     name: str | None = None
     version: str | None = None
     eval_dir: PurePosixPath | None = None
-    components: dict[str, Any] = field(default_factory=dict)  # its keys, if Claude Code reads them
     problems: tuple[Problem, ...] = ()
     eval_dir_warning: Problem | None = None
 
 
 def manifest_file(folder: Path) -> Path | None:
     """The folder's `plugin.json`, also where it lies outside `.claude-plugin/`."""
-    for file in (folder / ".claude-plugin" / "plugin.json", folder / "plugin.json"):
+    for file in (folder / OWN_MANIFEST, folder / "plugin.json"):
         if os.path.lexists(file) and not _is_link_saved_as_text(file):
             return file
     return None
@@ -43,7 +42,7 @@ def _is_link_saved_as_text(file: Path) -> bool:
 
 def has_own_manifest(folder: Path) -> bool:
     """Whether the folder has a manifest where Claude Code looks for one."""
-    return os.path.lexists(folder / ".claude-plugin" / "plugin.json")
+    return os.path.lexists(folder / OWN_MANIFEST)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -68,7 +67,7 @@ def read_manifest(folder: Path) -> Manifest:
                 "move the file into .claude-plugin/"
             )
             problems.append(document.problem(message, "name", severity="warning"))
-        name, data = None, {}
+        name = None
     elif not isinstance(name, str) or not name or " " in name:
         problems.append(document.problem("'name' must be text with no spaces, such as my-plugin", "name"))
         name = None
@@ -82,7 +81,6 @@ def read_manifest(folder: Path) -> Manifest:
         name=name,
         version=version,
         eval_dir=eval_dir,
-        components=data,
         problems=tuple(problems),
         eval_dir_warning=fault,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from typing import Any
@@ -28,13 +29,22 @@ _PLAIN_SCALARS = {
 
 def load(text: str) -> Any:
     """Parse the text. Raises `yaml.YAMLError` if it is invalid, or past a limit on nesting or aliases."""
-    text = _join_surrogates(text)
-    _check_limits(text)
-    return yaml.load(text, _Loader)
+    if "<<" in text or "!" in text:  # a merge changes the nodes, so these must not be shared
+        node = _compose(text)
+    else:
+        node = compose(text)
+    if node is None:
+        return None
+    return _Constructor().construct_document(node)
 
 
+@functools.lru_cache(maxsize=32)  # a file's lines are looked up soon after it is loaded
 def compose(text: str) -> yaml.Node | None:
     """Parse the text into a tree of nodes, which know the line that each value is on."""
+    return _compose(text)
+
+
+def _compose(text: str) -> yaml.Node | None:
     text = _join_surrogates(text)
     _check_limits(text)
     node: yaml.Node | None = yaml.compose(text, _Loader)
@@ -109,6 +119,12 @@ def _refusal(message: str, place: Any) -> yaml.YAMLError:
 
 
 class _Loader(yaml.CSafeLoader):
+    """Turns text into nodes."""
+
+
+class _Constructor(SafeConstructor):
+    """Turns nodes into values."""
+
     def construct_mapping(self, node: yaml.Node, deep: bool = False) -> dict[Any, Any]:
         """Build a mapping whose keys are text, as those of a JavaScript object are."""
         if not isinstance(node, yaml.MappingNode):
@@ -137,11 +153,11 @@ class _Loader(yaml.CSafeLoader):
 _Loader.yaml_implicit_resolvers = {}  # in place of YAML 1.1's
 for _kind, (_pattern, _first) in _PLAIN_SCALARS.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), list(_first))
-_Loader.yaml_constructors = {
+_Constructor.yaml_constructors = {
     _TAG + "null": SafeConstructor.construct_yaml_null,
-    _TAG + "bool": _Loader.construct_boolean,
-    _TAG + "int": _Loader.construct_number,
-    _TAG + "float": _Loader.construct_number,
+    _TAG + "bool": _Constructor.construct_boolean,
+    _TAG + "int": _Constructor.construct_number,
+    _TAG + "float": _Constructor.construct_number,
     _TAG + "str": SafeConstructor.construct_yaml_str,
     _TAG + "merge": SafeConstructor.construct_yaml_str,
     _TAG + "seq": SafeConstructor.construct_yaml_seq,

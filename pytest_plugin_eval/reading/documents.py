@@ -106,19 +106,14 @@ class Document:
 
     @functools.cached_property
     def _tree(self) -> yaml.Node | None:
-        return _nodes_of(self.source)
+        import yaml
 
+        from pytest_plugin_eval.reading import core_yaml
 
-@functools.lru_cache(maxsize=32)  # many graders have the same frontmatter
-def _nodes_of(source: str) -> yaml.Node | None:
-    import yaml
-
-    from pytest_plugin_eval.reading import core_yaml
-
-    try:  # JSON is YAML too, but for its surrogate escapes
-        return core_yaml.compose(re.sub(r"\\u[dD]", r"\\u0", source))
-    except yaml.YAMLError:
-        return None
+        try:  # JSON is YAML too, but for its surrogate escapes
+            return core_yaml.compose(re.sub(r"\\u[dD]", r"\\u0", self.source))
+        except yaml.YAMLError:
+            return None
 
 
 def _child(node: yaml.Node, key: Key) -> tuple[yaml.Node, yaml.Node] | None:
@@ -151,7 +146,7 @@ def read_text(path: Path, *, limit_bytes: int = LIMIT_BYTES) -> str:
         raise _error(path, f"cannot be read: {error.strerror}") from None
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:4]:
         raise _error(path, "is UTF-16 or binary; save it as UTF-8")
-    return content.decode("utf-8-sig", errors="replace")
+    return content.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
 
 
 def text_or_nothing(path: Path) -> str:

@@ -32,6 +32,7 @@ class Graders:
         self.key_places: dict[str, Problem] = {}  # becomes a part of `Case.key_places`
         self._draft = draft
         self._folder = draft.file.parent
+        self._graders = self._folder / "graders"
 
     def add_listed(self, documents: Iterable[Document]) -> None:
         """Add the graders that these files list under `graders:`."""
@@ -41,11 +42,16 @@ class Graders:
 
     def add_folder(self) -> None:
         """Add the files of the case's `graders/`."""
-        for name in names_in(self._folder / "graders"):
-            with gathering(self._draft.problems, self._draft.file):
-                self._add_file(self._folder / "graders" / name)
+        misplaced = [self._folder / "grader"]
+        for name in names_in(self._graders):
+            path = self._graders / name
+            if not os.path.isdir(path):
+                with gathering(self._draft.problems, self._draft.file):
+                    self._add_file(path)
+            elif not name.startswith(("_", ".")):
+                misplaced.append(path)
         if self.specs or self.python_files:  # else the case fails to load anyway
-            self._report_misplaced()
+            self._report_misplaced(misplaced)
 
     def _add_listed(self, settings: Document) -> None:
         draft = self._draft
@@ -63,7 +69,7 @@ class Graders:
 
     def _add_file(self, file: Path) -> None:
         suffix = file.suffix.lower()
-        if os.path.isdir(file) or file.name.startswith(("._", ".#")):  # macOS and Emacs leave these
+        if file.name.startswith(("._", ".#")):  # macOS and Emacs leave these
             return
         is_note = file.name.lower().startswith(("readme", "_", "."))
         if suffix == ".md":
@@ -135,12 +141,15 @@ class Graders:
 
     def _start_of_paths(self, document: Document) -> Path:
         """The folder of a `defaults.yaml`, or else the case's."""
-        if document.path.parent == self._folder / "graders":
+        folder = document.path.parent
+        if folder == self._graders:
             return self._folder
-        return document.path.parent
+        return folder
 
     def _with_paths_from_case(self, spec: GraderSpec, document: Document) -> GraderSpec:
         """A grader opens its files from the case's folder, wherever it was written."""
+        if not spec.file_fields:
+            return spec
         start = self._start_of_paths(document)
         if start == self._folder:
             return spec
@@ -157,12 +166,8 @@ class Graders:
                 raise LoadError(locate(f"{field} {error}", field)) from None
             spec.check_file(file)
 
-    def _report_misplaced(self) -> None:
-        """Report graders in `grader/`, or in a folder below `graders/`."""
-        folders = [self._folder / "grader"]
-        for name in names_in(self._folder / "graders"):
-            if not name.startswith(("_", ".")):
-                folders.append(self._folder / "graders" / name)
+    def _report_misplaced(self, folders: Iterable[Path]) -> None:
+        """Report the graders in these folders: `grader/`, and those below `graders/`."""
         message = "is not used; move it directly into graders/, or start its folder's name with _"
         for folder in folders:
             for name in names_in(folder):
