@@ -63,7 +63,7 @@ def _search(pattern: str, text: str, flags: str) -> str | None:
     return match
 
 
-# A trip to V8's thread takes a millisecond, and every case tries its patterns on an empty reply.
+# A trip to V8's thread is slow, and every case tries its patterns on an empty reply.
 _remembered_search = functools.lru_cache(maxsize=1024)(_search)
 
 
@@ -97,9 +97,12 @@ def _match(function: str, pattern: str, flags: str, text: str) -> Any:
 
 def _call(function: str, *arguments: str, timeout_seconds: float | None = None) -> Any:
     with _lock:  # so that waiting for another thread's pattern does not count as this one's time
-        # As JSON, which carries any text whole. `MiniRacer.call` would compile it as source, in more memory.
-        # In one argument, since each is a trip to V8's thread.
-        answer = _dispatcher()(json.dumps([function, *arguments]), timeout_sec=timeout_seconds)
+        request = json.dumps([function, *arguments])  # JSON carries any text whole
+        # As source it takes one trip to V8's thread instead of several, but more memory.
+        if len(request) <= _SHORT_TEXT_CHARACTERS:
+            answer: Any = _engine().eval(f"dispatch({json.dumps(request)})", timeout_sec=timeout_seconds)
+        else:
+            answer = _dispatcher()(request, timeout_sec=timeout_seconds)
         if sum(map(len, arguments)) > _LARGE_TEXT_CHARACTERS:
             _engine().low_memory_notification()  # else V8 keeps its copies of several
         return json.loads(answer)

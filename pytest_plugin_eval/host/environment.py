@@ -67,6 +67,7 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET.search(name))
 
 
+@functools.cache
 def is_access(name: str) -> bool:
     """Whether it says where the model is or opens the way to it. `EVAL_*` is meant for the run."""
     return bool(_ACCESS.fullmatch(name)) or (is_secret(name) and not name.startswith("EVAL_"))

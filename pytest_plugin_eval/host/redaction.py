@@ -170,6 +170,8 @@ def _with_escaped_forms(secrets: Mapping[str, str]) -> dict[str, str]:
 def _throughout(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return change(value)
+    if value is None or isinstance(value, int | float):  # most values, and the next check is slow
+        return value
     if isinstance(value, Mapping):
         return {_throughout(key, change): _throughout(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -85,6 +86,7 @@ def _secret_parts(name: str, value: str) -> Iterator[str]:
         yield value.strip()
 
 
+@functools.cache
 def _names_a_secret(name: str) -> bool:
     if _NO_SECRET.search(name):
         return False

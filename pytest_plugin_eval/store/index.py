@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_plugin_eval.model.arm import Arm
@@ -42,7 +43,7 @@ class IndexEntry:
         return Slot(self.case, self.arm, self.number)
 
     def line(self) -> str:
-        return json.dumps(asdict(self)) + "\n"
+        return json.dumps({each.name: getattr(self, each.name) for each in dataclasses.fields(self)}) + "\n"
 
 
 @dataclass(kw_only=True)

@@ -11,6 +11,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_plugin_eval.host.garbage import seldom_collecting_garbage
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHINE, PROGRAMS, RECIPE, REQUEST
 from pytest_plugin_eval.model.slot import Slot
@@ -83,7 +84,8 @@ class StoredRuns:
         self._origins: dict[str, Inputs] = {}  # in a regrade: the one that each case's runs must have
         self._oldest_standing: dict[str, str] = {}  # by case
         if settings.regrade or settings.reuse != "none":
-            self._read(set(result_folders))
+            with seldom_collecting_garbage():
+                self._read(set(result_folders))
         if settings.regrade:
             self._origins = self._choose_origins()
 
