@@ -38,7 +38,7 @@ class IndexEntry:
         """Where the run was made: its endpoint, version of Claude Code, environment and the like."""
         return frozenset([(name, self.fingerprint.get(name, "")) for name in OF_THE_MACHINE])
 
-    @functools.cached_property
+    @property
     def slot(self) -> Slot:
         return Slot(self.case, self.arm, self.number)
 
@@ -80,7 +80,8 @@ def read_index(folder: Path) -> Index:
                 for case, arm, number, oldest in fields["slots"]:
                     index.not_before[Slot(case, Arm(arm), number)] = oldest
             elif ".." not in fields["path"] and not fields["path"].startswith("/"):
-                entry = IndexEntry(**fields | {"arm": Arm(fields["arm"])})
+                fields["arm"] = Arm(fields["arm"])
+                entry = IndexEntry(**fields)
                 index.entries.append(entry)
                 index.not_before[entry.slot] = None
     return index

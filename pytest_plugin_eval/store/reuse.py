@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -76,7 +77,8 @@ class StoredRuns:
         self._ignored = {*ignore, *_ignored_inputs(settings)}
         self._lock = threading.Lock()
         self._taken: dict[str, set[str]] = defaultdict(set)  # the cases that have each run
-        self._by_inputs: dict[Inputs, list[Stored]] = defaultdict(list)
+        self._newest_first: list[Stored] = []
+        self._by_slot: dict[Slot, list[Stored]] = defaultdict(list)
         self._by_case: dict[str, list[Stored]] = defaultdict(list)
         self._left_missing: dict[Slot, str | None] = {}
         self._case_models: dict[tuple[str, Inputs], str] = {}  # who answered last, by case and choice
@@ -151,16 +153,17 @@ class StoredRuns:
     def take(self, slot: Slot, wanted: Wanted) -> Path | None:
         """The newest run of this very slot, else the newest that no other slot has a claim to."""
         oldest = self.not_before(slot, datetime.now(UTC).isoformat())
-        with self._lock:
-            alike = self._by_inputs.get(self._key(wanted.fingerprint), ())
-            own = [stored for stored in alike if stored.entry.slot == slot]
-            free = []
-            for stored in [*own, *alike]:
+
+        def fitting(runs: Iterable[Stored]) -> Iterator[Stored]:
+            for stored in runs:
                 if stored.entry.started_at >= oldest and self._fits(stored.entry, slot, wanted):
-                    free.append(stored)
-                    if stored.entry.slot == slot:  # nothing further down could be chosen over it
-                        break
-            chosen = self._choose(free, slot)
+                    yield stored
+
+        with self._lock:
+            chosen = next(fitting(self._by_slot[slot]), None)
+            if chosen is None:
+                alike = self._by_inputs.get(self._key(wanted.fingerprint), ())
+                chosen = self._unclaimed(list(fitting(alike)), slot)
             if chosen is None:
                 return None
             self._taken[chosen.entry.id].add(slot.case)
@@ -194,13 +197,22 @@ class StoredRuns:
         for index in reversed(indexes):
             for entry in index.entries:
                 found.append(Stored(entry, index.folder))
-        for stored in sorted(found, key=lambda stored: stored.entry.started_at, reverse=True):
+        self._newest_first = sorted(found, key=lambda stored: stored.entry.started_at, reverse=True)
+        for stored in self._newest_first:
             entry = stored.entry
-            self._by_inputs[self._key(entry.fingerprint)].append(stored)
+            self._by_slot[entry.slot].append(stored)
             self._by_case[entry.case].append(stored)
             if entry.answered_by:
                 choice = _model_choice(entry.fingerprint)
                 self._case_models.setdefault((entry.case, choice), entry.answered_by)
+
+    @functools.cached_property
+    def _by_inputs(self) -> dict[Inputs, list[Stored]]:
+        """Made only when a slot has no run of its own, since there may be tens of thousands."""
+        by_inputs = defaultdict(list)
+        for stored in self._newest_first:
+            by_inputs[self._key(stored.entry.fingerprint)].append(stored)
+        return by_inputs
 
     def _latest(self, slot: Slot) -> Stored | None:
         """The newest run of this slot or, if it has none, of its case and arm."""
@@ -250,13 +262,11 @@ class StoredRuns:
             return False
         return self._case_models.get((slot.case, choice), entry.answered_by) == entry.answered_by
 
-    def _choose(self, free: list[Stored], slot: Slot) -> Stored | None:
-        """The slot's own run, else one that is not the own run of another planned slot."""
+    def _unclaimed(self, free: list[Stored], slot: Slot) -> Stored | None:
+        """The first of these that is not the own run of another planned slot."""
         claims: dict[Slot, str] = {}
         for stored in free:
             entry = stored.entry
-            if entry.slot == slot:
-                return stored
             if entry.slot in self._planned and entry.arm == slot.arm:
                 claims.setdefault(entry.slot, entry.id)
         claimed = set(claims.values())
@@ -275,6 +285,8 @@ class StoredRuns:
             made: dict[Inputs, set[Slot]] = defaultdict(set)
             for entry, _ in self._by_case[case]:
                 made[entry.origin].add(entry.slot)
+                if len(made) == 1 and slots <= made[entry.origin]:
+                    break  # the latest has them all
             complete = [origin for origin in made if slots <= made[origin]]
             if made:
                 origins[case] = next(iter(complete or made))
