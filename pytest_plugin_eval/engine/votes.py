@@ -14,11 +14,18 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import redact
+from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 
-_EXAMPLE_DEADLINE_SECONDS = 120
+_SHORTEST_DEADLINE_SECONDS = 10
+LONGEST_DEADLINE_SECONDS = 120
+
+
+def deadline_for(case: Case) -> float:
+    """The seconds that a call to the judge's model gets: the case's own time limit, within bounds."""
+    return min(LONGEST_DEADLINE_SECONDS, max(_SHORTEST_DEADLINE_SECONDS, case.timeout_seconds))
 
 
 class Votes:
@@ -74,7 +81,7 @@ def vote_on_example(archive: Archive, budget: Budget, slot: Slot, request: Judge
     answer = archive.find_example_vote(key) or ""
     if not request.is_answered_by(answer):
         budget.allow(Expense.RUN)  # like a run, it does not start once the suite has stopped
-        answer = budget.ask(vote_call(slot, request, _EXAMPLE_DEADLINE_SECONDS)).text
+        answer = budget.ask(vote_call(slot, request, LONGEST_DEADLINE_SECONDS)).text
     if request.is_answered_by(answer):
         archive.add_example_vote(key, redact(answer))  # a stored one too, so that older folders can go
     return answer

@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_plugin_eval.agent.conversation.played_user import UserRequest
 from pytest_plugin_eval.agent.inputs.observation import answering_model
 from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_recipe
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.sandboxed_command import execute
-from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
 from pytest_plugin_eval.engine.archive import StoredRun
-from pytest_plugin_eval.engine.budget import Expense, ModelCall
+from pytest_plugin_eval.engine.attempts import Attempts
+from pytest_plugin_eval.engine.budget import Expense
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.grader_results import compared_with, result_of
-from pytest_plugin_eval.engine.messages import (
-    AgentIsUp,
-    Charge,
-    FinishRun,
-    KeepFolder,
-    PassOver,
-    StoreGradingNotes,
-)
+from pytest_plugin_eval.engine.messages import FinishRun, KeepFolder, PassOver, StoreGradingNotes
 from pytest_plugin_eval.engine.plan import Plan, Planner
 from pytest_plugin_eval.engine.rechecking import Rechecker, may_start_programs
 from pytest_plugin_eval.engine.records import RunRecord
@@ -38,28 +28,20 @@ from pytest_plugin_eval.engine.replaying import Replayer
 from pytest_plugin_eval.engine.run_description import describe_run, parts_used
 from pytest_plugin_eval.engine.run_inputs import RunInputs, is_always_made, may_reuse
 from pytest_plugin_eval.engine.transfer import Transfer
-from pytest_plugin_eval.engine.votes import Votes, vote_call
+from pytest_plugin_eval.engine.votes import LONGEST_DEADLINE_SECONDS, Votes, deadline_for, vote_call
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, grade, gravity
 from pytest_plugin_eval.grading.grader import Grader
-from pytest_plugin_eval.grading.judge.transport import Answer
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, text_block
-from pytest_plugin_eval.host.redaction import SecretUnknownError, redact
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.host.redaction import SecretUnknownError
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
-from pytest_plugin_eval.model.rate_limits import Wait
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.threads import in_background
-
-_ATTEMPTS = 2
-_WITHDRAWALS = 2  # how often a run that the rate limit has kept from starting goes back into the queue
-# A call to the judge gets the case's own time limit, within these.
-_SHORTEST_DEADLINE_SECONDS = 10
-_LONGEST_DEADLINE_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +65,7 @@ class Obtained:
     reused: bool  # an earlier session made it
     redacted: bool  # its stored copy had a secret taken out
     first_replay: Callable[[], None] | None = None  # what a new run still needs, to be replayed later
+    taped: TapedModel | None = None  # a new run's replies, if it may be replayed
     stored: StoredRun | None = None  # what a reused run was read from
 
 
@@ -93,8 +76,6 @@ class Worker:
 
     1. calls `obtain_and_grade`, or `obtain` for a run that it checks by itself;
     2. calls `finish` once the run's fixtures are torn down, or `give_up` after a `NotMeasuredError`.
-
-    `holds_unstored_run` is true from an agent's start until its run is stored, so that a signal can wait.
     """
 
     def __init__(self, planner: Planner, runner: Runner, controller: Controller) -> None:
@@ -105,8 +86,12 @@ class Worker:
         self._transfer = Transfer(controller)
         self._inputs = RunInputs(runner, controller)
         self._rechecker = Rechecker(runner, controller)
-        self._taped: TapedModel | None = None  # of the last attempt, if it may be replayed
-        self.holds_unstored_run = False
+        self._attempts = Attempts(runner, controller)
+
+    @property
+    def holds_unstored_run(self) -> bool:
+        """True from an agent's start until its run is stored, so that a signal can wait."""
+        return self._attempts.holds_unstored_run
 
     def obtain(self, plan: Plan, slot: Slot, extensions: Extensions) -> Obtained:
         """Find the slot's run among the stored ones, or make it and store it."""
@@ -139,7 +124,7 @@ class Worker:
         except (UserError, OSError) as error:
             raise NotMeasuredError(Ending.BROKEN, str(error)) from None
         finally:
-            self.holds_unstored_run = False
+            self._attempts.holds_unstored_run = False
         executor = functools.partial(execute, self._runner, job.hidden)
         run = replace(obtained.attempt.run, arm=slot.arm, executor=executor)
         return replace(obtained, attempt=replace(obtained.attempt, run=run))
@@ -205,7 +190,7 @@ class Worker:
     def ask_judge(self, slot: Slot, request: JudgeRequest) -> str:
         """Get a vote that belongs to no stored run. Like a run, it does not start once the suite stops."""
         self._controller.allow(Expense.RUN)
-        return self._controller.ask(vote_call(slot, request, _LONGEST_DEADLINE_SECONDS)).text
+        return self._controller.ask(vote_call(slot, request, LONGEST_DEADLINE_SECONDS)).text
 
     def _job(self, plan: Plan, slot: Slot, *, at_a_glance: bool = False) -> Job:
         return self._planner.job(plan, slot.arm, self._runner.supervisor.folder, at_a_glance=at_a_glance)
@@ -248,9 +233,9 @@ class Worker:
                 return obtained
         prepared = replayer.prepared()
         obtained = self._fresh(plan, slot, prepared, extensions)
-        assert self._taped is not None
+        assert obtained.taped is not None
         first_replay = functools.partial(
-            replayer.note, prepared, obtained.attempt, self._taped, redacted=obtained.redacted
+            replayer.note, prepared, obtained.attempt, obtained.taped, redacted=obtained.redacted
         )
         return replace(obtained, first_replay=first_replay)
 
@@ -299,84 +284,23 @@ class Worker:
             if slot.arm.is_baseline and not self._settings.regrade:
                 return None
             raise  # another run in its place would hide the leak
-        votes = Votes(self._controller, slot, stored.notes, _deadline(plan))
+        votes = Votes(self._controller, slot, stored.notes, deadline_for(plan.case))
         redacted = stored.record["redacted"]
         return Obtained(attempt=Attempt(run=run), votes=votes, reused=True, redacted=redacted, stored=stored)
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
-        for withdrawals in range(_WITHDRAWALS + 1):
-            pacing = self._pacing(may_withdraw=withdrawals < _WITHDRAWALS)
-            attempt = self._attempt(plan, slot, prepared, pacing)
-            if not pacing.was_withdrawn:
-                break
-            self.holds_unstored_run = False
-            prepared = self._prepare(prepared.job, slot, extensions)
-        for _ in range(_ATTEMPTS - 1):
-            if not attempt.worth_repeating:
-                break
-            self.holds_unstored_run = False
-            prepared = self._prepare(prepared.job, slot, extensions)
-            attempt = self._attempt(plan, slot, prepared, self._pacing(may_withdraw=False))
-        if self._is_edited(plan, slot, prepared.job):
+        job = prepared.job
+        is_taped = self._is_replaying(slot) or (slot.arm.is_baseline and may_start_programs(job))
+        prepare = functools.partial(self._prepare, job, slot, extensions)
+        attempt, taped = self._attempts.make(plan, slot, prepared, prepare, is_taped=is_taped)
+        if self._is_edited(plan, slot, job):
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
-        if self._taped and not (self._is_replaying(slot) or attempt.failure or redacted):
-            self._rechecker.note(slot, prepared.job, attempt.run, self._taped)
+        if taped and not (self._is_replaying(slot) or attempt.failure or redacted):
+            self._rechecker.note(slot, job, attempt.run, taped)
         self._keep_folder(slot)
-        votes = Votes(self._controller, slot, GradingNotes(), _deadline(plan))
-        return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted)
-
-    def _pacing(self, *, may_withdraw: bool) -> Pacing:
-        def report_refusal(is_unanswered: bool) -> bool:
-            return self._controller.report_refusal(may_withdraw=may_withdraw and is_unanswered)
-
-        def report_start() -> None:
-            with contextlib.suppress(NotMeasuredError):  # the controller has gone, which cancels the run
-                self._controller.send(AgentIsUp())
-
-        return Pacing(report_refusal=report_refusal, report_start=report_start)
-
-    def _attempt(self, plan: Plan, slot: Slot, prepared: Prepared, pacing: Pacing) -> Attempt:
-        """Start the agent once, if the budget allows it, and charge for it."""
-
-        users_costs: list[float] = []
-
-        def ask_mock(system: str, user: str, tool: str) -> tuple[str, float]:
-            answer = ask_model(system, user)
-            now = time.time()
-            pacing.waits.append(Wait(now - answer.waited_seconds, now))
-            return answer.text, answer.cost_usd or 0.0
-
-        def ask_user(request: UserRequest) -> str:
-            answer = ask_model(request.system, request.text)
-            users_costs.append(answer.cost_usd or 0.0)
-            return answer.text
-
-        def ask_model(system: str, user: str) -> Answer:
-            call = ModelCall(
-                slot=slot,
-                system=redact(system),
-                content=[text_block(redact(user))],
-                deadline_seconds=_deadline(plan),
-                is_vote=False,
-            )
-            return self._controller.ask(call)
-
-        if plan.mocks.has_agent or plan.case.user or any(grader.judge_questions for grader in plan.graders):
-            self._controller.wait_for_turn(Expense.RUN_WITH_JUDGE)
-        else:
-            self._controller.wait_for_turn(Expense.RUN)
-        self._taped = None
-        if self._is_replaying(slot) or (slot.arm.is_baseline and may_start_programs(prepared.job)):
-            self._taped = TapedModel(prepared.job, self._runner.folder)
-            prepared = replace(prepared, job=replace(prepared.job, source=self._taped))
-        self.holds_unstored_run = True
-        attempt = self._runner.start(prepared, ask_mock, ask_user, pacing)
-        self._controller.send(Charge(slot, attempt.run.cost_usd, attempt.run.tokens))
-        if users_costs and attempt.run.cost_usd is not None:  # each of those calls is charged already
-            run = replace(attempt.run, cost_usd=attempt.run.cost_usd + sum(users_costs))
-            return replace(attempt, run=run)
-        return attempt
+        votes = Votes(self._controller, slot, GradingNotes(), deadline_for(plan.case))
+        return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted, taped=taped)
 
 
 def _make_first_replay(obtained: Obtained) -> None:
@@ -399,7 +323,3 @@ def _recipe(job: Job, extensions: Extensions) -> Listing:
 def _of_no_known_plugin(run: Run) -> Run:
     warning = "the plugin's files changed during this run, so it will not be reused or regraded"
     return replace(run, fingerprint={**run.fingerprint, "plugin": ""}, warnings=(*run.warnings, warning))
-
-
-def _deadline(plan: Plan) -> float:
-    return min(_LONGEST_DEADLINE_SECONDS, max(_SHORTEST_DEADLINE_SECONDS, plan.case.timeout_seconds))
