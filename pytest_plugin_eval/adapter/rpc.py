@@ -11,8 +11,9 @@ import functools
 import itertools
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pytest_plugin_eval.engine.archive import StoredRun
@@ -26,6 +27,7 @@ from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.resurvey import Remembered
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.threads import in_background
 
@@ -90,6 +92,9 @@ class RemoteController:
 
     def should_open(self) -> bool:
         return self._call(LocalController.should_open)
+
+    def surveys(self) -> Mapping[Path, Remembered]:
+        return self._call(LocalController.surveys)
 
     def claim(self, slot: Slot) -> bool:
         return self._call(LocalController.claim, slot)

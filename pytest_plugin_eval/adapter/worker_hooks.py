@@ -35,6 +35,7 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.report.notes import all_runs
 from pytest_plugin_eval.report.text import excerpt
 from pytest_plugin_eval.report.wording import run_label
+from pytest_plugin_eval.suite.plugin_files import surveys
 
 RESULT_HOOKS = "plugin_eval_result_hooks"
 # How many items after its runs a case's own item comes. Right after them it would keep a worker waiting,
@@ -119,7 +120,9 @@ class WorkerHooks:
                 if self._replays and self._lag:
                     plans = [each.plan for each in selected if each.plan]
                     self.controller.send(outlook(plans, self._resources.planner))
-                self.controller.send(OpenSession(self._gates.described(plan)))
+                self.controller.send(OpenSession(self._gates.described(plan), surveys.remembered()))
+            elif selected:
+                surveys.adopt(self.controller.surveys())
         self._selected = {each.item.nodeid: each for each in selected}
         # Other modes keep certain tests together on purpose.
         mode = protocol.distribution_mode(session.config)

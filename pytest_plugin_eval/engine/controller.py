@@ -6,7 +6,9 @@ lock. Without xdist a worker calls a `LocalController`. With it, a `RemoteContro
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from pytest_plugin_eval.engine.archive import StoredRun
@@ -16,6 +18,7 @@ from pytest_plugin_eval.engine.replay_trials import Kept, Question, ToReplay
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.resurvey import Remembered
 from pytest_plugin_eval.results.document import CaseResult, GateResult, Result
 from pytest_plugin_eval.store.reuse import Wanted
 
@@ -61,6 +64,9 @@ class Controller(Protocol):
 
     def should_open(self) -> bool:
         """True for one worker, which then sends `OpenSession`. The others wait here until it has."""
+
+    def surveys(self) -> Mapping[Path, Remembered]:
+        """The surveys that came with `OpenSession`."""
 
     def claim(self, slot: Slot) -> bool:
         """Whether this worker is to make the run. Each run is given out once."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import assert_never
 
 from pytest_plugin_eval.engine import messages
@@ -24,6 +25,7 @@ from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.resurvey import Remembered
 from pytest_plugin_eval.report.notes import all_runs
 from pytest_plugin_eval.report.sets import rate_line, set_failure_text
 from pytest_plugin_eval.report.status import Activity
@@ -61,6 +63,7 @@ class LocalController:
         """Act on a message whose sender has taken the secrets out."""
         match message:
             case messages.OpenSession():
+                self._observations.surveys = message.surveys
                 self._ledger.open(message.plan)
             case messages.AgentIsUp():
                 self._budget.throttle.starts.leave(self._worker)
@@ -99,6 +102,9 @@ class LocalController:
 
     def should_open(self) -> bool:
         return self._ledger.should_open(self._worker)
+
+    def surveys(self) -> Mapping[Path, Remembered]:
+        return self._observations.surveys
 
     def claim(self, slot: Slot) -> bool:
         return self._ledger.claim(slot, self._worker)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.engine.records import RunRecord, SessionPlan
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
+from pytest_plugin_eval.plugin.resurvey import Remembered
 from pytest_plugin_eval.plugin.survey import Listing
 from pytest_plugin_eval.store.evidence import Record
 from pytest_plugin_eval.store.grading_notes import GradingNotes
@@ -28,6 +30,7 @@ class OpenSession:
     """The session's cases, from the one worker for which `should_open` was true."""
 
     plan: SessionPlan
+    surveys: Mapping[Path, Remembered]  # of the plugins, so that no other worker has to read them
 
 
 @dataclass(frozen=True)

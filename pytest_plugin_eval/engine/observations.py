@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.resurvey import Remembered
 
 _PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
 
 
 class Observations:
-    """Claude Code's first request for each kind of job, and the model that answered each run.
+    """The plugins' files, the first request for each kind of job, and the model that answered each run.
 
     It is thread-safe. The first worker to ask for a first request observes it, and the others wait for that.
     """
@@ -21,6 +24,7 @@ class Observations:
         self._changed = threading.Condition()
         self._under_way: set[str] = set()
         self._requests: dict[str, dict[str, str]] = {}
+        self.surveys: Mapping[Path, Remembered] = {}  # set before the session opens
         self._models: dict[str, dict[Slot, str]] = defaultdict(dict)
 
     def first_request(self, key: str) -> dict[str, str] | None:

@@ -21,7 +21,7 @@ def redacted(message: Message) -> Message:
     """A copy of the message without secrets."""
     match message:
         case OpenSession(plan):
-            return OpenSession(replace(plan, cases=tuple(map(_redacted_case, plan.cases))))
+            return replace(message, plan=replace(plan, cases=tuple(map(_redacted_case, plan.cases))))
         case FinishRun(run):
             return replace(message, run=_redacted_run(run))
         case StoreGradingNotes(slot, notes):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,9 @@ _MISSING = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Remembered:
+class Remembered:
+    """A survey, with what it takes to tell whether it still holds."""
+
     files: PluginFiles
     stamps: dict[str, _Stamp]  # by path
     stamps_at_a_glance: dict[str, _Stamp]
@@ -31,7 +33,14 @@ class Surveys:
 
     def __init__(self, holds_cases: Callable[[Path], bool]) -> None:
         self._holds_cases = holds_cases
-        self._last: dict[Path, _Remembered] = {}
+        self._last: dict[Path, Remembered] = {}
+
+    def remembered(self) -> dict[Path, Remembered]:
+        return dict(self._last)
+
+    def adopt(self, remembered: Mapping[Path, Remembered]) -> None:
+        """Start from another process's surveys. Each is checked before it is used, like one's own."""
+        self._last.update(remembered)
 
     def take(self, root: Path, private: Collection[Path], *, at_a_glance: bool = False) -> PluginFiles:
         """A glance at a large plugin sees files come and go, but misses an edit within one.
@@ -47,7 +56,7 @@ class Surveys:
         files = survey.take()
         stamps = {str(path): _stamp(str(path)) for path in (root, *survey.read)}
         if all(stamp[0] < settled_ns for stamp in stamps.values()):  # so nothing changed during the walk
-            self._last[root] = _Remembered(
+            self._last[root] = Remembered(
                 files=files,
                 stamps=stamps,
                 stamps_at_a_glance=_for_a_glance(stamps),
@@ -63,7 +72,7 @@ def _for_a_glance(stamps: dict[str, _Stamp]) -> dict[str, _Stamp]:
 
 
 def _still_holds(
-    last: _Remembered, survey: Survey, root: Path, private: Collection[Path], at_a_glance: bool
+    last: Remembered, survey: Survey, root: Path, private: Collection[Path], at_a_glance: bool
 ) -> bool:
     for path in private:
         if path != root and str(path) in last.stamps:

@@ -14,7 +14,7 @@ from pytest_plugin_eval.suite.rows.shapes import is_loose_eval_file
 
 def survey(root: Path, private: Collection[Path] = (), *, at_a_glance: bool = False) -> PluginFiles:
     """Hash the plugin's own files. `private` paths, suites, results and caches are hidden instead."""
-    return _surveys.take(root, private, at_a_glance=at_a_glance)
+    return surveys.take(root, private, at_a_glance=at_a_glance)
 
 
 def survey_project(root: Path, private: Collection[Path] = ()) -> ProjectFiles:
@@ -26,4 +26,4 @@ def _shows_expectations(path: Path) -> bool:
     return is_loose_eval_file(path) or holds_earlier_runs(path)
 
 
-_surveys = Surveys(holds_cases=_shows_expectations)
+surveys = Surveys(holds_cases=_shows_expectations)

@@ -72,7 +72,7 @@ def connect(request, channels):
 
 def start(controller, *cases):
     assert controller.should_open()
-    controller.send(messages.OpenSession(SessionPlan(cases=cases)))
+    controller.send(messages.OpenSession(SessionPlan(cases=cases), surveys={}))
 
 
 def test_two_workers_share_a_case_and_its_outcome_waits_for_both(new_session, connect):

@@ -1,6 +1,7 @@
 """A remembered survey gives what a new one would, after every kind of edit."""
 
 import os
+import pickle
 import time
 
 import pytest
@@ -82,6 +83,18 @@ def test_an_edit_is_noticed(root, surveys, edit):
     EDITS[edit](root)
 
     assert surveys.take(root, ()) == Survey(root, (), no_cases).take() != before
+
+
+def test_a_survey_from_another_process_serves_until_an_edit(root, surveys):
+    surveys.take(root, ())
+    sent = pickle.loads(pickle.dumps(surveys.remembered()))
+    others = Surveys(no_cases)
+    others.adopt(sent)
+    assert others.take(root, ()) is sent[root].files
+
+    EDITS["content"](root)
+
+    assert others.take(root, ()) == Survey(root, (), no_cases).take() != sent[root].files
 
 
 def test_a_growing_log_costs_no_new_survey(root, surveys):
