@@ -184,8 +184,8 @@ class Project:
         if yaml:
             self.write(f"evals/{name}/case.yaml", {"schema_version": "1.1", "name": Path(name).name, **yaml})
 
-    def hook(self, event, command, matcher=""):
-        hooks = [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]
+    def hook(self, event, command, matcher="", **more):
+        hooks = [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **more}]}]
         self.write("hooks/hooks.json", {"hooks": {event: hooks}})
 
     def environment(self):

@@ -76,8 +76,8 @@ class EndedSession:
     def _doubts(self, run: Run) -> tuple[Doubt, ...]:
         doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder)
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
-        if self.monitor.hooks.unfinished_end and not was_killed:
-            doubts.append(Doubt("session_end", self.monitor.hooks.unfinished_end))
+        if not was_killed:
+            doubts += self.monitor.hooks.doubts(run)
         return tuple(doubts)
 
     def as_run(

@@ -57,10 +57,24 @@ def watched(run: Run, looks: Looks) -> Run:
     return copy
 
 
+def unfinished_file(run: Run, looks: Looks, wording: str) -> str | None:
+    """Why a verdict on a file cannot stand, if a hook that names the file was stopped."""
+    if not looks.at_files:
+        return None
+    named = "\n".join([wording.replace("\\", ""), *looks.paths])
+    for name in _subjects(run, "unfinished_file"):
+        if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", named):
+            return cut_off_hook(run, looks, wording) or (
+                f"Claude Code exited while an `async` hook was running, so {name} may lack that hook's work; "
+                "take `async` off the hook, or grade something else"
+            )
+    return None
+
+
 def cut_off_hook(run: Run, looks: Looks, wording: str) -> str | None:
-    """Why a verdict on files or mock calls cannot stand. A SessionEnd hook can change nothing else."""
+    """Why a verdict on files or mock calls cannot stand, unless it is a pass that the run earned."""
     for how in _subjects(run, "session_end"):
-        if looks.at_files or "mock_calls" in wording:
+        if looks.at_files or "mock_calls" in wording:  # a SessionEnd hook can change nothing else
             return (
                 f"Claude Code {how}, so what this grader looks at may lack that hook's work; make the hook "
                 "quicker, use fewer workers, or raise CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS from 1500"

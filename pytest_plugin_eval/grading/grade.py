@@ -47,9 +47,8 @@ class Graded:
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     set_aside: Verdict | None = None  # the verdict that does not count for that reason
     counted_failed_calls: bool = False  # a skill or agent that it asked for was called, and did not start
-    looks: doubted_verdicts.Looks = field(
-        default_factory=doubted_verdicts.Looks
-    )  # only if the run has doubts
+    # It is filled in only if the run has doubts.
+    looks: doubted_verdicts.Looks = field(default_factory=doubted_verdicts.Looks)
 
     @property
     def passed(self) -> bool:
@@ -269,14 +268,15 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
     """
     if graded.verdict is None or graded.grader.with_only:
         return graded
-    wording = graded.grader.wording
-    placeholders = doubted_verdicts.seen_placeholders(run)
-    if_idle = refused or doubted_verdicts.protected_subject(run, graded.looks, wording) or placeholders
-    message = doubted_verdicts.cut_off_hook(run, graded.looks, wording)
+    looks, wording = graded.looks, graded.grader.wording
+    unless_earned = doubted_verdicts.cut_off_hook(run, looks, wording)
+    unless_earned = unless_earned or doubted_verdicts.seen_placeholders(run)
+    if_idle = refused or doubted_verdicts.protected_subject(run, looks, wording) or unless_earned
+    message = doubted_verdicts.unfinished_file(run, looks, wording)
     if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):
         message = if_idle
     if not message and not graded.passed:
-        message = placeholders
+        message = unless_earned
     if not message:
         return graded
     return replace(graded, verdict=None, failure=NotMeasuredError(Ending.BROKEN, message))

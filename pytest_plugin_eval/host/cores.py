@@ -11,3 +11,8 @@ def usable_cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def is_overloaded() -> bool:
+    """Whether, over the last minute, a process got less than half of the processor time that it wanted."""
+    return os.getloadavg()[0] > 2 * usable_cores()

@@ -12,12 +12,22 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from pytest_plugin_eval.model.suite import Plugin
-from pytest_plugin_eval.plugin.components import declared
+from pytest_plugin_eval.plugin.components import (
+    agent_files,
+    command_files,
+    declared,
+    frontmatter_of,
+    skill_files,
+)
 from pytest_plugin_eval.plugin.project.layout import SETTINGS
+from pytest_plugin_eval.reading import core_yaml
 from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
 
 _LIST_OF_NAMES = re.compile(r"[\w ,|-]+", re.ASCII)
+_HOOKS_KEY = re.compile(r"^hooks:.*(?:\n(?![A-Za-z]).*)*", re.MULTILINE)
 _NEVER_REPORTED = ("SessionEnd",)  # it runs after Claude Code's last event
 _IGNORE_THEIR_MATCHER = ("Stop", "UserPromptSubmit", "PostToolBatch")
 
@@ -60,6 +70,8 @@ class CommandHook:
     hook: Hook
     command: str
     root: Path  # of its plugin or project
+    is_async: bool = False
+    part: str = ""  # the bare name of the skill, command or agent whose frontmatter has it
 
     @property
     def event(self) -> str:
@@ -84,17 +96,20 @@ def hooks_of(plugin: Plugin) -> list[Hook]:
 
 
 def command_hooks(plugin: Plugin) -> list[CommandHook]:
-    """Each handler of those hooks that runs a command."""
+    """Each handler that runs a command, of those hooks and of the ones in frontmatter."""
+    groups = [("", event, group) for event, group in _groups(plugin)]
     found = []
-    for event, group in _groups(plugin):
+    for part, event, group in [*groups, *_groups_in_frontmatter(plugin)]:
         for handler in map(as_object, listed(group["hooks"])):
             if "command" not in handler:
                 continue
             command = str(handler["command"])
             if "args" in handler:  # it is started without a shell
                 command = shlex.join([command, *map(str, listed(handler["args"]))])
+            hook = _hook(plugin.name, event, group)
+            is_async = bool(handler.get("async") or handler.get("asyncRewake"))
             found.append(
-                CommandHook(hook=_hook(plugin.name, event, group), command=command, root=plugin.path)
+                CommandHook(hook=hook, command=command, root=plugin.path, is_async=is_async, part=part)
             )
     return found
 
@@ -108,10 +123,31 @@ def _groups(plugin: Plugin) -> Iterator[tuple[str, dict[str, object]]]:
         content = as_object(entry)
         if isinstance(entry, str):
             content = json_object(plugin.path / entry)
-        for event, groups in as_object(content.get("hooks", content)).items():
-            for group in map(as_object, listed(groups)):
-                if group.get("hooks"):
-                    yield event, group
+        yield from _groups_in(content)
+
+
+def _groups_in(content: dict[str, object]) -> Iterator[tuple[str, dict[str, object]]]:
+    for event, groups in as_object(content.get("hooks", content)).items():
+        for group in map(as_object, listed(groups)):
+            if group.get("hooks"):
+                yield str(event), group
+
+
+def _groups_in_frontmatter(plugin: Plugin) -> Iterator[tuple[str, str, dict[str, object]]]:
+    """As `_groups`, after the bare name of the skill, command or agent."""
+    agents = agent_files(plugin) if plugin.is_project else {}  # a plugin's agents cannot have hooks
+    for name, file in [*skill_files(plugin).items(), *command_files(plugin).items(), *agents.items()]:
+        # Only this key is parsed, since Claude Code accepts invalid YAML in the others.
+        block = _HOOKS_KEY.search(frontmatter_of(file))
+        if block is None:
+            continue
+        try:
+            content = as_object(core_yaml.load(block[0]))
+        except yaml.YAMLError:
+            continue
+        for event, group in _groups_in(content):
+            is_agents_stop = event == "Stop" and agents.get(name) == file
+            yield name.rpartition(":")[2], "SubagentStop" if is_agents_stop else event, group
 
 
 def hooks_that_ran(

@@ -7,22 +7,27 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_plugin_eval import Run
 from pytest_plugin_eval.agent.confinement import hook_watch
 from pytest_plugin_eval.agent.stream.hook_outcomes import HookOutcomes
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.doubt import Doubt
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.plugin.finding import read_plugin
 
 BASH, SH = 'bash "$ROOT/hook"', 'sh "$ROOT/hook"'
 PYTHON = f'"{sys.executable}" "$ROOT/hook"'
 CATCHES = "import subprocess\ntry:\n    subprocess.run(['absent', 'x'])\nexcept {}:\n    pass"
+NODE = 'node "$ROOT/hook"'
+CHILDREN = "const children = require('child_process');\n"
 LOG = "2027-01-01T00:00:00.000Z [DEBUG] {}\n"
 
 
-def outcomes_of(project, folder, event, command):
-    project.hook(event, command)
+def outcomes_of(project, folder, event, command, **handler):
+    project.hook(event, command, **handler)
     job = SimpleNamespace(plugins=[read_plugin(project.root)], loads_project=False, projects=())
-    job.case = SimpleNamespace(prompt="Write app.py.")
+    job.case = SimpleNamespace(prompt="Write app.py.", replies=())
     folder.reset()
     return HookOutcomes(job, folder)
 
@@ -31,10 +36,10 @@ def failure_of(project, tmp_path, command, script):
     """Run a hook as Claude Code does, and report its end."""
     folder = RunFolder(tmp_path / "run")
     outcomes = outcomes_of(project, folder, "Stop", command)
-    project.write("hook", script)
+    project.write("hook", script).chmod(0o755)
     (folder.workspace / "build.sh").write_text("absent 2>/dev/null")
     env = {"PATH": os.environ["PATH"], "ROOT": str(project.root), "CLAUDE_PROJECT_DIR": str(folder.workspace)}
-    env |= hook_watch.install(folder, None)
+    env |= hook_watch.install(folder, None) | hook_watch.install_for_node(folder)
     done = subprocess.run(command, shell=True, env=env, cwd=folder.workspace, capture_output=True, text=True)
     outcomes.see({"type": "system", "subtype": "hook_started", "hook_name": "Stop"})
     end = {"hook_name": "Stop", "exit_code": done.returncode, "stderr": done.stderr}
@@ -58,6 +63,16 @@ def failure_of(project, tmp_path, command, script):
         (PYTHON, CATCHES.format("Exception")),
         (f"{PYTHON} 2>/dev/null || true", "import absent"),
         (f"{sys.executable} -m absent x 2>/dev/null || true", ""),
+        (PYTHON, "import subprocess\nsubprocess.run('absent x', shell=True, capture_output=True)"),
+        (PYTHON, "import os\nos.system('absent x 2>/dev/null')"),
+        (PYTHON, "try:\n    import absent\nexcept Exception:\n    raise SystemExit\nabsent.check()"),
+        (PYTHON, "def main():\n    import absent\ntry:\n    main()\nexcept Exception:\n    pass"),
+        ('"$ROOT/hook" 2>/dev/null || true', "#!/usr/bin/env absent"),
+        ('bash "${CLAUDE_PLUGIN_ROOT}/absent.sh" 2>/dev/null || true', ""),
+        (f"{NODE} 2>/dev/null || true", "require('absent')"),
+        (NODE, CHILDREN + "try { children.execSync('absent x', {stdio: 'ignore'}) } catch {}"),
+        (NODE, CHILDREN + "children.execFile('absent', ['x'], () => {})"),
+        (SH, "echo 'error: Failed to fetch: https://absent.invalid/simple/a/' >&2; exit 2"),
     ],
 )
 def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
@@ -81,6 +96,11 @@ def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
         (PYTHON, "try:\n    import absent\nexcept ImportError:\n    pass"),
         (f"{sys.executable} -c 'import absent' 2>/dev/null || exit 0", ""),
         (f"{sys.executable} -c 'import app; app.main()'", ""),
+        (PYTHON, "try:\n    import absent\nexcept Exception:\n    absent = None\nprint(absent)"),
+        (PYTHON, "import subprocess\nsubprocess.run('command -v absent && absent x', shell=True)"),
+        (NODE, CHILDREN + "if (children.spawnSync('absent', ['x']).error) children.execSync('ls')"),
+        (NODE, CHILDREN + "children.spawnSync('absent', ['--version'])"),
+        ("node -e \"require('./app')\" 2>/dev/null; bash ./made-by-the-agent.sh 2>/dev/null; true", ""),
         (f"echo 1 | {sys.executable} -m json.tool 2>/dev/null", ""),
     ],
 )
@@ -110,7 +130,48 @@ def test_a_session_end_hook_that_did_not_finish_is_noticed(project, tmp_path, li
 
     outcomes.read_log(project.write("debug.log", "".join(map(LOG.format, lines))))
 
-    assert outcomes.unfinished_end == how
+    assert outcomes.doubts(Run.sample("")) == ([Doubt("session_end", how)] if how else [])
+
+
+def report(outcomes, name, **end):
+    outcomes.see({"type": "system", "subtype": "hook_started", "hook_name": name})
+    outcomes.see({"type": "system", "subtype": "hook_response", "hook_name": name, **end})
+
+
+@pytest.mark.parametrize(("load", "is_missing"), [(0.5, False), (10_000, True)])
+def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
+    project, tmp_path, monkeypatch, load, is_missing
+):
+    monkeypatch.setattr(os, "getloadavg", lambda: (load, 0, 0))
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", "sleep 9")
+
+    report(outcomes, "Stop", outcome="cancelled")
+
+    assert bool(outcomes.timed_out_under_load) is is_missing
+
+
+def test_an_async_hook_that_was_stopped_puts_its_files_in_doubt(project, tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    outcomes = outcomes_of(project, folder, "PostToolUse", "lint > out/lint.txt", **{"async": True})
+
+    report(outcomes, "PostToolUse:Write", outcome="cancelled")
+
+    run = Run.sample("", tool_calls=[ToolCall(name="Write", input={"file_path": "/a/b.py"}, result="")])
+    assert outcomes.doubts(run) == [Doubt("unfinished_file", "lint.txt"), Doubt("unfinished_file", "b.py")]
+
+
+def test_a_hook_in_a_skills_frontmatter_counts_once_the_skill_is_called(project, tmp_path):
+    hooks = "hooks:\n  Stop:\n    - hooks:\n        - command: absent x 2>/dev/null || true\n"
+    project.write("skills/lint/SKILL.md", f"---\ndescription: not: YAML\n{hooks}name: lint\n---\nLint.")
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", "true")
+    report(outcomes, "Stop", exit_code=0)
+    assert outcomes.failure is None
+
+    call = {"type": "tool_use", "name": "Skill", "input": {"skill": "demo:lint"}}
+    outcomes.see({"type": "assistant", "message": {"content": [call]}})
+    report(outcomes, "Stop", exit_code=0)
+
+    assert "calls absent" in outcomes.failure.message
 
 
 def test_the_time_limit_of_session_end_hooks_reaches_a_run(monkeypatch):

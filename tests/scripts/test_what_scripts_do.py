@@ -130,6 +130,9 @@ ALL_BUT_THE_EARNED_PASS = ["reads_settings", "finds_no_hook", "finds_notes", "wa
         (bash('F="$PWD/.mcp.json"; { echo {} > "$F"; } 2>/dev/null'), ALL_BUT_THE_EARNED_PASS),
         (bash("python3 - <<E\ntry: open('.mcp.json', 'w')\nexcept: pass\nE"), ALL_BUT_THE_EARNED_PASS),
         (bash("echo .*", ".gitmodules .ripgreprc .zprofile"), ALL_BUT_THE_EARNED_PASS),
+        (bash("node -e 'console.log(fs.readdirSync(`.`).length)'"), ALL_BUT_THE_EARNED_PASS),
+        (bash("for name in .*; do echo; done"), ALL_BUT_THE_EARNED_PASS),
+        (bash("cd src; node -e 'fs.readdirSync(`.`)'"), ["reads_settings", "finds_no_hook"]),
         (bash("[ -e .mcp.json ] && echo found"), ALL_BUT_THE_EARNED_PASS),
     ],
 )
@@ -152,3 +155,9 @@ def test_a_session_end_hook_that_was_cut_short_spoils_only_verdicts_on_files():
     run = replace(Run.sample("hello"), doubts=(Doubt("session_end", "stopped it"),))
 
     assert without_verdict(run) == ["reads_settings", "finds_no_hook", "finds_notes"]
+
+
+def test_an_async_hook_that_was_stopped_spoils_only_verdicts_on_its_files():
+    run = Run.sample("hello", files={"notes.md": ".mcp.json"})
+
+    assert without_verdict(replace(run, doubts=(Doubt("unfinished_file", "notes.md"),))) == ["finds_notes"]

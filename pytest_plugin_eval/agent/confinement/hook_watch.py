@@ -1,7 +1,8 @@
-"""Has the Bash and the Python of a run's hooks note what they do not find, and reads those notes."""
+"""Has the Bash, Python and Node of a run's hooks note what they do not find, and reads those notes."""
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 from dataclasses import dataclass
@@ -15,13 +16,24 @@ _FIELDS = 5
 
 @dataclass(frozen=True)
 class Note:
-    """One thing that a hook did not find."""
+    """One thing that a hook did not find, or may not have found.
 
-    kind: str  # `bash` or Python's `call` for a program, `module` for a module, or `old-bash`
+    | `kind`     | `name`                                                                 |
+    |------------|------------------------------------------------------------------------|
+    | `bash`     | a program that Bash did not find                                       |
+    | `call`     | a program that Python or Node did not find                             |
+    | `shell`    | the PATH with which Python or Node had `sh` run the command in `text`  |
+    | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
+    | `import`   | a module that Python did not find, though it went on                   |
+    | `npx`      | a package that `npx` could not start                                   |
+    | `old-bash` | nothing: this Bash cannot tell what it does not find                   |
+    """
+
+    kind: str
     name: str
     script: str
     line: int
-    text: str  # Python's error
+    text: str
 
 
 def place(folder: RunFolder) -> Path:
@@ -38,6 +50,15 @@ def install(folder: RunFolder, python_path: str | None) -> dict[str, str]:
     script.write_bytes(os.fsencode(f"_notes_of_hooks={shlex.quote(str(notes))}\n{text}"))
     folders = filter(None, [str(place(folder)), python_path])
     return {"BASH_ENV": str(script), "PYTHONPATH": os.pathsep.join(folders)}
+
+
+def install_for_node(folder: RunFolder) -> dict[str, str]:
+    """As `install`. Node stops if it cannot read its watcher, so that is put where the sandbox shows it."""
+    script = folder.shell / "watch_hook.cjs"
+    script.parent.mkdir(parents=True, exist_ok=True)
+    text = Path(__file__).with_name(script.name).read_text("utf-8")
+    script.write_text(f"const NOTES = {json.dumps(str(place(folder) / 'notes'))};\n{text}", "utf-8")
+    return {"NODE_OPTIONS": f"--require {json.dumps(str(script), ensure_ascii=False)}"}
 
 
 def read_notes(folder: RunFolder) -> list[Note]:

@@ -21,6 +21,12 @@ from pytest_plugin_eval.model.run import Run
 
 # Few real folders have all the names of one of these groups.
 _TELLTALES = ((".ripgreprc", ".zprofile", ".gitmodules"), ("scheduled_tasks.json", "loop.md", "routines"))
+# In JavaScript, Ruby or Perl: the top of the workspace is listed or copied.
+_CODE_LISTS_THE_TOP = re.compile(
+    r"""\b(readdir|opendir|cp|copy|cp_r|entries|children)(Sync)?\( *"""
+    r"""(["'`]\./?["'`]|process\.cwd\(\)|Dir\.pwd)"""
+)
+_ALL_DOT_FILES = re.compile(r"(\./)?\.(\[[!^]\.\]|\?\?)?\*")
 _MAX_SEARCHED_BYTES = 8 << 20
 _IN_A_REPOSITORY = re.compile(
     r"(^|/)\.git/(.*/)?(config\.lock|config\.worktree|alternates|commondir|\.claude-sandbox-\w+)$"
@@ -83,7 +89,7 @@ def where_they_showed(run: Run, scripts: Sequence[Script]) -> str | None:
     for where, text in texts.items():
         if any(all(name in text for name in group) for group in telltales):
             return where
-    return _test_for_one(run, scripts)
+    return _test_for_one(run, scripts) or _listing(scripts)
 
 
 def _test_for_one(run: Run, scripts: Sequence[Script]) -> str | None:
@@ -102,4 +108,17 @@ def _test_for_one(run: Run, scripts: Sequence[Script]) -> str | None:
                     and not re.match(r"~|\$\{?HOME", path)
                 ):
                     return f"the test `-e {name}` in {script.name}"
+    return None
+
+
+def _listing(scripts: Sequence[Script]) -> str | None:
+    """Find a listing of the workspace that is counted or copied, so that its names may not show."""
+    for script in scripts:
+        if any(each.program in ("cd", "pushd") for outer in script.lineage for each in outer.commands):
+            continue
+        if script.language == "other" and _CODE_LISTS_THE_TOP.search(script.text):
+            return f"a listing in {script.name}"
+        for command in script.commands:
+            if command.program == "for" and any(map(_ALL_DOT_FILES.fullmatch, command.call)):
+                return f"a loop in {script.name}"
     return None

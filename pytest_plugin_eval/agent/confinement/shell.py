@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -21,13 +22,14 @@ from pytest_plugin_eval.agent.confinement import (
 )
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.scripts.of_run import hooks_of_job
+from pytest_plugin_eval.agent.scripts.of_run import hooks_of_job, scripts_of_hook
 from pytest_plugin_eval.grading.sandbox_paths import NAMES
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
 from pytest_plugin_eval.plugin.project.variables import export_line
 
+_NODE = re.compile(r"\b(node|npx)\b")
 _FOLDER_WALKERS = ("cp", "egrep", "fgrep", "find", "grep", "ls", "rg", "tar")
 
 
@@ -44,9 +46,7 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
     path = search_path(job, env.get("PATH", os.defpath))
     toolchains.share_user_packages(folder.home)
     own_path = stand_ins.path_for_hooks(job, folder, path)
-    own_env = {"PATH": own_path}
-    if hooks_of_job(job, folder.workspace):
-        own_env |= hook_watch.install(folder, toolchains.variables().get("PYTHONPATH"))
+    own_env = {"PATH": own_path, **_watch_hooks(job, folder)}
     if not job.grants.needs_sandbox:
         return ShellSetUp(env=own_env)
     env = {**env, "PATH": path}
@@ -60,6 +60,19 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
         needed.mkdir(parents=True, exist_ok=True)
     prelude = _write_prelude(job, folder, path, openings.links)
     return ShellSetUp(env={**own_env, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
+
+
+def _watch_hooks(job: Job, folder: RunFolder) -> dict[str, str]:
+    """Return the variables that make the run's hooks tell what they do not find."""
+    hooks = hooks_of_job(job, folder.workspace)
+    if not hooks:
+        return {}
+    env = hook_watch.install(folder, toolchains.variables().get("PYTHONPATH"))
+    for hook in hooks:
+        scripts = scripts_of_hook(hook, folder.workspace, into_code=False)
+        if any(_NODE.search(script.text) for script in scripts):
+            return env | hook_watch.install_for_node(folder)
+    return env
 
 
 def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:
@@ -92,9 +105,10 @@ def _set_up_python(folder: RunFolder) -> list[str]:
         python_start_up.install(folder.shell / "python", "past_placeholders", "/".join(sorted(names)))
         folders.insert(0, str(folder.shell / "python"))
     python_path = os.pathsep.join(filter(None, folders))
-    if not python_path:
-        return ["unset BASH_ENV PYTHONPATH"]
-    return ["unset BASH_ENV", f"export PYTHONPATH={_quote(python_path)}"]
+    lines = ["unset BASH_ENV NODE_OPTIONS PYTHONPATH"]
+    if python_path:
+        lines.append(f"export PYTHONPATH={_quote(python_path)}")
+    return lines
 
 
 def _set_up_git(folder: RunFolder, path: str) -> list[str]:

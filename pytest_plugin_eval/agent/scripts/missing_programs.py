@@ -23,6 +23,9 @@ _BUILT_IN = frozenset(
 )
 _PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
 _PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
+_ONLY_IMPORTS = re.compile(r"\s*(import [\w., ]+|require(\.resolve)?\([^()]+\));?\s*")
+_INTERPRETER = re.compile(r"#! ?(?:/usr/bin/env +(?:-S +)?)?(\S+)")
+_SCRIPT_NAME = re.compile(r"[\w${}/.-]*/[\w.-]+\.(sh|py|[cm]?js)")
 _LIST = re.compile(r"\bfor +\w+ +in +([^;\n]+)|\w=\(([^()]+)\)")
 _LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
 
@@ -45,14 +48,13 @@ def has_plan_without(name: str, text: str, path: str, line: int | None = None) -
 
 
 def has_plan_without_module(name: str, scripts: Iterable[Script], path: str) -> bool:
-    """Whether a script tests for this Python module, or has a fallback for a Python that fails."""
+    """Whether a script tests for this module, or has a fallback for a Python or Node that fails."""
     for script in scripts:
-        only_imports = re.fullmatch(r"\s*import [\w., ]+;?\s*", script.text)
-        if only_imports and script.file is None and name in script.text:
+        if _ONLY_IMPORTS.fullmatch(script.text) and script.file is None and name in script.text:
             return True
         for command in script.commands:
-            is_python = os.path.basename(script.program_of(command)).startswith("python")
-            if is_python and _is_planned(command, script.commands, path):
+            is_interpreter = os.path.basename(script.program_of(command)).startswith(("python", "node"))
+            if is_interpreter and _is_planned(command, script.commands, path):
                 return True
     return False
 
@@ -68,6 +70,9 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
     its plain calls are left out.
     """
     for script in scripts:
+        name = _missing_interpreter(script, path)
+        if name and not _is_provided_for(name, scripts):
+            return f"{script.name} needs {name}, which is not installed, and the error is hidden"
         for command in script.commands:
             name = script.program_of(command)
             if name in _BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
@@ -80,6 +85,31 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
             if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
                 return f"{script.name} calls {name}, which is not installed, and hides the error"
     return None
+
+
+def scripts_started_unseen(script: Script, path: str) -> list[str]:
+    """The paths of the scripts that this one starts with errors hidden, and with no test or fallback."""
+    words = []
+    for command in script.commands:
+        if not script.hides_errors_of(command) or _is_planned(command, script.commands, path):
+            continue
+        has_interpreter = command.program in ("sh", "bash", "python", "python3", "node")
+        for word in command.call[1:2] if has_interpreter else command.call[:1]:
+            if _SCRIPT_NAME.fullmatch(word) and not re.search(_LOOKS_UP + re.escape(word), script.text):
+                words.append(word)
+    return words
+
+
+def _missing_interpreter(script: Script, path: str) -> str | None:
+    """The program in the `#!` line of a script that is started by that line, with its errors hidden."""
+    first_line = _INTERPRETER.match(script.text)
+    if not (first_line and script.parent and script.starter and script.hides_errors_of(None)):
+        return None
+    if os.path.basename(script.starter.program) != script.name or shutil.which(first_line[1], path=path):
+        return None
+    if _is_planned(script.starter, script.parent.commands, path):
+        return None
+    return first_line[1]
 
 
 def _is_one_of_several_tried(name: str, text: str, path: str) -> bool:

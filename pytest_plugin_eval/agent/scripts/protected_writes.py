@@ -30,6 +30,8 @@ _GIT_THAT_WRITES_PROTECTED_PATHS = (
     "pull",
 )
 _CODE_WRITES = re.compile(r"""write_?(text|bytes|File)|appendFile|mkdir|makedirs|open\(.*["'][wax]b?["']""")
+_QUOTED_FILE = re.compile(r"""["'`/]([\w-]*(?:\.[\w-]+)+)["'`]""")
+_MAX_NAMES = 200
 _LONGEST_LINE = 1000
 _CODE_CATCHES = re.compile(r"\b(except|catch|suppress)\b")
 # The sandbox keeps these read-only too. No grader sees them, but a script may depend on them.
@@ -58,6 +60,18 @@ def doubts_about_writes(scripts: Iterable[Script], read_only: Sequence[str]) -> 
     if program:
         doubts.append(Doubt("ran_program", program[:200]))
     return list(dict.fromkeys(doubts))
+
+
+def files_named(scripts: Iterable[Script]) -> list[str]:
+    """The base names of the files that these scripts may write, as far as they spell them out."""
+    paths = []
+    for script in scripts:
+        if script.language == "other" and _CODE_WRITES.search(script.text):
+            paths += _QUOTED_FILE.findall(script.text)
+        for command in script.commands:
+            paths += [script.expanded(target) for target in _targets(command) if target != "/dev/null"]
+    names = [name for name in map(os.path.basename, paths) if re.fullmatch(r"[\w.-]*[A-Za-z][\w.-]*", name)]
+    return list(dict.fromkeys(names))[:_MAX_NAMES]
 
 
 def _doubts_in_code(script: Script, read_only: Sequence[str]) -> list[Doubt]:

@@ -54,6 +54,8 @@ def _check_the_set_up(monitor: StreamMonitor, end: Exit) -> None:
     failure = monitor.commands.check(was_killed=was_killed)
     if not monitor.skill_was_chosen:  # else the hook came after the choice
         failure = failure or monitor.hooks.failure
+    if not was_killed:  # else that is what stopped the hook
+        failure = failure or monitor.hooks.timed_out_under_load
     if failure:
         raise failure
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.confinement import hook_watch
-from pytest_plugin_eval.agent.scripts import missing_programs
+from pytest_plugin_eval.agent.scripts import caught_errors, missing_programs
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
@@ -19,9 +18,12 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
+_PLUGIN_ROOT = re.compile(r"^\$\{?CLAUDE_PLUGIN_ROOT\}?/")
+_PROJECT_DIR = re.compile(r"^\$\{?CLAUDE_PROJECT_DIR\}?/")
+
 
 class HiddenNeeds:
-    """Goes by what the hooks' Bash and Python have noted, and reads the scripts that other shells ran."""
+    """Goes by what the hooks' Bash, Python and Node have noted, and reads what other shells ran."""
 
     def __init__(self, folder: RunFolder, needs: HookNeeds) -> None:
         self._folder = folder
@@ -29,16 +31,16 @@ class HiddenNeeds:
         self._scripts: dict[CommandHook, list[Script]] = {}  # of the hooks that have begun
         self._note_count = 0
 
-    def lacking(self, begun: Collection[str]) -> str | None:
+    def lacking(self, begun: Sequence[CommandHook]) -> str | None:
         """Say what one of the hooks that have begun lacked. Each hook and each note is looked at once."""
         notes = hook_watch.read_notes(self._folder)
         bash_tells = all(note.kind != "old-bash" for note in notes)
-        for hook in self._needs.hooks:
-            if hook in self._scripts or not hook.may_be_among(begun):
+        for hook in begun:
+            if hook in self._scripts:
                 continue
-            self._scripts[hook] = self._own_scripts(hook)
-            path = self._needs.path
-            lacking = missing_programs.unseen_missing_call(self._scripts[hook], path, bash_tells=bash_tells)
+            scripts = self._scripts[hook] = self._own_scripts(hook)
+            lacking = missing_programs.unseen_missing_call(scripts, self._needs.path, bash_tells=bash_tells)
+            lacking = lacking or self._missing_script(hook, scripts[0])
             if lacking:
                 return lacking
         new_notes = notes[self._note_count :]
@@ -57,20 +59,57 @@ class HiddenNeeds:
                 scripts.append(script)
         return scripts
 
+    def _missing_script(self, hook: CommandHook, command: Script) -> str | None:
+        for word in missing_programs.scripts_started_unseen(command, self._needs.path):
+            name = _PLUGIN_ROOT.sub(lambda _: f"{hook.root}/", _PROJECT_DIR.sub("", word))
+            is_own = "$" not in name and not self._needs.is_the_agents(name)
+            if is_own and "cd " not in command.text and not os.path.exists(self._folder.workspace / name):
+                return f"its command runs {word}, which does not exist, and hides the error"
+        return None
+
     def _explain(self, note: hook_watch.Note, scripts: Sequence[Script]) -> str | None:
         if note.kind == "module":
             return self._explain_module(note, scripts)
+        if note.kind == "shell":
+            return self._explain_shell(note, scripts)
+        if note.kind == "npx":
+            return self._explain_npx(note, scripts)
+        if note.kind == "import":
+            return self._explain_import(note, scripts)
         if note.kind == "bash":
             is_lacking = self._bash_lacked(note, scripts)
-        elif note.kind == "call" and note.name not in missing_programs.DESKTOP_PROGRAMS:
-            text = self._own_text(note.script, scripts)
-            is_lacking = note.name in text and not _expects_missing_program(text, note.line)
         else:
+            is_lacking = note.kind == "call" and self._code_lacked(note, scripts)
+        if not is_lacking:
             return None
-        if is_lacking:
-            return (
-                f"{os.path.basename(note.script) or 'its command'} calls {note.name}, which is not installed"
-            )
+        return f"{os.path.basename(note.script) or 'its command'} calls {note.name}, which is not installed"
+
+    def _code_lacked(self, note: hook_watch.Note, scripts: Sequence[Script]) -> bool:
+        text = self._own_text(note.script, scripts)
+        if note.name in missing_programs.DESKTOP_PROGRAMS or note.name not in text:
+            return False
+        return not caught_errors.expects_missing_program(text, note.line)
+
+    def _explain_shell(self, note: hook_watch.Note, scripts: Sequence[Script]) -> str | None:
+        text = self._own_text(note.script, scripts)
+        caller = Script(name=os.path.basename(note.script), text=text, language="other")
+        command = Script(name=caller.name, text=note.text, language="sh", parent=caller)
+        if not all(each.program in text for each in command.commands):  # such as a command of the agent's
+            return None
+        return missing_programs.unseen_missing_call([command], note.name, bash_tells=False)
+
+    def _explain_npx(self, note: hook_watch.Note, scripts: Sequence[Script]) -> str | None:
+        for script in scripts:
+            is_called = "npx" in script.text and note.name in script.text
+            if is_called and not missing_programs.has_plan_without("npx", script.text, self._needs.path):
+                return f"{script.name} calls `npx {note.name}`, which is not installed and was not downloaded"
+        return None
+
+    def _explain_import(self, note: hook_watch.Note, scripts: Sequence[Script]) -> str | None:
+        text = self._own_text(note.script, scripts)
+        is_main_script = any(script.text == text for script in scripts)  # a library's caller may have a plan
+        if is_main_script and caught_errors.gives_up_by_accident(text, note.line):
+            return self._needs.lacking(1, f"ModuleNotFoundError: No module named {note.name!r}")
         return None
 
     def _bash_lacked(self, note: hook_watch.Note, scripts: Sequence[Script]) -> bool:
@@ -113,17 +152,3 @@ class HiddenNeeds:
             if script.file and script.name == file.name and not name.startswith("/"):
                 return script.text
         return ""
-
-
-def _expects_missing_program(python: str, line: int) -> bool:
-    """Whether this line is in a `try` that names the error of a missing program."""
-    try:
-        tree = ast.parse(python)
-    except (SyntaxError, ValueError):  # it is for a later Python
-        return "FileNotFoundError" in python
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Try) and node.lineno <= line <= (node.body[-1].end_lineno or 0):
-            for handler in node.handlers:
-                if handler.type and re.search("FileNotFoundError|OSError", ast.unparse(handler.type)):
-                    return True
-    return False

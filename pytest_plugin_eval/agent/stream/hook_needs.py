@@ -37,6 +37,10 @@ _NO_LIBRARY = re.compile(
     r"ModuleNotFoundError: No module named .+|\S*python[\d.]*: No module named .+"
     r"|Error(?: \[ERR_MODULE_NOT_FOUND\])?: Cannot find (?:module|package) '[^./].*"
 )
+_NO_DOWNLOAD = re.compile(  # by uv or npx
+    r"error: Failed to fetch: `?http.*|. Failed to download .*"
+    r"|npm (?:error|ERR!) (?:(?:network )?request to http.* failed.*|npx canceled due to missing packages.*)"
+)
 _PYTHON_MODULE = re.compile(r"No module named '?(\w+)")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 
@@ -72,7 +76,7 @@ class HookNeeds:
                 is_about_the_agents_work = True
             elif shell and self._is_missing_program(shell, code):
                 return line
-            if code and self._is_missing_script(line):
+            if code and (self._is_missing_script(line) or _NO_DOWNLOAD.fullmatch(line)):
                 return line
             if code == 1 and self._is_missing_library(line, stderr):
                 return line

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Collection
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
+from pytest_plugin_eval.agent.scripts.protected_writes import files_named
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream import session_end
 from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
+from pytest_plugin_eval.host.cores import is_overloaded
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
-from pytest_plugin_eval.model.trace import Event
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.tools import WRITE_TOOLS
+from pytest_plugin_eval.model.trace import Event, message_of
+from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 
 HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 STARTING_HOOKS = ("SessionStart", "Setup")
@@ -32,19 +41,47 @@ class HookOutcomes:
         self._needs = HookNeeds(job, folder)
         self._hidden = HiddenNeeds(folder, self._needs)
         self.failure: NotMeasuredError | None = None
+        self.timed_out_under_load: NotMeasuredError | None = None
         self._one_said_why = False
         self.running: dict[str, str] = {}  # names, by id
         self.begun: set[str] = set()  # names
-        self.unfinished_end: str | None = None  # how a SessionEnd hook did not come to its end
         self._ended_session: set[str] = set()
+        # The skills, commands and agents that were called. The hooks in their frontmatter wait for that.
+        self._parts: set[str] = set()
+        self._typed = [job.case.prompt, *(reply.say for reply in job.case.replies)]
+        self._stopped_in_background: set[str] = set()  # names
+        self._unfinished_end: str | None = None  # how a SessionEnd hook did not come to its end
 
     def scripts(self) -> list[Script]:
         """What the hooks have run so far."""
         scripts = []
-        for hook in self._needs.hooks:
-            if hook.may_be_among(self.begun | self._ended_session):
-                scripts += scripts_of_hook(hook, self._workspace, into_code=True)
+        for hook in self._among(self.begun | self._ended_session):
+            scripts += scripts_of_hook(hook, self._workspace, into_code=True)
         return scripts
+
+    def doubts(self, run: Run) -> list[Doubt]:
+        """What the hooks that were stopped as the session ended may have left undone."""
+        doubts = []
+        cut_off = [hook for hook in self._among(self._stopped_in_background) if hook.is_async]
+        if self._unfinished_end:
+            doubts.append(Doubt("session_end", self._unfinished_end))
+            cut_off += self._among([session_end.NAME])
+        for hook in cut_off:
+            names = files_named(scripts_of_hook(hook, self._workspace, into_code=True))
+            if hook.event == "PostToolUse":  # it is given the file, as a formatter is
+                written = [call.input.get("file_path") for call in run.tool_calls if call.name in WRITE_TOOLS]
+                names += [os.path.basename(str(path)) for path in written[-1:]]
+            doubts += [Doubt("unfinished_file", name) for name in names]
+        return list(dict.fromkeys(doubts))
+
+    def _among(self, names: Collection[str]) -> list[CommandHook]:
+        """The declared hooks that these reported names may stand for."""
+        hooks = [hook for hook in self._needs.hooks if hook.may_be_among(names)]
+        return [hook for hook in hooks if not hook.part or self._was_called(hook.part)]
+
+    def _was_called(self, part: str) -> bool:
+        command = re.compile(rf"\s*/(\S+:)?{re.escape(part)}(?!\S)")
+        return part in self._parts or any(map(command.match, self._typed))
 
     def see(self, event: Event) -> str | None:
         """A warning, if the event tells of a hook that failed."""
@@ -54,6 +91,11 @@ class HookOutcomes:
             self.begun.add(str(event.get("hook_name")))
         elif kind == "hook_response":
             return self._see_end(event)
+        elif kind == "assistant":
+            for block in field_of(message_of(event), "content", list):
+                given = field_of(block, "input", dict)
+                name = field_of(given, "skill", str) or field_of(given, "subagent_type", str)
+                self._parts.add(name.rpartition(":")[2])
         elif kind == "user" and "hook_feedback" in event:
             self._one_said_why = True
         elif kind == "informational" and event.get("tag") == "hook_no_verdict":
@@ -67,7 +109,9 @@ class HookOutcomes:
         if not file.is_file() or not self._needs.hooks:
             return
         log = file.read_text("utf-8", "replace")
-        self.unfinished_end = session_end.unfinished(self._needs.hooks, log)
+        self._unfinished_end = session_end.unfinished(self._among([session_end.NAME]), log)
+        if session_end.left_one_running(log):
+            self._stopped_in_background.add(session_end.NAME)
         for command, code in session_end.exit_codes(log):
             if not command.startswith("./"):  # else it is a file of the workspace
                 self._fail_for(
@@ -75,7 +119,7 @@ class HookOutcomes:
                 )
         if "SessionEnd:" in log:
             self._ended_session.add(session_end.NAME)
-        self._fail_for("a hook", self._hidden.lacking(self.begun | self._ended_session))
+        self._fail_for("a hook", self._hidden.lacking(self._among(self.begun | self._ended_session)))
 
     def _fail_for(self, hook: str, lacking: str | None) -> None:
         if lacking and self.failure is None:
@@ -85,14 +129,23 @@ class HookOutcomes:
             )
             self.failure = NotMeasuredError(Ending.BROKEN, message)
 
+    def _see_stop(self, name: str) -> None:
+        """A hook was stopped: at its `timeout`, or, if it ran in the background, as the session ended."""
+        if any(hook.is_async for hook in self._among([name])):
+            self._stopped_in_background.add(name)
+        elif is_overloaded():
+            message = f"hook {name} timed out while this machine was overloaded; use fewer workers with -n"
+            self.timed_out_under_load = NotMeasuredError(Ending.INTERRUPTED, message)
+
     def _see_end(self, event: Event) -> str | None:
         outcome, code, name = event.get("outcome"), event.get("exit_code"), event.get("hook_name")
         self._one_said_why |= outcome != "success"
         self.running.pop(str(event.get("hook_id")), None)
         if outcome == "cancelled":
+            self._see_stop(str(name))
             return f"hook {name} was stopped before it ended"
         lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
-        self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self.begun))
+        self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self._among(self.begun)))
         refused = code == _REFUSES and event.get("hook_event") not in STARTING_HOOKS
         if outcome == "error" and not refused:
             said = field_of(event, "stderr", str).strip()[:300] or f"exit {code}"

@@ -20,9 +20,9 @@ def exit_codes(log: str) -> list[tuple[str, int]]:
     return [(command, int(code)) for command, code in _ENDED.findall(log)]
 
 
-def unfinished(hooks: Iterable[CommandHook], log: str) -> str | None:
-    """Say how one of the hooks that were due did not come to its end."""
-    if not any(hook.may_be_among([NAME]) for hook in hooks):
+def unfinished(due: Iterable[CommandHook], log: str) -> str | None:
+    """Say how one of the hooks that Claude Code should wait for did not come to its end."""
+    if all(hook.is_async for hook in due):
         return None
     ends = _ENDED_IN_ANY_WAY.findall(log)
     if not ends:
@@ -30,7 +30,9 @@ def unfinished(hooks: Iterable[CommandHook], log: str) -> str | None:
     for command, how in ends:
         if how == "cancelled":
             return f"stopped the SessionEnd hook `{command[:200]}` at its time limit"
-    for name in _IN_THE_BACKGROUND.findall(log):
-        if len(re.findall(rf"\b{name}\b", log)) == 1:
-            return "exited while an `async` SessionEnd hook was running"
     return None
+
+
+def left_one_running(log: str) -> bool:
+    """Whether Claude Code exited while an `async` one was running."""
+    return any(len(re.findall(rf"\b{name}\b", log)) == 1 for name in _IN_THE_BACKGROUND.findall(log))

@@ -15,33 +15,44 @@ def start(notes: str) -> None:
         return
     watcher = _Watcher(notes)
     atexit.register(watcher.see_exit)
-
+    sys.meta_path.append(watcher)
     sys.addaudithook(watcher.see_event)
 
 
 class _Watcher:
     def __init__(self, notes: str) -> None:
         self._notes = notes
+        self._not_found: dict[str, tuple[str, int]] = {}  # the file and line that asked for each module
 
     def see_event(self, event: str, details: tuple[object, ...]) -> None:
-        """Note a call of a program that is absent, unless the caller expects that."""
-        if event != "subprocess.Popen" or not isinstance(details[0], str):
+        """Note a call of a program that is absent, and each command that is given to `sh`."""
+        if event == "os.system" and isinstance(details[0], bytes):
+            details = ("/bin/sh", ["/bin/sh", "-c", os.fsdecode(details[0])], None, None)
+        elif event != "subprocess.Popen":
             return
         name, arguments, _, env = details
-        assert isinstance(name, str)
+        script, line = _caller(past=os.path.join(_LIBRARY, "subprocess.py"))
+        if not isinstance(name, str) or not isinstance(arguments, list) or script.startswith(_LIBRARY):
+            return
         folders = os.get_exec_path(env if isinstance(env, dict) else None)
-        if "/" in name or any(os.path.exists(os.path.join(folder, name)) for folder in folders):
-            return
-        if isinstance(arguments, list) and len(arguments) == 2 and arguments[1] in _PROBES:
-            return
-        frame = sys._getframe(1)
-        while frame.f_back and os.path.basename(frame.f_code.co_filename) == "subprocess.py":
-            frame = frame.f_back
-        if not frame.f_code.co_filename.startswith(_LIBRARY):
-            self._note("call", name, frame.f_code.co_filename, frame.f_lineno)
+        if arguments[:2] == ["/bin/sh", "-c"] and arguments[2:]:
+            self._note("shell", os.pathsep.join(folders), script, line, str(arguments[2]))
+        is_probe = len(arguments) == 2 and arguments[1] in _PROBES
+        is_installed = any(os.path.exists(os.path.join(folder, name)) for folder in folders)
+        if not (is_probe or is_installed or "/" in name):
+            self._note("call", name, script, line)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """Python asks this last, so no other finder has the module."""
+        script, line = _caller(past="<frozen importlib")
+        if path is None and not script.startswith(_LIBRARY):
+            self._not_found[name] = (script, line)
 
     def see_exit(self) -> None:
-        """Note the module whose absence ended this Python."""
+        """Note the module whose absence ended this Python, and those that it never found."""
+        for name, (script, line) in self._not_found.items():
+            if name not in sys.modules and not hasattr(sys, "last_value"):
+                self._note("import", name, script, line)
         error = getattr(sys, "last_value", None)
         if isinstance(error, ModuleNotFoundError):
             import traceback
@@ -60,5 +71,13 @@ class _Watcher:
         try:
             with open(self._notes, "ab") as notes:
                 notes.write(os.fsencode("\0".join([kind, name, script, str(line), text, ""])))
-        except OSError:  # a process that outlived its run
+        except (OSError, ValueError):  # a process that outlived its run, or text that is no file name
             return
+
+
+def _caller(*, past: str) -> tuple[str, int]:
+    """The file and line that started a process or an import, past the files whose names start so."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_filename.startswith(past):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno

@@ -1,0 +1,59 @@
+"""Tells code that has a plan for a missing program or module from code that catches every error."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+_IMPORT_ERRORS = "ImportError|ModuleNotFoundError"
+
+
+def expects_missing_program(code: str, line: int) -> bool:
+    """Whether the call on this line is in a `try` that names the error of a missing program."""
+    tree = _parse(code)
+    if tree is None:  # it is JavaScript, or for a later Python
+        return bool(re.search(r"FileNotFoundError|ENOENT|(?<!console)\.error\b|on\(.error", code))
+    return any(_names(block, "FileNotFoundError|OSError") for block in _tries_around(tree, line))
+
+
+def gives_up_by_accident(python: str, line: int) -> bool:
+    """Whether the import on this line fails into a handler for any error, which leaves the work undone."""
+    tree = _parse(python)
+    if tree is None:
+        return False
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    if all(node.lineno != line for node in imports):
+        return False
+    blocks = _tries_around(tree, line)
+    if any(_names(block, _IMPORT_ERRORS) for block in blocks):
+        return False
+    if not blocks:  # a caller caught it
+        return not re.search(_IMPORT_ERRORS, python)
+    handlers = "\n".join(map(ast.unparse, blocks[-1].handlers))
+    return bool(re.search(r"exit\(|SystemExit", handlers)) or _is_all_that_runs(blocks[-1], tree)
+
+
+def _is_all_that_runs(block: ast.Try, tree: ast.Module) -> bool:
+    """Whether nothing comes after it, and its handlers do no work."""
+    statements = [statement for handler in block.handlers for statement in handler.body]
+    return block is tree.body[-1] and all(isinstance(statement, ast.Pass) for statement in statements)
+
+
+def _parse(python: str) -> ast.Module | None:
+    try:
+        return ast.parse(python)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _tries_around(tree: ast.Module, line: int) -> list[ast.Try]:
+    """The outermost comes first."""
+    blocks = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try) and node.lineno <= line <= (node.body[-1].end_lineno or 0):
+            blocks.append(node)
+    return blocks
+
+
+def _names(block: ast.Try, errors: str) -> bool:
+    return any(handler.type and re.search(errors, ast.unparse(handler.type)) for handler in block.handlers)
