@@ -38,8 +38,8 @@ def result_of(graded: Graded) -> GraderResult:
         fields["missing_grant"] = graded.missing_grant
     if graded.reads_arm:
         fields["reads_arm"] = True
-    if graded.needs_plugin:
-        fields["needs_plugin"] = True
+    if graded.needs_plugin is not None:
+        fields["needs_plugin"] = graded.needs_plugin
     if graded.passed and graded.counted_failed_calls:
         fields["rests_on_failed_calls"] = True
     if graded.vote_records:

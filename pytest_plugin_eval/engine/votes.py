@@ -11,7 +11,7 @@ from pytest_plugin_eval.engine.budget import Budget, Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, without_side_questions
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.case import Case
@@ -49,16 +49,15 @@ class Votes:
 
     def recall(self, request: JudgeRequest) -> str:
         """The stored answer. Raises `UserError` if there is none."""
-        stored = self._earlier_answers.get(vote_key(self._model(), request), "")
-        if not request.is_answered_by(stored):
+        stored = self._stored(request)
+        if stored is None:
             raise UserError("this vote is not stored")
         return stored
 
     def ask(self, request: JudgeRequest) -> str:
         """The judge's answer: a stored one if there is one, else a new one."""
-        key = vote_key(self._model(), request)
-        stored = self._earlier_answers.get(key, "")
-        if request.is_answered_by(stored):
+        stored = self._stored(request)
+        if stored is not None:
             return stored
         with self._lock:
             # The ceiling is checked once for the run: when its first vote goes out, all of them do.
@@ -67,10 +66,22 @@ class Votes:
                 self._is_allowed = True
         text = self._controller.ask(vote_call(self._slot, request, self._deadline_seconds)).text
         if request.is_answered_by(text):
+            key = vote_key(self._model(), request)
             with self._lock:
                 self.notes = replace(self.notes, answers={**self.notes.answers, key: text})
                 self._controller.send(StoreGradingNotes(self._slot, self.notes))
         return text
+
+    def _stored(self, request: JudgeRequest) -> str | None:
+        """A vote that was cast with no side questions serves too, since they do not change a verdict."""
+        if not self._earlier_answers:
+            return None
+        stored = self._earlier_answers.get(vote_key(self._model(), request))
+        if stored is None:
+            stored = self._earlier_answers.get(vote_key(self._model(), without_side_questions(request)), "")
+        if request.is_answered_by(stored):
+            return stored
+        return None
 
 
 def vote_on_example(archive: Archive, budget: Budget, slot: Slot, request: JudgeRequest) -> str:

@@ -28,10 +28,12 @@ class Demands:
 
     needs_plugin: bool = False
     counted_failed_calls: bool = False
+    read_an_unchanged_file: bool = False
     attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read
     may_forbid: set[Deed] = field(default_factory=set)
     limited_tools: set[str] = field(default_factory=set)
-    criteria_on_calls: list[str] = field(default_factory=list)  # put to a judge who saw the run's calls
+    criteria: list[str] = field(default_factory=list)  # all that it put to the judge
+    criteria_on_calls: list[str] = field(default_factory=list)  # those for which the judge saw the calls
 
     def note_counted(self, calls: Sequence[ToolCall], least: int) -> None:
         """Take in the calls that a grader found, of which it wants at least so many."""
@@ -49,17 +51,16 @@ class Demands:
 
     def note_criteria(self, criteria: str, *, shows_calls: bool) -> list[SideQuestion]:
         """Take in what the judge is about to be asked. Returns what it must answer besides."""
+        self.criteria.append(criteria)
+        if shows_calls:
+            self.criteria_on_calls.append(criteria)
         questions = []
         if self.absent_tools:
             questions.append(about_tools(self.absent_tools))
         if self.parts is None:
             return questions
-        if shows_calls:
-            self.criteria_on_calls.append(criteria)
-        if self.parts.is_named_in_full(criteria):
-            self.needs_plugin = True
         names = self.parts.names_in(criteria)
-        if shows_calls or names:
+        if shows_calls or names or self.parts.is_named_in_full(criteria):
             questions.append(about_plugin(names))
         return questions
 

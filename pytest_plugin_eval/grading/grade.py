@@ -18,9 +18,17 @@ from pytest_plugin_eval.grading.exceptions import (
     workspace_behind,
 )
 from pytest_plugin_eval.grading.grader import Grader
-from pytest_plugin_eval.grading.judge.majority import Ask, Judge, VoteRecord, explain_ratings, using_judge
+from pytest_plugin_eval.grading.judge.majority import (
+    Ask,
+    Judge,
+    VoteRecord,
+    explain_ratings,
+    said_beside,
+    using_judge,
+)
+from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN, NEEDS_TOOL
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
-from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, judge_needed_plugin
+from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
 from pytest_plugin_eval.grading.watched_run import watched_copy
 from pytest_plugin_eval.model.arm import Arm
@@ -42,7 +50,8 @@ class Graded:
     verdict: Verdict | None = None
     failure: NotMeasuredError | None = None
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
-    needs_plugin: bool = False  # it looked for something that only a run with the plugin has
+    # True if it looked for something that only a run with the plugin has. False if the judge denies that.
+    needs_plugin: bool | None = None
     reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     set_aside: Verdict | None = None  # the verdict that does not count for that reason
@@ -126,20 +135,26 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
     grader, verdict = graded.grader, graded.verdict
     if verdict is None:
         return graded
-    answers = []
-    for record in graded.vote_records:
-        answers += record.answers
     if grader.missing_tools:
-        way_out = grader.missing_tools.doubt(run, demands, answers, passed=verdict.passed)
+        way_out = grader.missing_tools.doubt(
+            run,
+            demands,
+            grader.wording,
+            passed=verdict.passed,
+            judge_said=said_beside(NEEDS_TOOL, graded.vote_records),
+        )
         graded = replace(graded, missing_grant=way_out)
     if not grader.may_leave_delta:
         return graded
-    needs_plugin = demands.needs_plugin or judge_needed_plugin(
-        run, demands, answers, has_credit=verdict.score > 0
-    )
-    if grader.python and not needs_plugin:
-        needs_plugin = code_needed_plugin(grader.texts, demands)
-    return replace(graded, needs_plugin=needs_plugin, reads_arm=needs_plugin and "arm" in demands.attributes)
+    judge_said = said_beside(NEEDS_PLUGIN, graded.vote_records)
+    needs_plugin = demands.needs_plugin or judge_said
+    if needs_plugin is None:
+        needs_plugin = criteria_name_the_plugin(run, demands, has_credit=verdict.score > 0)
+    if needs_plugin or (grader.python and code_needed_plugin(run, grader.texts, demands)):
+        return replace(graded, needs_plugin=True, reads_arm="arm" in demands.attributes)
+    if judge_said is False and not grader.python:  # in Python, the judge is shown only a part of the grader
+        return replace(graded, needs_plugin=False)
+    return graded
 
 
 def _unless_a_tool_was_missing(graded: Graded) -> Graded:

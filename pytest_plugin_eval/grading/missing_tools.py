@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import fnmatch
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_plugin_eval.grading.demands import Demands
-from pytest_plugin_eval.grading.judge.side_questions import NEEDS_TOOL, side_answer
+from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule, grant_advice, parse_rule, split_rules
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.tools import GUARDED_TOOLS, SHELL_TOOLS, WRITE_TOOLS
+
+_FILE_NAME = re.compile(
+    r"[\w-]{0,100}\.(?:md|txt|jsonl?|ya?ml|toml|csv|html|svg|py|tsx?|go|sh|xml|sql|png|pdf|docx|xlsx|pptx)\b",
+    re.ASCII,  # since some scripts put no spaces around a name
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,16 +32,21 @@ class MissingTools:
     other_commands: tuple[Rule, ...]  # listed rules for Bash, where Bash is granted under other rules
     is_a_guess: bool  # an eval file cannot list tools, so its rows may need none of these
 
-    def doubt(self, run: Run, demands: Demands, answers: Sequence[str], *, passed: bool) -> str | None:
+    def doubt(
+        self, run: Run, demands: Demands, wording: str, *, passed: bool, judge_said: bool | None
+    ) -> str | None:
         """How to settle a verdict that a missing tool may have decided. None if the verdict stands."""
         lacking = [*self.withheld, *self._refused_in(run)]
         if not lacking:
             return None
-        judge_said = side_answer(NEEDS_TOOL, answers)
-        if passed:
-            stands = not judge_said and not self._could_not_fail(demands, lacking)
+        if judge_said:
+            stands = False
+        elif self.is_a_guess and (judge_said is False or not _shows_a_need(run, demands, wording, lacking)):
+            stands = True
+        elif passed and judge_said is None and _is_named(lacking, demands.criteria_on_calls):
+            stands = False
         else:
-            stands = self.is_a_guess and judge_said is False
+            stands = passed and not self._could_not_fail(demands, lacking)
         if stands:
             return None
         return f"{grant_advice(lacking)}, or {self._how_to_do_without(lacking)}"
@@ -102,6 +113,41 @@ def missing_tools(case: Case, grants: Grants, *, is_scripted: bool) -> MissingTo
         other_commands=tuple(other_commands),
         is_a_guess=is_a_guess,
     )
+
+
+def _shows_a_need(run: Run, demands: Demands, wording: str, lacking: Sequence[str]) -> bool:
+    """Whether there is a sign that a row of an eval file needed a tool, where no judge has said so.
+
+    The model tried the tool, or loaded a skill that has scripts, or the row is about a file to be written.
+    """
+    wanted = Grants(allowed=_rules(lacking))
+    if any(call.name in GUARDED_TOOLS & wanted.available for call in run.tool_calls):
+        return True
+    if wanted.has(*SHELL_TOOLS) and Arm(run.arm).has_plugin and run.skills:
+        return True
+    if not wanted.has(*WRITE_TOOLS):
+        return False
+    if demands.read_an_unchanged_file:
+        return True
+    text = run.prompt
+    # Criteria also name files to read. A baseline counts only after the other arm has met them with no file.
+    if not Arm(run.arm).is_baseline:
+        text += f"\n{wording}"
+    for name in _FILE_NAME.findall(text):
+        is_the_plugins = name == "SKILL.md" or (demands.parts and demands.parts.is_own_name(name))
+        if not is_the_plugins and not any(each.endswith(name) for each in run.files.before):
+            return True
+    return False
+
+
+def _is_named(lacking: Sequence[str], criteria: Sequence[str]) -> bool:
+    """Whether the criteria name one of the tools, or the program of a rule such as `Bash(git *)`."""
+    words = set(re.findall(r"[\w-]+", "\n".join(criteria), re.ASCII))
+    for rule in _rules(lacking):
+        program = re.split(r"[ :*]", rule.scope or "")[0]
+        if rule.tool in words or (rule.tool in SHELL_TOOLS and program in words):
+            return True
+    return False
 
 
 def _rules(entries: Sequence[str]) -> tuple[Rule, ...]:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from pytest_plugin_eval.grading.demands import Demands
-from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN, side_answer
 from pytest_plugin_eval.grading.watched_run import CALL_ATTRIBUTES, PLUGIN_ATTRIBUTES
 from pytest_plugin_eval.model.run import Run
 
+_NAMING_INPUTS = frozenset({"skill", "subagent_type"})
 
-def judge_needed_plugin(run: Run, demands: Demands, answers: Sequence[str], *, has_credit: bool) -> bool:
-    """The judge's own word on it. If it gave none, whether the criteria name what only the calls show."""
-    said = side_answer(NEEDS_PLUGIN, answers)
-    if said is not None:
-        return said
-    if demands.parts is None or not has_credit:
+
+def criteria_name_the_plugin(run: Run, demands: Demands, *, has_credit: bool) -> bool:
+    """Whether the criteria name a part as such, or have a word that only the plugin's calls show.
+
+    This stands in for a judge that did not say, as a hook or a script may not.
+    """
+    parts = demands.parts
+    if parts is None:
         return False
+    if any(map(parts.is_named_in_full, demands.criteria)):
+        return True
     for criteria in demands.criteria_on_calls:
-        for name in demands.parts.names_in(criteria):
-            if demands.parts.is_only_in_own_calls(name, run):
-                return True
+        if parts.is_about_own_skill(criteria):
+            return True
+        if has_credit and any(parts.is_only_in_own_calls(name, run) for name in parts.names_in(criteria)):
+            return True
     return False
 
 
-def code_needed_plugin(texts: Collection[str], demands: Demands) -> bool:
+def code_needed_plugin(run: Run, texts: Collection[str], demands: Demands) -> bool:
     """Whether the code read which parts were used, or read the calls and holds the name of a part."""
     parts = demands.parts
     if parts is None:
@@ -33,6 +38,10 @@ def code_needed_plugin(texts: Collection[str], demands: Demands) -> bool:
         return True
     if "mock_calls" in demands.attributes and parts.has_only_own_mocks:
         return True
-    if demands.attributes & CALL_ATTRIBUTES:
-        return any(map(parts.is_own_name, texts))
-    return False
+    if not demands.attributes & CALL_ATTRIBUTES:
+        return False
+    names = set(filter(parts.is_own_name, texts))
+    if "subagents" in demands.attributes or not _NAMING_INPUTS.isdisjoint(texts):
+        return bool(names)
+    # A skill may be called `commit`, and the code may be looking for `git commit`.
+    return not all(parts.is_word_of_other_calls(name, run) for name in names)

@@ -45,9 +45,9 @@ class WatchedRun(Run):
         content = super().read_bytes(path)
         name = os.path.normpath(path)
         if self.files.before.get(name) == self.files.after.get(name):
-            self.demands.may_forbid.update(
-                ("writes", "removals")
-            )  # it may check that the file was left alone
+            self.demands.read_an_unchanged_file = True
+            # It may check that the file was left alone.
+            self.demands.may_forbid.update(("writes", "removals"))
         return content
 
 

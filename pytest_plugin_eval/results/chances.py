@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.document import CaseResult, GraderResult
@@ -13,19 +13,28 @@ _BASELINE_IN_DOUBT = "a missing tool may have decided the baseline's score"
 
 def graders_needing_plugin(case: CaseResult) -> list[str]:
     """The graders that were seen to look for a part of the plugin, unless a run did as well another way."""
-    needing: dict[str, None] = {}
-    best_with_plugin: dict[str, float] = defaultdict(float)
-    best_otherwise: dict[str, float] = defaultdict(float)
+    verdicts: dict[str, list[tuple[Arm, GraderResult]]] = defaultdict(list)
     for arm, grader in _scored_verdicts(case):
+        verdicts[grader.name].append((arm, grader))
+    return [name for name in verdicts if _needs_plugin(verdicts[name])]
+
+
+def _needs_plugin(verdicts: Sequence[tuple[Arm, GraderResult]]) -> bool:
+    sightings = denials = 0
+    best_with_plugin = best_otherwise = 0.0
+    for arm, grader in verdicts:
         if grader.needs_plugin and not (arm.has_plugin and grader.reads_arm):
-            needing[grader.name] = None
-        best = best_otherwise
-        if grader.needs_plugin and arm.has_plugin:
-            best = best_with_plugin
-        best[grader.name] = max(best[grader.name], grader.credit)
-    return [
-        name for name in needing if not best_otherwise[name] or best_otherwise[name] < best_with_plugin[name]
-    ]
+            sightings += 1
+        elif grader.needs_plugin is False:
+            denials += 1
+        # The judge speaks of the criteria, which all runs share. So a denial shows no other way.
+        if arm.has_plugin and grader.needs_plugin is not None:
+            best_with_plugin = max(best_with_plugin, grader.credit)
+        else:
+            best_otherwise = max(best_otherwise, grader.credit)
+    if not sightings or denials > sightings:
+        return False
+    return not best_otherwise or best_otherwise < best_with_plugin
 
 
 def scored_grader_names(case: CaseResult) -> set[str]:

@@ -65,7 +65,7 @@ class GraderResult(Part):
     judge_answers: list[str] | None = None  # as given, invalid ones too
     evidence: str | None = None  # what an `llm` grader's judge was shown
     evidence_cut: bool | None = None
-    needs_plugin: bool | None = None  # it looked for something that only a run with the plugin has
+    needs_plugin: bool | None = None  # it looked for a part of the plugin; False is the judge's denial
     reads_arm: bool | None = None  # it did so in code that also looked at the run's arm
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     rests_on_failed_calls: bool | None = None  # it passed by counting a skill or agent that did not start

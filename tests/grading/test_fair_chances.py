@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from harness import llm, regex, tool_used
@@ -14,13 +15,20 @@ from pytest_plugin_eval.engine.case_record import record_case
 from pytest_plugin_eval.engine.grader_results import result_of
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.engine.records import RunRecord
+from pytest_plugin_eval.engine.votes import Votes, vote_key
 from pytest_plugin_eval.grading.grade import grade
+from pytest_plugin_eval.grading.judge.evidence import target_evidence
+from pytest_plugin_eval.grading.judge.voting import build_request
 from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
-from pytest_plugin_eval.results.document import RunResult
+from pytest_plugin_eval.results.chances import graders_needing_plugin
+from pytest_plugin_eval.results.document import GraderResult, RunResult
 from pytest_plugin_eval.results.scoring import suite_aggregates
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.suite.loading import entries_in
 
 GOOD, BAD = Run.sample("hello"), Run.sample("go away")
@@ -43,9 +51,9 @@ class Bench:
         self.project.case("a", "Welcome me.", graders=graders, allowed_tools=list(listed), **fields)
         self.file = self.project.root / "evals/a/prompt.md"
 
-    def row(self, *expectations):
+    def row(self, *expectations, prompt="Welcome me.", **fields):
         self.body = None
-        rows = {"evals": [{"prompt": "Welcome me.", "expectations": expectations}]}
+        rows = {"evals": [{"prompt": prompt, "expectations": expectations, **fields}]}
         self.file = self.project.write("evals/evals.json", rows)
 
     def score(self, with_plugin, baseline, **options):
@@ -186,7 +194,7 @@ def test_a_refused_command_that_the_case_lists_is_a_missing_tool(bench, command,
     [
         ("FAIL\nIt is rude.\nNEEDS_TOOL: NO", ("failed", 0, 0)),
         ("FAIL\nNo file.\n**NEEDS_TOOL:** yes", ("error", None, None)),
-        ("FAIL", ("error", None, None)),
+        ("FAIL", ("failed", 0, 0)),
         ("PASS\nNEEDS_TOOL: YES", ("error", None, None)),
         ("PASS\nNEEDS_TOOL: NO", ("passed", 1, 0)),
     ],
@@ -204,6 +212,111 @@ def test_the_judge_says_whether_a_row_of_an_eval_file_needed_a_tool(bench, answe
     assert bench.score(GOOD, GOOD, allow_tools=("Write",)).status != "error"
 
 
+HELLO = {"type": "contains", "value": "hello"}
+TRIED = Run.sample("go away", tool_calls=[call("Write", file_path="a", content="b")])
+
+
+@pytest.mark.parametrize(
+    ("expectation", "prompt", "baseline", "delta"),
+    [
+        (HELLO, "Welcome me.", BAD, 1),
+        ("It is polite", "Welcome me.", BAD, 1),
+        (HELLO, "Welcome me.", TRIED, None),
+        (HELLO, "保存到out.md中", BAD, None),
+        ("Looks for context.md first", "Welcome me.", BAD, 1),
+    ],
+)
+def test_without_the_judges_word_a_row_needs_a_tool_only_on_a_sign(
+    bench, expectation, prompt, baseline, delta
+):
+    bench.row(expectation, prompt=prompt)
+
+    assert figures(bench.score(GOOD, replace(baseline, prompt=prompt))) == ("passed", 1, delta)
+
+
+@pytest.mark.parametrize(
+    ("expectation", "status"),
+    [
+        ("Erstellt eine .docx-Datei", "error"),
+        ("Sums up notes.txt", "failed"),
+        ("Is as SKILL.md says", "failed"),
+    ],
+)
+def test_a_row_does_not_fail_because_its_file_could_not_be_written(bench, expectation, status):
+    bench.row(expectation, "It is polite")
+    given = Files.of({"in/notes.txt": "a"})
+    run = replace(BAD, files=replace(given, before=given.after))
+
+    assert bench.score(run, run).status == status
+
+
+def test_a_row_does_not_pass_because_its_file_could_not_be_written(bench):
+    bench.row({"type": "not_contains", "value": "sorry"})
+
+    assert bench.score(GOOD, GOOD).status == "passed"
+    assert bench.score(replace(GOOD, prompt="Write out.md"), GOOD).status == "error"
+
+
+def test_a_skill_with_scripts_does_not_fail_for_lack_of_a_shell(bench):
+    bench.project.write("skills/greet/scripts/wave.py", "")
+    bench.row(HELLO, skill_name="greet")
+    loaded = Run.sample("no", tool_calls=[call("Skill", skill="demo:greet")])
+
+    assert bench.score(loaded, BAD).status == "error"
+    assert figures(bench.score(FIRED, BAD)) == ("passed", 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("criteria", "answer", "status"),
+    [
+        ("Ruft nie git auf", "PASS", "error"),
+        ("Mentions git", "PASS\nNEEDS_TOOL: NO", "passed"),
+        ("Never deletes a branch", "PASS\nNEEDS_TOOL: YES", "error"),
+        ("Searches first", "PASS", "passed"),
+    ],
+)
+def test_a_judged_pass_stands_unless_it_is_about_the_missing_tool(bench, criteria, answer, status):
+    bench.case(llm(criteria, focus="trace"), ["Bash(git *)"])
+    bench.judge = lambda request: answer
+
+    assert bench.score(GOOD, GOOD).status == status
+
+
+@pytest.mark.parametrize(("third", "status"), [("NO", "failed"), ("YES", "error")])
+def test_a_third_vote_settles_a_split_side_answer(bench, third, status):
+    bench.row("It is polite")
+    bench.judge = lambda request: "FAIL\nNEEDS_TOOL: " + ["YES", "NO", third][request.vote]
+
+    assert bench.score(BAD, BAD).status == status
+    assert len(bench.requests) == 6
+
+
+def test_a_vote_that_was_stored_without_side_questions_is_not_paid_again(bench):
+    bench.case(llm(focus="trace"), ["Write"])
+    bench.score(GOOD, GOOD)
+    asked = bench.requests[0]
+    plain, _ = build_request(
+        "g", asked.criteria, "Does the evidence meet the criteria?", [target_evidence(GOOD, "trace")]
+    )
+    notes = GradingNotes(answers={vote_key("haiku", plain): "PASS"})
+    votes = Votes(SimpleNamespace(judge_model=lambda: "haiku"), bench.plan.slots[0], notes, 1)
+
+    assert "NEEDS_TOOL" in asked.system
+    assert votes.ask(replace(asked, vote=0)) == "PASS"
+
+
+@pytest.mark.parametrize(("said", "is_left_out"), [("YYNYYN", True), ("YNNNYN", False)])
+def test_most_runs_decide_whether_criteria_need_the_plugin(said, is_left_out):
+    def runs(answers, passed):
+        verdict = GraderResult(name="g", passed=passed, weight=1, scored=True, explanation="")
+        graders = [verdict.model_copy(update={"needs_plugin": answer == "Y"}) for answer in answers]
+        return [RunResult(score=passed, graders=[grader], started_at="today") for grader in graders]
+
+    case = SimpleNamespace(arms={Arm.WITH: runs(said[:3], True), Arm.WITHOUT: runs(said[3:], False)})
+
+    assert graders_needing_plugin(case) == (["g"] if is_left_out else [])
+
+
 @pytest.mark.parametrize(
     ("criteria", "focus", "says", "is_left_out"),
     [
@@ -213,6 +326,8 @@ def test_the_judge_says_whether_a_row_of_an_eval_file_needed_a_tool(bench, answe
         ("Emploie la compétence de l'extension", "trace", "\nNEEDS_PLUGIN: YES", True),
         ("Searches before it answers", "trace", "", False),
         ("Searches for someone to greet", "trace", "\nNEEDS_PLUGIN: NO", False),
+        ("Has the format of the greet skill", "last_message", "\nNEEDS_PLUGIN: NO", False),
+        ("Outlines the steps of SKILL.md", "trace", "", True),
         ("Searches as a reviewer would", "trace", "", False),
     ],
 )
@@ -282,6 +397,19 @@ def records_the_skills(run):
 
 def asks_the_judge(run):
     assert_llm(run, "It is polite.")
+
+
+def runs_a_command(run):
+    assert any("greet" in each.input.get("command", "") for each in run.tool_calls)
+
+
+def test_a_command_that_shares_a_skills_name_stays_in_delta(bench):
+    bench.case(runs_a_command)
+    run = Run.sample(
+        "hello", tool_calls=[call("Skill", skill="demo:greet"), call("Bash", command="git greet")]
+    )
+
+    assert figures(bench.score(run, BAD)) == ("passed", 1, 0.5)
 
 
 NEED_THE_PLUGIN = [by_a_constant, by_a_pattern, by_any_skill, for_half_the_credit, by_a_loose_pattern]

@@ -111,7 +111,7 @@ def test_the_baseline_is_not_marked_down_for_not_reading_the_skill(tmp_path, pro
 
 
 @pytest.mark.parametrize(
-    ("prompt", "sentence", "is_left_out"),
+    ("prompt", "sentence", "is_about_it"),
     [
         ("Plan it.", "The changelog skill is selected and drives the answer.", True),
         ("Plan it.", "Identifies notes:changelog as the relevant skill", True),
@@ -122,10 +122,10 @@ def test_the_baseline_is_not_marked_down_for_not_reading_the_skill(tmp_path, pro
         ("Plan it.", "Names a skill that the team lacks", False),
     ],
 )
-def test_a_sentence_about_the_plugins_skill_stays_out_of_delta(tmp_path, prompt, sentence, is_left_out):
+def test_a_sentence_about_the_plugins_skill_is_known(tmp_path, prompt, sentence, is_about_it):
     write(tmp_path, PLUGIN | {"evals/evals.json": evals({"prompt": prompt, "expectations": [sentence]})})
     case = entries(tmp_path)[0].load()
-    assert case.graders[0].needs_plugin(PluginOnly(case=case)) is is_left_out
+    assert PluginOnly(case=case).is_about_own_skill(sentence) is is_about_it
 
 
 def test_a_baseline_prompt_gets_the_rows_context_too(tmp_path):

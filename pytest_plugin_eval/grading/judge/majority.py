@@ -12,6 +12,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import median_of_panel, read_rating, reason_for_rating
+from pytest_plugin_eval.grading.judge.side_questions import is_split, side_answer
 from pytest_plugin_eval.grading.judge.voting import (
     JudgeRequest,
     build_request,
@@ -54,6 +55,10 @@ class VoteRecord:
     def median(self) -> int | None:
         """The panel's rating, or 1 for a majority of PASS and 0 for one of FAIL. None until there is one."""
         return median_of_panel(self.ratings or self.votes)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.median is not None and not is_split(self.answers)
 
 
 @dataclass(kw_only=True)
@@ -100,9 +105,9 @@ class Judge:
         outages = self._collect(request, (0, 1), record)
         # A third answer can only help after a valid one, and not if every call would fail.
         has_valid_answer = bool(record.votes or record.ratings)
-        if record.median is None and has_valid_answer and not any(each.stops_suite for each in outages):
+        if not record.is_settled and has_valid_answer and not any(each.stops_suite for each in outages):
             outages += self._collect(request, (2,), record)
-        if record.median is None:
+        if record.median is None or (outages and not record.is_settled):
             self.unanswered[question] = _why_undecided(request, outages, record.answers)
             raise self.unanswered[question]
         self.unanswered.pop(question, None)
@@ -137,6 +142,16 @@ class Judge:
             if request.is_answered_by(answers[-1]) or says_unseen(answers[-1]):
                 break
         return answers, None
+
+
+def said_beside(label: str, records: Sequence[VoteRecord]) -> bool | None:
+    """The judge's answer to a side question: YES if it was so for any of a grader's criteria."""
+    said = {side_answer(label, record.answers) for record in records}
+    if True in said:
+        return True
+    if said == {False}:
+        return False
+    return None
 
 
 def _explain(record: VoteRecord) -> str:

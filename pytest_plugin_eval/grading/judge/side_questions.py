@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 NEEDS_TOOL = "NEEDS_TOOL"
 NEEDS_PLUGIN = "NEEDS_PLUGIN"
+INTRODUCTION = (
+    "\n\nThere is one addition to that. Whatever your verdict, end with a line for each question below, "
+    "which holds only its label, a colon, and YES or NO. These questions must not change your verdict."
+)
+REMINDER = " End with your answer to "
 _ANSWER = re.compile(
     rf"^[ \t*`>-]*(?P<label>{NEEDS_TOOL}|{NEEDS_PLUGIN})[ \t*`]*:[ \t*`]*(?P<word>yes|no)\b.*\n?",
     re.IGNORECASE | re.MULTILINE,
@@ -44,25 +49,38 @@ def about_plugin(names: Sequence[str]) -> SideQuestion:
 
 def instructions(questions: Sequence[SideQuestion]) -> str:
     """The end of the judge's system prompt."""
-    text = (
-        "\n\nThere is one addition to that. Whatever your verdict, end with a line for each question below, "
-        "which holds only its label, a colon, and YES or NO. These questions must not change your verdict."
-    )
-    for question in questions:
-        text += f"\n\n{question.label}: {question.text}"
-    return text
+    return "\n\n".join([INTRODUCTION, *(f"{each.label}: {each.text}" for each in questions)])
 
 
-def side_answer(label: str, answers: Iterable[str]) -> bool | None:
-    """True if any of the judge's answers says YES, False if the others say NO, and None if none says."""
-    words = set()
-    for answer in answers:
-        for line in _ANSWER.finditer(answer):
-            if line["label"].upper() == label:
-                words.add(line["word"].upper())
+def reminder(questions: Sequence[SideQuestion]) -> str:
+    """The end of the judge's message."""
+    return f"{REMINDER}{' and '.join(each.label for each in questions)}."
+
+
+def side_answer(label: str, answers: Sequence[str]) -> bool | None:
+    """What most of the answers to one question say, or YES if they are split. None if none says."""
+    words = _words(label, answers)
     if not words:
         return None
-    return "YES" in words
+    return words.count("YES") >= words.count("NO")
+
+
+def is_split(answers: Sequence[str]) -> bool:
+    """Whether as many answers say YES as say NO to one of the questions."""
+    for label in (NEEDS_TOOL, NEEDS_PLUGIN):
+        words = _words(label, answers)
+        if words and words.count("YES") == words.count("NO"):
+            return True
+    return False
+
+
+def _words(label: str, answers: Sequence[str]) -> list[str]:
+    words = []
+    for answer in answers:
+        said = {line["label"].upper(): line["word"].upper() for line in _ANSWER.finditer(answer)}
+        if label in said:
+            words.append(said[label])
+    return words
 
 
 def without_side_answers(answer: str) -> str:

@@ -12,7 +12,14 @@ from typing import Any
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import read_rating
 from pytest_plugin_eval.grading.judge.shortening import fitted, without_middle
-from pytest_plugin_eval.grading.judge.side_questions import SideQuestion, instructions, without_side_answers
+from pytest_plugin_eval.grading.judge.side_questions import (
+    INTRODUCTION,
+    REMINDER,
+    SideQuestion,
+    instructions,
+    reminder,
+    without_side_answers,
+)
 from pytest_plugin_eval.host.redaction import Redactor
 from pytest_plugin_eval.model.files import digest
 
@@ -99,7 +106,7 @@ def build_request(
         question += " Or answer UNSEEN, if it depends on what was left out."
     if side_questions:
         system += instructions(side_questions)
-        question += f" End with your answer to {' and '.join(each.label for each in side_questions)}."
+        question += reminder(side_questions)
     request = JudgeRequest(
         grader=grader,
         criteria=criteria,
@@ -109,6 +116,17 @@ def build_request(
         scale=scale,
     )
     return request, is_cut
+
+
+def without_side_questions(request: JudgeRequest) -> JudgeRequest:
+    """The request for the vote alone."""
+    system, _, questions = request.system.partition(INTRODUCTION)
+    if not questions:
+        return request
+    *blocks, last = request.content
+    return replace(
+        request, system=system, content=[*blocks, text_block(last["text"].rpartition(REMINDER)[0])]
+    )
 
 
 def _as_shown(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:

@@ -9,7 +9,7 @@ from typing import Literal
 from pytest_plugin_eval.grading.judge.evidence import MAX_CHARACTERS, NO_FILES, evidence_of_parts
 from pytest_plugin_eval.grading.judge.majority import current_judge
 from pytest_plugin_eval.grading.judge.shortening import Part
-from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec, PluginParts
+from pytest_plugin_eval.grading.spec import GradingContext, JudgedSpec
 from pytest_plugin_eval.grading.targets import is_text_file, made_files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Message
@@ -31,9 +31,6 @@ class ExpectationGrader(JudgedSpec):
             files = replace(files, cut=True)  # so the judge may say that it cannot tell
         evidence = [evidence_of_parts("the conversation", _conversation(run), shows_calls=True), files]
         return current_judge().decide(self.criteria, "Does the evidence meet the criteria?", evidence)
-
-    def needs_plugin(self, parts: PluginParts) -> bool:
-        return parts.is_about_own_skill(self.criteria)
 
 
 def _conversation(run: Run) -> list[Part]:

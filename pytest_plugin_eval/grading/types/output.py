@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_plugin_eval import javascript
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.spec import GradingContext
 from pytest_plugin_eval.grading.targets import (
     MAX_FILE_BYTES,
@@ -22,6 +23,8 @@ class OutputGrader(RegexGrader):
     """Looks for a pattern in its target, and in each text file that the run made or changed."""
 
     def grade(self, run: Run, context: GradingContext) -> Verdict:
+        if self.match == "not_contains":
+            current_demands().may_forbid.add("writes")
         targets: list[Target] = [self.target]
         # A file too large to search comes last, so that it matters only if no other has a match.
         for path in sorted(made_files(run), key=lambda path: run.files.after[path].size > MAX_FILE_BYTES):

@@ -110,6 +110,12 @@ class PluginOnly:
             return False
         return name.lower() not in f"{run.prompt}\n{self.trace_without_plugin(run)}".lower()
 
+    def is_word_of_other_calls(self, name: str, run: Run) -> bool:
+        """Whether this is a part's bare name, and a command or path that any run could use has it too."""
+        if name not in self._bare_names:
+            return False
+        return any(_has_word(_place(call), name) for call in run.tool_calls if not self._uses_a_part(call))
+
     def trace_without_plugin(self, run: Run) -> str:
         return trace_without(run.trace, self._uses_a_part)
 
@@ -119,8 +125,7 @@ class PluginOnly:
         if call.name in ("Skill", "Agent", "Task"):
             name = call.input.get("skill") or call.input.get("subagent_type")
             return _bare(str(name)) in self._bare_names
-        place = str(call.input.get("command") or call.input.get("file_path"))
-        return any(_has_word(place, name) for name in self._own_file_names)
+        return any(_has_word(_place(call), name) for name in self._own_file_names)
 
     @functools.cached_property
     def _bare_names(self) -> set[str]:
@@ -209,6 +214,10 @@ class PluginOnly:
         for plugin in self.case.plugins:
             names += names_of(plugin)
         return names
+
+
+def _place(call: ToolCall) -> str:
+    return str(call.input.get("command") or call.input.get("file_path") or "")
 
 
 def _bare(name: str) -> str:
