@@ -27,7 +27,7 @@ STANDING_DAYS = 7  # under --eval-reuse unchanged
 # Any other ending, such as a time limit, may owe something to the hour at which the run was made.
 _BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
 # For these, `differences` allows more than equality.
-_LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", RECIPE, REQUEST})
+_LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", "limits", "grants", RECIPE, REQUEST})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from engine_parts import slot
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import REQUEST
+from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.index import IndexEntry, session_line
 from pytest_plugin_eval.store.listings import write_listing
@@ -55,6 +56,16 @@ def test_by_default_only_a_baseline_of_today_is_taken(stored):
     assert taken(stored(*lines), ONE, BASELINE) == [None, "baseline"]
     assert taken(stored(*lines, reuse="none"), ONE, BASELINE) == [None, None]
     assert taken(stored(entry("old", BASELINE, day=1)), BASELINE) == [None]
+
+
+@pytest.mark.parametrize("name", ["limits", "grants"])
+def test_an_input_that_the_first_release_hashed_another_way_is_regraded(stored, name):
+    inputs = {name: "then", "set-up": FIRST_SET_UP}
+    today = INPUTS | inputs | {name: "now"}
+    line = entry("old", ONE, day=1, inputs=inputs)
+
+    assert stored(line, regrade=True).take(ONE, Wanted(fingerprint=today, as_first_release={name: "then"}))
+    assert not stored(line, regrade=True).take(ONE, Wanted(fingerprint=today))
 
 
 def test_a_slot_gets_its_newest_run_and_no_run_is_given_twice(stored):
