@@ -14,6 +14,7 @@ from pytest_plugin_eval.report.notes import Note, did_not_load, failed_grader
 from pytest_plugin_eval.report.overview import Row
 from pytest_plugin_eval.report.repeats import root_cause, some_of
 from pytest_plugin_eval.report.text import one_line
+from pytest_plugin_eval.results.chances import is_baseline_in_doubt
 from pytest_plugin_eval.results.document import CaseStatus, Result
 
 _MOST_ROWS_UNFOLDED = 30
@@ -29,14 +30,15 @@ def case_table(
     """The table and then, if there are any, the notes that several of its rows share."""
     rows = []
     for row in overview.rows(result):
-        rows.append(replace(row, notes=_notes_of(row, result, with_advice)))
+        notes = _notes_of(row, result, with_advice)
+        if row.case.status == "error" and not with_errors:
+            notes = _without_causes(notes)
+        rows.append(replace(row, notes=notes))
     shared = _shared_notes(rows)
     shown = []
     folded: Counter[CaseStatus] = Counter()
     for row in rows:
         own = replace(row, notes=[note for note in row.notes if _subject(note) not in shared])
-        if row.case.status == "error" and not with_errors:
-            own = replace(own, notes=list(map(_without_cause, own.notes)))
         if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _can_be_folded(own):
             shown.append(own)
         else:
@@ -73,11 +75,15 @@ def _notes_of(row: Row, result: Result, with_advice: bool) -> list[Note]:
     return list(notes.values())
 
 
-def _without_cause(note: Note) -> Note:
-    """Why a run was not measured is under pytest's ERRORS already."""
-    if note.topic.startswith("not measured"):
-        return replace(note, quote="")
-    return note
+def _without_causes(notes: list[Note]) -> list[Note]:
+    """Why a case is an error is under pytest's ERRORS already, and so is the grant that it lacks."""
+    kept = []
+    for note in notes:
+        if note.topic.startswith("not measured"):
+            kept.append(replace(note, quote=""))
+        elif not is_baseline_in_doubt(note.quote):
+            kept.append(note)
+    return kept
 
 
 def _subject(note: Note) -> _Subject | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from pytest_plugin_eval.grading.judge.side_questions import without_side_answers
 from pytest_plugin_eval.grading.judge.voting import vote_word
 from pytest_plugin_eval.grading.registry import stored_spec
 from pytest_plugin_eval.model.arm import Arm
@@ -127,7 +128,7 @@ def judge_reasons(grader: GraderResult) -> list[str]:
     reasons = []
     for answer in grader.judge_answers or ():
         _, _, below_the_vote = answer.strip().partition("\n")
-        reason = " ".join(below_the_vote.split())
+        reason = " ".join(without_side_answers(below_the_vote).split())
         if reason not in quoted and reason not in reasons:
             reasons.append(reason)
     return reasons

@@ -1,4 +1,4 @@
-"""Judged and Python graders that only the plugin can meet stay out of Δ."""
+"""In real sessions, no Δ rests on what only the plugin can meet, or on a tool that the runs lacked."""
 
 from harness import has_plugin, llm, regex
 
@@ -97,3 +97,20 @@ def test_equal_answers_give_no_delta_however_the_demand_is_written(project, mode
     assert (lone["status"], lone["aggregates"].get("delta")) == ("passed", None)
     assert "only the plugin has" in lone["noDeltaBecause"]
     assert outcome.json["aggregates"]["meanDelta"] == 1 / 4
+
+
+def test_a_missing_grant_is_told_once_and_doing_without_it_is_free(project, model):
+    for name in ("a", "b"):
+        project.case(name, allowed_tools=["Bash"], graders={"tests": llm("Führt die Tests aus")})
+    model.judge = "FAIL\nIt ran none.\nNEEDS_TOOL: YES"
+
+    lacking = project.evals().expect(1, "2 errors")
+
+    assert lacking.stdout.partition("= ERRORS =")[2].count("--eval-allow-tools Bash") == 1
+    assert "NEEDS_TOOL" not in lacking.stdout
+    model.forget()
+
+    meant = project.evals("--eval-regrade", "--eval-disallow-tools", "Bash").expect(1, "2 failed")
+
+    assert meant.json["aggregates"]["meanDelta"] == 0
+    assert model.agent_requests == model.judge_requests == []
