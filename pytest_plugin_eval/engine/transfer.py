@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from pytest_plugin_eval.agent.inputs.observation import answering_model
 from pytest_plugin_eval.agent.runner import Attempt
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.controller import Controller
@@ -27,14 +26,14 @@ class Transfer:
         self._controller = controller
         self._packer = Packer()
 
-    def store(self, slot: Slot, attempt: Attempt) -> bool:
+    def store(self, slot: Slot, attempt: Attempt, answered_by: str = "") -> bool:
         """Store a new run. True if a secret had to be taken out of it."""
         packed = self._packer.pack(attempt.run)
         if packed.contents:
             self._store_contents(packed.contents)
         for offset in range(0, max(len(packed.trace), 1), _PIECE_BYTES):  # an empty trace is stored too
             self._controller.send(StoreTrace(slot, offset, packed.trace[offset : offset + _PIECE_BYTES]))
-        record = {"id": uuid.uuid4().hex, "answered_by": answering_model(attempt.run), **packed.record}
+        record = {"id": uuid.uuid4().hex, "answered_by": answered_by, **packed.record}
         if packed.record["redacted"]:  # its recordings may hold the secret too
             self._controller.send(StoreRecord(slot, record))
             return True

@@ -180,7 +180,7 @@ class Worker:
             used=parts_used(plan, slot, attempt),
             failure=max(filter(None, failures), key=gravity, default=None),
         )
-        answered_by = "" if attempt.failure else answering_model(attempt.run)
+        answered_by = "" if attempt.failure else answering_model(attempt.run, plan.case)
         self._controller.send(FinishRun(run, answered_by, attempt.unreachable))
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
@@ -295,7 +295,8 @@ class Worker:
         attempt, taped = self._attempts.make(plan, slot, prepared, prepare, is_taped=is_taped)
         if self._is_edited(plan, slot, job):
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
-        redacted = self._transfer.store(slot, attempt)  # before grading, so that nothing later can lose it
+        # Before grading, so that nothing later can lose it.
+        redacted = self._transfer.store(slot, attempt, answering_model(attempt.run, plan.case))
         if taped and not (self._is_replaying(slot) or attempt.failure or redacted):
             self._rechecker.note(slot, job, attempt.run, taped)
         self._keep_folder(slot)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from harness import CLAUDE, has_plugin, regex, streamed
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.inputs.observation import answering_model
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named, surroundings
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import timestamp
@@ -17,6 +18,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import PROGRAMS, REQUEST, hash_of
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
+from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.index import IndexEntry
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
@@ -142,6 +144,19 @@ def test_arms_that_two_models_answered_give_no_delta(project, model):
     assert "delta" not in mixed.case()["aggregates"]
     model.agent = lambda request: streamed("hello", model="large")
     assert not baseline_was_reused(project.evals().expect(0, "they were answered by small"))
+
+
+def test_a_command_shows_the_model_that_answers_unless_it_chooses_its_own(project):
+    project.markdown("commands/plain.md", {"description": "Greets"}, "Greet.")
+    project.markdown("commands/quick.md", {"model": "haiku"}, "Greet.")
+    case = SimpleNamespace(plugins_with_dependencies=[read_plugin(project.root)])
+    trace = json.dumps({"type": "assistant", "message": {"model": "large", "content": []}})
+
+    def seen(prompt, arm):
+        return answering_model(Run(trace=trace, prompt=prompt, arm=arm), case)
+
+    assert seen("/demo:plain now", Arm.WITH) == "large"
+    assert seen("/demo:quick", Arm.WITH) == seen("/demo:plain", Arm.AGAINST) == ""
 
 
 def test_damaged_files_are_made_again_and_reused_ones_are_not_linked(project, model):
