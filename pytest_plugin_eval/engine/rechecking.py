@@ -29,7 +29,8 @@ from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.store.replay_notes import NOT_MADE_FOR_REPLAYS, Recheck, ReplayNotes, Tape
 from pytest_plugin_eval.store.uses import uses_in
 
-_DIFFER_BY_THEMSELVES = {".git", "__pycache__", ".pytest_cache"}
+_DIFFER_BY_THEMSELVES = {".git", "__pycache__", ".vite"}  # Vitest keeps timings in the last
+_CACHE_TAG = "CACHEDIR.TAG"
 _LARGEST_MASKED_BYTES = 16 << 10
 
 
@@ -104,15 +105,23 @@ def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
     printed = []
     for response in hook_responses:
         printed.append([mask(field_of(response, name, str)) for name in ("hook_name", "output", "outcome")])
+    # Cargo, pytest and many other tools mark their caches with this file.
+    caches = tuple(
+        path.removesuffix(_CACHE_TAG) for path in run.files.after if path.endswith(f"/{_CACHE_TAG}")
+    )
+
+    def differs_by_itself(path: str) -> bool:
+        return path.startswith(caches) or not _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/"))
+
     files = {}
     for path, state in run.files.after.items():
-        if state == run.files.before.get(path) or not _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/")):
+        if state == run.files.before.get(path) or differs_by_itself(path):
             continue
         content = state.content
         if state.kind != "link" and state.size <= _LARGEST_MASKED_BYTES:  # it may name the run's folder
             content = run.files.contents(state.content).decode("latin-1")
         files[path] = hash_of([state.kind, mask(content)])
     for path in run.files.before.keys() - run.files.after.keys():
-        if _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/")):
+        if not differs_by_itself(path):
             files[path] = "removed"
     return hash_of([results_in(run, names), sorted(printed), files, run.ending.value])

@@ -73,6 +73,9 @@ def runner(project, tmp_path, monkeypatch):
 @needs_sandbox
 def test_a_file_at_a_computed_path_voids_only_the_run_that_it_changes(project, runner, tmp_path):
     program = '#!/bin/sh\ncat "$0".shown\ncat "$0".log > saved.txt'
+    program += (
+        "\nmkdir target; touch target/CACHEDIR.TAG; mktemp -u > target/built"  # which differs by chance
+    )
     project.write(tmp_path / "bin/price", program).chmod(0o755)
     shown, saved, other = (
         project.write(tmp_path / f"bin/price.{end}", "20") for end in ("shown", "log", "x")
