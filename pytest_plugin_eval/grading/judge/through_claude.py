@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from pytest_plugin_eval.grading.judge.calls import (
@@ -80,15 +81,18 @@ class ClaudeCaller:
             failure=_failure_in(events, result, model),
         )
 
-    def observe_settings(self) -> CallSettings:
+    def observe_settings(self, on_model: Callable[[str], object]) -> CallSettings:
         """See what Claude Code sends for this name, by letting it call a scripted model for free.
 
         Aliases and settings change with each release, so they cannot be written down here.
+        `on_model` hears the model's name without the wait for Claude Code to be ended.
         """
         seen: list[Request] = []
 
         def respond(request: Request) -> Reply:
             seen.append(request)
+            if request is seen[0]:
+                on_model(request.body["model"])
             supervisor.cancel()  # all that is wanted has been seen
             return Reply(blocks=list(say("ok").blocks))
 

@@ -6,8 +6,9 @@ import functools
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from typing import Any
 
 from pytest_plugin_eval.grading.judge.calls import Answer, Content
 from pytest_plugin_eval.grading.judge.patience import Patience
@@ -56,13 +57,20 @@ class JudgeModel:
         self._is_direct = bool(credentials and credentials.is_plain_key) and not has_special_route
         self._api: Future[ApiCaller] | None = None
         self._claude = ClaudeCaller(claude, self._name, self._env, self._retries, self._closed)
-        self._settings = in_background(self._claude.observe_settings)
+        self._seen_model: Future[str] = Future()
+        self._settings = in_background(
+            functools.partial(self._claude.observe_settings, self._seen_model.set_result)
+        )
 
     @property
     def model(self) -> str:
         """The model that the name stands for in this Claude Code."""
         if self._name.startswith("claude-") and "[" not in self._name:
             return self._name
+        either: list[Future[Any]] = [self._seen_model, self._settings]
+        wait(either, return_when=FIRST_COMPLETED)
+        if self._seen_model.done():
+            return self._seen_model.result()
         return self._settings.result().model
 
     def warm_up(self) -> None:
