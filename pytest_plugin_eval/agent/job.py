@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ class Job:
     arm: Arm = Arm.WITH
     plugins: tuple[Plugin, ...] = ()  # those of this arm
     projects: tuple[ProjectFiles, ...] = ()  # likewise; they are copied into the workspace
+    variables: Mapping[str, str] = field(default_factory=dict)  # for Bash; known once the workspace is filled
     own_skills: tuple[str, ...] = ()
     sought_skills: tuple[str, ...] = ()  # patterns of scored graders that name no skill of the plugin
     plugin_hashes: tuple[str, ...] = ()  # of the plugins, and then of the projects

@@ -7,7 +7,7 @@ import functools
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -107,11 +107,12 @@ class Runner:
         workspace.fill(job.case, self.folder, self.supervisor)
         if fill_more is not None:
             fill_more(self.folder.workspace)
-        warnings = place_project(job, self.folder)
+        placed = place_project(job, self.folder)
+        job = replace(job, variables=placed.variables)
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,
-            workspace=self._state.describe(files, filled_since=started),
+            workspace=[*self._state.describe(files, filled_since=started), *placed.variables.items()],
             env=environment.inherited(),
             claude_version=self.claude.version,
             credentials=self._credentials(job),
@@ -123,7 +124,7 @@ class Runner:
             job=job,
             files=files,
             fingerprint=inputs,
-            warnings=warnings,
+            warnings=placed.warnings,
             project=project,
             loadable=loadable(job, project),
         )

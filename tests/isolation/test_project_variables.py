@@ -1,4 +1,4 @@
-"""A project's hooks and commands get its `env`, and the baseline does not."""
+"""A project's hooks and commands get its `env`, and the baseline does not. Both arms get a fixture's."""
 
 import contextlib
 import shutil
@@ -29,8 +29,13 @@ def test_hooks_and_bash_get_a_projects_variables(project, monkeypatch):
     ]
     settings = {"env": {"SHOP_MODE": VALUE}, "hooks": {"SessionStart": [{"hooks": handlers}]}}
     project.write(".claude/settings.json", settings)
-    project.case("a")
-    project.model.agent = [call("Bash", command="printenv SHOP_MODE > bash"), "hello"]
+    fixture = {"env": {"SHOP_MODE": "lax", "SHOP_TOWN": "Leeds"}}
+    project.write("evals/a/fixture/.claude/settings.json", fixture)
+    project.case("a", workspace="fixture", project_files=True)
+    project.model.agent = [
+        call("Bash", command="printenv SHOP_MODE > bash; printenv SHOP_TOWN > town"),
+        "hello",
+    ]
     chosen, file = Settings(allow_tools=("Bash",)), project.root / "evals/a/prompt.md"
     [entry] = entries_in(file, Discovery(chosen, project.root).suite_at(file))
     planner = Planner(chosen)
@@ -41,5 +46,5 @@ def test_hooks_and_bash_get_a_projects_variables(project, monkeypatch):
         return {name: run.read_bytes(name).decode().strip() for name in run.created_files}
 
     with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
-        assert written(Arm.WITH) == dict.fromkeys(["bash", "direct", "shell"], VALUE)
-        assert written(Arm.WITHOUT) == {"bash": ""}
+        assert written(Arm.WITH) == dict.fromkeys(["bash", "direct", "shell"], VALUE) | {"town": "Leeds"}
+        assert written(Arm.WITHOUT) == {"bash": "lax", "town": "Leeds"}

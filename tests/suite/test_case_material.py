@@ -32,9 +32,11 @@ def test_a_project_does_not_hand_its_arm_the_finished_work(project, tmp_path):
     [entry] = entries_in(file, Discovery(Settings(), project.root).suite_at(file))
     planner = Planner(Settings())
 
-    warnings = place_project(planner.job(planner.ungraded("a", entry.load()), Arm.WITH, tmp_path), folder)
+    placed = place_project(planner.job(planner.ungraded("a", entry.load()), Arm.WITH, tmp_path), folder)
 
     assert {(folder.workspace / name).read_text() for name in named} == {"earlier"}
     assert {(folder.workspace / name).read_text() for name in others} == {"#!/bin/sh today"}
     assert (folder.workspace / "CLAUDE.md").exists()
-    assert "the case names CHANGELOG.md, so the workspace's own was used, not the project's" in warnings
+    assert (
+        "the case names CHANGELOG.md, so the workspace's own was used, not the project's" in placed.warnings
+    )

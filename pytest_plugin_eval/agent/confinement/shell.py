@@ -83,7 +83,8 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
     lines += stand_ins.prelude_lines(job, folder)
-    lines += [export_line(project.variables) for project in job.projects if project.variables]
+    if job.variables:
+        lines.append(export_line(job.variables))
     lines.append("true")
     return _write_script(folder.shell / "prelude.sh", lines)
 

@@ -9,8 +9,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
@@ -28,14 +28,22 @@ from pytest_plugin_eval.plugin.project.settings import combined, settings_proble
 _REMOVED_FROM_CLAUDE_FOLDER = (*LOADED, "hooks", "settings.json", "settings.local.json")
 
 
-def place_project(job: Job, folder: RunFolder) -> list[str]:
-    """Leave in the workspace just what this arm loads. Returns warnings for the run.
+@dataclass(frozen=True, kw_only=True)
+class Placed:
+    """What a run needs to know besides the files."""
+
+    warnings: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # the `env` of the fixture and the project
+
+
+def place_project(job: Job, folder: RunFolder) -> Placed:
+    """Leave in the workspace just what this arm loads.
 
     The baseline of a project loses the workspace's own files too, so the arms differ only by the project.
     """
     tests_project = any(plugin.is_project for plugin in job.case.plugins)
     if not (tests_project or job.case.project_files):
-        return []
+        return Placed()
     for project in job.projects:
         _check_imports(project)
     projects, warnings = [], []
@@ -68,7 +76,11 @@ def place_project(job: Job, folder: RunFolder) -> list[str]:
     for project in projects:
         added += project.listing
     _hide_from_git(folder, added, _changed_in_git(folder) - changed_by_the_case)
-    return warnings + [f"the project's {name} took the place of the workspace's own" for name in replaced]
+    warnings += [f"the project's {name} took the place of the workspace's own" for name in replaced]
+    variables: dict[str, str] = {}
+    for layer in layers:
+        variables.update(layer.variables)
+    return Placed(warnings=warnings, variables=variables)
 
 
 def _without(names: Collection[str], project: ProjectFiles) -> ProjectFiles:
@@ -96,7 +108,7 @@ def _check_own_settings(workspace: Path) -> None:
 
 def _check_has_files_to_load(own: ProjectFiles) -> None:
     """A script in `.claude/hooks/` does not count, since nothing runs it without settings."""
-    if own.settings:
+    if own.settings or own.variables:
         return
     for name in own.names:
         if Path(name).name in INSTRUCTION_FILES or f"/{FOLDER}/hooks/" not in f"/{name}":
