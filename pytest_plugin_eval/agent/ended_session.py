@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from pytest_plugin_eval.agent.confinement import git_settings
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.job import Job
@@ -14,6 +15,7 @@ from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.stream.hook_outcomes import STARTING_HOOKS
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.doubt import Doubt
@@ -75,6 +77,10 @@ class EndedSession:
 
     def _doubts(self, run: Run) -> tuple[Doubt, ...]:
         doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder)
+        changed = git_settings.changed_settings(self.monitor.folder)
+        missed = changed and git_settings.missed_by(self.monitor.hooks.scripts(but=STARTING_HOOKS), changed)
+        if missed:
+            doubts.append(Doubt("git_setting", missed))
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
         if not was_killed:
             doubts += self.monitor.hooks.doubts(run)

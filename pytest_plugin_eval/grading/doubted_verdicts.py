@@ -92,6 +92,16 @@ def seen_placeholders(run: Run) -> str | None:
     return None
 
 
+def unseen_git_setting(run: Run) -> str | None:
+    """As `seen_placeholders`."""
+    for how in _subjects(run, "git_setting"):
+        return (
+            f"{how}, which a command changed, but the sandbox keeps such a change from hooks; "
+            "make that setting in the case's scaffold"
+        )
+    return None
+
+
 def refused_write(run: Run) -> str | None:
     """Why a verdict that an idle run would get too cannot stand, whatever the grader looks at."""
     path = blocked_write(run)

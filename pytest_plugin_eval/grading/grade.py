@@ -286,6 +286,7 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
     looks, wording = graded.looks, graded.grader.wording
     unless_earned = doubted_verdicts.cut_off_hook(run, looks, wording)
     unless_earned = unless_earned or doubted_verdicts.seen_placeholders(run)
+    unless_earned = unless_earned or doubted_verdicts.unseen_git_setting(run)
     if_idle = refused or doubted_verdicts.protected_subject(run, looks, wording) or unless_earned
     message = doubted_verdicts.unfinished_file(run, looks, wording)
     if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):

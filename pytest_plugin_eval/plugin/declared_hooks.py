@@ -6,6 +6,7 @@ say which declaration that was, so the matchers are applied again here.
 
 from __future__ import annotations
 
+import functools
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -98,8 +99,9 @@ def hooks_of(plugin: Plugin) -> list[Hook]:
 def command_hooks(plugin: Plugin) -> list[CommandHook]:
     """Each handler that runs a command, of those hooks and of the ones in frontmatter."""
     groups = [("", event, group) for event, group in _groups(plugin)]
+    groups += _groups_in_frontmatter(plugin) if plugin.is_project else _remembered_groups(plugin)
     found = []
-    for part, event, group in [*groups, *_groups_in_frontmatter(plugin)]:
+    for part, event, group in groups:
         for handler in map(as_object, listed(group["hooks"])):
             if "command" not in handler:
                 continue
@@ -131,6 +133,12 @@ def _groups_in(content: dict[str, object]) -> Iterator[tuple[str, dict[str, obje
         for group in map(as_object, listed(groups)):
             if group.get("hooks"):
                 yield str(event), group
+
+
+@functools.lru_cache(maxsize=64)
+def _remembered_groups(plugin: Plugin) -> list[tuple[str, str, dict[str, object]]]:
+    """A plugin may have hundreds of skills. A project is not remembered, since it is a run's workspace."""
+    return list(_groups_in_frontmatter(plugin))
 
 
 def _groups_in_frontmatter(plugin: Plugin) -> Iterator[tuple[str, str, dict[str, object]]]:

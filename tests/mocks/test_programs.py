@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import os
 import subprocess
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -159,6 +160,18 @@ def test_the_digest_follows_every_file_but_not_the_suites_place(tmp_path):
     assert programs(tmp_path / "elsewhere", files).digest == digests[0]
 
 
+def test_an_input_that_is_too_long_to_record_leaves_no_score(tmp_path):
+    stopped = threading.Event()
+    with serving(tmp_path, {"gh.yaml": "- {reads_stdin: true}"}, stop=stopped.set) as (session, _):
+        stand_in = Places.of(RunFolder(tmp_path / "run"), for_hooks=False).bin / "gh"
+        with subprocess.Popen([stand_in], stdin=subprocess.PIPE) as caller:
+            caller.stdin.write(b"x" * (2 << 20))
+            caller.stdin.close()
+            stopped.wait(60)
+            caller.kill()
+    assert "more than 1 MiB" in str(session.failure)
+
+
 def test_calls_are_on_record_in_order_while_the_run_goes_on(tmp_path):
     listed = "- {args: 'ok *', stdout: out, stderr: err}\n- {args: copy, reads_stdin: true}"
     with serving(tmp_path, {"gh.yaml": listed}) as (session, shell):
@@ -192,7 +205,7 @@ def test_an_executable_saved_on_windows_runs_and_reaches_the_real_program(tmp_pa
 
 def test_on_claude_codes_own_path_only_a_hook_gets_the_stand_in(tmp_path):
     with serving(tmp_path, {"basename.yaml": "- stdout: fake"}, for_hooks=True) as (session, shell):
-        assert shell("basename a/real").stdout == "real\n"
+        assert shell("basename a/real", CLAUDE_CONFIG_DIR="/c").stdout == "real\n"
         assert shell("basename a/real", CLAUDE_PROJECT_DIR="x").stdout == "fake\n"
     assert [each.input["caller"] for each in session.calls] == ["hook"]
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_plugin_eval import Run, call
+from pytest_plugin_eval.agent.confinement import git_settings
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
@@ -161,3 +162,24 @@ def test_an_async_hook_that_was_stopped_spoils_only_verdicts_on_its_files():
     run = Run.sample("hello", files={"notes.md": ".mcp.json"})
 
     assert without_verdict(replace(run, doubts=(Doubt("unfinished_file", "notes.md"),))) == ["finds_notes"]
+
+
+@pytest.mark.parametrize(
+    ("added", "hook", "dropped"),
+    [
+        ('[branch "a"]\n\tremote = origin', "git rev-parse @{u}", ALL_BUT_THE_EARNED_PASS),
+        ("[user]\n\temail = a@b", "test $(git config user.email)", ALL_BUT_THE_EARNED_PASS),
+        ("[user]\n\temail = a@b", "git remote -v; git config core.bare", []),
+        ('[remote "origin"]\n\turl = ../a', "git status; grep 'git push'", []),
+    ],
+)
+def test_a_hook_that_needs_a_git_setting_of_the_sandbox_puts_the_run_in_doubt(folder, added, hook, dropped):
+    copies = git_settings.copies_folder(folder) / str(folder.workspace).lstrip("/")
+    for root, more in ((folder.workspace, ""), (copies, added)):
+        (root / ".git").mkdir(parents=True)
+        (root / ".git/config").write_text(f"[core]\n\tbare = false\n{more}")
+
+    missed = git_settings.missed_by(scripts_of(folder, [bash(hook)]), git_settings.changed_settings(folder))
+
+    doubts = (Doubt("git_setting", missed),) if missed else ()
+    assert without_verdict(replace(Run.sample("hello"), doubts=doubts)) == dropped

@@ -68,10 +68,11 @@ def _watch_hooks(job: Job, folder: RunFolder) -> dict[str, str]:
     if not hooks:
         return {}
     env = hook_watch.install(folder, toolchains.variables().get("PYTHONPATH"))
-    for hook in hooks:
-        scripts = scripts_of_hook(hook, folder.workspace, into_code=False)
-        if any(_NODE.search(script.text) for script in scripts):
-            return env | hook_watch.install_for_node(folder)
+    for hook in {hook.command: hook for hook in hooks}.values():
+        for script in scripts_of_hook(hook, folder.workspace, into_code=False):
+            text = script.text.partition("\n")[0] if script.language == "other" else script.text
+            if _NODE.search(text):
+                return env | hook_watch.install_for_node(folder)
     return env
 
 

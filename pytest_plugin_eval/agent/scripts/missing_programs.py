@@ -7,19 +7,13 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 
-from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, Command, commands_in
+from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, BUILT_IN, Command, commands_in
 from pytest_plugin_eval.agent.scripts.started import Script
 
 # They reach only the user's desktop, and most exist on one system only.
 DESKTOP_PROGRAMS = (
     *("osascript", "afplay", "say", "terminal-notifier", "open", "pbcopy", "powershell.exe"),
     *("notify-send", "paplay", "aplay", "spd-say", "xdg-open", "xclip", "wl-copy"),
-)
-_BUILT_IN = frozenset(
-    "alias bg break builtin case cd command continue declare disown done echo esac eval exec exit export "  # noqa: SIM905
-    "false fg fi for function getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray "
-    "readonly return select set shift shopt source test trap true type typeset ulimit umask unalias unset "
-    "wait caller compgen complete dirs enable print setopt".split()
 )
 _PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
 _PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
@@ -75,7 +69,7 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
             return f"{script.name} needs {name}, which is not installed, and the error is hidden"
         for command in script.commands:
             name = script.program_of(command)
-            if name in _BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
+            if name in BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
                 continue
             is_plain = "/" not in name and all(map(ASSIGNMENT.match, command.prefix))
             if bash_tells and script.language == "bash" and is_plain:
@@ -151,4 +145,4 @@ def _is_planned(command: Command, commands: Iterable[Command], path: str) -> boo
 
 
 def _does_work(program: str, path: str) -> bool:
-    return program not in _BUILT_IN and program != "[" and shutil.which(program, path=path) is not None
+    return program not in BUILT_IN and shutil.which(program, path=path) is not None

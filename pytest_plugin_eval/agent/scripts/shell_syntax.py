@@ -9,6 +9,12 @@ from dataclasses import dataclass, field
 
 SUBSTITUTION = "$()"  # stands in a word for a command substitution
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+BUILT_IN = frozenset(
+    "alias bg break builtin case cd command continue declare disown done echo esac eval exec exit export "  # noqa: SIM905
+    "false fg fi for function getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray "
+    "readonly return select set shift shopt source test trap true type typeset ulimit umask unalias unset "
+    "wait caller compgen complete dirs enable print setopt [ [[ : }".split()
+)
 _KEYWORDS = ("if", "then", "elif", "else", "do", "while", "until", "!", "{", "time")
 _GROUP_ENDS = ("}", "fi", "done", "esac")
 _WRAPPERS = ("env", "exec", "command", "sudo", "nohup", "nice", "timeout", "xargs", "setsid", "stdbuf")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, Command, commands_in
+from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, BUILT_IN, Command, commands_in
 from pytest_plugin_eval.host.links import real
 
 Language = Literal["bash", "sh", "other"]
@@ -84,6 +84,8 @@ class Script:
 
     @functools.cached_property
     def _hides_errors_of_several(self) -> bool:
+        if not any(command.hides_errors for command in self.commands):
+            return False
         functions = set(re.findall(r"(?<![\w-])([\w-]+) ?\(\)", self.text))
         for command in self.commands:
             is_own_function = command.program in functions
@@ -162,7 +164,7 @@ class ScriptFinder:
         for word in files:
             yield from self._files(word, script, command, language)
         is_own_script = False
-        if program and not language:
+        if program and not language and program not in BUILT_IN:
             for child in self._files(program if "/" in program else f"bin/{program}", script, command, None):
                 is_own_script = True
                 yield child

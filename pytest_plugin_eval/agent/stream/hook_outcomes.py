@@ -52,11 +52,12 @@ class HookOutcomes:
         self._stopped_in_background: set[str] = set()  # names
         self._unfinished_end: str | None = None  # how a SessionEnd hook did not come to its end
 
-    def scripts(self) -> list[Script]:
-        """What the hooks have run so far."""
+    def scripts(self, but: Collection[str] = ()) -> list[Script]:
+        """What the hooks have run so far, but for those of some events."""
         scripts = []
         for hook in self._among(self.begun | self._ended_session):
-            scripts += scripts_of_hook(hook, self._workspace, into_code=True)
+            if hook.event not in but:
+                scripts += scripts_of_hook(hook, self._workspace, into_code=True)
         return scripts
 
     def doubts(self, run: Run) -> list[Doubt]:

@@ -81,6 +81,13 @@ class Channel:
             pass
         return ""
 
+    def read_input(self, name: str) -> str:
+        """As `read`, for what a call was given. A grader would be misled by only a part of that."""
+        with contextlib.suppress(OSError):
+            if os.stat(name, dir_fd=self._calls, follow_symlinks=False).st_size > READ_LIMIT_BYTES:
+                raise ValueError("a call was given more than 1 MiB, which is too much to record")
+        return self.read(name)
+
     def leave_answer(self, number: int, stdout: str, stderr: str) -> None:
         """Put what a call is to print where its stand-in finds it."""
         for suffix, text in (("stdout", stdout), ("stderr", stderr)):

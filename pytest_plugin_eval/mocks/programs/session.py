@@ -105,7 +105,7 @@ class ProgramSession:
     def _start(self, request: Request) -> None:
         """Record a call, and tell its stand-in what to do."""
         channel = request.channel
-        name, *arguments = channel.read(request.call_id).removesuffix("\0").split("\0")
+        name, *arguments = channel.read_input(request.call_id).removesuffix("\0").split("\0")
         program = self._programs.get(name)
         if program is None:
             channel.reply(request.call_id, "0 126 no")
@@ -150,7 +150,7 @@ class ProgramSession:
         channel, call_id = request.channel, request.call_id
         call = self._calls[number]
         if request.step == "stdin":
-            text = channel.read(f"{call_id}.stdin")
+            text = channel.read_input(f"{call_id}.stdin")
             call = replace(call, input={**call.input, "stdin": text})
         else:
             text = channel.read(f"{call_id}.stdout") + channel.read(f"{call_id}.stderr")
