@@ -51,13 +51,19 @@ def _copy_workspace(source: Path, suite_root: Path, workspace: Path) -> None:
             elif part.kind == "link":
                 os.symlink(os.readlink(part.source), target)
             else:
-                shutil.copyfile(part.source, target)
-                if os.stat(part.source).st_mode & stat.S_IXUSR:
-                    os.chmod(target, 0o755)
+                _copy_file(part.source, target)
     except (WorkspaceError, OSError) as error:
         raise NotMeasuredError(
             Ending.BROKEN, f"the workspace {source.name} was not copied: {error}"
         ) from None
+
+
+def _copy_file(source: str, target: str) -> None:
+    """`shutil.copyfile` would check again what `parts_of` has, which adds half to a small file's time."""
+    with open(source, "rb", buffering=0) as original, open(target, "wb") as copy:
+        shutil.copyfileobj(original, copy)
+        if os.fstat(original.fileno()).st_mode & stat.S_IXUSR:
+            os.chmod(target, 0o755)
 
 
 def _run_scaffold(script: Path, folder: RunFolder, supervisor: Supervisor) -> None:
