@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,11 @@ _CAUTIOUS_USD_PER_OUTPUT_TOKEN = 150e-6
 def one_hour_cache_writes(usage: Mapping[str, Any]) -> int:
     """How many of the cache writes in the API's `usage` are kept for an hour, which costs more."""
     return int(figure_of(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
+
+
+def load_prices() -> None:
+    """Load the list, which is slow the first time. A caller that is about to wait can do it meanwhile."""
+    importlib.import_module("genai_prices.data")
 
 
 def price_usd(model: str, tokens: Tokens, one_hour_writes: int = 0) -> float | None:

@@ -25,7 +25,7 @@ from pytest_plugin_eval.grading.judge.calls import (
     too_late,
 )
 from pytest_plugin_eval.grading.judge.patience import Patience
-from pytest_plugin_eval.host.prices import price_usd
+from pytest_plugin_eval.host.prices import load_prices, price_usd
 from pytest_plugin_eval.model.ending import NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS, Wait
@@ -82,6 +82,7 @@ class ApiCaller:
         deadline = time.monotonic() + seconds
         # The client's own timeout covers only one read of one attempt, so we wait for another thread.
         future = in_background(functools.partial(self._with_retries, send, model, deadline, patience))
+        load_prices()
         while not future.done():
             left = deadline + patience.seconds() - time.monotonic()
             if left <= 0:
