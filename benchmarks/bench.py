@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import resource
 import statistics
 import sys
 import tempfile
@@ -24,6 +25,7 @@ _replies = itertools.count()
 @dataclass
 class Timing:
     seconds: float
+    cpu_seconds: float  # of the command and all that it started
     agent_calls: int
     judge_calls: int
 
@@ -60,17 +62,27 @@ def play_slowly(model, turn_seconds, vote_seconds):
 
 def timed(project, start, *, code=0, repeats=1):
     """The median of the repeats. `start` gives a process."""
-    seconds = []
+    seconds, cpu_seconds = [], []
     for _ in range(repeats):
         project.model.forget()
+        cpu_before = _cpu_of_children()
         process = start()
         started = time.perf_counter()
         output = process.communicate(timeout=_TIMEOUT_SECONDS)
         seconds.append(time.perf_counter() - started)
+        cpu_seconds.append(_cpu_of_children() - cpu_before)
         assert process.returncode == code, "".join(output)
     return Timing(
-        statistics.median(seconds), len(project.model.agent_requests), len(project.model.judge_requests)
+        statistics.median(seconds),
+        statistics.median(cpu_seconds),
+        len(project.model.agent_requests),
+        len(project.model.judge_requests),
     )
+
+
+def _cpu_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def ours(project, *arguments, **options):
@@ -84,13 +96,11 @@ def reference(project, *arguments, **options):
 
 def row(label, timing, beside=None):
     ratio = f"{beside.seconds / timing.seconds:.2f}x" if beside else ""
-    print(
-        f"| {label} | {timing.seconds:.2f} s | {ratio} | {timing.agent_calls} | {timing.judge_calls} |",
-        flush=True,
-    )
+    times = f"{timing.seconds:.2f} s | {ratio} | {timing.cpu_seconds:.1f} s"
+    print(f"| {label} | {times} | {timing.agent_calls} | {timing.judge_calls} |", flush=True)
 
 
-def main(scenarios, columns=("Time", "Faster by", "Agent calls", "Judge calls")):
+def main(scenarios, columns=("Time", "Faster by", "CPU", "Agent calls", "Judge calls")):
     by_name = {scenario.__name__: scenario for scenario in scenarios}
     if unknown := set(sys.argv[1:]) - by_name.keys():
         sys.exit(f"unknown scenario {min(unknown)}; choose from {', '.join(by_name)}")
