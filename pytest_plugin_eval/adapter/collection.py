@@ -149,6 +149,7 @@ class Collection:
         examples = discovery.examples_files(path)
         if not any(map(self._targets.asked_for, [file, *examples])):
             return None
+        protocol.inherit_conftests(parent.config, path)
         folder = CaseFolder.from_parent(parent, path=path)
         folder.stash[_suite_key], folder.stash[_file_key] = suite, file
         folder.stash[_examples_key] = examples

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
-import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -49,6 +48,7 @@ class Targets:
         self.argument_paths: list[Path] = []
         # The folders, from one such as `.claude` that pytest would pass over, down to a suite in it.
         self.way_through: set[Path] = set()
+        self._is_in_a_place = functools.cache(self._find_in_places)  # asked only once all places are known
 
     @functools.cached_property
     def suites(self) -> list[Suite]:
@@ -81,10 +81,15 @@ class Targets:
 
     def asked_for(self, path: Path) -> Suite | None:
         """The path's suite, if the path is at or below a place that was asked for."""
-        for place in itertools.chain([path], path.parents):
-            if place in self.places:
-                return self.discovery.suite_at(path)
+        if self._is_in_a_place(path):
+            return self.discovery.suite_at(path)
         return None
+
+    def _find_in_places(self, path: Path) -> bool:
+        if path in self.places:
+            return True
+        parent = path.parent
+        return parent != path and self._is_in_a_place(parent)
 
     def ignores(self, path: Path, left_out: set[str]) -> bool | None:
         """Answer `pytest_ignore_collect`: True skips the path, False enters it, None leaves it to pytest.

@@ -19,7 +19,7 @@ def test_hooks_reach_only_the_cases_below_their_conftest(project, model, workers
         """,
     )
     write_python(project, "evals/raising/conftest.py", "def pytest_eval_prepare_workspace():\n    1 / 0")
-    write_python(project, "evals/unclear/conftest.py", "def pytest_eval_judge():\n    return True")
+    write_python(project, "evals/unclear/four/conftest.py", "def pytest_eval_judge():\n    return True")
     write_python(
         project,
         "evals/conftest.py",

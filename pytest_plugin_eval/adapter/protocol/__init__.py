@@ -7,6 +7,7 @@ When a new release of either breaks this package, look here first. Each piece sa
 from pytest_plugin_eval.adapter.protocol.capture import keyboard_attached
 from pytest_plugin_eval.adapter.protocol.collecting import is_ignored_by_user, is_passed_over
 from pytest_plugin_eval.adapter.protocol.conftest_ignores import is_ignored_by_conftest
+from pytest_plugin_eval.adapter.protocol.conftest_search import inherit_conftests
 from pytest_plugin_eval.adapter.protocol.items import (
     copy_item,
     drop_fixtures,
@@ -54,6 +55,7 @@ __all__ = [
     "fixture_module",
     "fixtures_in_force",
     "has_keyword",
+    "inherit_conftests",
     "is_ignored_by_conftest",
     "is_ignored_by_user",
     "is_passed_over",
