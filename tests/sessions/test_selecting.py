@@ -197,7 +197,7 @@ def test_shared_sample_projects_are_data_and_ignore_options_hold(project):
     project.write("evals/testdata/conftest.py", POISON)
     project.markdown("evals/greet/graders/more/bye.md", regex("goodbye"))
     outcome = listing(project, "evals", "--ignore=evals/ignored/prompt.md", "--ignore-glob=*/build")
-    assert collected(outcome.expect(0, "bye.md: is not used")) == ["evals/greet/prompt.md::greet"]
+    assert collected(outcome.expect(1, "bye.md: is not used")) == ["evals/greet/prompt.md::greet"]
     assert collected(listing(project, "evals/fixtures")) == ["evals/fixtures/app/tests/test_app.py::test_app"]
 
 
