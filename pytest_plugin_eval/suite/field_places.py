@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_plugin_eval.errors import Problem, did_you_mean
+from pytest_plugin_eval.grading.registry import written_types
 from pytest_plugin_eval.model.case import FIELDS
 from pytest_plugin_eval.model.case_fields import Block
 from pytest_plugin_eval.reading.documents import Document
@@ -46,6 +47,9 @@ def take_case_yaml(draft: Draft, settings: Document) -> None:
             draft.take(settings, key, value=value)
         elif key in _BLOCKS:
             _take_block(draft, settings, key)
+        elif _holds_unused_graders(settings, key):
+            message = f"the graders under {key!r} would not be used; move them under `graders:`"
+            draft.problems.append(settings.problem(message, key))
         elif key != "graders":
             draft.problems.append(_without_effect(settings, _YAML_KEYS, key))
 
@@ -116,6 +120,20 @@ def _why_not_in_frontmatter(key: str) -> str:
     if home:
         return f"{key!r} is not a frontmatter key; move it {home} in case.yaml"
     return unknown("key", key, _FRONTMATTER)
+
+
+def _holds_unused_graders(settings: Document, key: str) -> bool:
+    """False for a list whose entries `graders:` takes in through YAML aliases."""
+    used = settings.data.get("graders")
+    if not isinstance(used, list):
+        used = []
+    if key == "graders" or not isinstance(settings.data[key], list):
+        return False
+    for entry in settings.data[key]:
+        is_a_grader = isinstance(entry, dict) and str(entry.get("type")) in written_types()
+        if is_a_grader and not any(isinstance(each, dict) and entry.items() <= each.items() for each in used):
+            return True
+    return False
 
 
 def _without_effect(settings: Document, known: Sequence[str], *keys: str) -> Problem:

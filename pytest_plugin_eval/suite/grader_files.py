@@ -52,6 +52,7 @@ class Graders:
                 misplaced.append(path)
         if self.specs or self.python_files:  # else the case fails to load anyway
             self._report_misplaced(misplaced)
+            self._report_beside_the_prompt()
 
     def _add_listed(self, settings: Document) -> None:
         draft = self._draft
@@ -173,6 +174,16 @@ class Graders:
             for name in names_in(folder):
                 if _is_markdown_grader(folder / name):
                     self._draft.problems.append(Problem(path=folder / name, message=message))
+
+    def _report_beside_the_prompt(self) -> None:
+        for name in names_in(self._folder):
+            if name.lower() == "prompt.md" or name.startswith("_") or not name.lower().endswith(".md"):
+                continue
+            file = self._folder / name
+            linked = [real(self._graders / each) for each in names_in(self._graders)]
+            if _is_markdown_grader(file) and real(file) not in linked:
+                message = "is not used; move it into graders/, or start its name with _"
+                self._draft.problems.append(Problem(path=file, message=message))
 
 
 def _is_markdown_grader(file: Path) -> bool:

@@ -122,6 +122,7 @@ def grader(frontmatter, body=""):
         ({"case.yaml": "runs: 1"}, "case.yaml:1: a case with a case.yaml needs a header"),
         ({"case.yaml": "- a"}, "case.yaml:1: must be `key: value` lines"),
         (settings("max_turns: 3"), "case.yaml:3: 'max_turns' has no effect; move it under `execution:`"),
+        (settings("checks: [{type: regex}]"), "case.yaml:3: the graders under 'checks' would not be used"),
         (settings("execution: {modl: x}"), "case.yaml:3: 'execution.modl' has no effect; did you mean"),
         ({"case.yml": HEADER}, "case.yml:None: is not read; rename it to case.yaml"),
         (grader("type: regex\npattern: Fixed #123\nweight: 1 #2"), "g.md:3: 'pattern' ends before '#123'"),
@@ -171,6 +172,10 @@ def test_errors(tmp_path, files, start):
     ("files", "start"),
     [
         ({"case.yaml": "pytest: {threshold: 0.5}"}, "case.yaml:1: `claude plugin eval` would refuse"),
+        (
+            settings("all: &g [{name: x, type: llm, criteria: y}]\ngraders: *g"),
+            "case.yaml:3: 'all' has no effect",
+        ),
         (settings("owner: me"), "case.yaml:3: 'owner' has no effect; remove it"),
         (settings("descripton: x"), "case.yaml:3: 'descripton' has no effect; did you mean"),
         ({"case.yml": "customer: 7"}, "case.yml:None: is not read; rename it to case.yaml"),

@@ -143,6 +143,7 @@ def test_another_tools_file_is_passed_over_with_a_warning(tmp_path, text):
     ("path", "text", "way_out"),
     [
         ("a/defaults.yaml", POLITE, "move it up to the group"),
+        ("a/polite.md", fenced("type: regex\npattern: please"), "move it into graders/"),
         (
             "a/graders/tone/polite.md",
             fenced("type: regex\npattern: please"),
