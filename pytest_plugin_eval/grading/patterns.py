@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterator
 
 from pytest_plugin_eval import javascript
+from pytest_plugin_eval.grading.demands import current_demands
 from pytest_plugin_eval.grading.spec import Mistake
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 
 regex_error = functools.cache(javascript.regex_error)
 
@@ -64,13 +66,28 @@ def call_positions(run: Run, tool: str, input_match: str | None) -> list[int]:
     for position, call in enumerate(run.tool_calls):
         if call.name != tool:
             continue
-        if input_match is None or _is_in_input(input_match, call.input):
+        if input_match is None or javascript.search(input_match, _as_text(call)) is not None:
             positions.append(position)
+    if input_match and positions:
+        _note_own_paths(run, input_match, [_as_text(run.tool_calls[position]) for position in positions])
     return positions
 
 
-def _is_in_input(pattern: str, tool_input: object) -> bool:
-    return javascript.search(pattern, javascript.compact(json.dumps(tool_input))) is not None
+def _as_text(call: ToolCall) -> str:
+    return javascript.compact(json.dumps(call.input))
+
+
+def _note_own_paths(run: Run, pattern: str, inputs: list[str]) -> None:
+    """Take note if the pattern matched these inputs only by a path into the plugin."""
+    demands = current_demands()
+    if demands.parts is None:
+        return
+    without_paths = demands.parts.path_remover(run)
+    for text in inputs:
+        rest = without_paths(text)
+        if rest == text or is_found(pattern, rest):
+            return
+    demands.needs_plugin = True
 
 
 def call_label(tool: str, input_match: str | None) -> str:

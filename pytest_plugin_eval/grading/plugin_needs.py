@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
 from pytest_plugin_eval.grading.demands import Demands
 from pytest_plugin_eval.grading.watched_run import CALL_ATTRIBUTES, PLUGIN_ATTRIBUTES
 from pytest_plugin_eval.model.run import Run
 
+_FILE = re.compile(r"\w\.\w|\w/")
 _NAMING_INPUTS = frozenset({"skill", "subagent_type"})
 
 
@@ -40,6 +42,10 @@ def code_needed_plugin(run: Run, texts: Collection[str], demands: Demands) -> bo
         return True
     if not demands.attributes & CALL_ATTRIBUTES:
         return False
+    inputs = "\n".join(str(call.input) for call in run.tool_calls)
+    rest = parts.path_remover(run)(inputs)
+    if any(_FILE.search(text) and text in inputs and text not in rest for text in texts):
+        return True
     names = set(filter(parts.is_own_name, texts))
     if "subagents" in demands.attributes or not _NAMING_INPUTS.isdisjoint(texts):
         return bool(names)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol, cast
@@ -78,6 +78,8 @@ class PluginParts(Protocol):
     def is_only_in_own_calls(self, name: str, run: Run) -> bool: ...
 
     def is_word_of_other_calls(self, name: str, run: Run) -> bool: ...
+
+    def path_remover(self, run: Run) -> Callable[[str], str]: ...
 
     def trace_without_plugin(self, run: Run) -> str: ...
 

@@ -399,6 +399,24 @@ def asks_the_judge(run):
     assert_llm(run, "It is polite.")
 
 
+def reads_the_card(run):
+    assert "card.md" in inputs_of(run)
+
+
+@pytest.mark.parametrize(
+    "grader", [tool_used("Read", input_match="card"), regex(r"card\.md", target="trace"), reads_the_card]
+)
+@pytest.mark.parametrize(
+    ("path", "delta"), [("/demo/forms/card.md", 0), ("/demo/evals/a/card.md", 0.5), ("/work/card.md", 0.5)]
+)
+def test_reading_any_file_of_the_plugin_is_no_gain(bench, grader, path, delta):
+    bench.case(grader)
+    start = json.dumps({"type": "system", "subtype": "init", "plugins": [{"path": "/demo"}]})
+    run = Run.sample("hello", tool_calls=[call("Read", file_path=path)])
+
+    assert figures(bench.score(replace(run, trace=f"{start}\n{run.trace}"), GOOD)) == ("passed", 1, delta)
+
+
 def runs_a_command(run):
     assert any("greet" in each.input.get("command", "") for each in run.tool_calls)
 

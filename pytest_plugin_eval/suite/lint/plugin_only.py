@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
+from pytest_plugin_eval.grading.plugin_paths import path_remover
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.run import Run
@@ -116,8 +117,17 @@ class PluginOnly:
             return False
         return any(_has_word(_place(call), name) for call in run.tool_calls if not self._uses_a_part(call))
 
+    def path_remover(self, run: Run) -> Callable[[str], str]:
+        return path_remover(run, self.case.suite.eval_dir.name)
+
     def trace_without_plugin(self, run: Run) -> str:
-        return trace_without(run.trace, self._uses_a_part)
+        without_paths = self.path_remover(run)
+
+        def is_left_out(call: ToolCall) -> bool:
+            file = str(call.input.get("file_path"))
+            return self._uses_a_part(call) or without_paths(file) != file
+
+        return without_paths(trace_without(run.trace, is_left_out))
 
     def _uses_a_part(self, call: ToolCall) -> bool:
         if call.name.startswith(_PLUGIN_TOOL_PREFIX):
