@@ -76,7 +76,8 @@ class EndedSession:
             raise NotMeasuredError(Ending.BROKEN, message)
 
     def _doubts(self, run: Run) -> tuple[Doubt, ...]:
-        doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder)
+        roots = [plugin.path for plugin in self.job.plugins]
+        doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder, roots)
         changed = git_settings.changed_settings(self.monitor.folder)
         missed = changed and git_settings.missed_by(self.monitor.hooks.scripts(but=STARTING_HOOKS), changed)
         if missed:

@@ -102,6 +102,13 @@ def unseen_git_setting(run: Run) -> str | None:
     return None
 
 
+def idle_hook(run: Run) -> str | None:
+    """Why a failure cannot stand."""
+    for how in _subjects(run, "hook_gave_up"):
+        return f"{how}, so this failure may be the machine's doing; install it, or give it a stand-in"
+    return None
+
+
 def refused_write(run: Run) -> str | None:
     """Why a verdict that an idle run would get too cannot stand, whatever the grader looks at."""
     path = blocked_write(run)

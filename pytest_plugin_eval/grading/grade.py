@@ -292,7 +292,7 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
     if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):
         message = if_idle
     if not message and not graded.passed:
-        message = unless_earned
+        message = unless_earned or doubted_verdicts.idle_hook(run)
     if not message:
         return graded
     return replace(graded, verdict=None, failure=NotMeasuredError(Ending.BROKEN, message))

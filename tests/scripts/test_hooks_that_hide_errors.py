@@ -150,6 +150,25 @@ def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
     assert bool(outcomes.timed_out_under_load) is is_missing
 
 
+@pytest.mark.parametrize(
+    ("command", "gives_up"),
+    [
+        ("command -v absent >/dev/null 2>&1 || exit 0; absent", True),
+        ("if ! command -v absent &>/dev/null; then\n  echo no >&2\n  exit 0\nfi", True),
+        ("command -v cat >/dev/null || exit 0", False),
+        ("command -v absent >/dev/null || command -v cat || exit 0", False),
+        ("if ! command -v absent >/dev/null; then\n  x=1\nfi\nexit 0", False),
+        ("case $1 in *.rs)\n  command -v absent || exit 0;;\nesac", False),
+    ],
+)
+def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, command, gives_up):
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", command)
+
+    report(outcomes, "Stop", exit_code=0)
+
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_gave_up"] * gives_up
+
+
 def test_an_async_hook_that_was_stopped_puts_its_files_in_doubt(project, tmp_path):
     folder = RunFolder(tmp_path / "run")
     outcomes = outcomes_of(project, folder, "PostToolUse", "lint > out/lint.txt", **{"async": True})

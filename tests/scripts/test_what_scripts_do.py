@@ -140,9 +140,38 @@ ALL_BUT_THE_EARNED_PASS = ["reads_settings", "finds_no_hook", "finds_notes", "wa
 def test_a_verdict_is_dropped_only_if_the_sandbox_may_have_caused_it(folder, monkeypatch, step, dropped):
     monkeypatch.setattr("pytest_plugin_eval.agent.doubts.sys", SimpleNamespace(platform="linux"))
     run = Run.sample("hello", tool_calls=[step])
-    doubts = doubts_about_commands(run, scripts_of(folder, [step]), folder)
+    doubts = doubts_about_commands(run, scripts_of(folder, [step]), folder, [])
 
     assert without_verdict(replace(run, doubts=tuple(doubts))) == dropped
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "result", "is_doubted"),
+    [
+        ("sh ROOT/a.sh", 'D=$(cd "$(dirname "$0")"; pwd)\nmkdir "$D/cache" 2>/dev/null', "", True),
+        ("sh ROOT/a.sh 2>/dev/null", 'date > "$(dirname "$0")/cache"', "", True),
+        ("sh ROOT/a.sh", "make", "mkdir: cannot create directory 'ROOT/cache': Read-only file system", True),
+        ("sh ROOT/a.sh 2>/dev/null", 'D=$(mktemp -d)\ncp "$(dirname "$0")/a" "$D/a"', "", False),
+        ("sh ROOT/a.sh", "date > /etc/a", "ROOT/a.sh: 1: cannot create /etc/a: Read-only file system", False),
+        ("touch ROOT/a.sh", "", "touch: cannot touch 'ROOT/a.sh': Read-only file system", False),
+    ],
+)
+def test_a_script_that_cannot_write_in_its_own_plugin_is_in_doubt(
+    folder, command, script, result, is_doubted
+):
+    root = folder.root.parent / "plugin"
+    step = bash(command.replace("ROOT", str(root)), result.replace("ROOT", str(root)))
+    scripts = scripts_of(folder, [step], {"a.sh": script})
+
+    doubts = doubts_about_commands(Run.sample("hello", tool_calls=[step]), scripts, folder, [root])
+
+    assert any(doubt.kind == "hidden_write" for doubt in doubts) is is_doubted
+
+
+def test_a_hook_that_gave_up_spoils_only_failures():
+    run = replace(Run.sample("hello"), doubts=(Doubt("hook_gave_up", "it exits without gh"),))
+
+    assert without_verdict(run) == ["reads_settings", "finds_notes", "wants_bye"]
 
 
 def test_a_protected_file_that_a_hook_wrote_is_graded():

@@ -22,6 +22,14 @@ _INTERPRETER = re.compile(r"#! ?(?:/usr/bin/env +(?:-S +)?)?(\S+)")
 _SCRIPT_NAME = re.compile(r"[\w${}/.-]*/[\w.-]+\.(sh|py|[cm]?js)")
 _LIST = re.compile(r"\bfor +\w+ +in +([^;\n]+)|\w=\(([^()]+)\)")
 _LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
+_TEST_FOR = r"(?:command +-v|which|type|hash) +(?P<name>[A-Za-z][\w.+-]*)(?: *\d?&?> *&?[\w/]+)* *"
+# Only a line that is not indented, since any other may be in a branch that was not taken.
+_GUARDS = (
+    re.compile(rf"^(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?:\{{[^}}]*)?\bexit\b", re.MULTILINE),
+    re.compile(
+        rf"^if ! *{_TEST_FOR}[;\s]+then\b(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*\bexit\b", re.MULTILINE
+    ),
+)
 
 
 def has_plan_without(name: str, text: str, path: str, line: int | None = None) -> bool:
@@ -78,6 +86,17 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
                 continue
             if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
                 return f"{script.name} calls {name}, which is not installed, and hides the error"
+    return None
+
+
+def gives_up_without(script: Script, path: str) -> str | None:
+    """A program that is not installed, and without which the shell script exits at once."""
+    if script.language == "other":
+        return None
+    for guard in _GUARDS:
+        for name in guard.findall(script.text):
+            if name not in DESKTOP_PROGRAMS and not shutil.which(name, path=path):
+                return str(name)
     return None
 
 

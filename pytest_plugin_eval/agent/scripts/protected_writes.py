@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from pytest_plugin_eval.agent.scripts.shell_syntax import Command
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.grading.sandbox_paths import paths_named
+from pytest_plugin_eval.host.links import is_within
 from pytest_plugin_eval.model.doubt import Doubt
+from pytest_plugin_eval.model.trace import ToolCall
 
 _WRITE_EACH_ARGUMENT = ("mkdir", "tee", "touch", "chmod", "rm", "mv")
 _WRITE_LAST_ARGUMENT = ("cp", "ln", "install", "rsync")
@@ -31,6 +34,8 @@ _GIT_THAT_WRITES_PROTECTED_PATHS = (
 )
 _CODE_WRITES = re.compile(r"""write_?(text|bytes|File)|appendFile|mkdir|makedirs|open\(.*["'][wax]b?["']""")
 _QUOTED_FILE = re.compile(r"""["'`/]([\w-]*(?:\.[\w-]+)+)["'`]""")
+_READ_ONLY = re.compile("[Rr]ead-only file system")
+_OWN_FOLDER = r'[^\n;]*dirname[ "-]+\$\{?(0|BASH_SOURCE)'
 _MAX_NAMES = 200
 _LONGEST_LINE = 1000
 _CODE_CATCHES = re.compile(r"\b(except|catch|suppress)\b")
@@ -38,8 +43,10 @@ _CODE_CATCHES = re.compile(r"\b(except|catch|suppress)\b")
 _OUTSIDE_THE_WORKSPACE = re.compile(r"CLAUDE_PLUGIN_DATA|config/plugins/data|(~|HOME\}?)/\.claude/")
 
 
-def doubts_about_writes(scripts: Iterable[Script], read_only: Sequence[str]) -> list[Doubt]:
-    """`read_only` are the files that are protected in this run besides the usual paths."""
+def doubts_about_writes(
+    scripts: Iterable[Script], read_only: Sequence[str], roots: Sequence[Path]
+) -> list[Doubt]:
+    """`read_only` are the files that this run protects besides the usual paths, and `roots` its plugins."""
     doubts = []
     program = None
     for script in scripts:
@@ -50,16 +57,43 @@ def doubts_about_writes(scripts: Iterable[Script], read_only: Sequence[str]) -> 
             if not _is_plain(command):
                 program = program or command.program
             for target in _targets(command):
+                is_beside_it = _is_beside_a_plugins_script(target, command.line, script, roots)
                 target = script.expanded(target)
                 paths = paths_named(target, read_only)
                 doubts += [Doubt("named_path", path) for path in paths]
                 if _OUTSIDE_THE_WORKSPACE.search(target):
                     paths = [target[:200]]
+                elif is_beside_it:
+                    paths = [f"{os.path.basename(target)[:200]} beside {script.name}"]
                 if script.hides_errors_of(command):
                     doubts += [Doubt("hidden_write", path) for path in paths]
     if program:
         doubts.append(Doubt("ran_program", program[:200]))
     return list(dict.fromkeys(doubts))
+
+
+def refused_in_plugin(calls: Iterable[ToolCall], roots: Sequence[Path]) -> list[Doubt]:
+    """The writes of a plugin's scripts into its own folder, which a user's terminal would allow."""
+    doubts = []
+    for call in calls:
+        if call.name != "Bash" or not _READ_ONLY.search(call.result or ""):
+            continue
+        for line in filter(_READ_ONLY.search, (call.result or "").splitlines()):
+            paths = re.findall(r"/[\w./@+-]+", line)[-1:]  # a shell names its script first
+            for path in paths:
+                is_claudes_own_idea = path in str(call.input.get("command"))
+                if is_within(Path(path), roots) and not is_claudes_own_idea:
+                    doubts.append(Doubt("hidden_write", path[:200]))
+    return doubts
+
+
+def _is_beside_a_plugins_script(target: str, line: int, script: Script, roots: Sequence[Path]) -> bool:
+    if script.file is None or not is_within(script.file, roots) or not target.startswith("$"):
+        return False
+    variable = re.match(r"\$\{?(\w+)", target)
+    if variable:
+        return bool(re.search(rf"\b{variable[1]}={_OWN_FOLDER}", script.text))
+    return bool(re.search(f">{_OWN_FOLDER}", "".join(script.text.split("\n")[line - 1 : line])))
 
 
 def files_named(scripts: Iterable[Script]) -> list[str]:

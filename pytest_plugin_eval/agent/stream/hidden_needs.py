@@ -51,6 +51,14 @@ class HiddenNeeds:
                 return lacking
         return None
 
+    def given_up(self) -> str | None:
+        """Say which of the hooks that have begun did nothing, because it tested for a program in vain."""
+        for script in itertools.chain(*self._scripts.values()):
+            name = missing_programs.gives_up_without(script, self._needs.path)
+            if name:
+                return f"{script.name} exits at once without {name}, which is not installed"
+        return None
+
     def _own_scripts(self, hook: CommandHook) -> list[Script]:
         """What the hook runs, but for the agent's work."""
         scripts = []

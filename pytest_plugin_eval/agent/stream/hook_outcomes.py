@@ -61,8 +61,9 @@ class HookOutcomes:
         return scripts
 
     def doubts(self, run: Run) -> list[Doubt]:
-        """What the hooks that were stopped as the session ended may have left undone."""
-        doubts = []
+        """What the hooks that gave up, or were stopped as the session ended, may have left undone."""
+        given_up = self._hidden.given_up()
+        doubts = [Doubt("hook_gave_up", given_up)] if given_up else []
         cut_off = [hook for hook in self._among(self._stopped_in_background) if hook.is_async]
         if self._unfinished_end:
             doubts.append(Doubt("session_end", self._unfinished_end))
@@ -126,7 +127,7 @@ class HookOutcomes:
         if lacking and self.failure is None:
             message = (
                 f"{hook} could not run on this machine: {lacking[:300]}; "
-                "install what it needs, have it test for that, or correct its command"
+                "install what it needs, or correct its command"
             )
             self.failure = NotMeasuredError(Ending.BROKEN, message)
 
