@@ -9,6 +9,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import OF_THE_MACHINE
@@ -72,7 +75,7 @@ def read_index(folder: Path) -> Index:
         return index
     for line in lines:
         with contextlib.suppress(ValueError, TypeError, KeyError):  # cut short by a kill
-            fields = json.loads(line)
+            fields = _parse(line)
             if fields["format"] > FORMAT_VERSION:
                 continue
             if "session" in fields:
@@ -85,3 +88,11 @@ def read_index(folder: Path) -> Index:
                 index.entries.append(entry)
                 index.not_before[entry.slot] = None
     return index
+
+
+def _parse(line: bytes) -> Any:
+    """pydantic's parser is quicker than `json`, and keeps one copy of each hash that lines share."""
+    try:
+        return from_json(line)
+    except ValueError:  # it refuses the lone surrogates of a file's name that is not UTF-8
+        return json.loads(line)

@@ -79,6 +79,11 @@ def test_a_slot_does_not_take_the_run_of_another_planned_slot(stored):
     assert taken(stored(line, planned={TWO}, reuse="all"), TWO) == ["first"]
 
 
+def test_a_run_is_found_for_a_case_whose_folder_is_not_named_in_utf_8(stored):
+    odd = slot("caf\udce9/prompt.md::a")
+    assert taken(stored(entry("own", odd), reuse="all"), odd) == ["own"]
+
+
 def test_resuming_takes_no_run_that_the_stopped_session_had_passed_over(stored):
     stopped = session_line("2026-01-02", {ONE: "2026-01-02"})
     assert taken(stored(entry("old", ONE, day=1), stopped, reuse="all"), ONE) == [None]
