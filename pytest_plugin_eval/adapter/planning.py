@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 
 import pytest
@@ -216,6 +217,11 @@ def _plugin_problem(problems: Sequence[Problem]) -> str | None:
     return None
 
 
+def _wait_for(validation: Future[list[Problem]]) -> None:
+    """If no case was selected, nothing else waits for it, and its temporary folders would stay."""
+    wait([validation])
+
+
 class DryRun:
     """Shows every problem and then the plan, for `--collect-only` and `--setup-plan`. It starts no run."""
 
@@ -226,6 +232,14 @@ class DryRun:
         self._problems: list[Problem] = []
         self._plan: str | None = None
         self._defaults: list[str] = []
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Have Claude Code check the plugin while pytest collects."""
+        plugins = [suite.plugin for suite in self._targets.suites if suite.plugin]
+        if len(plugins) == 1:
+            with contextlib.suppress(UserError):  # Claude Code is not installed
+                validation = self._resources.validation(plugins[0])
+                session.config.add_cleanup(lambda: _wait_for(validation))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
