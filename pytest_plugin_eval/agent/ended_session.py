@@ -14,7 +14,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
 from pytest_plugin_eval.agent.scripts.started import Script
-from pytest_plugin_eval.agent.stream.conclusion import conclude
+from pytest_plugin_eval.agent.stream.conclusion import conclude, left_behind
 from pytest_plugin_eval.agent.stream.hook_outcomes import STARTING_HOOKS
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
@@ -84,7 +84,7 @@ class EndedSession:
             doubts.append(Doubt("git_setting", missed))
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
         if not was_killed:
-            doubts += self.monitor.hooks.doubts(run)
+            doubts += self.monitor.hooks.doubts(run, left_processes=bool(left_behind(self.end)))
         return tuple(doubts)
 
     def as_run(

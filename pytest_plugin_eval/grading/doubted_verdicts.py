@@ -65,8 +65,8 @@ def unfinished_file(run: Run, looks: Looks, wording: str) -> str | None:
     for name in _subjects(run, "unfinished_file"):
         if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", named):
             return cut_off_hook(run, looks, wording) or (
-                f"Claude Code exited while an `async` hook was running, so {name} may lack that hook's work; "
-                "take `async` off the hook, or grade something else"
+                f"Claude Code exited while a hook was running in the background, so {name} may lack its "
+                "work; take `async` or `&` off the hook, or grade something else"
             )
     return None
 

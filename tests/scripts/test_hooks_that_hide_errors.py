@@ -179,6 +179,22 @@ def test_an_async_hook_that_was_stopped_puts_its_files_in_doubt(project, tmp_pat
     assert outcomes.doubts(run) == [Doubt("unfinished_file", "lint.txt"), Doubt("unfinished_file", "b.py")]
 
 
+@pytest.mark.parametrize(
+    ("command", "is_async"),
+    [
+        ("date > late.txt", True),
+        ("date > now.txt 2>&1 && true\n(sleep 9; date > late.txt) &", False),
+        ("date > now.txt\nnohup sh -c 'touch late.txt' >/dev/null &", False),
+    ],
+)
+def test_a_hook_whose_process_was_left_behind_puts_its_files_in_doubt(project, tmp_path, command, is_async):
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "SessionEnd", command, **{"async": is_async})
+    outcomes.read_log(project.write("debug.log", LOG.format("SessionEnd:other [x] completed with status 0")))
+
+    assert outcomes.doubts(Run.sample("")) == []
+    assert [doubt.subject for doubt in outcomes.doubts(Run.sample(""), left_processes=True)] == ["late.txt"]
+
+
 def test_a_hook_in_a_skills_frontmatter_counts_once_the_skill_is_called(project, tmp_path):
     hooks = "hooks:\n  Stop:\n    - hooks:\n        - command: absent x 2>/dev/null || true\n"
     project.write("skills/lint/SKILL.md", f"---\ndescription: not: YAML\n{hooks}name: lint\n---\nLint.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.scripts.shell_syntax import Command
@@ -36,6 +37,7 @@ _CODE_WRITES = re.compile(r"""write_?(text|bytes|File)|appendFile|mkdir|makedirs
 _QUOTED_FILE = re.compile(r"""["'`/]([\w-]*(?:\.[\w-]+)+)["'`]""")
 _READ_ONLY = re.compile("[Rr]ead-only file system")
 _OWN_FOLDER = r'[^\n;]*dirname[ "-]+\$\{?(0|BASH_SOURCE)'
+_BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
 _MAX_NAMES = 200
 _LONGEST_LINE = 1000
 _CODE_CATCHES = re.compile(r"\b(except|catch|suppress)\b")
@@ -106,6 +108,24 @@ def files_named(scripts: Iterable[Script]) -> list[str]:
             paths += [script.expanded(target) for target in _targets(command) if target != "/dev/null"]
     names = [name for name in map(os.path.basename, paths) if re.fullmatch(r"[\w.-]*[A-Za-z][\w.-]*", name)]
     return list(dict.fromkeys(names))[:_MAX_NAMES]
+
+
+def files_named_in_background(scripts: Iterable[Script]) -> list[str]:
+    """As `files_named`, for only the lines that a shell does not wait for, and what they start."""
+    parts = []
+    for script in scripts:
+        if any(map(_was_started_in_background, script.lineage)):
+            parts.append(script)
+        elif script.language != "other":
+            parts.append(replace(script, text="\n".join(filter(_BACKGROUND.search, script.text.split("\n")))))
+    return files_named(parts)
+
+
+def _was_started_in_background(script: Script) -> bool:
+    if script.parent is None or script.starter is None:
+        return False
+    number = script.starter.line
+    return any(map(_BACKGROUND.search, script.parent.text.split("\n")[number - 1 : number]))
 
 
 def _doubts_in_code(script: Script, read_only: Sequence[str]) -> list[Doubt]:

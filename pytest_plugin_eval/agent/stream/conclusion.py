@@ -40,6 +40,11 @@ def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     return ending, error
 
 
+def left_behind(end: Exit) -> list[str]:
+    """The names of the run's own processes that were still running when Claude Code exited."""
+    return [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
+
+
 def _check_not_interrupted(end: Exit) -> None:
     if end.returncode is None:
         raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
@@ -75,7 +80,7 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
 
 def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     """Decide the ending of a run whose process ended by itself."""
-    survivors = [name for name in end.survivors if name not in _CLAUDE_CODES_HELPERS]
+    survivors = left_behind(end)
     if survivors:
         monitor.warnings.append(f"ended processes that the run left behind: {', '.join(survivors)}")
     result = monitor.result

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
-from pytest_plugin_eval.agent.scripts.protected_writes import files_named
+from pytest_plugin_eval.agent.scripts.protected_writes import files_named, files_named_in_background
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream import session_end
 from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
@@ -60,7 +60,7 @@ class HookOutcomes:
                 scripts += scripts_of_hook(hook, self._workspace, into_code=True)
         return scripts
 
-    def doubts(self, run: Run) -> list[Doubt]:
+    def doubts(self, run: Run, *, left_processes: bool = False) -> list[Doubt]:
         """What the hooks that gave up, or were stopped as the session ended, may have left undone."""
         given_up = self._hidden.given_up()
         doubts = [Doubt("hook_gave_up", given_up)] if given_up else []
@@ -68,6 +68,9 @@ class HookOutcomes:
         if self._unfinished_end:
             doubts.append(Doubt("session_end", self._unfinished_end))
             cut_off += self._among([session_end.NAME])
+        if left_processes:  # nothing else shows that these were still at work
+            cut_off += [hook for hook in self._among(self._ended_session) if hook.is_async]
+            doubts += [Doubt("unfinished_file", name) for name in files_named_in_background(self.scripts())]
         for hook in cut_off:
             names = files_named(scripts_of_hook(hook, self._workspace, into_code=True))
             if hook.event == "PostToolUse":  # it is given the file, as a formatter is
@@ -112,8 +115,6 @@ class HookOutcomes:
             return
         log = file.read_text("utf-8", "replace")
         self._unfinished_end = session_end.unfinished(self._among([session_end.NAME]), log)
-        if session_end.left_one_running(log):
-            self._stopped_in_background.add(session_end.NAME)
         for command, code in session_end.exit_codes(log):
             if not command.startswith("./"):  # else it is a file of the workspace
                 self._fail_for(

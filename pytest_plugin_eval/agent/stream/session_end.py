@@ -12,7 +12,6 @@ _ENDED = re.compile(r"^\S+ \[DEBUG\] SessionEnd:\w+ \[(.*)\] completed with stat
 _ENDED_IN_ANY_WAY = re.compile(
     r'^\S+ \[DEBUG\] "?SessionEnd:\w+ \[(.*)\] (completed|cancelled)', re.MULTILINE
 )
-_IN_THE_BACKGROUND = re.compile(r"\[DEBUG\] Hooks: Registering async hook (\w+) \(SessionEnd")
 
 
 def exit_codes(log: str) -> list[tuple[str, int]]:
@@ -31,8 +30,3 @@ def unfinished(due: Iterable[CommandHook], log: str) -> str | None:
         if how == "cancelled":
             return f"stopped the SessionEnd hook `{command[:200]}` at its time limit"
     return None
-
-
-def left_one_running(log: str) -> bool:
-    """Whether Claude Code exited while an `async` one was running."""
-    return any(len(re.findall(rf"\b{name}\b", log)) == 1 for name in _IN_THE_BACKGROUND.findall(log))
