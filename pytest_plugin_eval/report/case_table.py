@@ -32,13 +32,15 @@ def case_table(
     for row in overview.rows(result):
         notes = _notes_of(row, result, with_advice)
         if row.case.status == "error" and not with_errors:
-            notes = _without_causes(notes)
+            notes = [note for note in notes if not is_baseline_in_doubt(note.quote)]  # ERRORS has the grant
         rows.append(replace(row, notes=notes))
     shared = _shared_notes(rows)
     shown = []
     folded: Counter[CaseStatus] = Counter()
     for row in rows:
         own = replace(row, notes=[note for note in row.notes if _subject(note) not in shared])
+        if not with_errors:
+            own = replace(own, notes=[_without_cause(note, [row]) for note in own.notes])
         if verbose or len(rows) <= _MOST_ROWS_UNFOLDED or not _can_be_folded(own):
             shown.append(own)
         else:
@@ -55,7 +57,7 @@ def case_table(
         lines += wrap(f"AGAINST is the plugin at {one_line(result.suite.against)}", columns, "  ")
     if not shared:
         return [lines]
-    return [lines, _shared_lines(shared, columns, verbose)]
+    return [lines, _shared_lines(shared, columns, verbose, with_errors)]
 
 
 def _notes_of(row: Row, result: Result, with_advice: bool) -> list[Note]:
@@ -75,15 +77,11 @@ def _notes_of(row: Row, result: Result, with_advice: bool) -> list[Note]:
     return list(notes.values())
 
 
-def _without_causes(notes: list[Note]) -> list[Note]:
-    """Why a case is an error is under pytest's ERRORS already, and so is the grant that it lacks."""
-    kept = []
-    for note in notes:
-        if note.topic.startswith("not measured"):
-            kept.append(replace(note, quote=""))
-        elif not is_baseline_in_doubt(note.quote):
-            kept.append(note)
-    return kept
+def _without_cause(note: Note, rows: list[Row]) -> Note:
+    """Why a run of an erring case was not measured is under pytest's ERRORS already."""
+    if note.topic.startswith("not measured") and all(row.case.status == "error" for row in rows):
+        return replace(note, quote="")
+    return note
 
 
 def _subject(note: Note) -> _Subject | None:
@@ -104,13 +102,18 @@ def _shared_notes(rows: list[Row]) -> dict[_Subject, list[Row]]:
     return {subject: its_rows for subject, its_rows in having.items() if len(its_rows) > 1}
 
 
-def _shared_lines(shared: dict[_Subject, list[Row]], columns: int, verbose: bool) -> list[str]:
+def _shared_lines(
+    shared: dict[_Subject, list[Row]], columns: int, verbose: bool, with_errors: bool
+) -> list[str]:
     by_rows: dict[tuple[str, ...], list[Note]] = defaultdict(list)
     for subject, rows in shared.items():
         topic, quote = subject
         leads = {note.lead for row in rows for note in row.notes if _subject(note) == subject}
         lead = leads.pop() if len(leads) == 1 else topic  # it names runs only if they are the same in all
-        by_rows[tuple(row.title for row in rows)].append(Note(lead, quote))
+        note = Note(lead, quote, topic=topic)
+        if not with_errors:
+            note = _without_cause(note, rows)
+        by_rows[tuple(row.title for row in rows)].append(note)
     lines = []
     for titles, notes in by_rows.items():
         named = some_of(titles, every_name=verbose)
