@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import Field
 
 from pytest_plugin_eval.errors import LoadError, Problem
+from pytest_plugin_eval.model.gaps import fits_with_gaps
 from pytest_plugin_eval.reading.documents import Document, read_yaml
 from pytest_plugin_eval.reading.strict import Strict
 
@@ -54,24 +55,9 @@ def matches(pattern: str, text: str) -> bool:
 
     `pr create *` also fits `pr create` alone, as it does in a permission rule of Claude Code.
     """
-    if pattern.endswith(" *") and _fits(pattern.removesuffix(" *"), text):
+    if pattern.endswith(" *") and fits_with_gaps(pattern.removesuffix(" *").split("*"), text):
         return True
-    return _fits(pattern, text)
-
-
-def _fits(pattern: str, text: str) -> bool:
-    if "*" not in pattern:
-        return pattern == text
-    first, *middle, last = pattern.split("*")
-    if not text.startswith(first):
-        return False
-    position = len(first)
-    for part in middle:
-        position = text.find(part, position)
-        if position < 0:
-            return False
-        position += len(part)
-    return text.endswith(last, position)
+    return fits_with_gaps(pattern.split("*"), text)
 
 
 def read_answers(path: Path, problems: list[Problem]) -> tuple[ListedAnswer, ...]:

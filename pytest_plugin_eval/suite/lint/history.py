@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from pytest_plugin_eval.model.gaps import fits_with_gaps
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import parse_event
 from pytest_plugin_eval.plugin.components import body_of, command_files, skill_files
@@ -97,15 +98,4 @@ def _loaded_texts(turns: Sequence[dict[str, Any]]) -> Iterator[tuple[str, _Loade
 def _is_made_from(text: str, body: str) -> bool:
     """Whether filling in this body can give this text. Arguments may have been added at its end."""
     text = " ".join(text.rsplit(_ARGUMENTS, 1)[0].split())
-    first, *others = (" ".join(part.split()) for part in _FILLED_IN.split(body))
-    if not others:
-        return text == first
-    if not text.startswith(first):
-        return False
-    position = len(first)
-    for part in others:
-        position = text.find(part, position)
-        if position < 0:
-            return False
-        position += len(part)
-    return text.endswith(others[-1])
+    return fits_with_gaps([" ".join(part.split()) for part in _FILLED_IN.split(body)], text)
