@@ -52,13 +52,20 @@ class VoteRecord:
         return [rating for rating in ratings if rating is not None]
 
     @property
+    def valid_answers(self) -> list[str]:
+        """Only these are stored, so the others must have no say in a side question either."""
+        if self.scale:
+            return [answer for answer in self.answers if read_rating(answer, self.scale) is not None]
+        return [answer for answer in self.answers if read_vote(answer) is not None]
+
+    @property
     def median(self) -> int | None:
         """The panel's rating, or 1 for a majority of PASS and 0 for one of FAIL. None until there is one."""
         return median_of_panel(self.ratings or self.votes)
 
     @property
     def is_settled(self) -> bool:
-        return self.median is not None and not is_split(self.answers)
+        return self.median is not None and not is_split(self.valid_answers)
 
 
 @dataclass(kw_only=True)
@@ -146,7 +153,7 @@ class Judge:
 
 def said_beside(label: str, records: Sequence[VoteRecord]) -> bool | None:
     """The judge's answer to a side question: YES if it was so for any of a grader's criteria."""
-    said = {side_answer(label, record.answers) for record in records}
+    said = {side_answer(label, record.valid_answers) for record in records}
     if True in said:
         return True
     if said == {False}:

@@ -22,7 +22,7 @@ def read_rating(answer: str, scale: int = MAX_SCALE) -> int | None:
 
     Returns None if there is none, or if it is given out of another scale.
     """
-    rating = _RATING.fullmatch(answer.strip().partition("\n")[0])
+    rating = _RATING.fullmatch(without_side_answers(answer).partition("\n")[0])
     if rating is None:
         return None
     if rating["scale"] and int(rating["scale"]) != scale:
@@ -35,10 +35,10 @@ def read_rating(answer: str, scale: int = MAX_SCALE) -> int | None:
 
 def reason_for_rating(answer: str) -> str:
     """What follows the number of a valid rating."""
-    first, _, rest = answer.strip().partition("\n")
+    first, _, rest = without_side_answers(answer).partition("\n")
     rating = _RATING.fullmatch(first)
     assert rating is not None
-    return f"{rating['reason'] or ''}\n{without_side_answers(rest)}".strip()
+    return f"{rating['reason'] or ''}\n{rest}".strip()
 
 
 def median_of_panel(ratings: Sequence[int]) -> int | None:

@@ -13,9 +13,14 @@ INTRODUCTION = (
     "which holds only its label, a colon, and YES or NO. These questions must not change your verdict."
 )
 REMINDER = " End with your answer to "
+# A judge may number its answers, or put them on the line of its vote, of its reason or of each other.
 _ANSWER = re.compile(
-    rf"^[ \t*`>-]*(?P<label>{NEEDS_TOOL}|{NEEDS_PLUGIN})[ \t*`]*:[ \t*`]*(?P<word>yes|no)\b.*\n?",
-    re.IGNORECASE | re.MULTILINE,
+    rf"(?P<label>{NEEDS_TOOL}|{NEEDS_PLUGIN})[ \t*_`]*[:=\u2013\u2014-][\s*_`]*"
+    r"(?P<word>yes|no)(?![a-z]|(?:/| or )no\b)",
+    re.IGNORECASE,
+)
+_ANSWER_IN_ITS_LINE = re.compile(
+    rf"(?:^[0-9][.)] )?[ \t*_`>#,;:|(-]{{0,8}}{_ANSWER.pattern}.*", re.IGNORECASE | re.MULTILINE
 )
 
 
@@ -77,11 +82,11 @@ def is_split(answers: Sequence[str]) -> bool:
 def _words(label: str, answers: Sequence[str]) -> list[str]:
     words = []
     for answer in answers:
-        said = {line["label"].upper(): line["word"].upper() for line in _ANSWER.finditer(answer)}
+        said = {each["label"].upper(): each["word"].upper() for each in _ANSWER.finditer(answer)}
         if label in said:
             words.append(said[label])
     return words
 
 
 def without_side_answers(answer: str) -> str:
-    return _ANSWER.sub("", answer)
+    return _ANSWER_IN_ITS_LINE.sub("", answer).strip()

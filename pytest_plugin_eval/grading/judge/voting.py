@@ -167,7 +167,7 @@ def read_vote(answer: str) -> bool | None:
 
     Returns None if there is neither, or if the answer also gives the opposite.
     """
-    first, *others = answer.strip().split("\n")
+    first, *others = without_side_answers(answer).split("\n")
     vote = _VOTE.fullmatch(first)
     if vote is None:
         return None
@@ -196,10 +196,10 @@ def is_vote_or_rating(answer: str) -> bool:
 
 def read_reason(answer: str) -> str:
     """What follows the word of a valid vote."""
-    first, _, rest = answer.strip().partition("\n")
+    first, _, rest = without_side_answers(answer).partition("\n")
     vote = _VOTE.fullmatch(first)
     assert vote is not None
-    return f"{vote['reason'] or ''}\n{without_side_answers(rest)}".strip()
+    return f"{vote['reason'] or ''}\n{rest}".strip()
 
 
 def vote_word(passed: bool) -> str:
