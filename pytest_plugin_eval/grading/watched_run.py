@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import linecache
 import os
-import re
 from dataclasses import dataclass, fields
 from types import FrameType
 from typing import Any
 
 from pytest_plugin_eval.grading.demands import Deed, Demands
+from pytest_plugin_eval.grading.python.reporting_code import only_reports
 from pytest_plugin_eval.model.run import Run
 
 CALL_ATTRIBUTES = frozenset({"tool_calls", "conversation", "subagents", "mock_calls", "trace", "events"})
@@ -25,7 +24,6 @@ _DEEDS: dict[str, tuple[Deed, ...]] = {
     "files": ("writes", "removals"),
 }
 _WATCHED = frozenset({*_DEEDS, *PLUGIN_ATTRIBUTES, "arm"})
-_ONLY_REPORTS = re.compile(r"\s*(print|\w+\.record|log\w*\.\w+)\([^;]*$")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -60,11 +58,11 @@ def watched_copy(run: Run, demands: Demands) -> Run:
 
 
 def _is_a_check(frame: FrameType | None) -> bool:
-    """Whether the caller of this frame is the user's code, and does more than print or record the value."""
+    """Whether the caller of this frame is the user's code, and does more than report the value."""
     caller = frame.f_back if frame else None
     if caller is None:
         return False
     package = str(caller.f_globals.get("__name__")).partition(".")[0]
     if package in ("pytest_plugin_eval", "dataclasses", "_pytest"):
         return False
-    return not _ONLY_REPORTS.match(linecache.getline(caller.f_code.co_filename, caller.f_lineno))
+    return not only_reports(caller)

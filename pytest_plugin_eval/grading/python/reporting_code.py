@@ -1,0 +1,47 @@
+"""Tells the code that only reports a value from the code that may decide a verdict by it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+import re
+from types import FrameType
+
+_REPORTING_CALL = re.compile(
+    r"(\w+\.)?p?print|\w+\.record|(pytest\.)?fail|(?i:_?log)\w*\.(debug|info|warning|error|exception|log)"
+)
+_BYTES_PER_INSTRUCTION = 2
+_Place = tuple[int, int]  # a line and a column
+
+
+def only_reports(frame: FrameType) -> bool:
+    """Whether the frame is working out something to print, log or record, or the message of a failure."""
+    positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // _BYTES_PER_INSTRUCTION, None)
+    _, line, _, column = next(positions)
+    if line is None or column is None:
+        return False
+    source = "".join(linecache.getlines(frame.f_code.co_filename))
+    return any(start < (line, column) <= end for start, end in _reporting_spans(source))
+
+
+@functools.lru_cache(maxsize=64)
+def _reporting_spans(source: str) -> list[tuple[_Place, _Place]]:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # the file has been edited since it was imported
+        return []
+    spans = []
+    for part in filter(None, map(_reporting_part, ast.walk(tree))):
+        spans.append(((part.lineno, part.col_offset), (part.end_lineno or 0, part.end_col_offset or 0)))
+    return spans
+
+
+def _reporting_part(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Assert(msg=message) | ast.Raise(exc=message):
+            return message
+        case ast.Expr(value=ast.Call() as call) if _REPORTING_CALL.fullmatch(ast.unparse(call.func)):
+            return call
+    return None
