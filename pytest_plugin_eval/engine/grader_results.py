@@ -36,6 +36,8 @@ def result_of(graded: Graded) -> GraderResult:
         fields["explanation"] = f"set aside: {graded.set_aside.explanation}"
     if graded.missing_grant:
         fields["missing_grant"] = graded.missing_grant
+    if graded.doubted:
+        fields["doubted"] = True
     if graded.reads_arm:
         fields["reads_arm"] = True
     if graded.needs_plugin is not None:

@@ -55,6 +55,7 @@ class Graded:
     reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     set_aside: Verdict | None = None  # the verdict that does not count for that reason
+    doubted: bool = False  # its verdict was dropped, since the run's set-up may have decided it
     counted_failed_calls: bool = False  # a skill or agent that it asked for was called, and did not start
     # It is filled in only if the run has doubts.
     looks: doubted_verdicts.Looks = field(default_factory=doubted_verdicts.Looks)
@@ -295,7 +296,7 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
         message = unless_earned or doubted_verdicts.idle_hook(run)
     if not message:
         return graded
-    return replace(graded, verdict=None, failure=NotMeasuredError(Ending.BROKEN, message))
+    return replace(graded, verdict=None, doubted=True, failure=NotMeasuredError(Ending.BROKEN, message))
 
 
 def _earns_credit(graded: Graded) -> bool:

@@ -53,11 +53,12 @@ def is_baseline_in_doubt(no_delta_because: str | None) -> bool:
     return (no_delta_because or "").startswith(_BASELINE_IN_DOUBT)
 
 
-def lacked_a_tool(case: CaseResult) -> bool:
-    """Whether a run with the plugin has no score because of a missing tool."""
-    for run in case.arms.get(Arm.WITH, ()):
-        if any(grader.missing_grant and grader.error for grader in run.graders):
-            return True
+def has_dropped_verdict(case: CaseResult) -> bool:
+    """Whether a run has no score because a missing tool or the set-up may have decided a verdict."""
+    for runs in case.arms.values():
+        for run in runs:
+            if any(grader.error and (grader.missing_grant or grader.doubted) for grader in run.graders):
+                return True
     return False
 
 

@@ -12,8 +12,8 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.chances import (
     graders_needing_plugin,
+    has_dropped_verdict,
     is_baseline_in_doubt,
-    lacked_a_tool,
     scored_grader_names,
     why_baseline_is_in_doubt,
 )
@@ -131,10 +131,10 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
         if baseline and not case.no_delta_because:
             pairs[baseline].append(_pair(case, baseline, case.outside_delta or ()))
 
-    # A missing tool takes out the cases that failed, or that show a Δ. A mean of the rest would be skewed.
-    if any(map(lacked_a_tool, cases)):
+    # Doubt takes out the cases that failed, or that show a Δ. A mean of the rest would be skewed.
+    if any(map(has_dropped_verdict, cases)):
         means, pass_rates = [], []
-    if any(lacked_a_tool(case) or is_baseline_in_doubt(case.no_delta_because) for case in cases):
+    if any(has_dropped_verdict(case) or is_baseline_in_doubt(case.no_delta_because) for case in cases):
         pairs = {arm: [] for arm in pairs}
 
     fields: dict[str, Any] = {}

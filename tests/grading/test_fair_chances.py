@@ -18,9 +18,11 @@ from pytest_plugin_eval.engine.records import RunRecord
 from pytest_plugin_eval.engine.votes import Votes, vote_key
 from pytest_plugin_eval.grading.grade import grade
 from pytest_plugin_eval.grading.judge.evidence import target_evidence
+from pytest_plugin_eval.grading.judge.majority import VoteRecord, said_beside
 from pytest_plugin_eval.grading.judge.voting import build_request
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
@@ -118,6 +120,19 @@ def test_the_cases_that_are_left_give_no_skewed_mean(bench):
         assert (totals.overall_score, totals.mean_delta) == expected
 
 
+@pytest.mark.parametrize("arm", [0, 1])
+def test_a_failure_that_the_set_up_may_explain_leaves_no_skewed_mean(bench, arm):
+    bench.case(regex("hello"))
+    runs = [GOOD, GOOD]
+    runs[arm] = replace(BAD, doubts=(Doubt("placeholders", "a listing"),))
+    kept, dropped = bench.score(GOOD, GOOD), bench.score(*runs)
+
+    totals = suite_aggregates([kept, dropped])
+
+    assert figures(dropped) == ("error", None, None)
+    assert (totals.overall_score, totals.overall_pass_rate, totals.mean_delta) == (None, None, None)
+
+
 def test_doing_without_the_tool_on_purpose_needs_no_new_run_or_vote(bench, tmp_path):
     bench.case(llm(), ["Write"])
 
@@ -194,6 +209,13 @@ def test_a_refused_command_that_the_case_lists_is_a_missing_tool(bench, command,
     [
         ("FAIL\nIt is rude.\nNEEDS_TOOL: NO", ("failed", 0, 0)),
         ("FAIL\nNo file.\n**NEEDS_TOOL:** yes", ("error", None, None)),
+        ("FAIL\nNo file. NEEDS_TOOL: YES", ("error", None, None)),
+        ("FAIL\n\n1. __NEEDS_TOOL__ - YES", ("error", None, None)),
+        ("FAIL\nNEEDS_PLUGIN: NO, NEEDS_TOOL: YES", ("error", None, None)),
+        ("FAIL\nNEEDS_TOOL:\nYES", ("error", None, None)),
+        ("FAIL: It is rude. (NEEDS_TOOL: NO)", ("failed", 0, 0)),
+        ("PASS NEEDS_TOOL: NO", ("passed", 1, 0)),
+        ("NEEDS_TOOL: NO\nPASS", ("passed", 1, 0)),
         ("FAIL", ("failed", 0, 0)),
         ("PASS\nNEEDS_TOOL: YES", ("error", None, None)),
         ("PASS\nNEEDS_TOOL: NO", ("passed", 1, 0)),
@@ -289,6 +311,14 @@ def test_a_third_vote_settles_a_split_side_answer(bench, third, status):
 
     assert bench.score(BAD, BAD).status == status
     assert len(bench.requests) == 6
+
+
+def test_an_answer_that_is_no_vote_has_no_say_in_a_side_question():
+    answers = ["Hard to say.\nNEEDS_TOOL: YES", "FAIL\nNEEDS_TOOL: NO"] * 2
+    record = VoteRecord(evidence="", cut=False, answers=answers)
+
+    assert record.is_settled
+    assert said_beside("NEEDS_TOOL", [record]) is False
 
 
 def test_a_vote_that_was_stored_without_side_questions_is_not_paid_again(bench):
@@ -395,6 +425,30 @@ def records_the_skills(run):
     assert run.last_message == "hello"
 
 
+def records_over_several_lines(run):
+    run.record(
+        skills=run.skills,
+    )
+    print(f"first; then {[each for each in run.invoked if run.hooks]}")
+    assert run.last_message == "hello"
+
+
+def keeps_a_log_of_skills(run):
+    logged = []
+    logged.extend(run.skills)
+    assert logged
+
+
+def names_the_skills_in_its_message(run):
+    assert run.last_message == "goodbye", f"it used {run.skills}"
+
+
+def test_the_message_of_a_failure_does_not_take_a_grader_out_of_delta(bench):
+    bench.case(names_the_skills_in_its_message)
+
+    assert figures(bench.score(FIRED, Run.sample(""))) == ("failed", 0.5, 0.5)
+
+
 def asks_the_judge(run):
     assert_llm(run, "It is polite.")
 
@@ -431,10 +485,11 @@ def test_a_command_that_shares_a_skills_name_stays_in_delta(bench):
 
 
 NEED_THE_PLUGIN = [by_a_constant, by_a_pattern, by_any_skill, for_half_the_credit, by_a_loose_pattern]
-NEED_THE_PLUGIN += [by_a_rating, after_a_look_at_the_arm]
+NEED_THE_PLUGIN += [by_a_rating, after_a_look_at_the_arm, keeps_a_log_of_skills]
+FAIR = [searches, records_the_skills, records_over_several_lines, asks_the_judge]
 
 
-@pytest.mark.parametrize("body", [*NEED_THE_PLUGIN, searches, records_the_skills, asks_the_judge])
+@pytest.mark.parametrize("body", [*NEED_THE_PLUGIN, *FAIR])
 def test_python_code_leaves_delta_if_it_looks_up_a_part_of_the_plugin(bench, body):
     bench.case(body)
     if body is by_a_rating:
