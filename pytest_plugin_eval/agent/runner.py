@@ -207,6 +207,7 @@ class Runner:
             self.supervisor.stop,
             retries_are_set="CLAUDE_CODE_MAX_RETRIES" in env,
             pacing=pacing,
+            supervisor=self.supervisor.pid,
         )
         started_at = timestamp()
         started = time.monotonic()
@@ -236,6 +237,7 @@ class Runner:
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=monitor.feed,
                 excused_seconds=monitor.excused_seconds,
+                may_overrun=monitor.may_overrun,
             )
             monitor.close()
         duration_seconds = time.monotonic() - started - monitor.rate_limit.seconds_of_run()

@@ -97,6 +97,7 @@ class DebugLog:
         self.rate_limit_waits = LoggedWaits()
         self.had_answer = False  # to any request
         self.subagent_was_answered = False
+        self.first_bytes_to_subagents: list[float] = []  # their times
         self.cut_answers = 0  # that ended in mid-stream, and of which a part was kept
         self.ever_stalled = False
         self.stalled_in_this_turn = False
@@ -189,6 +190,8 @@ class DebugLog:
             request = min(self._unanswered, key=lambda each: abs(each.sent_at - sent_at))
             self._unanswered.remove(request)
             self.subagent_was_answered |= request.is_of_subagent
+            if request.is_of_subagent:
+                self.first_bytes_to_subagents.append(self._now)
             if not request.is_main and is_stall(self._now - sent_at):
                 self.lost_seconds += self._now - sent_at
 

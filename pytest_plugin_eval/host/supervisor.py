@@ -25,7 +25,7 @@ from pytest_plugin_eval.host.live_input import LiveInput
 # The sandbox's socket paths, which start with the folder's, must fit in about 100 bytes.
 _LONGEST_TEMP_PATH = 20
 _STDERR_KEPT_BYTES = 2000
-_LOOK_SECONDS = 1  # between two calls of `excused_seconds`
+_LOOK_SECONDS = 0.5  # between two calls of `excused_seconds`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,14 @@ class Exit:
 class _TimeLimit:
     """A command's time limit, which grows by the time that is excused."""
 
-    def __init__(self, seconds: float, live: LiveInput, excused_seconds: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        seconds: float,
+        live: LiveInput,
+        excused_seconds: Callable[[], float],
+        may_overrun: Callable[[], bool],
+    ) -> None:
+        self._may_overrun = may_overrun
         self._seconds = seconds
         self._live = live
         self._look = excused_seconds
@@ -52,7 +59,8 @@ class _TimeLimit:
         if self._left() <= 0 or time.monotonic() - self._looked_at >= _LOOK_SECONDS:
             self._excused = self._look()
             self._looked_at = time.monotonic()
-        return self._left()
+        left = self._left()
+        return _LOOK_SECONDS if left <= 0 and self._may_overrun() else left
 
     def _left(self) -> float:
         return self._seconds + self._excused - self._live.used_seconds
@@ -81,6 +89,11 @@ class Supervisor:
             )
         self._sending = threading.RLock()
         self._cancelled = False
+
+    @property
+    def pid(self) -> int:
+        """Of the helper, which is the parent of each command."""
+        return self._process.pid
 
     def __enter__(self) -> Self:
         return self
@@ -133,11 +146,13 @@ class Supervisor:
         stdin: bytes | LiveInput = b"",
         on_output: Callable[[bytes], object] = lambda chunk: None,
         excused_seconds: Callable[[], float] = lambda: 0,
+        may_overrun: Callable[[], bool] = lambda: False,
     ) -> Exit:
         """Run a command to its end or its time limit, passing its standard output to `on_output`.
 
         With a `LiveInput`, `on_output` may send the command more, and restart or pause its clock.
-        `excused_seconds` is asked every second how much of the time so far is outside the limit.
+        `excused_seconds` is asked twice a second how much of the time so far is outside the limit.
+        Past the limit, the command is left to run for as long as `may_overrun` says.
         """
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
         live = stdin if isinstance(stdin, LiveInput) else LiveInput()
@@ -153,7 +168,7 @@ class Supervisor:
                 self._socket.sendall(len(command).to_bytes(supervisor_process.LENGTH_BYTES) + command)
             try:
                 live.restart_clock()
-                limit = _TimeLimit(timeout_seconds, live, excused_seconds)
+                limit = _TimeLimit(timeout_seconds, live, excused_seconds, may_overrun)
                 timed_out = not self._cancelled and not self._follow(output, on_output, live, limit)
             finally:
                 self.stop()

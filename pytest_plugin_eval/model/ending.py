@@ -132,6 +132,11 @@ def is_too_long(api_error: str) -> bool:
     return api_error.startswith("400") and "prompt is too long" in api_error.lower()
 
 
+def machine_took_the_time(timed_out: str) -> NotMeasuredError:
+    message = f"{timed_out} while this machine was overloaded; use fewer workers with -n"
+    return NotMeasuredError(Ending.INTERRUPTED, message)
+
+
 def another_model_answered(what_happened: str) -> NotMeasuredError:
     """The failure for a run in which Claude Code switched models. Its Δ would compare two models."""
     advice = "another model answered; to measure that one, name it with --eval-model"

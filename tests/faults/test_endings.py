@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import threading
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import pytest
 from fault_suites import BAD_KEY, OVERLOADED, RATE_LIMITED, RESET, UNKNOWN_MODEL, in_turn
@@ -13,6 +15,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.commands.outage_probes import outage_signs
+from pytest_plugin_eval.host import live_input
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model import pauses
@@ -232,6 +235,20 @@ def test_a_subagent_that_is_never_answered_is_missing_at_the_time_limit(attempt,
 
     assert made.run.ending is Ending.API_ERROR
     assert "which a subagent was waiting for" in made.run.error
+
+
+@pytest.mark.parametrize(("pause", "ending"), [(600, Ending.API_ERROR), (0.1, Ending.TIME_LIMIT)])
+def test_a_subagent_in_mid_answer_at_the_time_limit_is_measured_only_if_it_was_writing(
+    attempt, monkeypatch, pause, ending
+):
+    clock = SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
+    monkeypatch.setattr(live_input, "time", clock)
+
+    def answer(request):
+        threading.Timer(11, setattr, (clock, "seconds", 10_000)).start()
+        return replace(ENDLESS_THOUGHT, pause_seconds=pause)
+
+    assert attempt([delegate(), "hello"], sub=answer).run.ending is ending
 
 
 def test_a_first_thought_that_outlasts_the_limit_is_measured_and_costs_something(attempt):

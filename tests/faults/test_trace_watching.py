@@ -127,6 +127,13 @@ def test_endings(events, code, ending):
     assert ending_of(watched(encoded([INIT, *events])), code) is ending
 
 
+def test_a_time_limit_that_the_machine_used_up_is_missing(monkeypatch):
+    monitor = watched(encoded([INIT, CALLS]))
+    monkeypatch.setattr(monitor.processors, "held_up", lambda since: True)
+
+    assert ending_of(monitor, None) is Ending.INTERRUPTED
+
+
 @pytest.mark.parametrize(("code", "warnings"), [(1, ["hook Stop failed: no"]), (2, [])])
 def test_later_hooks_are_watched_but_stay_out_of_the_trace(code, warnings):
     monitor = watched(encoded([{**HOOK_FAILS, "hook_name": "Stop", "hook_event": "Stop", "exit_code": code}]))

@@ -11,6 +11,7 @@ from pytest_plugin_eval import Run
 from pytest_plugin_eval.agent.confinement import hook_watch
 from pytest_plugin_eval.agent.stream.hook_outcomes import HookOutcomes
 from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.trace import ToolCall
@@ -29,7 +30,7 @@ def outcomes_of(project, folder, event, command, **handler):
     job = SimpleNamespace(plugins=[read_plugin(project.root)], loads_project=False, projects=())
     job.case = SimpleNamespace(prompt="Write app.py.", replies=())
     folder.reset()
-    return HookOutcomes(job, folder)
+    return HookOutcomes(job, folder, ProcessorWaits())
 
 
 def failure_of(project, tmp_path, command, script):
@@ -138,11 +139,11 @@ def report(outcomes, name, **end):
     outcomes.see({"type": "system", "subtype": "hook_response", "hook_name": name, **end})
 
 
-@pytest.mark.parametrize(("load", "is_missing"), [(0.5, False), (10_000, True)])
+@pytest.mark.parametrize("is_missing", [False, True])
 def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
-    project, tmp_path, monkeypatch, load, is_missing
+    project, tmp_path, monkeypatch, is_missing
 ):
-    monkeypatch.setattr(os, "getloadavg", lambda: (load, 0, 0))
+    monkeypatch.setattr(ProcessorWaits, "held_up", lambda self, since: is_missing)
     outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", "sleep 9")
 
     report(outcomes, "Stop", outcome="cancelled")

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered, api_failure
+from pytest_plugin_eval.model.ending import (
+    Ending,
+    NotMeasuredError,
+    another_model_answered,
+    api_failure,
+    machine_took_the_time,
+)
 from pytest_plugin_eval.model.event_fields import field_of
-from pytest_plugin_eval.model.pauses import is_stall
+from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST, is_stall
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
-_SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST = 0.25
 
 
 def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
@@ -58,9 +63,7 @@ def _check_the_set_up(monitor: StreamMonitor, end: Exit) -> None:
     was_killed = monitor.skill_was_chosen or end.timed_out
     failure = monitor.commands.check(was_killed=was_killed)
     if not monitor.skill_was_chosen:  # else the hook came after the choice
-        failure = failure or monitor.hooks.failure
-    if not was_killed:  # else that is what stopped the hook
-        failure = failure or monitor.hooks.timed_out_under_load
+        failure = failure or monitor.hooks.failure or monitor.hooks.timed_out_under_load
     if failure:
         raise failure
 
@@ -129,6 +132,8 @@ def _at_the_time_limit(monitor: StreamMonitor) -> tuple[Ending, str]:
     cause = _how_the_api_took_the_time(monitor)
     if cause:
         raise NotMeasuredError(Ending.API_ERROR, f"{error} {cause}")
+    if monitor.processors.held_up(monitor.exchange_began):
+        raise machine_took_the_time(error)
     if monitor.answers.turns or monitor.answers.has_begun or monitor.log.subagent_was_answered:
         return Ending.TIME_LIMIT, error
     if monitor.hooks.running:
@@ -155,6 +160,6 @@ def _how_the_api_took_the_time(monitor: StreamMonitor) -> str | None:
     if log.stalled_in_this_turn or (log.ever_stalled and monitor.subagents.running):
         return "after the API stalled in the middle of an answer"
     lost = waits.lost_seconds + log.lost_seconds
-    if lost > monitor.job.case.timeout_seconds * _SHARE_OF_THE_LIMIT_THAT_MAY_BE_LOST:
+    if lost > monitor.job.case.timeout_seconds * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST:
         return f"of which {lost:.0f}s went on retrying the API or waiting for it"
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream import session_end
 from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
-from pytest_plugin_eval.host.cores import is_overloaded
+from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.doubt import Doubt
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, machine_took_the_time
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.tools import WRITE_TOOLS
@@ -36,7 +37,9 @@ class HookOutcomes:
     measured. One that could not run sets `failure`, since the run then lacks a part of what it tests.
     """
 
-    def __init__(self, job: Job, folder: RunFolder) -> None:
+    def __init__(self, job: Job, folder: RunFolder, processors: ProcessorWaits) -> None:
+        self._processors = processors
+        self._began_at: dict[str, float] = {}  # by id
         self._workspace = folder.workspace
         self._needs = HookNeeds(job, folder)
         self._hidden = HiddenNeeds(folder, self._needs)
@@ -93,6 +96,7 @@ class HookOutcomes:
         kind = kind_of(event)
         if kind == "hook_started":
             self.running[str(event.get("hook_id"))] = str(event.get("hook_name"))
+            self._began_at[str(event.get("hook_id"))] = time.monotonic()
             self.begun.add(str(event.get("hook_name")))
         elif kind == "hook_response":
             return self._see_end(event)
@@ -132,20 +136,20 @@ class HookOutcomes:
             )
             self.failure = NotMeasuredError(Ending.BROKEN, message)
 
-    def _see_stop(self, name: str) -> None:
+    def _see_stop(self, name: str, began_at: float) -> None:
         """A hook was stopped: at its `timeout`, or, if it ran in the background, as the session ended."""
         if any(hook.is_async for hook in self._among([name])):
             self._stopped_in_background.add(name)
-        elif is_overloaded():
-            message = f"hook {name} timed out while this machine was overloaded; use fewer workers with -n"
-            self.timed_out_under_load = NotMeasuredError(Ending.INTERRUPTED, message)
+        elif self._processors.held_up(began_at):
+            self.timed_out_under_load = machine_took_the_time(f"hook {name} timed out")
 
     def _see_end(self, event: Event) -> str | None:
         outcome, code, name = event.get("outcome"), event.get("exit_code"), event.get("hook_name")
         self._one_said_why |= outcome != "success"
         self.running.pop(str(event.get("hook_id")), None)
+        began_at = self._began_at.pop(str(event.get("hook_id")), time.monotonic())
         if outcome == "cancelled":
-            self._see_stop(str(name))
+            self._see_stop(str(name), began_at)
             return f"hook {name} was stopped before it ended"
         lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
         self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self._among(self.begun)))

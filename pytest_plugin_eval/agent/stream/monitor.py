@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
+from pytest_plugin_eval.agent.stream.overrun import Overrun
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
 from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
@@ -19,6 +20,7 @@ from pytest_plugin_eval.agent.stream.usage import Usage
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
 from pytest_plugin_eval.host.prices import unpriced_models
+from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
@@ -53,6 +55,7 @@ class StreamMonitor:
         *,
         retries_are_set: bool,
         pacing: Pacing | None = None,
+        supervisor: int | None = None,
     ) -> None:
         self.job = job
         self.folder = folder
@@ -64,11 +67,14 @@ class StreamMonitor:
         self.log = DebugLog(folder.config / DebugLog.FILE_NAME)
         self.answers = Answers()
         self.disk = Disk(folder.root)
-        self.hooks = HookOutcomes(job, folder)
+        self.processors = ProcessorWaits(supervisor)
+        self.exchange_began = time.monotonic()
+        self.hooks = HookOutcomes(job, folder, self.processors)
         self.commands = TypedCommands(job, folder.config)
         self._choice = RoutingChoice(job)
         self._log_file = folder.config / DebugLog.FILE_NAME
         self.subagents = Subagents(folder.config)
+        self._overrun = Overrun(self.subagents, self.log)
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
@@ -125,9 +131,16 @@ class StreamMonitor:
 
     def excused_seconds(self) -> float:
         """How long this exchange has waited on the rate limit. It reads the log, which alone has all."""
+        self.processors.look()
         self.log.read()
         self.halt(self.log.lasting_failure or self.rate_limit.check())
         return self.rate_limit.seconds_of_exchange()
+
+    def may_overrun(self) -> bool:
+        """Whether to wait past the time limit, to learn if the API has stalled on a subagent."""
+        must_wait = self._overrun.must_wait(time.time())
+        self.halt(self._overrun.failure)
+        return must_wait
 
     def read_files(self) -> None:
         self.log.read()
@@ -140,6 +153,7 @@ class StreamMonitor:
         self._earlier_turns = self.turns
         self._earlier_subagent_messages = len(self.subagents.messages)
         self.result = {}
+        self.exchange_began = time.monotonic()
         self.answers.begin_exchange()
         self.waits.begin_exchange()
         self.rate_limit.begin_exchange()
@@ -235,6 +249,8 @@ class StreamMonitor:
             self.halt(NotMeasuredError(Ending.BROKEN, problem))
 
     def _see_assistant(self, event: Event) -> None:
+        self._overrun.see_answer()
+        self.halt(self._overrun.failure)
         if not event.get("parent_tool_use_id") and not self.answers.is_streaming:
             self.waits.see_answer()
         if not is_model_turn(event):
