@@ -31,12 +31,12 @@ def watched_graders(plan: Plan, *, is_scripted: bool) -> tuple[Grader, ...]:
     for grader in plan.graders:
         written = grader.python or specs[grader.name]
         is_compared = Arm.WITHOUT in plan.arms and not grader.with_only and written.arm != "both"
-        watched = replace(grader, plugin_parts=parts, may_leave_delta=is_compared)
+        is_a_gate = grader.name in (*plan.bar.required, *plan.bar.must_fire)
+        watched = replace(grader, plugin_parts=parts, may_leave_delta=is_compared, is_a_gate=is_a_gate)
         if grader.python and is_compared:
             watched = replace(watched, texts=texts_used_by(grader.python, case.suite.eval_dir))
-        counts = not grader.with_only or grader.name in (*plan.bar.required, *plan.bar.must_fire)
         is_about_firing = not grader.python and specs[grader.name].only_counts_skill_calls
-        if counts and not is_about_firing:
+        if watched.counts and not is_about_firing:
             watched = replace(watched, missing_tools=missing)
         graders.append(watched)
     return tuple(graders)

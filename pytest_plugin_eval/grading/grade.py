@@ -282,9 +282,11 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
 
     "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
     """
-    if graded.verdict is None or graded.grader.with_only:
+    if graded.verdict is None or not graded.grader.counts:
         return graded
     looks, wording = graded.looks, graded.grader.wording
+    if graded.grader.with_only and not looks.at_files:  # it asks whether the plugin was used
+        return graded
     unless_earned = doubted_verdicts.cut_off_hook(run, looks, wording)
     unless_earned = unless_earned or doubted_verdicts.seen_placeholders(run)
     unless_earned = unless_earned or doubted_verdicts.unseen_git_setting(run)

@@ -26,6 +26,7 @@ class Grader:
     settings: str = ""  # a spec's, as JSON
     weight: float = 1
     with_only: bool = False  # reported in the arms that have the plugin, and scored in none
+    is_a_gate: bool = False  # its failure fails the case, whatever the score
     judged: bool = False
     keeps_evidence: bool = True
     python: PythonGrader | None = None
@@ -38,6 +39,11 @@ class Grader:
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""
         return arm.has_plugin or not self.with_only
+
+    @property
+    def counts(self) -> bool:
+        """Whether its verdict can change the case's score or status."""
+        return self.is_a_gate or not self.with_only
 
     @property
     def wording(self) -> str:
