@@ -35,6 +35,7 @@ from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
 from pytest_plugin_eval.suite.lint.problems import lint
+from pytest_plugin_eval.suite.lint.run_setup import RunSetup
 from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
 from pytest_plugin_eval.suite.plugin_files import survey, survey_project
 
@@ -232,7 +233,7 @@ class Planner:
         plan = replace(
             plan,
             graders=tuple(graders),
-            bar=_bar(case, settings, ablation, python),
+            bar=replace(_bar(case, settings, ablation, python), cannot_fail=_cannot_fail(plan, settings)),
             arms=ablation.arms,
             ablation=ablation,
             slots=tuple(slots),
@@ -336,6 +337,20 @@ def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[Py
         outside_delta=ablation.outside_delta,
         no_delta_because=ablation.no_delta_because,
     )
+
+
+def _cannot_fail(plan: Plan, settings: Settings) -> tuple[str, ...]:
+    """The graders that any run would pass, in either arm."""
+    setup = RunSetup(
+        case=plan.case,
+        settings=settings,
+        granted_tools=plan.grants.available,
+        mcp_tools=plan.mocks.tool_names,
+        programs=plan.mocks.program_names,
+        two_arms=True,
+        prepared_workspace=True,
+    )
+    return tuple(spec.name for spec in specs_of(plan.case) if spec.why_it_cannot_fail(setup))
 
 
 def _errors_in_names(plan: Plan, all_graders_loaded: bool) -> Iterator[str]:

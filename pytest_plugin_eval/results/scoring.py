@@ -39,6 +39,7 @@ class Bar:
     required: tuple[str, ...] = ()
     must_fire: tuple[str, ...] = ()
     outside_delta: tuple[str, ...] = ()  # graders that count toward the threshold, but not toward Δ
+    cannot_fail: tuple[str, ...] = ()  # graders that forbid what no run of the case can do
     no_delta_because: str | None = None
 
 
@@ -110,10 +111,11 @@ def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
     if bar.no_delta_because:
         return bar
     observed = graders_needing_plugin(case)
-    if observed:
-        bar = replace(bar, outside_delta=tuple(dict.fromkeys([*bar.outside_delta, *observed])))
-        if scored_grader_names(case) <= set(bar.outside_delta):
-            return replace(bar, no_delta_because=NO_FAIR_GRADER)
+    bar = replace(bar, outside_delta=tuple(dict.fromkeys([*bar.outside_delta, *observed])))
+    scored = scored_grader_names(case)
+    # Graders that cannot fail would give a Δ of 0, whatever the plugin does.
+    if not scored.isdisjoint(bar.outside_delta) and scored <= {*bar.outside_delta, *bar.cannot_fail}:
+        return replace(bar, no_delta_because=NO_FAIR_GRADER)
     return replace(bar, no_delta_because=why_baseline_is_in_doubt(case, bar.outside_delta))
 
 

@@ -133,6 +133,25 @@ def test_a_failure_that_the_set_up_may_explain_leaves_no_skewed_mean(bench, arm)
     assert (totals.overall_score, totals.overall_pass_rate, totals.mean_delta) == (None, None, None)
 
 
+@pytest.mark.parametrize(("required", "status"), [(["g"], "error"), ([], "passed")])
+def test_a_required_indicator_does_not_fail_for_a_hook_that_was_stopped(bench, required, status):
+    bench.case({"type": "file_exists", "path": "log.txt", "arm": "with-only"}, required=required)
+    stopped = replace(GOOD, doubts=(Doubt("unfinished_file", "log.txt"),))
+
+    assert bench.score(stopped, GOOD, allow_tools=("Write",)).status == status
+
+
+@pytest.mark.parametrize("needs_plugin", [llm("Uses demo:greet"), regex("demo:greet", target="trace")])
+@pytest.mark.parametrize(("forbidden", "delta"), [("Bash", None), ("Grep", 0)])
+def test_a_grader_that_cannot_fail_gives_no_delta_by_itself(bench, needs_plugin, forbidden, delta):
+    bench.body = None
+    graders = {"answer": needs_plugin, "never": tool_used(forbidden, min=0, max=0)}
+    bench.project.case("b", "Welcome me.", graders=graders, allowed_tools=["Grep"])
+    bench.file = bench.project.root / "evals/b/prompt.md"
+
+    assert figures(bench.score(FIRED, BAD)) == ("passed", 1, delta)
+
+
 def test_doing_without_the_tool_on_purpose_needs_no_new_run_or_vote(bench, tmp_path):
     bench.case(llm(), ["Write"])
 
