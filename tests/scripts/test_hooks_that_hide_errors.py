@@ -20,6 +20,13 @@ from pytest_plugin_eval.plugin.finding import read_plugin
 BASH, SH = 'bash "$ROOT/hook"', 'sh "$ROOT/hook"'
 PYTHON = f'"{sys.executable}" "$ROOT/hook"'
 CATCHES = "import subprocess\ntry:\n    subprocess.run(['absent', 'x'])\nexcept {}:\n    pass"
+CALLER_CATCHES = (
+    "import subprocess\ndef run(*words):\n    subprocess.run(list(words))\n"
+    "def lint():\n    run('absent', 'x')\ntry:\n    lint()\nexcept {}:\n    pass"
+)
+SUPPRESSES = (
+    "import contextlib, subprocess\nwith contextlib.suppress({}):\n    subprocess.run(['absent', 'x'])"
+)
 NODE = 'node "$ROOT/hook"'
 CHILDREN = "const children = require('child_process');\n"
 LOG = "2027-01-01T00:00:00.000Z [DEBUG] {}\n"
@@ -33,7 +40,7 @@ def outcomes_of(project, folder, event, command, **handler):
     return HookOutcomes(job, folder, ProcessorWaits())
 
 
-def failure_of(project, tmp_path, command, script):
+def after_hook(project, tmp_path, command, script):
     """Run a hook as Claude Code does, and report its end."""
     folder = RunFolder(tmp_path / "run")
     outcomes = outcomes_of(project, folder, "Stop", command)
@@ -45,7 +52,11 @@ def failure_of(project, tmp_path, command, script):
     outcomes.see({"type": "system", "subtype": "hook_started", "hook_name": "Stop"})
     end = {"hook_name": "Stop", "exit_code": done.returncode, "stderr": done.stderr}
     outcomes.see({"type": "system", "subtype": "hook_response", **end})
-    return outcomes.failure
+    return outcomes
+
+
+def failure_of(project, tmp_path, command, script):
+    return after_hook(project, tmp_path, command, script).failure
 
 
 @pytest.mark.parametrize(
@@ -62,6 +73,8 @@ def failure_of(project, tmp_path, command, script):
         (SH, "exec 2>/dev/null\nTOOL=${TOOL:-absent}\n$TOOL x\nexit 0"),
         (f"{SH} 2>/dev/null || true", "absent x"),
         (PYTHON, CATCHES.format("Exception")),
+        (PYTHON, CALLER_CATCHES.format("Exception")),
+        (PYTHON, SUPPRESSES.format("Exception")),
         (f"{PYTHON} 2>/dev/null || true", "import absent"),
         (f"{sys.executable} -m absent x 2>/dev/null || true", ""),
         (PYTHON, "import subprocess\nsubprocess.run('absent x', shell=True, capture_output=True)"),
@@ -94,6 +107,8 @@ def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
         (BASH, "afplay done.aiff 2>/dev/null || true"),
         (BASH, "bash build.sh; sh build.sh; true"),
         (PYTHON, CATCHES.format("FileNotFoundError")),
+        (PYTHON, CALLER_CATCHES.format("FileNotFoundError")),
+        (PYTHON, SUPPRESSES.format("FileNotFoundError")),
         (PYTHON, "try:\n    import absent\nexcept ImportError:\n    pass"),
         (f"{sys.executable} -c 'import absent' 2>/dev/null || exit 0", ""),
         (f"{sys.executable} -c 'import app; app.main()'", ""),
@@ -156,6 +171,9 @@ def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
     [
         ("command -v absent >/dev/null 2>&1 || exit 0; absent", True),
         ("if ! command -v absent &>/dev/null; then\n  echo no >&2\n  exit 0\nfi", True),
+        ("if ! command -v absent >/dev/null; then\n  cat <<END\nsed is no help\nEND\n  exit 0\nfi", True),
+        ("if ! command -v absent >/dev/null; then\n  sed -n 1p\n  exit 0\nfi", False),
+        ("command -v absent >/dev/null || { grep -c x; exit 0; }", False),
         ("command -v cat >/dev/null || exit 0", False),
         ("command -v absent >/dev/null || command -v cat || exit 0", False),
         ("if ! command -v absent >/dev/null; then\n  x=1\nfi\nexit 0", False),
@@ -168,6 +186,36 @@ def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, 
     report(outcomes, "Stop", exit_code=0)
 
     assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_gave_up"] * gives_up
+
+
+@pytest.mark.parametrize(
+    "guard", ["command -v absent &>/dev/null || exit 0", "if ! hash absent 2>/dev/null; then exit 0; fi"]
+)
+@pytest.mark.parametrize(
+    ("shell", "file", "gives_up"), [("bash", "a.go", True), ("bash", "a.md", False), ("sh", "a.go", True)]
+)
+def test_a_test_for_a_program_counts_only_if_it_was_reached(project, tmp_path, guard, shell, file, gives_up):
+    script = f'set -eu\ncase "$1" in *.go) ;; *) exit 0;; esac\n{guard}\n'
+
+    outcomes = after_hook(project, tmp_path, f'{shell} "$ROOT/hook" {file}', script)
+
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_gave_up"] * gives_up
+
+
+def test_a_watched_bash_keeps_its_state_and_its_trace(tmp_path):
+    script = (
+        'set -ux; false | true; echo type "${PIPESTATUS[*]}" last; echo type "$_"; false; echo type $?\n'
+        '[[ ab =~ a(.) ]]; echo type "${BASH_REMATCH[1]}"; exit 3'
+    )
+    env = {"PATH": os.environ["PATH"], "CLAUDE_PROJECT_DIR": str(tmp_path)}
+
+    plain, watched = (
+        subprocess.run(["bash", "-c", script], env=each, stdin=subprocess.DEVNULL, capture_output=True)
+        for each in (env, env | hook_watch.install(RunFolder(tmp_path / "run"), None))
+    )
+
+    assert (watched.returncode, watched.stdout) == (3, plain.stdout)
+    assert sorted(watched.stderr.splitlines()) == sorted(plain.stderr.splitlines())
 
 
 def test_an_async_hook_that_was_stopped_puts_its_files_in_doubt(project, tmp_path):

@@ -26,6 +26,8 @@ class Note:
     | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
     | `import`   | a module that Python did not find, though it went on                   |
     | `npx`      | a package that `npx` could not start                                   |
+    | `watched`  | nothing: this Bash script's tests for programs are noted               |
+    | `test`     | nothing: the command in `text` may have tested for a program           |
     | `old-bash` | nothing: this Bash cannot tell what it does not find                   |
     """
 

@@ -15,4 +15,12 @@ if [ -n "${CLAUDE_PROJECT_DIR:-}" ]; then
         printf '%s\0' bash "$1" "$script" "$line" '' 2>/dev/null >>"$_notes_of_hooks"
         return 127
     }
+
+    # A test for a program calls no handler. The last argument keeps `$_` as it was.
+    _note_test_of_hook() {
+        printf '%s\0' test '' '' 0 "$1" >>"$_notes_of_hooks" || true
+    }
+    printf '%s\0' watched '' "$0" 0 '' 2>/dev/null >>"$_notes_of_hooks" || true
+    trap '{ case $BASH_COMMAND in *"command -v "* | *"which "* | *"type "* | *"hash "*)
+        _note_test_of_hook "$BASH_COMMAND" "$_" ;; esac; } 2>/dev/null' DEBUG
 fi

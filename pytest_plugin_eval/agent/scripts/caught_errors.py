@@ -6,14 +6,43 @@ import ast
 import re
 
 _IMPORT_ERRORS = "ImportError|ModuleNotFoundError"
+_PROGRAM_ERRORS = "FileNotFoundError|OSError|IOError"
 
 
 def expects_missing_program(code: str, line: int) -> bool:
-    """Whether the call on this line is in a `try` that names the error of a missing program."""
+    """Whether the call on this line is within code that catches the error of a missing program by name."""
     tree = _parse(code)
     if tree is None:  # it is JavaScript, or for a later Python
         return bool(re.search(r"FileNotFoundError|ENOENT|(?<!console)\.error\b|on\(.error", code))
-    return any(_names(block, "FileNotFoundError|OSError") for block in _tries_around(tree, line))
+    return any(_catches_missing_program(tree, each) for each in _with_callers(tree, line))
+
+
+def _with_callers(tree: ast.Module, line: int) -> list[int]:
+    """The line, those that call its function, those that call theirs, and so on."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    lines = [line]
+    for each in lines:  # it grows meanwhile
+        if _tries_around(tree, each):  # the error may get no further
+            continue
+        names = {function.name for function in functions if _holds(function, each)}
+        for call in calls:
+            if ast.unparse(call.func).rpartition(".")[2] in names and call.lineno not in lines:
+                lines.append(call.lineno)
+    return lines
+
+
+def _catches_missing_program(tree: ast.Module, line: int) -> bool:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.With) and _holds(node, line):
+            managers = "\n".join(map(ast.unparse, node.items))
+            if re.search(rf"suppress\(.*({_PROGRAM_ERRORS})", managers):
+                return True
+    return any(_names(block, _PROGRAM_ERRORS) for block in _tries_around(tree, line))
+
+
+def _holds(statement: ast.stmt, line: int) -> bool:
+    return statement.lineno <= line <= (statement.end_lineno or 0)
 
 
 def gives_up_by_accident(python: str, line: int) -> bool:

@@ -15,6 +15,11 @@ DESKTOP_PROGRAMS = (
     *("osascript", "afplay", "say", "terminal-notifier", "open", "pbcopy", "powershell.exe"),
     *("notify-send", "paplay", "aplay", "spd-say", "xdg-open", "xclip", "wl-copy"),
 )
+# A script that gives up may use these to say so, or to note that it has.
+_FOR_A_NOTICE = (
+    *("cat", "jq", "tee", "logger", "date", "uname", "tput", "mkdir", "touch", "rm", "dirname", "basename"),
+    *DESKTOP_PROGRAMS,
+)
 _PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
 _PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
 _ONLY_IMPORTS = re.compile(r"\s*(import [\w., ]+|require(\.resolve)?\([^()]+\));?\s*")
@@ -25,9 +30,10 @@ _LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
 _TEST_FOR = r"(?:command +-v|which|type|hash) +(?P<name>[A-Za-z][\w.+-]*)(?: *\d?&?> *&?[\w/]+)* *"
 # Only a line that is not indented, since any other may be in a branch that was not taken.
 _GUARDS = (
-    re.compile(rf"^(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?:\{{[^}}]*)?\bexit\b", re.MULTILINE),
+    re.compile(rf"^(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?P<instead>\{{[^}}]*)?\bexit\b", re.MULTILINE),
     re.compile(
-        rf"^if ! *{_TEST_FOR}[;\s]+then\b(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*\bexit\b", re.MULTILINE
+        rf"^if ! *{_TEST_FOR}[;\s]+then\b(?P<instead>(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*)\bexit\b",
+        re.MULTILINE,
     ),
 )
 
@@ -89,15 +95,19 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
     return None
 
 
-def gives_up_without(script: Script, path: str) -> str | None:
-    """A program that is not installed, and without which the shell script exits at once."""
+def gives_up_without(script: Script, path: str) -> list[str]:
+    """The programs that are not installed, and without which the shell script exits with no fallback."""
     if script.language == "other":
-        return None
+        return []
+    names = []
     for guard in _GUARDS:
-        for name in guard.findall(script.text):
-            if name not in DESKTOP_PROGRAMS and not shutil.which(name, path=path):
-                return str(name)
-    return None
+        for found in guard.finditer(script.text):
+            if found["name"] in DESKTOP_PROGRAMS or shutil.which(found["name"], path=path):
+                continue
+            instead = {command.program for command in commands_in(found["instead"] or "")}
+            if not any(_does_work(program, path) for program in instead.difference(_FOR_A_NOTICE)):
+                names.append(found["name"])
+    return names
 
 
 def scripts_started_unseen(script: Script, path: str) -> list[str]:

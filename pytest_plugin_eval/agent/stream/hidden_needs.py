@@ -53,10 +53,11 @@ class HiddenNeeds:
 
     def given_up(self) -> str | None:
         """Say which of the hooks that have begun did nothing, because it tested for a program in vain."""
+        notes = hook_watch.read_notes(self._folder)
         for script in itertools.chain(*self._scripts.values()):
-            name = missing_programs.gives_up_without(script, self._needs.path)
-            if name:
-                return f"{script.name} exits at once without {name}, which is not installed"
+            for name in missing_programs.gives_up_without(script, self._needs.path):
+                if _may_have_tested_for(name, script, notes):
+                    return f"{script.name} exits at once without {name}, which is not installed"
         return None
 
     def _own_scripts(self, hook: CommandHook) -> list[Script]:
@@ -160,3 +161,11 @@ class HiddenNeeds:
             if script.file and script.name == file.name and not name.startswith("/"):
                 return script.text
         return ""
+
+
+def _may_have_tested_for(name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
+    """False if Bash shows that the script ended before its test, as a formatter's does for other files."""
+    watched = [os.path.basename(note.script) for note in notes if note.kind == "watched"]
+    if script.name not in watched or re.search(r"\btrap\b.*DEBUG", script.text):
+        return True
+    return any(note.kind == "test" and name in note.text.split() for note in notes)
