@@ -1,4 +1,4 @@
-"""A trace as it would be without some of its calls."""
+"""A trace as it would be without some of its calls, or without its skills' texts."""
 
 from __future__ import annotations
 
@@ -6,6 +6,23 @@ from collections.abc import Callable
 
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import ToolCall, message_of, parse_event, trace_lines
+
+_START_OF_A_SKILL = "Base directory for this skill: "
+
+
+def without_skill_texts(trace: str) -> str:
+    """Drop the events in which Claude Code hands the model the text of a skill."""
+    if _START_OF_A_SKILL not in trace:
+        return trace
+    return "\n".join(line for line in trace_lines(trace) if not _is_a_skills_text(line))
+
+
+def _is_a_skills_text(line: str) -> bool:
+    event = parse_event(line) or {}
+    if event.get("type") != "user":
+        return False
+    blocks = field_of(message_of(event), "content", list)
+    return any(field_of(block, "text", str).startswith(_START_OF_A_SKILL) for block in blocks)
 
 
 def trace_without(trace: str, is_left_out: Callable[[ToolCall], bool]) -> str:

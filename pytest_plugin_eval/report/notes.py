@@ -11,6 +11,7 @@ from typing import Literal
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, replies, wording
 from pytest_plugin_eval.report.text import one_line
+from pytest_plugin_eval.results.chances import graders_met_by_skill_text
 from pytest_plugin_eval.results.document import CaseResult, RunResult
 
 _MAX_OF_A_KIND = 4
@@ -171,10 +172,15 @@ def failed_grader(case: CaseResult) -> list[Note]:
 def _about_delta(case: CaseResult) -> list[Note]:
     if case.no_delta_because:
         return [Note("no Δ", case.no_delta_because, topic="no Δ")]
-    if case.outside_delta:
-        lead = "Δ is not WITH − W/OUT, since it leaves out graders that need the plugin"
-        return [Note(lead, ", ".join(case.outside_delta), topic=lead)]
-    return []
+    notes = []
+    for why, names in (
+        ("leaves out graders that need the plugin", case.outside_delta),
+        ("gives no credit for a match in a skill's own text", graders_met_by_skill_text(case)),
+    ):
+        if names:
+            lead = f"Δ is not WITH − W/OUT, since it {why}"
+            notes.append(Note(lead, ", ".join(names), topic=lead))
+    return notes
 
 
 def _different_replies(case: CaseResult) -> list[Note]:

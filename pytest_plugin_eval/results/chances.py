@@ -37,6 +37,12 @@ def _needs_plugin(verdicts: Sequence[tuple[Arm, GraderResult]]) -> bool:
     return not best_otherwise or best_otherwise < best_with_plugin
 
 
+def graders_met_by_skill_text(case: CaseResult) -> list[str]:
+    """The graders in Δ that some run passed only because a skill's text has their pattern."""
+    names = [grader.name for _, grader in _scored_verdicts(case) if grader.rests_on_skill_text]
+    return [name for name in dict.fromkeys(names) if name not in (case.outside_delta or ())]
+
+
 def scored_grader_names(case: CaseResult) -> set[str]:
     return {grader.name for _, grader in _scored_verdicts(case)}
 

@@ -190,7 +190,17 @@ def _complete_baseline(case: CaseResult) -> Arm | None:
 
 def _pair(case: CaseResult, baseline: Arm, outside_delta: Collection[str]) -> _Pair:
     """The scores that Δ is taken from: those of the graders on which both arms had a chance."""
-    return _scores(case, Arm.WITH, outside_delta), _scores(case, baseline, outside_delta)
+    return _earned_scores(case, Arm.WITH, outside_delta), _earned_scores(case, baseline, outside_delta)
+
+
+def _earned_scores(case: CaseResult, arm: Arm, left_out: Collection[str]) -> list[Fraction]:
+    """A skill that says "run pytest" puts those words in the trace, whether or not the agent does so."""
+    scores = []
+    for run in scored_runs(case, arm):
+        counted = [grader for grader in run.graders if grader.scored and grader.name not in left_out]
+        earned = tuple((each.weight, 0 if each.rests_on_skill_text else each.credit) for each in counted)
+        scores.append(_weighted_mean(earned))
+    return scores
 
 
 def _delta(pair: _Pair) -> Fraction:
@@ -307,12 +317,9 @@ def _causes(unmeasured: list[tuple[Arm, RunResult]]) -> list[str]:
     return [f"{cause} ({', '.join(labels)})" for cause, labels in by_cause.items()]
 
 
-def _scores(case: CaseResult, arm: Arm, left_out: Collection[str] = ()) -> list[Fraction]:
-    """The exact score of each measured run of the arm, without the graders that are `left_out`."""
-    scores = []
-    for run in scored_runs(case, arm):
-        scores.append(run_score(grader for grader in run.graders if grader.name not in left_out))
-    return scores
+def _scores(case: CaseResult, arm: Arm) -> list[Fraction]:
+    """The exact score of each measured run of the arm."""
+    return [run_score(run.graders) for run in scored_runs(case, arm)]
 
 
 def _pass_rate(scores: list[Fraction]) -> float | None:

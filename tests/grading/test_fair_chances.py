@@ -26,7 +26,7 @@ from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
-from pytest_plugin_eval.results.chances import graders_needing_plugin
+from pytest_plugin_eval.results.chances import graders_met_by_skill_text, graders_needing_plugin
 from pytest_plugin_eval.results.document import GraderResult, RunResult
 from pytest_plugin_eval.results.scoring import suite_aggregates
 from pytest_plugin_eval.settings import Settings
@@ -488,6 +488,20 @@ def test_reading_any_file_of_the_plugin_is_no_gain(bench, grader, path, delta):
     run = Run.sample("hello", tool_calls=[call("Read", file_path=path)])
 
     assert figures(bench.score(replace(run, trace=f"{start}\n{run.trace}"), GOOD)) == ("passed", 1, delta)
+
+
+@pytest.mark.parametrize(("searched", "delta"), [("demo", -0.5), ("*.rst", 0)])
+def test_words_in_a_skills_text_are_not_the_agents_work(bench, searched, delta):
+    bench.case(regex(r"\*\.rst", target="trace"))
+    text = {"type": "text", "text": "Base directory for this skill: /demo/skills/greet\n\nFind *.rst"}
+    loaded = json.dumps({"type": "user", "message": {"content": [text]}})
+    told = Run.sample("hello", tool_calls=[call("Glob", pattern=searched)])
+    baseline = Run.sample("hello", tool_calls=[call("Glob", pattern="*.rst")])
+
+    case = bench.score(replace(told, trace=f"{loaded}\n{told.trace}"), baseline)
+
+    assert figures(case) == ("passed", 1, delta)
+    assert graders_met_by_skill_text(case) == (["g"] if delta else [])
 
 
 def runs_a_command(run):

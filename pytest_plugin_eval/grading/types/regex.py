@@ -15,6 +15,7 @@ from pytest_plugin_eval.grading.patterns import is_found, lint_pattern, times
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, PluginParts, RunLimits
 from pytest_plugin_eval.grading.targets import Target, WrittenTarget, describe_target, label, text_of
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace_without import without_skill_texts
 from pytest_plugin_eval.model.verdict import Verdict
 
 _AMOUNTS = {"contains": "a match", "not_contains": "no match", "count:1": "exactly 1 match"}
@@ -115,3 +116,5 @@ def _note_demands(run: Run, pattern: str, flags: str, match: str, target: Target
         rest = demands.parts.trace_without_plugin(run)
         if not is_found(pattern, rest, flags):
             demands.needs_plugin = True
+            if match == "contains" and not is_found(pattern, without_skill_texts(run.trace), flags):
+                demands.matched_a_skills_text = True
