@@ -55,3 +55,28 @@ def test_a_plugin_is_new_in_an_old_folder_or_marketplace(project):
     names = ("./notes", "old@./shop", "new@./shop", "split@./shop")
     found_new = [name for name in names if is_new_since(find_plugin(name, project.root), "HEAD")]
     assert found_new == ["./notes", "new@./shop"]
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_a_plugin_is_not_new_if_another_has_gone(project, has_manifest):
+    def add(name):
+        project.markdown(f"plugins/{name}/skills/{name}/SKILL.md", {"description": name})
+        if has_manifest:
+            project.write(f"plugins/{name}/.claude-plugin/plugin.json", {"name": name})
+        return read_plugin(project.root / "plugins" / name)
+
+    add("old")
+    project.markdown("plugins/old/skills/dropped/SKILL.md", {"description": "dropped"})
+    project.write("evals/a/fixture/.claude-plugin/plugin.json", {"name": "fixture"})
+    project.git("init", "-q")
+    project.git("add", ".")
+    project.git("commit", "-qm", "first")
+    plugin = add("new")
+    project.git("rm", "-rq", "plugins/old/skills/dropped", "evals/a/fixture")
+    assert is_new_since(plugin, "HEAD")
+
+    project.git("rm", "-rq", "plugins/old")
+
+    assert not is_new_since(plugin, "HEAD")
+    with pytest.raises(UserError, match="new may have moved since HEAD, whose plugins/old/ is gone"):
+        check_against(plugin, "HEAD")

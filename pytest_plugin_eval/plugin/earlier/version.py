@@ -17,17 +17,12 @@ from pytest_plugin_eval.model.suite import Entry, Plugin
 from pytest_plugin_eval.plugin.earlier import untracked_parts
 from pytest_plugin_eval.plugin.earlier.export import Export
 from pytest_plugin_eval.plugin.earlier.project_gaps import complete_project
+from pytest_plugin_eval.plugin.earlier.vanished import MANIFEST, SIGNS_OF_A_PLUGIN, vanished_since
 from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.plugin.manifest import has_own_manifest
 from pytest_plugin_eval.plugin.marketplace import ADDED_COMPONENTS, MARKETPLACE_FILE
 from pytest_plugin_eval.plugin.project.layout import is_project
 from pytest_plugin_eval.reading.loose_json import as_object, listed
-
-_MANIFEST = ".claude-plugin/plugin.json"
-_SIGNS_OF_A_PLUGIN = (
-    *(_MANIFEST, "plugin.json", "SKILL.md", ".mcp.json", ".lsp.json"),
-    *("skills", "commands", "agents", "hooks", "output-styles"),
-)
 
 
 def check_against(plugin: Plugin, against: str) -> str | None:
@@ -39,11 +34,10 @@ def check_against(plugin: Plugin, against: str) -> str | None:
     commit = _commit_named(today, against)
     if commit:
         if not _exists_at(plugin, commit):
-            moved_from = _manifest_with_its_name(plugin, commit)
-            if moved_from:
+            move = _sign_of_a_move(plugin, commit, against)
+            if move:
                 raise UserError(
-                    f"--eval-against: {plugin.name} has moved since {against}, where it has {moved_from}; "
-                    "pass a folder that holds that version"
+                    f"--eval-against: {plugin.name} {move}; pass a folder that holds that version"
                 )
             raise UserError(f"--eval-against: {plugin.name} does not exist at {against}")
         fault = _fault_of_commit(plugin, commit)
@@ -60,9 +54,9 @@ def check_against(plugin: Plugin, against: str) -> str | None:
 
 
 def is_new_since(plugin: Plugin, against: str) -> bool:
-    """Whether `against` is a commit from before the plugin. A plugin that was only moved is not new."""
+    """Whether `against` is a commit from before the plugin. A plugin that may have moved is not new."""
     commit = _commit_named(real(plugin.path), against)
-    return bool(commit and not _exists_at(plugin, commit) and not _manifest_with_its_name(plugin, commit))
+    return bool(commit and not _exists_at(plugin, commit) and not _sign_of_a_move(plugin, commit, against))
 
 
 def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
@@ -81,11 +75,19 @@ def _commit_named(folder: Path, ref: str) -> str | None:
     return git_output(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
+def _sign_of_a_move(plugin: Plugin, commit: str, against: str) -> str | None:
+    moved_from = _manifest_with_its_name(plugin, commit)
+    if moved_from:
+        return f"has moved since {against}, where it has {moved_from}"
+    gone = vanished_since(plugin, commit)
+    return gone and f"may have moved since {against}, whose {gone} is gone"
+
+
 def _manifest_with_its_name(plugin: Plugin, commit: str) -> str | None:
     """The path of a `plugin.json` in the commit that has this plugin's name."""
     today = real(plugin.path)
     search = ("grep", "-lzF", "--full-name", "-e", f'"{plugin.name}"', commit)
-    found = git_output(today, *search, "--", f":(top,glob)**/{_MANIFEST}") or ""
+    found = git_output(today, *search, "--", f":(top,glob)**/{MANIFEST}") or ""
     for blob in filter(None, found.split("\0")):
         with contextlib.suppress(ValueError):
             if as_object(json.loads(git_output(today, "show", blob) or "")).get("name") == plugin.name:
@@ -100,7 +102,7 @@ def _exists_at(plugin: Plugin, commit: str) -> bool:
     if plugin.is_project:
         return True
     # A folder may be older than its plugin, as a repository's root is.
-    signs = list(_SIGNS_OF_A_PLUGIN)
+    signs = list(SIGNS_OF_A_PLUGIN)
     if plugin.entry and not has_own_manifest(today):
         name = f'"{plugin.entry.name}"'
         if git_output(plugin.entry.root, "grep", "-lF", "-e", name, commit, "--", MARKETPLACE_FILE):
