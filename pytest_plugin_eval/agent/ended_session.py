@@ -11,12 +11,14 @@ from pytest_plugin_eval.agent.confinement import git_settings
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.project.withheld_secrets import secret_needed
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.conclusion import conclude, left_behind
 from pytest_plugin_eval.agent.stream.hook_outcomes import STARTING_HOOKS
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -53,6 +55,7 @@ class EndedSession:
             raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
         self._check_stand_ins()
+        self._check_secrets_of_hooks()
         return ending, error
 
     @functools.cached_property
@@ -72,6 +75,24 @@ class EndedSession:
             message = (
                 f"{how}, so its stand-in would not answer or record that; "
                 "have the plugin and the prompt name the program without a path, and add to the end of PATH"
+            )
+            raise NotMeasuredError(Ending.BROKEN, message)
+
+    def _check_secrets_of_hooks(self) -> None:
+        job = self.job
+        if not job.withheld_secrets:
+            return
+        name = secret_needed(
+            job.withheld_secrets,
+            self.monitor.hooks.scripts(),
+            errors=[warning for warning in self.monitor.warnings if warning.startswith("hook ")],
+            given=[*environment.inherited(), *job.case.env],
+            stand_ins=job.mocks.program_names if job.mocks else (),
+        )
+        if name:
+            message = (
+                f"a hook needs {name}, and runs get no secret from a project's `env`; "
+                f"set EVAL_{name}, and have the hook fall back to that"
             )
             raise NotMeasuredError(Ending.BROKEN, message)
 

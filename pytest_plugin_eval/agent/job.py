@@ -30,6 +30,7 @@ class Job:
     plugins: tuple[Plugin, ...] = ()  # those of this arm
     projects: tuple[ProjectFiles, ...] = ()  # likewise; they are copied into the workspace
     variables: Mapping[str, str] = field(default_factory=dict)  # for Bash; known once the workspace is filled
+    withheld_secrets: tuple[str, ...] = ()  # the names in a project's `env`; known then too
     own_skills: tuple[str, ...] = ()
     sought_skills: tuple[str, ...] = ()  # patterns of scored graders that name no skill of the plugin
     plugin_hashes: tuple[str, ...] = ()  # of the plugins, and then of the projects

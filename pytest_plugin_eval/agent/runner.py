@@ -108,7 +108,7 @@ class Runner:
         if fill_more is not None:
             fill_more(self.folder.workspace)
         placed = place_project(job, self.folder)
-        job = replace(job, variables=placed.variables)
+        job = replace(job, variables=placed.variables, withheld_secrets=placed.secrets)
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,

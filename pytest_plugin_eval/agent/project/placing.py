@@ -34,6 +34,7 @@ class Placed:
 
     warnings: Sequence[str] = ()
     variables: Mapping[str, str] = field(default_factory=dict)  # the `env` of the fixture and the project
+    secrets: tuple[str, ...] = ()  # the names that are withheld from it
 
 
 def place_project(job: Job, folder: RunFolder) -> Placed:
@@ -80,7 +81,8 @@ def place_project(job: Job, folder: RunFolder) -> Placed:
     variables: dict[str, str] = {}
     for layer in layers:
         variables.update(layer.variables)
-    return Placed(warnings=warnings, variables=variables)
+    secrets = tuple(name for layer in layers for name in layer.secrets)
+    return Placed(warnings=warnings, variables=variables, secrets=secrets)
 
 
 def _without(names: Collection[str], project: ProjectFiles) -> ProjectFiles:

@@ -22,7 +22,12 @@ from pytest_plugin_eval.plugin.project.layout import (
     is_local,
     repository_of,
 )
-from pytest_plugin_eval.plugin.project.settings import allowed_settings, allowed_variables, hook_commands
+from pytest_plugin_eval.plugin.project.settings import (
+    allowed_settings,
+    allowed_variables,
+    hook_commands,
+    withheld_secrets,
+)
 from pytest_plugin_eval.plugin.project.tree import (
     Tree,
     is_installed_or_private,
@@ -50,6 +55,7 @@ class ProjectFiles:
     left_out: Mapping[Path, str]  # what the project uses and a run does not get, with the reason
     lacking: tuple[Path, ...] = ()  # those imports among them that everyone with the repository has
     variables: Mapping[str, str] = field(default_factory=dict)  # for its Bash commands
+    secrets: tuple[str, ...] = ()  # the names of those in its `env`, which no run gets
 
     @property
     def content_hash(self) -> str:
@@ -90,7 +96,7 @@ class ProjectSurvey(Survey):
         self._lacking: list[Path] = []
 
     def files(self) -> ProjectFiles:
-        settings, variables = self._settings()
+        settings, variables, secrets = self._settings()
         for home in self._tree.homes:
             for name in INSTRUCTION_FILES:
                 self._add(home / name)
@@ -103,7 +109,9 @@ class ProjectSurvey(Survey):
 
         listing = {self.name_of(path): self._found[path] for path in sorted(self._found)}
         names = tuple(listing)
-        if variables:
+        if secrets:
+            listing[SETTINGS] = hash_of([settings, variables, list(secrets)])
+        elif variables:
             listing[SETTINGS] = hash_of([settings, variables])
         elif settings:
             listing[SETTINGS] = hash_of(settings)
@@ -116,6 +124,7 @@ class ProjectSurvey(Survey):
             left_out=self._left_out,
             lacking=tuple(self._lacking),
             variables=variables,
+            secrets=secrets,
         )
 
     def kind_of(self, path: Path) -> Kind:
@@ -129,14 +138,14 @@ class ProjectSurvey(Survey):
             return Kind.STRAY
         return super().kind_of(path)
 
-    def _settings(self) -> tuple[dict[str, Any], dict[str, str]]:
+    def _settings(self) -> tuple[dict[str, Any], dict[str, str], tuple[str, ...]]:
         file = self._root / SETTINGS
         if not os.path.isfile(file) or self._why_closed(file):
-            return {}, {}
+            return {}, {}, ()
         try:
-            return allowed_settings(self._root), allowed_variables(self._root)
+            return allowed_settings(self._root), allowed_variables(self._root), withheld_secrets(self._root)
         except LoadError:
-            return {}, {}  # `settings_problems` reports it, before any run
+            return {}, {}, ()  # `settings_problems` reports it, before any run
 
     def _why_closed(self, path: Path) -> str | None:
         """Why no run may get this path, whatever uses it."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.plugin.project.layout import SETTINGS
-from pytest_plugin_eval.plugin.project.variables import hooks_with, own_variables
+from pytest_plugin_eval.plugin.project.variables import hooks_with, own_variables, secret_names
 from pytest_plugin_eval.reading.documents import read_json, text_or_nothing
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 
@@ -41,6 +41,11 @@ def allowed_settings(root: Path) -> dict[str, Any]:
 def allowed_variables(root: Path) -> dict[str, str]:
     """What the project's commands get of its `env`. Raises `LoadError` if the file is broken."""
     return own_variables(_read(root / SETTINGS))
+
+
+def withheld_secrets(root: Path) -> tuple[str, ...]:
+    """The names of the secrets in the project's `env`. Raises `LoadError` if the file is broken."""
+    return secret_names(_read(root / SETTINGS))
 
 
 def combined(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -31,6 +31,12 @@ def own_variables(settings: Mapping[str, Any]) -> dict[str, str]:
     return variables
 
 
+def secret_names(settings: Mapping[str, Any]) -> tuple[str, ...]:
+    """The secrets that `own_variables` leaves out."""
+    names = as_object(settings.get("env")).keys() - own_variables(settings).keys()
+    return tuple(sorted(name for name in names if _NAME.fullmatch(name) and environment.is_secret(name)))
+
+
 def export_line(variables: Mapping[str, str]) -> str:
     return shlex.join(["export", *_assignments(variables)])
 
