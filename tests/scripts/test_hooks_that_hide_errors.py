@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from pytest_plugin_eval import Run
 from pytest_plugin_eval.agent.confinement import hook_watch
 from pytest_plugin_eval.agent.stream.hook_outcomes import HookOutcomes
+from pytest_plugin_eval.grading.doubted_verdicts import idle_hook
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -84,6 +86,9 @@ def failure_of(project, tmp_path, command, script):
         ('"$ROOT/hook" 2>/dev/null || true', "#!/usr/bin/env absent"),
         ('bash "${CLAUDE_PLUGIN_ROOT}/absent.sh" 2>/dev/null || true', ""),
         (f"{NODE} 2>/dev/null || true", "require('absent')"),
+        (NODE, "try { require('absent').check() } catch {}"),
+        (NODE, "let a\ntry { a = require('absent') } catch (e) { process.exit(0) }\na.check()"),
+        (NODE, "async function main() { require('absent') }\nmain().catch(() => {})"),
         (NODE, CHILDREN + "try { children.execSync('absent x', {stdio: 'ignore'}) } catch {}"),
         (NODE, CHILDREN + "children.execFile('absent', ['x'], () => {})"),
         (SH, "echo 'error: Failed to fetch: https://absent.invalid/simple/a/' >&2; exit 2"),
@@ -116,12 +121,43 @@ def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
         (PYTHON, "import subprocess\nsubprocess.run('command -v absent && absent x', shell=True)"),
         (NODE, CHILDREN + "if (children.spawnSync('absent', ['x']).error) children.execSync('ls')"),
         (NODE, CHILDREN + "children.spawnSync('absent', ['--version'])"),
+        (NODE, "let a = null\ntry { a = require('absent') } catch {}\nconsole.log(a)"),
+        (NODE, "try { require('absent') } catch { require('fs').existsSync('a') }"),
         ("node -e \"require('./app')\" 2>/dev/null; bash ./made-by-the-agent.sh 2>/dev/null; true", ""),
         (f"echo 1 | {sys.executable} -m json.tool 2>/dev/null", ""),
     ],
 )
 def test_a_hook_with_a_plan_or_a_fault_of_the_agents_is_scored(project, tmp_path, command, script):
     assert failure_of(project, tmp_path, command, script) is None
+
+
+# Their resolvers fail, so nothing is sent.
+PYTHON_OFFLINE = """import _socket, urllib.request
+def fail(*given): raise _socket.gaierror
+_socket.getaddrinfo = fail
+try: urllib.request.urlopen('http://HOST/')
+except OSError: pass"""
+NODE_OFFLINE = """const error = Object.assign(Error(), {code: 'ENOTFOUND'})
+const lookup = (host, options, done) => setImmediate(done, error)
+require('http').get('http://HOST/', {lookup}).on('error', () => {})"""
+
+
+@pytest.mark.parametrize(("host", "is_doubted"), [("absent.invalid", True), ("localhost", False)])
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        (PYTHON, PYTHON_OFFLINE),
+        (NODE, NODE_OFFLINE),
+        (SH, "echo 'curl: (6) Could not resolve host: HOST' >&2"),
+    ],
+    ids=["python", "node", "curl"],
+)
+def test_a_hook_that_did_not_reach_a_host_is_in_doubt(project, tmp_path, command, script, host, is_doubted):
+    outcomes = after_hook(project, tmp_path, command, script.replace("HOST", host))
+
+    doubts = tuple(outcomes.doubts(Run.sample("")))
+    assert (outcomes.failure, doubts) == (None, (Doubt("hook_offline", host),) * is_doubted)
+    assert bool(idle_hook(replace(Run.sample(""), doubts=doubts))) is is_doubted
 
 
 def test_a_users_own_sitecustomize_is_still_imported(tmp_path):

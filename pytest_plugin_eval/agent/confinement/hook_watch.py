@@ -25,6 +25,8 @@ class Note:
     | `shell`    | the PATH with which Python or Node had `sh` run the command in `text`  |
     | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
     | `import`   | a module that Python did not find, though it went on                   |
+    | `require`  | a package that Node did not find, though it went on                    |
+    | `network`  | a host that Python or Node did not reach                               |
     | `npx`      | a package that `npx` could not start                                   |
     | `watched`  | nothing: this Bash script's tests for programs are noted               |
     | `test`     | nothing: the command in `text` may have tested for a program           |

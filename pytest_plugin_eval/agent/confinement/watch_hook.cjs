@@ -1,9 +1,11 @@
-// Node reads this as it starts. In a hook it notes the programs and packages that are not found, even if no
-// error is shown. hook_watch.py sets NOTES above this comment.
+// Node reads this as it starts. In a hook it notes the programs and packages that are not found, and the hosts
+// that are not reached, even if no error is shown. hook_watch.py sets NOTES above this comment.
 
 const fs = require("fs");
 const path = require("path");
 const PROBES = ["--version", "-v", "-V", "version", "--help", "-h"];
+const UNREACHED = ["ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "EHOSTUNREACH", "ETIMEDOUT", "ECONNREFUSED"];
+const notFound = new Map(); // the file that asked for each package
 let startedAProgram = false;
 
 function note(kind, name, script, text = "") {
@@ -40,7 +42,7 @@ function watch(holder, name, see) {
   holder[name] = new Proxy(holder[name], {
     apply(original, self, given) {
       try {
-        see(given);
+        see(given, self);
       } catch {} // Node itself reports arguments that are wrong
       return Reflect.apply(original, self, given);
     },
@@ -57,7 +59,30 @@ if (process.env.CLAUDE_PROJECT_DIR) {
     seeCall(file, args.slice(1), envPairs.find((pair) => pair.startsWith("PATH=")).slice("PATH=".length));
   });
 
+  const { prototype: modules } = require("module");
+  modules.require = new Proxy(modules.require, {
+    apply(original, module, [name]) {
+      try {
+        return Reflect.apply(original, module, [name]);
+      } catch (error) {
+        const isPackage = error && error.code === "MODULE_NOT_FOUND" && !/^[./]/.test(name);
+        if (isPackage && error.message.includes(`'${name}'`)) notFound.set(name, module && module.filename);
+        throw error;
+      }
+    },
+  });
+  process.on("exit", () => notFound.forEach((file, name) => note("require", name, file)));
+
+  const { errorMonitor } = require("events");
+  watch(require("net").Socket.prototype, "connect", (given, socket) => {
+    const { host } = given.flat()[0];
+    socket.once(errorMonitor, (error) => {
+      if (host && UNREACHED.includes(error.code)) note("network", host, process.argv[1] || "-e");
+    });
+  });
+
   process.on("uncaughtExceptionMonitor", (error) => {
+    notFound.clear();
     const missing = /^Cannot find (?:module|package) '(.+?)'/.exec(error && error.message);
     if (missing) note("module", missing[1], process.argv[1] || "-e", `Error: ${error.message}`);
   });

@@ -6,6 +6,8 @@ import ast
 import re
 
 _IMPORT_ERRORS = "ImportError|ModuleNotFoundError"
+_BLOCK = r"\{(?:[^{}]|\{[^{}]*\})*\}"
+_SHORT_TRY = re.compile(rf"\btry\s*({_BLOCK})\s*catch\s*(?:\(\w*\))?\s*({_BLOCK})")
 _PROGRAM_ERRORS = "FileNotFoundError|OSError|IOError"
 
 
@@ -60,6 +62,19 @@ def gives_up_by_accident(python: str, line: int) -> bool:
         return not re.search(_IMPORT_ERRORS, python)
     handlers = "\n".join(map(ast.unparse, blocks[-1].handlers))
     return bool(re.search(r"exit\(|SystemExit", handlers)) or _is_all_that_runs(blocks[-1], tree)
+
+
+def gives_up_without_package(javascript: str, name: str) -> bool:
+    """As `gives_up_by_accident`. A `catch` names no error, so a plan is a `try` of its own that goes on."""
+    call = re.compile(rf"""\brequire\(\s*["'`]{re.escape(name)}["'`]""")
+    if not call.search(javascript) or "MODULE_NOT_FOUND" in javascript:
+        return False
+    for block in _SHORT_TRY.finditer(javascript):
+        if call.search(block[1]):
+            does_nothing = not re.sub(r"//.*|/\*.*?\*/|console\.error\(.*\)", "", block[2]).strip("{}; \n")
+            rest = re.sub(r"process\.exit\(\d*\)", "", javascript[block.end() :])
+            return "exit(" in block[2] or (does_nothing and not rest.strip("; \n"))
+    return True  # it was caught along with the hook's work
 
 
 def _is_all_that_runs(block: ast.Try, tree: ast.Module) -> bool:

@@ -19,6 +19,7 @@ from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _PLUGIN_ROOT = re.compile(r"^\$\{?CLAUDE_PLUGIN_ROOT\}?/")
+_LOCAL = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|.*/.*|.*\.sock|")
 _PROJECT_DIR = re.compile(r"^\$\{?CLAUDE_PROJECT_DIR\}?/")
 
 
@@ -60,6 +61,15 @@ class HiddenNeeds:
                     return f"{script.name} exits at once without {name}, which is not installed"
         return None
 
+    def unreached_host(self) -> str | None:
+        """A host that a hook's own code did not reach. A server on this machine is the plugin's affair."""
+        scripts = list(itertools.chain(*self._scripts.values()))
+        for note in hook_watch.read_notes(self._folder) if scripts else ():
+            is_remote = note.kind == "network" and not _LOCAL.fullmatch(note.name)
+            if is_remote and (note.script.startswith("-") or self._own_text(note.script, scripts)):
+                return note.name
+        return None
+
     def _own_scripts(self, hook: CommandHook) -> list[Script]:
         """What the hook runs, but for the agent's work."""
         scripts = []
@@ -85,6 +95,8 @@ class HiddenNeeds:
             return self._explain_npx(note, scripts)
         if note.kind == "import":
             return self._explain_import(note, scripts)
+        if note.kind == "require":
+            return self._explain_require(note, scripts)
         if note.kind == "bash":
             is_lacking = self._bash_lacked(note, scripts)
         else:
@@ -119,6 +131,13 @@ class HiddenNeeds:
         is_main_script = any(script.text == text for script in scripts)  # a library's caller may have a plan
         if is_main_script and caught_errors.gives_up_by_accident(text, note.line):
             return self._needs.lacking(1, f"ModuleNotFoundError: No module named {note.name!r}")
+        return None
+
+    def _explain_require(self, note: hook_watch.Note, scripts: Sequence[Script]) -> str | None:
+        text = self._own_text(note.script, scripts)
+        is_main_script = any(script.text == text for script in scripts)
+        if is_main_script and caught_errors.gives_up_without_package(text, note.name):
+            return f"{os.path.basename(note.script)} requires {note.name}, which is not installed"
         return None
 
     def _bash_lacked(self, note: hook_watch.Note, scripts: Sequence[Script]) -> bool:

@@ -27,6 +27,9 @@ from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 
 HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 STARTING_HOOKS = ("SessionStart", "Setup")
+_CURL_SAYS = re.compile(
+    r"^curl: \(\d+\) (?:Could not resolve \w+:|Failed to connect to) (?!localhost|127\.)(\S+)", re.MULTILINE
+)
 _REFUSES = 2  # as an exit code
 
 
@@ -46,6 +49,7 @@ class HookOutcomes:
         self.failure: NotMeasuredError | None = None
         self.timed_out_under_load: NotMeasuredError | None = None
         self._one_said_why = False
+        self._unreached_host: str | None = None
         self.running: dict[str, str] = {}  # names, by id
         self.begun: set[str] = set()  # names
         self._ended_session: set[str] = set()
@@ -67,6 +71,9 @@ class HookOutcomes:
         """What the hooks that gave up, or were stopped as the session ended, may have left undone."""
         given_up = self._hidden.given_up()
         doubts = [Doubt("hook_gave_up", given_up)] if given_up else []
+        host = self._unreached_host or self._hidden.unreached_host()
+        if host:
+            doubts.append(Doubt("hook_offline", host))
         cut_off = [hook for hook in self._among(self._stopped_in_background) if hook.is_async]
         if self._unfinished_end:
             doubts.append(Doubt("session_end", self._unfinished_end))
@@ -151,6 +158,9 @@ class HookOutcomes:
         if outcome == "cancelled":
             self._see_stop(str(name), began_at)
             return f"hook {name} was stopped before it ended"
+        unreached = _CURL_SAYS.search(field_of(event, "stderr", str))
+        if unreached:
+            self._unreached_host = unreached[1]
         lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
         self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self._among(self.begun)))
         refused = code == _REFUSES and event.get("hook_event") not in STARTING_HOOKS

@@ -1,10 +1,14 @@
-"""Notes the programs and modules that a hook's Python did not find, even if it shows no error."""
+"""Notes the programs, modules and hosts that a hook's Python did not find, even if it shows no error."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import sys
+
+TYPE_CHECKING = False  # importing `typing` would slow every hook
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _PROBES = ("--version", "-v", "-V", "version", "--help", "-h")
 _LIBRARY = os.path.dirname(os.__file__)
@@ -22,10 +26,14 @@ def start(notes: str) -> None:
 class _Watcher:
     def __init__(self, notes: str) -> None:
         self._notes = notes
+        self._watches_sockets = False
+        self._unreached: list[str] = []  # hosts, since the last connection that was made
         self._not_found: dict[str, tuple[str, int]] = {}  # the file and line that asked for each module
 
     def see_event(self, event: str, details: tuple[object, ...]) -> None:
         """Note a call of a program that is absent, and each command that is given to `sh`."""
+        if event == "import" and details[0] == "socket" and not self._watches_sockets:
+            self._watch_sockets()
         if event == "os.system" and isinstance(details[0], bytes):
             details = ("/bin/sh", ["/bin/sh", "-c", os.fsdecode(details[0])], None, None)
         elif event != "subprocess.Popen":
@@ -42,6 +50,32 @@ class _Watcher:
         if not (is_probe or is_installed or "/" in name):
             self._note("call", name, script, line)
 
+    def _watch_sockets(self) -> None:
+        """No audit event tells that a connection failed."""
+        self._watches_sockets = True
+        import socket
+
+        for holder, name, place in ((socket, "getaddrinfo", 0), (socket.socket, "connect", 1)):
+            setattr(holder, name, self._noting_failure(getattr(holder, name), place))
+
+    def _noting_failure(self, function: Callable[..., object], place: int) -> Callable[..., object]:
+        """`place` is that of the host, or the address, among the arguments."""
+
+        def call(*arguments: object, **named: object) -> object:
+            target = arguments[place] if arguments[place:] else None
+            host = target[0] if isinstance(target, tuple) and target else target
+            try:
+                result = function(*arguments, **named)
+            except OSError as error:
+                if isinstance(host, str) and not isinstance(error, BlockingIOError):
+                    self._unreached.append(host)
+                raise
+            if place:  # one address of several is enough
+                self._unreached.clear()
+            return result
+
+        return call
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Python asks this last, so no other finder has the module."""
         script, line = _caller(past="<frozen importlib")
@@ -50,6 +84,8 @@ class _Watcher:
 
     def see_exit(self) -> None:
         """Note the module whose absence ended this Python, and those that it never found."""
+        for host in self._unreached:
+            self._note("network", host, sys.argv[0], 0)
         for name, (script, line) in self._not_found.items():
             if name not in sys.modules and not hasattr(sys, "last_value"):
                 self._note("import", name, script, line)
