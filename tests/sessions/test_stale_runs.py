@@ -204,7 +204,7 @@ def test_regrading_fills_no_workspace_but_notices_what_it_is_made_from(project, 
     project.one_arm("--eval-scaffold").expect(0)
     tally.unlink()
     project.markdown("evals/greet/graders/greets.md", regex("hel+o"))
-    project.one_arm("--eval-scaffold", "--eval-regrade").expect(0, "reused from")
+    project.one_arm("--eval-regrade").expect(0, "reused from")
     project.write("evals/greet/data.txt", "two")
     project.write("evals/conftest.py", f"NAME = 'other'\n{hook}")
     project.one_arm("--eval-scaffold", "--eval-regrade").expect(1, "data.txt, pytest_eval_prepare_workspace")

@@ -80,7 +80,7 @@ def lint(
 def _case_problems(setup: RunSetup) -> Iterator[Problem]:
     """Check the case's own fields."""
     case, settings = setup.case, setup.settings
-    if case.scaffold_script and not settings.scaffold:
+    if case.scaffold_script and not (settings.scaffold or settings.regrade):  # a regrade starts none
         message = (
             f"the case needs {case.scaffold_script.name}, which runs as you, outside the sandbox; "
             "read it, then pass --eval-scaffold"
