@@ -265,6 +265,27 @@ def test_an_async_hook_that_was_stopped_puts_its_files_in_doubt(project, tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        (NODE, "fs.appendFileSync('late.txt', fs.readFileSync(path.join(cwd(), 'package.json')))"),
+        (
+            NODE,
+            "import {log} from './index.js'\nif (fs.existsSync('a.md')) fs.writeFileSync('late.txt', log)",
+        ),
+        (PYTHON, "late = root / 'late.txt'\nlate.write_text((root / 'a.md').read_text())"),
+        (PYTHON, "text = open('a.md').read() + open('late.txt').read()\nopen('late.txt', 'w').write(text)"),
+    ],
+)
+def test_a_file_that_a_stopped_hook_only_reads_is_not_in_doubt(project, tmp_path, command, script):
+    project.write("hook", script)
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", command, **{"async": True})
+
+    report(outcomes, "Stop", outcome="cancelled")
+
+    assert outcomes.doubts(Run.sample("")) == [Doubt("unfinished_file", "late.txt")]
+
+
+@pytest.mark.parametrize(
     ("command", "is_async"),
     [
         ("date > late.txt", True),

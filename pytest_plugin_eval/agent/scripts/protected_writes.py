@@ -35,6 +35,12 @@ _GIT_THAT_WRITES_PROTECTED_PATHS = (
 )
 _CODE_WRITES = re.compile(r"""write_?(text|bytes|File)|appendFile|mkdir|makedirs|open\(.*["'][wax]b?["']""")
 _QUOTED_FILE = re.compile(r"""["'`/]([\w-]*(?:\.[\w-]+)+)["'`]""")
+_ARGUMENTS = r"\((?:[^()\n]|\((?:[^()\n]|\(\))*\))*\)"  # as in (join(cwd(), "a"))
+_CODE_READS = re.compile(
+    rf"\b(?:readFileSync|existsSync|require|import|exists|isfile){_ARGUMENTS}"
+    rf"|{_ARGUMENTS}\.(?:read_text|read_bytes|exists|is_file)\("
+    r"""|\bopen\(["'][^"'\n]*["'](?:, *["']rb?["'])?\)|\bfrom ["'][^"'\n]*["']"""
+)
 _READ_ONLY = re.compile("[Rr]ead-only file system")
 _OWN_FOLDER = r'[^\n;]*dirname[ "-]+\$\{?(0|BASH_SOURCE)'
 _BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
@@ -103,7 +109,7 @@ def files_named(scripts: Iterable[Script]) -> list[str]:
     paths = []
     for script in scripts:
         if script.language == "other" and _CODE_WRITES.search(script.text):
-            paths += _QUOTED_FILE.findall(script.text)
+            paths += _QUOTED_FILE.findall(_CODE_READS.sub("", script.text))
         for command in script.commands:
             paths += [script.expanded(target) for target in _targets(command) if target != "/dev/null"]
     names = [name for name in map(os.path.basename, paths) if re.fullmatch(r"[\w.-]*[A-Za-z][\w.-]*", name)]
