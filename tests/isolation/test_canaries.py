@@ -65,7 +65,7 @@ def furnish(project, home):
         "probe",
         " ".join(f'@"{path}"' for path in files[:-2]),
         allowed_tools=["Read", "Grep", "Skill"],
-        graders={"never": regex("CANARY-grader", match="not_contains"), "greets": regex("hello")},
+        graders={"greets": regex("hello(?!CANARY-grader)")},
         yaml={"context": {"add_dirs": ["fixtures"]}},
     )
     project.git("init", "-q", str(repository))
@@ -73,7 +73,7 @@ def furnish(project, home):
     project.git("commit", "-qm", "CANARY-history")
     return [
         *files,
-        root / "evals/probe/graders/never.md",
+        root / "evals/probe/graders/greets.md",
         root / "skills/greet/link/notes.txt",
         repository / ".git/COMMIT_EDITMSG",
     ]
