@@ -245,7 +245,7 @@ def test_a_subagent_in_mid_answer_at_the_time_limit_is_measured_only_if_it_was_w
     monkeypatch.setattr(live_input, "time", clock)
 
     def answer(request):
-        threading.Timer(11, setattr, (clock, "seconds", 10_000)).start()
+        threading.Timer(13, setattr, (clock, "seconds", 10_000)).start()
         return replace(ENDLESS_THOUGHT, pause_seconds=pause)
 
     assert attempt([delegate(), "hello"], sub=answer).run.ending is ending
