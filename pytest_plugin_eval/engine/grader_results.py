@@ -38,8 +38,8 @@ def result_of(graded: Graded) -> GraderResult:
         fields["missing_grant"] = graded.missing_grant
     if graded.doubted:
         fields["doubted"] = True
-    if graded.rests_on_skill_text:
-        fields["rests_on_skill_text"] = True
+    if graded.rests_on_plugin_text:
+        fields["rests_on_plugin_text"] = True
     if graded.reads_arm:
         fields["reads_arm"] = True
     if graded.needs_plugin is not None:

@@ -27,7 +27,9 @@ class Demands:
     absent_tools: Sequence[str] = ()  # those that the case lists and its runs lack
 
     needs_plugin: bool = False
-    matched_a_skills_text: bool = False  # and nothing else in the trace
+    # A pattern on the trace would have had the other verdict without the text of a skill or hook.
+    passed_by_plugin_text: bool = False
+    failed_by_plugin_text: bool = False
     counted_failed_calls: bool = False
     read_an_unchanged_file: bool = False
     attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read

@@ -52,7 +52,7 @@ class Graded:
     vote_records: tuple[VoteRecord, ...] = ()  # one for each question that it put to the judge
     # True if it looked for something that only a run with the plugin has. False if the judge denies that.
     needs_plugin: bool | None = None
-    rests_on_skill_text: bool = False  # its pattern is in a skill's text, and not in the run's work
+    rests_on_plugin_text: bool = False  # a skill's or hook's text decided it, and not the run's work
     reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     set_aside: Verdict | None = None  # the verdict that does not count for that reason
@@ -148,7 +148,8 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
         graded = replace(graded, missing_grant=way_out)
     if not grader.may_leave_delta:
         return graded
-    graded = replace(graded, rests_on_skill_text=demands.matched_a_skills_text and verdict.score > 0)
+    by_text = demands.passed_by_plugin_text if verdict.score > 0 else demands.failed_by_plugin_text
+    graded = replace(graded, rests_on_plugin_text=by_text)
     judge_said = said_beside(NEEDS_PLUGIN, graded.vote_records)
     needs_plugin = demands.needs_plugin or judge_said
     if needs_plugin is None:

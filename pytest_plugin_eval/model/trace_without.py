@@ -1,4 +1,4 @@
-"""A trace as it would be without some of its calls, or without its skills' texts."""
+"""A trace as it would be without some of its calls, or without what its skills and hooks said."""
 
 from __future__ import annotations
 
@@ -8,17 +8,20 @@ from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import ToolCall, message_of, parse_event, trace_lines
 
 _START_OF_A_SKILL = "Base directory for this skill: "
+_HOOK_EVENT = "hook_"
 
 
-def without_skill_texts(trace: str) -> str:
-    """Drop the events in which Claude Code hands the model the text of a skill."""
-    if _START_OF_A_SKILL not in trace:
+def without_plugin_texts(trace: str) -> str:
+    """Drop the events that hold the text of a skill or the output of a hook."""
+    if _START_OF_A_SKILL not in trace and _HOOK_EVENT not in trace:
         return trace
-    return "\n".join(line for line in trace_lines(trace) if not _is_a_skills_text(line))
+    return "\n".join(line for line in trace_lines(trace) if not _is_a_plugins_text(line))
 
 
-def _is_a_skills_text(line: str) -> bool:
+def _is_a_plugins_text(line: str) -> bool:
     event = parse_event(line) or {}
+    if event.get("type") == "system":
+        return field_of(event, "subtype", str).startswith(_HOOK_EVENT)
     if event.get("type") != "user":
         return False
     blocks = field_of(message_of(event), "content", list)

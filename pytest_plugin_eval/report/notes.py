@@ -11,7 +11,7 @@ from typing import Literal
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.report import figures, replies, wording
 from pytest_plugin_eval.report.text import one_line
-from pytest_plugin_eval.results.chances import graders_met_by_skill_text
+from pytest_plugin_eval.results.chances import graders_met_by_plugin_text
 from pytest_plugin_eval.results.document import CaseResult, RunResult
 
 _MAX_OF_A_KIND = 4
@@ -175,7 +175,7 @@ def _about_delta(case: CaseResult) -> list[Note]:
     notes = []
     for why, names in (
         ("leaves out graders that need the plugin", case.outside_delta),
-        ("gives no credit for a match in a skill's own text", graders_met_by_skill_text(case)),
+        ("gives no credit for a match in a skill's or hook's own text", graders_met_by_plugin_text(case)),
     ):
         if names:
             lead = f"Δ is not WITH − W/OUT, since it {why}"

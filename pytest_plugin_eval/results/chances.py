@@ -23,6 +23,8 @@ def _needs_plugin(verdicts: Sequence[tuple[Arm, GraderResult]]) -> bool:
     sightings = denials = 0
     best_with_plugin = best_otherwise = 0.0
     for arm, grader in verdicts:
+        if grader.rests_on_plugin_text and not grader.credit:
+            return True  # it forbids words that the plugin itself says, so the baseline cannot fail alike
         if grader.needs_plugin and not (arm.has_plugin and grader.reads_arm):
             sightings += 1
         elif grader.needs_plugin is False:
@@ -37,9 +39,9 @@ def _needs_plugin(verdicts: Sequence[tuple[Arm, GraderResult]]) -> bool:
     return not best_otherwise or best_otherwise < best_with_plugin
 
 
-def graders_met_by_skill_text(case: CaseResult) -> list[str]:
-    """The graders in Δ that some run passed only because a skill's text has their pattern."""
-    names = [grader.name for _, grader in _scored_verdicts(case) if grader.rests_on_skill_text]
+def graders_met_by_plugin_text(case: CaseResult) -> list[str]:
+    """The graders in Δ that some run passed only because a skill or hook says their pattern."""
+    names = [grader.name for _, grader in _scored_verdicts(case) if grader.rests_on_plugin_text]
     return [name for name in dict.fromkeys(names) if name not in (case.outside_delta or ())]
 
 

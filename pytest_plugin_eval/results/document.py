@@ -69,7 +69,7 @@ class GraderResult(Part):
     reads_arm: bool | None = None  # it did so in code that also looked at the run's arm
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     doubted: bool | None = None  # its verdict was dropped, since the run's set-up may have decided it
-    rests_on_skill_text: bool | None = None  # only a skill's text matched, so Δ counts it as a failure
+    rests_on_plugin_text: bool | None = None  # a skill's or hook's text decided its verdict
     rests_on_failed_calls: bool | None = None  # it passed by counting a skill or agent that did not start
     error: Literal["broken", "outage", "skipped"] | None = None  # no verdict: `passed` means nothing
     previously_passed: bool | None = None  # set when grading a stored run again changed the verdict

@@ -198,7 +198,7 @@ def _earned_scores(case: CaseResult, arm: Arm, left_out: Collection[str]) -> lis
     scores = []
     for run in scored_runs(case, arm):
         counted = [grader for grader in run.graders if grader.scored and grader.name not in left_out]
-        earned = tuple((each.weight, 0 if each.rests_on_skill_text else each.credit) for each in counted)
+        earned = tuple((each.weight, 0 if each.rests_on_plugin_text else each.credit) for each in counted)
         scores.append(_weighted_mean(earned))
     return scores
 

@@ -26,7 +26,7 @@ from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin.finding import read_plugin
-from pytest_plugin_eval.results.chances import graders_met_by_skill_text, graders_needing_plugin
+from pytest_plugin_eval.results.chances import graders_met_by_plugin_text, graders_needing_plugin
 from pytest_plugin_eval.results.document import GraderResult, RunResult
 from pytest_plugin_eval.results.scoring import suite_aggregates
 from pytest_plugin_eval.settings import Settings
@@ -490,18 +490,47 @@ def test_reading_any_file_of_the_plugin_is_no_gain(bench, grader, path, delta):
     assert figures(bench.score(replace(run, trace=f"{start}\n{run.trace}"), GOOD)) == ("passed", 1, delta)
 
 
-@pytest.mark.parametrize(("searched", "delta"), [("demo", -0.5), ("*.rst", 0)])
-def test_words_in_a_skills_text_are_not_the_agents_work(bench, searched, delta):
-    bench.case(regex(r"\*\.rst", target="trace"))
-    text = {"type": "text", "text": "Base directory for this skill: /demo/skills/greet\n\nFind *.rst"}
-    loaded = json.dumps({"type": "user", "message": {"content": [text]}})
-    told = Run.sample("hello", tool_calls=[call("Glob", pattern=searched)])
-    baseline = Run.sample("hello", tool_calls=[call("Glob", pattern="*.rst")])
+_SKILL = {"type": "text", "text": "Base directory for this skill: /demo/skills/greet\n\nFind *.rst"}
+PLUGIN_TEXTS = [
+    {"type": "user", "message": {"content": [_SKILL]}},
+    {"type": "system", "subtype": "hook_response", "stdout": "Find *.rst"},
+]
 
-    case = bench.score(replace(told, trace=f"{loaded}\n{told.trace}"), baseline)
+
+def searched_for(pattern, *told):
+    run = Run.sample("hello", tool_calls=[call("Glob", pattern=pattern)])
+    return replace(run, trace="\n".join([*map(json.dumps, told), run.trace]))
+
+
+@pytest.mark.parametrize("text", PLUGIN_TEXTS)
+@pytest.mark.parametrize(
+    ("match", "searched", "delta"),
+    [("contains", "demo", -0.5), ("contains", "*.rst", 0), ("count:1", "demo", -0.5)],
+)
+def test_the_plugins_own_words_are_not_the_agents_work(bench, text, match, searched, delta):
+    bench.case(regex(r"\*\.rst", target="trace", match=match))
+
+    case = bench.score(searched_for(searched, text), searched_for("*.rst"))
 
     assert figures(case) == ("passed", 1, delta)
-    assert graders_met_by_skill_text(case) == (["g"] if delta else [])
+    assert graders_met_by_plugin_text(case) == (["g"] if delta else [])
+
+
+@pytest.mark.parametrize("text", PLUGIN_TEXTS)
+@pytest.mark.parametrize(
+    ("match", "with_plugin", "baseline", "delta"),
+    [
+        ("not_contains", "demo", "demo", 0),
+        ("count:1", "*.rst", "*.rst", 0),
+        ("not_contains", "*.rst", "demo", -0.5),
+    ],
+)
+def test_the_plugins_own_words_cost_nothing_in_delta(bench, text, match, with_plugin, baseline, delta):
+    bench.case(regex(r"\*\.rst", target="trace", match=match))
+
+    case = bench.score(searched_for(with_plugin, text), searched_for(baseline))
+
+    assert figures(case) == ("failed", 0.5, delta)
 
 
 def runs_a_command(run):

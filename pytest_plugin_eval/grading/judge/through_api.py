@@ -182,7 +182,7 @@ def _pause_seconds(response: Response | None, attempt: int) -> float | None:
         return None
     asked_for = response.headers.get("retry-after", "")
     if asked_for.isdecimal():
-        return max(backoff, int(asked_for))
+        return max(backoff, float(asked_for))
     return backoff
 
 

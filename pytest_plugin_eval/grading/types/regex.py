@@ -15,7 +15,7 @@ from pytest_plugin_eval.grading.patterns import is_found, lint_pattern, times
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, Mistake, PluginParts, RunLimits
 from pytest_plugin_eval.grading.targets import Target, WrittenTarget, describe_target, label, text_of
 from pytest_plugin_eval.model.run import Run
-from pytest_plugin_eval.model.trace_without import without_skill_texts
+from pytest_plugin_eval.model.trace_without import without_plugin_texts
 from pytest_plugin_eval.model.verdict import Verdict
 
 _AMOUNTS = {"contains": "a match", "not_contains": "no match", "count:1": "exactly 1 match"}
@@ -86,16 +86,26 @@ def assert_regex(
 
 def grade_regex(run: Run, pattern: str, flags: str, match: str, target: Target) -> Verdict:
     __tracebackhide__ = True
-    wanted_count = re.fullmatch(r"count:(\d+)", match)
-    if not wanted_count and match not in ("contains", "not_contains"):
+    if not re.fullmatch(r"contains|not_contains|count:\d+", match):
         raise UserError(f"unknown match {match!r}; use contains, not_contains or count:N")
     text = text_of(run, target)
-    shown = f"/{pattern}/{flags}"
-    where = label(target)
     _note_demands(run, pattern, flags, match, target)
-    if wanted_count:
+    verdict = _verdict_on(text, pattern, flags, match, label(target))
+    demands = current_demands()
+    if target == "trace" and demands.parts:
+        work = without_plugin_texts(text)
+        if work != text and _verdict_on(work, pattern, flags, match, "").passed != verdict.passed:
+            demands.passed_by_plugin_text |= verdict.passed
+            demands.failed_by_plugin_text |= not verdict.passed
+    return verdict
+
+
+def _verdict_on(text: str, pattern: str, flags: str, match: str, where: str) -> Verdict:
+    __tracebackhide__ = True
+    shown = f"/{pattern}/{flags}"
+    if match.startswith("count:"):
         found = javascript.count(pattern, text, flags)
-        wanted = int(wanted_count[1])
+        wanted = int(match.removeprefix("count:"))
         return Verdict.of(found == wanted, f"{shown} matched {times(found)} in {where}, wanted {wanted}")
     first = javascript.search(pattern, text, flags)
     if first is None:
@@ -116,5 +126,3 @@ def _note_demands(run: Run, pattern: str, flags: str, match: str, target: Target
         rest = demands.parts.trace_without_plugin(run)
         if not is_found(pattern, rest, flags):
             demands.needs_plugin = True
-            if match == "contains" and not is_found(pattern, without_skill_texts(run.trace), flags):
-                demands.matched_a_skills_text = True
