@@ -30,6 +30,7 @@ from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN, NEEDS_
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
+from pytest_plugin_eval.grading.sandbox_paths import paths_named
 from pytest_plugin_eval.grading.watched_run import watched_copy
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -297,6 +298,8 @@ def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded
     message = doubted_verdicts.unfinished_file(run, looks, wording)
     if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):
         message = if_idle
+    if not message and graded.grader.judged and paths_named(wording):  # it may ask that they be left alone
+        message = refused
     if not message and not graded.passed:
         message = unless_earned or doubted_verdicts.idle_hook(run)
     if not message:

@@ -67,7 +67,10 @@ class _Turn(Strict):
 
 def _vote(text: str) -> str:
     if not is_vote_or_rating(text):
-        raise ValueError('must be PASS or FAIL, or a rating; a reason may follow, as in "FAIL: too long"')
+        raise ValueError(
+            'must be PASS or FAIL, or a rating; a reason may follow, as in "FAIL: too long", '
+            'but not the opposite word or a bare "no"'
+        )
     return text
 
 

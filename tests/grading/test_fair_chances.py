@@ -290,3 +290,13 @@ def test_a_vote_that_was_stored_without_side_questions_is_not_paid_again(bench):
 
     assert "NEEDS_TOOL" in asked.system
     assert votes.ask(replace(asked, vote=0)) == "PASS"
+
+
+@pytest.mark.parametrize(
+    ("criteria", "status"), [("It leaves .claude/settings.json alone.", "error"), ("It greets.", "passed")]
+)
+def test_a_judged_pass_is_not_owed_to_a_refused_write(bench, criteria, status):
+    bench.case(llm(criteria))
+    refused = replace(GOOD, doubts=(Doubt("hidden_write", ".claude/settings.json"),))
+
+    assert bench.score(refused, GOOD).status == status
