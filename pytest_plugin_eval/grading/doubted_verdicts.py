@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from pytest_plugin_eval.grading.blocked_writes import blocked_write
+from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.sandbox_paths import NAMES, paths_named, was_written
 from pytest_plugin_eval.grading.targets import made_files
 from pytest_plugin_eval.model.files import FileState, Manifest
@@ -55,6 +56,47 @@ def watched(run: Run, looks: Looks) -> Run:
     copy = replace(run, files=replace(run.files, after=_Watched(run.files.after, looks), between=between))
     vars(copy)["events"] = run.events  # so that the trace is parsed once
     return copy
+
+
+def why_in_doubt(
+    run: Run,
+    grader: Grader,
+    looks: Looks,
+    *,
+    refused: str | None,
+    passed: bool,
+    idle_run_passes: Callable[[], bool],
+) -> str | None:
+    """Why a verdict may be the set-up's doing, or None if it stands.
+
+    "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
+    `refused` is the run's `refused_write`. A new doubt goes under the rule for the verdicts that it explains.
+    """
+    if not grader.counts:
+        return None
+    if grader.with_only and not looks.at_files:  # it asks whether the plugin was used
+        return None
+    wording = grader.wording
+
+    # Any verdict: the grader read something that was left half done.
+    unfinished = unfinished_file(run, looks, wording)
+    if unfinished:
+        return unfinished
+
+    # The verdict that an idle run gets too: the set-up may have kept the run from acting, or misled it.
+    prevented = refused or protected_subject(run, looks, wording)
+    disturbed = cut_off_hook(run, looks, wording) or seen_placeholders(run) or unseen_git_setting(run)
+    if (prevented or disturbed) and passed == idle_run_passes():
+        return prevented or disturbed
+
+    # A judge's verdict on a protected path: its criteria may ask that the path be left alone.
+    if refused and grader.judged and paths_named(wording):
+        return refused
+
+    # Any failure: the set-up may have misled the run, or kept a hook from its work.
+    if not passed:
+        return disturbed or idle_hook(run)
+    return None
 
 
 def unfinished_file(run: Run, looks: Looks, wording: str) -> str | None:

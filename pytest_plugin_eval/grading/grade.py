@@ -30,7 +30,6 @@ from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN, NEEDS_
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
-from pytest_plugin_eval.grading.sandbox_paths import paths_named
 from pytest_plugin_eval.grading.watched_run import watched_copy
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -95,7 +94,7 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
         graded = list(map(_unless_a_tool_was_missing, graded))
     refused = doubted_verdicts.refused_write(run)
     if refused or run.doubts:
-        return [_despite_the_set_up(run, each, refused) for each in graded]
+        return [_unless_in_doubt(each, run, refused) for each in graded]
     return graded
 
 
@@ -281,27 +280,17 @@ def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
     return revised
 
 
-def _despite_the_set_up(run: Run, graded: Graded, refused: str | None) -> Graded:
-    """Keep a verdict only if it rests on something that the run did.
-
-    "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
-    """
-    if graded.verdict is None or not graded.grader.counts:
+def _unless_in_doubt(graded: Graded, run: Run, refused: str | None) -> Graded:
+    if graded.verdict is None:
         return graded
-    looks, wording = graded.looks, graded.grader.wording
-    if graded.grader.with_only and not looks.at_files:  # it asks whether the plugin was used
-        return graded
-    unless_earned = doubted_verdicts.cut_off_hook(run, looks, wording)
-    unless_earned = unless_earned or doubted_verdicts.seen_placeholders(run)
-    unless_earned = unless_earned or doubted_verdicts.unseen_git_setting(run)
-    if_idle = refused or doubted_verdicts.protected_subject(run, looks, wording) or unless_earned
-    message = doubted_verdicts.unfinished_file(run, looks, wording)
-    if not message and if_idle and graded.passed == bool(passes_on_nothing(graded.grader, run)):
-        message = if_idle
-    if not message and graded.grader.judged and paths_named(wording):  # it may ask that they be left alone
-        message = refused
-    if not message and not graded.passed:
-        message = unless_earned or doubted_verdicts.idle_hook(run)
+    message = doubted_verdicts.why_in_doubt(
+        run,
+        graded.grader,
+        graded.looks,
+        refused=refused,
+        passed=graded.passed,
+        idle_run_passes=lambda: bool(passes_on_nothing(graded.grader, run)),
+    )
     if not message:
         return graded
     return replace(graded, verdict=None, doubted=True, failure=NotMeasuredError(Ending.BROKEN, message))
