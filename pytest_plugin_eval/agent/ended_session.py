@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pytest_plugin_eval.agent.confinement import git_settings
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
+from pytest_plugin_eval.agent.instructions import Instructions
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.project.withheld_secrets import secret_needed
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
@@ -18,6 +19,7 @@ from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.conclusion import conclude, left_behind
 from pytest_plugin_eval.agent.stream.hook_outcomes import STARTING_HOOKS
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
+from pytest_plugin_eval.agent.unmet_needs import unmet_needs
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.doubt import Doubt
@@ -54,16 +56,34 @@ class EndedSession:
         if self.conversation and self.conversation.failure:
             raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
+        self._check_services()
         self._check_stand_ins()
         self._check_secrets_of_hooks()
         return ending, error
 
     @functools.cached_property
+    def _steps(self) -> Run:
+        """The run as far as its trace tells."""
+        return Run(trace=self.monitor.trace, prompt=self.job.case.prompt)
+
+    @functools.cached_property
+    def _instructions(self) -> Instructions:
+        return Instructions(self.job, self._steps, self._scripts_of_agent, self.monitor.folder.workspace)
+
+    @functools.cached_property
     def _scripts_of_agent(self) -> list[Script]:
         if not self.job.grants.needs_sandbox:
             return []
-        run = Run(trace=self.monitor.trace, prompt=self.job.case.prompt)
+        run = self._steps
         return scripts_of_agent(run.conversation, self.job.plugins, self.monitor.folder, run.skills)
+
+    def _check_services(self) -> None:
+        if not self.job.reaches_outside:
+            return
+        calls, instructions = self._steps.tool_calls, self._instructions.text
+        outage = self.monitor.services.outage(calls, instructions, timed_out=self.end.timed_out)
+        if outage:
+            raise outage
 
     def _check_stand_ins(self) -> None:
         """Raise if a command, a script or a hook went past a stand-in."""
@@ -103,10 +123,18 @@ class EndedSession:
         missed = changed and git_settings.missed_by(self.monitor.hooks.scripts(but=STARTING_HOOKS), changed)
         if missed:
             doubts.append(Doubt("git_setting", missed))
+        need = self._unmet_need(run)
+        if need:
+            doubts.append(Doubt("unmet_need", need))
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
         if not was_killed:
             doubts += self.monitor.hooks.doubts(run, left_processes=bool(left_behind(self.end)))
         return tuple(doubts)
+
+    def _unmet_need(self, run: Run) -> str | None:
+        for name, cause in self.monitor.log.failed_language_servers.items():
+            return f"the language server {name} did not start ({cause}); install it"
+        return next(unmet_needs(self.job, run, self._instructions), None)
 
     def as_run(
         self,

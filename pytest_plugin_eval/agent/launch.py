@@ -12,6 +12,7 @@ from pytest_plugin_eval.agent.confinement import permissions, shell
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import Connection
 from pytest_plugin_eval.agent.project.guards import with_guards
+from pytest_plugin_eval.agent.stream.services import PROXY_LOG_VARIABLE
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -86,6 +87,10 @@ def _environment(
         env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"  # tells when it is the user's turn
     if job.case.effort:
         env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would win over --effort
+    if job.grants.needs_sandbox and job.grants.has("WebFetch"):
+        env[PROXY_LOG_VARIABLE] = "1"
+    if has_mocks or job.real_servers:
+        env.setdefault("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", "60000")  # or a slow server misses the first turn
     if has_mocks:
         env = environment.bypassing_proxy_on_loopback(env)
     # The run's own variables come last, so that no case can undo them.

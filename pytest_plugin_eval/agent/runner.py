@@ -238,6 +238,7 @@ class Runner:
                 on_output=monitor.feed,
                 excused_seconds=monitor.excused_seconds,
                 may_overrun=monitor.may_overrun,
+                on_error_line=monitor.services.see_error_line,
             )
             monitor.close()
         duration_seconds = time.monotonic() - started - monitor.rate_limit.seconds_of_run()

@@ -95,7 +95,7 @@ def why_in_doubt(
 
     # Any failure: the set-up may have misled the run, or kept a hook from its work.
     if not passed:
-        return disturbed or idle_hook(run)
+        return disturbed or idle_hook(run) or unmet_need(run)
     return None
 
 
@@ -152,6 +152,13 @@ def idle_hook(run: Run) -> str | None:
         return (
             f"a hook could not reach {host}, so this failure may be the network's doing; run it where it can"
         )
+    return None
+
+
+def unmet_need(run: Run) -> str | None:
+    """As `idle_hook`."""
+    for what in _subjects(run, "unmet_need"):
+        return f"this failure may be the set-up's doing: {what}"
     return None
 
 

@@ -31,6 +31,7 @@ _HOOK_UNANSWERED = re.compile(
     r"Hooks: (prompt hook \(\w+\) got no verdict in time|Prompt hook error: No assistant message)"
 )
 _AGENT_HOOK_GAVE_NOTHING = "Hooks: Agent hook did not return structured output"
+_NO_LANGUAGE_SERVER = re.compile(r"LSP server (\S+) failed to start: (.{,200})")
 _ERROR_CODE = re.compile(r'"error_code":\s*"(\w+)"')
 _STATUS = re.compile(r"\d{3}\b")
 _SECONDS_TO_ASK_AGAIN = 2  # a hook whose model failed turns to another at once
@@ -102,6 +103,7 @@ class DebugLog:
         self.ever_stalled = False
         self.stalled_in_this_turn = False
         self.lasting_failure: NotMeasuredError | None = None  # no retry can mend it
+        self.failed_language_servers: dict[str, str] = {}  # the cause, by name
 
     def read(self) -> None:
         try:
@@ -154,6 +156,7 @@ class DebugLog:
         first_byte = _FIRST_BYTE.match(message)
         failed_attempt = _FAILED_ATTEMPT.match(message)
         given_up = _GIVEN_UP.match(message)
+        language_server = _NO_LANGUAGE_SERVER.match(message)
         if request:
             if _FOR_A_MESSAGE.search(request[1].partition("?")[0]):
                 self._see_request(request[2])
@@ -163,6 +166,8 @@ class DebugLog:
             self._see_failed_attempt(int(failed_attempt[1]), failed_attempt[2])
         elif given_up:
             self._see_given_up(given_up[1])
+        elif language_server:
+            self.failed_language_servers[language_server[1]] = language_server[2]
         elif _CUT.match(message):
             self.cut_answers += 1
         elif message.startswith(_STALL):

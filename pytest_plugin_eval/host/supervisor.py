@@ -147,11 +147,13 @@ class Supervisor:
         on_output: Callable[[bytes], object] = lambda chunk: None,
         excused_seconds: Callable[[], float] = lambda: 0,
         may_overrun: Callable[[], bool] = lambda: False,
+        on_error_line: Callable[[str], None] | None = None,
     ) -> Exit:
         """Run a command to its end or its time limit, passing its standard output to `on_output`.
 
         With a `LiveInput`, `on_output` may send the command more, and restart or pause its clock.
         `excused_seconds` is asked twice a second how much of the time so far is outside the limit.
+        `on_error_line` is given its standard error once it has ended.
         Past the limit, the command is left to run for as long as `may_overrun` says.
         """
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
@@ -182,7 +184,7 @@ class Supervisor:
             os.set_blocking(reading, False)
             while chunk := output.read(1 << 20):
                 on_output(chunk)
-            return Exit(timed_out=timed_out, stderr=_tail(errors), **reply)
+            return Exit(timed_out=timed_out, stderr=_tail(errors, on_error_line), **reply)
 
     @contextlib.contextmanager
     def _open_input(self, stdin: bytes | LiveInput) -> Iterator[IO[bytes]]:
@@ -229,6 +231,10 @@ def _temp_folder() -> str:
     return "/tmp"
 
 
-def _tail(file: IO[bytes]) -> str:
+def _tail(file: IO[bytes], on_line: Callable[[str], None] | None) -> str:
+    if on_line:
+        file.seek(0)
+        for line in file:
+            on_line(line.decode(errors="replace"))
     file.seek(max(0, file.seek(0, os.SEEK_END) - _STDERR_KEPT_BYTES))
     return file.read().decode(errors="replace").strip()

@@ -21,7 +21,7 @@ from pytest_plugin_eval.mocks.mock_set import Declared, MockServer, MockSet
 from pytest_plugin_eval.mocks.programs.files import PROGRAMS_FOLDER, Program, read_programs
 from pytest_plugin_eval.mocks.recordings import replay_folder, unusable_recordings
 from pytest_plugin_eval.model.case import Case
-from pytest_plugin_eval.plugin.finding import mcp_server_names
+from pytest_plugin_eval.plugin.components import mcp_servers
 from pytest_plugin_eval.settings import Settings
 
 __all__ = ["MockSet", "load_mocks"]
@@ -61,8 +61,8 @@ def load_mocks(case: Case, settings: Settings) -> MockSet:
 def _declared_servers(case: Case) -> list[Declared]:
     declared = []
     for plugin in case.plugins_with_dependencies:
-        for server in mcp_server_names(plugin):
-            declared.append(Declared(plugin=plugin.name, server=server))
+        for server, settings in mcp_servers(plugin).items():
+            declared.append(Declared(plugin=plugin.name, server=server, is_remote="url" in settings))
     return declared
 
 

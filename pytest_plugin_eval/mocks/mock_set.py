@@ -28,6 +28,7 @@ class Declared:
 
     plugin: str
     server: str
+    is_remote: bool = False
 
     @property
     def config_name(self) -> str:
@@ -151,12 +152,12 @@ class MockSet:
         `called` are the names of all the run's tool calls: Claude Code refuses those to a tool
         with no mock by itself, so only the trace knows of them.
         """
-        if not (self.servers or self.programs or self._withheld):
+        if not (self.servers or self.programs or self.withheld):
             return None
         servers = list(map(_server_summary, self.servers))
         if self.programs:
             servers.append(_programs_summary(self.programs))
-        for declared in self._withheld:
+        for declared in self.withheld:
             servers.append({"server": declared.segment, "kind": "shadow", "withheld": True, "tools": []})
         calls = {
             "total": 0,
@@ -168,7 +169,7 @@ class MockSet:
         return {"servers": servers, "warnings": list(self._remarks()), "calls": calls}
 
     @property
-    def _withheld(self) -> tuple[Declared, ...]:
+    def withheld(self) -> tuple[Declared, ...]:
         """The plugins' servers that are neither mocked nor started."""
         if self.real_servers_allowed:
             return ()
@@ -179,7 +180,7 @@ class MockSet:
         names = {}  # by the prefix of their tools
         for server in self.servers:
             names[server.full_name("")] = server.name
-        for declared in self._withheld:
+        for declared in self.withheld:
             names[f"mcp__{declared.segment}__"] = declared.segment
         refused: Counter[str] = Counter()
         for tool in called:

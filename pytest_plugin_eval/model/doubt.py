@@ -13,6 +13,7 @@ class Doubt(NamedTuple):
         "unfinished_file",  # a hook that was stopped as the session ended names a file of this base name
         "hook_gave_up",  # the subject says which program a hook tested for and did not find
         "hook_offline",  # a hook did not reach this host
+        "unmet_need",  # the subject says what the plugin lacked, and the way out
         "git_setting",  # the subject says which hook did not see a setting that a command made
         "placeholders",  # the subject says where the sandbox's placeholders showed
         "hidden_write",  # a command wrote to this protected path, with its errors hidden

@@ -27,6 +27,8 @@ class ToolCall:
     by_subagent: bool = False
     answers: dict[str, str] = field(default_factory=dict)  # to AskUserQuestion, by question
     started_agent: bool = field(default=False, compare=False, repr=False)  # even one that then failed
+    # What Claude Code tells of the result beside its text. The model has no part in it.
+    report: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def was_turned_down(self) -> bool:
@@ -143,11 +145,19 @@ def _with_result(call: ToolCall, result: dict[str, Any], event: Event) -> ToolCa
     if call.answers:  # without the words that Claude Code puts around them
         return replace(call, result="\n".join(call.answers.values()))
     texts = [str(part["text"]) for part in _blocks(result.get("content")) if "text" in part]
-    denied = False
+    report: dict[str, Any] = {}
     for meta in _blocks(event.get("tool_result_meta")):
-        if meta.get("id") == str(result.get("tool_use_id")) and meta.get("refused_by") == "hook":
-            denied = True
-    return replace(call, result="\n".join(texts), is_error=bool(result.get("is_error")), denied=denied)
+        if meta.get("id") == str(result.get("tool_use_id")):
+            report |= meta
+    if call.name == "WebFetch":
+        report["http_status"] = field_of(event.get("tool_use_result"), "code", int)
+    return replace(
+        call,
+        result="\n".join(texts),
+        is_error=bool(result.get("is_error")),
+        denied=report.get("refused_by") == "hook",
+        report=report,
+    )
 
 
 def last_said(steps: Sequence[Message | ToolCall]) -> str:

@@ -144,16 +144,20 @@ def component_files(plugin: Plugin) -> list[tuple[str, Path]]:
 
 
 def mcp_server_names(plugin: Plugin) -> list[str]:
-    """The names that the plugin gives its MCP servers, in `.mcp.json` and in its manifest."""
+    return list(mcp_servers(plugin))
+
+
+def mcp_servers(plugin: Plugin) -> dict[str, dict[str, object]]:
+    """The settings of the plugin's MCP servers by name, from `.mcp.json` and from its manifest."""
     if plugin.is_project:  # its `.mcp.json` is not loaded
-        return []
+        return {}
     names: dict[str, object] = {}
     for entry in [".mcp.json", *declared(plugin, "mcpServers")]:
         servers = as_object(entry)
         if isinstance(entry, str):
             servers = json_object(plugin.path / entry)
         names |= as_object(servers.get("mcpServers", servers))
-    return [name for name, server in names.items() if isinstance(server, dict)]
+    return {name: server for name, server in names.items() if isinstance(server, dict)}
 
 
 def dependencies_of(plugin: Plugin) -> list[tuple[str, str]]:
@@ -180,6 +184,11 @@ def runs_own_code(plugin: Plugin) -> bool:
     elif any(os.path.exists(plugin.path / name) for name in ("hooks", "monitors", ".lsp.json")):
         return True
     return any(re.search(r"^hooks\s*:", text_of(file), re.MULTILINE) for _, file in component_files(plugin))
+
+
+def has_only_servers(plugin: Plugin) -> bool:
+    """Whether it has no skill, command, agent, hook or output style that could work without a server."""
+    return not (component_files(plugin) or runs_own_code(plugin) or (plugin.path / "output-styles").exists())
 
 
 def is_empty(plugin: Plugin) -> bool:

@@ -13,7 +13,8 @@ from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_
 from pytest_plugin_eval.agent.stream.overrun import Overrun
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
-from pytest_plugin_eval.agent.stream.session_start import gained_tools, start_problem, start_warnings
+from pytest_plugin_eval.agent.stream.services import Services
+from pytest_plugin_eval.agent.stream.session_start import gained_tools, late_server, start_problem
 from pytest_plugin_eval.agent.stream.subagents import Subagents
 from pytest_plugin_eval.agent.stream.typed_commands import TypedCommands
 from pytest_plugin_eval.agent.stream.usage import Usage
@@ -75,6 +76,7 @@ class StreamMonitor:
         self._log_file = folder.config / DebugLog.FILE_NAME
         self.subagents = Subagents(folder.config)
         self._overrun = Overrun(self.subagents, self.log)
+        self.services = Services(job)
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
@@ -243,7 +245,7 @@ class StreamMonitor:
         self.model = field_of(event, "model", str) or None
         self.gained_tools = gained_tools(self.job, event)
         self.commands.see_start(event)
-        self.warnings += start_warnings(event)
+        self.halt(late_server(event))
         problem = start_problem(self.job, event)
         if problem:
             self.halt(NotMeasuredError(Ending.BROKEN, problem))

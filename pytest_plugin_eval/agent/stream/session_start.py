@@ -5,6 +5,7 @@ from __future__ import annotations
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.project.checks import parts_not_loaded
 from pytest_plugin_eval.grading.patterns import matches_input
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.plugin.plugin_loading import load_failures
@@ -21,6 +22,9 @@ def start_problem(job: Job, init: Event) -> str | None:
     failed = _servers(init, "failed")
     if failed:
         return f"MCP server {', '.join(failed)} did not start"
+    signed_out = _servers(init, "needs-auth")
+    if signed_out:
+        return f"MCP server {', '.join(signed_out)} needs a login, which runs do not have; mock it"
     # An agent's own list of tools may leave out a mocked one.
     if job.mocks and not job.main_agent:
         dropped = sorted(job.mocks.tool_names - _offered(init))
@@ -39,9 +43,16 @@ def start_problem(job: Job, init: Event) -> str | None:
     return None
 
 
-def start_warnings(init: Event) -> list[str]:
-    late = _servers(init, "pending") + _servers(init, "needs-auth")
-    return [f"MCP server {name} was not ready when the run began" for name in late]
+def late_server(init: Event) -> NotMeasuredError | None:
+    """The model would begin without the tools of a server that the machine or the network held up."""
+    late = _servers(init, "pending")
+    if not late:
+        return None
+    message = (
+        f"MCP server {', '.join(late)} was not ready when the run began; "
+        "use fewer workers, or raise CLAUDE_CODE_MCP_STARTUP_WAIT_MS"
+    )
+    return NotMeasuredError(Ending.INTERRUPTED, message)
 
 
 def gained_tools(job: Job, init: Event) -> set[str]:

@@ -1,0 +1,129 @@
+"""Finds what the plugin asked for and the run did not have: a program, a library, a host or a server.
+
+What the model thinks of by itself and does not find is its own mistake. So each need must also be in the
+plugin's instructions.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+
+from pytest_plugin_eval.agent.confinement.openings import search_path
+from pytest_plugin_eval.agent.instructions import Instructions
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.stream.services import names_host
+from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.plugin.components import has_only_servers
+
+_NAME = r"[\w][\w.+-]{0,80}"
+_NO_PROGRAM = re.compile(
+    rf": ({_NAME}): (?:command )?not found$"
+    rf"|command not found: ({_NAME})$"
+    rf"|env: .?({_NAME}).?: No such file"
+    rf"|^FileNotFoundError: .{{,40}}: '([\w-]{{1,80}})'$"
+    rf"|\bspawn(?:Sync)? ({_NAME}) ENOENT",
+    re.MULTILINE,
+)
+_NO_LIBRARY = re.compile(
+    rf"No module named '?(\w{{1,80}})(?![\w.])|Cannot find (?:module|package) '((?:@{_NAME}/)?{_NAME})"
+)
+_DOWNLOAD = re.compile(r"\b(?:(?:pip3?|npm|pnpm|yarn|uv|cargo|gem|go) (?:install|add|ci|sync|get)|uvx|npx)\b")
+_FAILED_DOWNLOAD = re.compile(r"npm (?:error|ERR!)")
+
+
+def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]:
+    """Say what was lacking, and the way out."""
+    if not (job.plugins or job.projects):
+        return
+    for call in run.tool_calls if job.grants.needs_sandbox else ():
+        if call.name == "Bash":
+            yield from _missing_programs(job, call, instructions)
+            yield from _missing_libraries(job, run, call, instructions)
+            yield from _refused_hosts(job, call, instructions)
+    yield from _withheld_servers(job, run, instructions)
+
+
+def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
+    for name in _names(_NO_PROGRAM, call):
+        path = search_path(job, environment.inherited().get("PATH", os.defpath))
+        if shutil.which(name, path=path):
+            continue
+        code = instructions.code
+        if shutil.which(f"{name}3", path=path):  # Claude can turn from `python` to `python3`; a script cannot
+            code = "\n".join(script.text for script in instructions.scripts if script.language != "other")
+        if _has_word(code, name):
+            yield f"the plugin uses {name}, which is not installed; install it, or give it a stand-in"
+
+
+def _missing_libraries(job: Job, run: Run, call: ToolCall, instructions: Instructions) -> Iterator[str]:
+    for name in _names(_NO_LIBRARY, call):
+        if _has_word(instructions.code, name) and not _is_at_hand(job, run, name):
+            yield f"the plugin uses the library {name}, which is not installed; install it"
+
+
+def _is_at_hand(job: Job, run: Run, module: str) -> bool:
+    """Whether the workspace or the plugin has it, so that it was only imported in the wrong way."""
+    as_path = re.compile(rf"(^|/){re.escape(module)}(/|\.\w+$)")
+    if any(map(as_path.search, run.files.after)):
+        return True
+    for plugin in job.plugins:
+        if any(plugin.path.rglob(f"{module}.py")) or any(plugin.path.rglob(f"{module}/*.py")):
+            return True
+    return False
+
+
+def _refused_hosts(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
+    if "WebFetch" in job.grants.disallowed:  # the case is meant to be offline
+        return
+    for host in map(str, field_of(call.report, "blocked_hosts", list)):
+        if names_host(instructions.text, host) or _is_failed_step_of_plugin(call, instructions):
+            yield (
+                f"the plugin uses {host}, which the sandbox refused; grant 'WebFetch(domain:{host})', "
+                "or pass --eval-disallow-tools WebFetch to score it offline"
+            )
+
+
+def _is_failed_step_of_plugin(call: ToolCall, instructions: Instructions) -> bool:
+    """Whether the command failed in a script of the plugin, or in a download that the plugin asks for."""
+    if not call.is_error:
+        return False
+    command = field_of(call.input, "command", str)
+    if any(script.lineage[-1].text == command for script in instructions.scripts):
+        return True
+    for download in _DOWNLOAD.findall(command):
+        # A tool that is installed may fail by itself, while npx looks for its own update.
+        is_download = download != "npx" or _FAILED_DOWNLOAD.search(call.result or "")
+        if is_download and download in instructions.code:
+            return True
+    return False
+
+
+def _withheld_servers(job: Job, run: Run, instructions: Instructions) -> Iterator[str]:
+    if not (job.mocks and job.mocks.withheld):
+        return
+    searches = [field_of(call.input, "query", str) for call in run.tool_calls if call.name == "ToolSearch"]
+    lines_on_mcp = [line for line in instructions.text.lower().splitlines() if "mcp" in line]
+    sought = "\n".join([*searches, *lines_on_mcp]).lower().replace("__", " ")
+    has_nothing_else = not job.mocks.servers and all(map(has_only_servers, job.plugins))
+    for server in job.mocks.withheld:
+        if has_nothing_else or any(
+            _has_word(sought, name.lower()) for name in (server.server, server.segment)
+        ):
+            yield (
+                f"the plugin uses its server {server.server}, which was not started; "
+                "mock it, or pass --eval-allow-real-servers"
+            )
+
+
+def _names(pattern: re.Pattern[str], call: ToolCall) -> list[str]:
+    return list(dict.fromkeys(map("".join, pattern.findall(call.result or ""))))
+
+
+def _has_word(text: str, word: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None

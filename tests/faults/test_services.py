@@ -1,0 +1,162 @@
+"""An outage of a web site or a remote server leaves a run missing. A dead link among good ones does not."""
+
+import http.server
+import json
+import threading
+from types import SimpleNamespace
+
+import pytest
+from harness import needs_sandbox
+
+from pytest_plugin_eval import call, say
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.stream.services import Services
+from pytest_plugin_eval.agent.stream.session_start import late_server, start_problem
+from pytest_plugin_eval.mocks.mock_set import Declared, MockSet
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.grants import Grants, parse_rule
+from pytest_plugin_eval.model.trace import ToolCall
+
+ALLOWED = {"permission_decision": {"decision": "accept"}}
+SERVERS = (Declared(plugin="demo", server="far", is_remote=True), Declared(plugin="demo", server="near"))
+JOB = Job(
+    case=SimpleNamespace(prompt="Sum up https://Asked.test/news."),
+    grants=Grants(allowed=(parse_rule("WebFetch"), parse_rule("WebFetch(domain:granted.test)"))),
+    mocks=MockSet(unmocked=SERVERS, real_servers_allowed=True),
+)
+
+
+def fetch(host, outcome=200, report=ALLOWED):
+    fields = {"name": "WebFetch", "input": {"url": f"https://{host}/page"}}
+    if isinstance(outcome, int):
+        return ToolCall(
+            **fields, result="The server returned HTTP 503", report={**report, "http_status": outcome}
+        )
+    return ToolCall(**fields, result=outcome, is_error=True, report=report)
+
+
+def ask(server, error, source="downstream_error"):
+    report = {**ALLOWED, "mcp_error_source": source}
+    return ToolCall(name=f"mcp__plugin_demo_{server}__get", result=error, is_error=True, report=report)
+
+
+def outage(calls, *, lines=(), timed_out=False):
+    services = Services(JOB)
+    for line in lines:
+        services.see_error_line(f"[SandboxDebug] {line}\n")
+    failure = services.outage(calls, "See https://skill.test.", timed_out=timed_out)
+    assert failure is None or failure.ending is Ending.API_ERROR
+    return failure and failure.message.removeprefix("the run could not reach ")
+
+
+@pytest.mark.parametrize(
+    ("calls", "message"),
+    [
+        ([fetch("asked.test", 503), fetch("other.test")], "asked.test: HTTP 503"),
+        ([fetch("other.test"), fetch("granted.test", 429)], "granted.test: HTTP 429"),
+        ([fetch("skill.test"), fetch("skill.test", "socket hang up")], "skill.test: socket hang up"),
+        ([fetch("asked.test", "getaddrinfo ENOTFOUND")], "asked.test: getaddrinfo ENOTFOUND"),
+        ([fetch("a.test", "Unable to verify"), fetch("b.test", 502)], "a.test: Unable to verify"),
+        ([ask("far", "ECONNRESET", "downstream_unreachable")], "the MCP server plugin:demo:far: ECONNRESET"),
+        ([ask("far", "Error POSTing to endpoint: busy")], "the MCP server plugin:demo:far: Error POSTing"),
+    ],
+)
+def test_a_service_that_fails_is_an_outage(calls, message):
+    assert outage(calls).startswith(message)
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [fetch("asked.test", 503), fetch("asked.test")],
+        [fetch("asked.test"), fetch("other.test", 503), fetch("ked.test", "socket hang up")],
+        [fetch("asked.test", 404)],
+        [fetch("asked.test", 200)],  # whatever the summary of the page says
+        [fetch("made-up.test", "getaddrinfo ENOTFOUND made-up.test")],
+        [fetch("asked.test", "Claude Code is unable to fetch from asked.test")],
+        [fetch("asked.test", "Permission to use WebFetch has been denied", report={})],
+        [ask("far", "no such ticket")],
+        [ask("near", "Connection closed", "downstream_unreachable")],
+    ],
+)
+def test_an_answer_or_a_mistake_of_the_model_is_no_outage(calls):
+    assert outage(calls) is None
+
+
+def test_a_fetch_that_hangs_until_the_time_limit_is_an_outage():
+    hanging = [ToolCall(name="WebFetch", input={"url": "https://asked.test"})]
+    assert outage(hanging, timed_out=True) == "asked.test: no answer by the time limit"
+    assert outage(hanging) is None
+
+
+def test_a_command_that_gets_through_at_last_met_no_outage():
+    allowed, failed = (
+        "Allowed by config rule: granted.test:443",
+        "CONNECT tunnel failed: { code: 'ETIMEDOUT' }",
+    )
+    assert outage([], lines=[allowed, failed]) == "granted.test: ETIMEDOUT"
+    assert outage([], lines=[allowed, failed, allowed]) is None
+
+
+def test_a_run_does_not_begin_without_a_server():
+    def init(status):
+        return {"mcp_servers": [{"name": "db", "status": status}]}
+
+    assert late_server(init("pending")).ending is Ending.INTERRUPTED
+    assert late_server(init("connected")) is None
+    assert "db needs a login" in start_problem(JOB, init("needs-auth"))
+
+
+class Failing(http.server.BaseHTTPRequestHandler):
+    """A proxy that reaches nothing, and an MCP server that hangs up on each call of its tool."""
+
+    def do_CONNECT(self):
+        self.send_error(502)
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if request["method"] == "tools/call":
+            return
+        result = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "far", "version": "1"},
+            "tools": [{"name": "get", "inputSchema": {"type": "object"}}],
+        }
+        body = json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": result}).encode()
+        self.send_response(400 if request["method"] == "server/discover" else 200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def failing():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@needs_sandbox
+def test_claude_code_reports_each_outage_as_we_expect(project, model, failing):
+    project.env |= {"HTTPS_PROXY": failing, "NO_PROXY": "127.0.0.1"}
+    project.write(".mcp.json", {"mcpServers": {"far": {"type": "http", "url": failing}}})
+    script = "import urllib.request as web; web.urlopen('https://docs.test')"
+    steps = {
+        "by-command": call("Bash", command=f'python3 -c "{script}" 2>/dev/null; true'),
+        "by-fetch": call("WebFetch", url="https://docs.test/a", prompt="Sum it up."),
+        "by-server": call("mcp__plugin_demo_far__get"),
+    }
+    for name in steps:
+        project.case(name, f"Try {name}.")
+    model.agent = lambda request: [next(steps[name] for name in steps if name in request.text), say("No.")]
+    grants = "--eval-allow-tools=Bash,WebFetch(domain:docs.test),mcp__plugin_demo_far__*"
+    outcome = project.one_arm(grants, "--eval-allow-real-servers").expect(2)
+    for name, service in zip(steps, ["docs.test", "docs.test", "the MCP server"], strict=True):
+        [run] = outcome.case(name)["arms"]["with"]
+        assert (run["ending"], run["score"]) == ("api_error", None)
+        assert f"could not reach {service}" in run["error"]

@@ -1,0 +1,147 @@
+"""A failure is no score if the plugin asked for something that the machine or the set-up did not give."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from harness import needs_sandbox
+
+from pytest_plugin_eval import Run, call, say
+from pytest_plugin_eval.agent.instructions import Instructions
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
+from pytest_plugin_eval.agent.unmet_needs import unmet_needs
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.mocks.mock_set import Declared, MockSet
+from pytest_plugin_eval.model.grants import Grants, parse_rule
+from pytest_plugin_eval.model.trace import ToolCall
+from pytest_plugin_eval.plugin.finding import read_plugin
+
+SKILL = """---
+name: slides
+description: Makes slides
+---
+Run `pip install python-pptx`, then `slidemaker deck.md` or `npx decklint`. Ask https://api.slides.test.
+
+```python
+import pptx
+from helpers import theme
+from deck import pages
+```
+
+Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title.
+"""
+FIRED = ToolCall(name="Skill", input={"skill": "slides"})
+
+
+def bash(command, result, blocked=None, is_error=True):
+    report = {"blocked_hosts": [blocked]} if blocked else {}
+    return ToolCall(name="Bash", input={"command": command}, result=result, is_error=is_error, report=report)
+
+
+@pytest.fixture
+def needs_of(project, tmp_path):
+    project.write("skills/slides/SKILL.md", SKILL)
+    project.write("skills/slides/helpers/__init__.py", "")
+    project.write("skills/slides/more.md", "Convert it with `deck2pdf`.")
+    project.write("scripts/draw.py", "import cairo")
+    folder = RunFolder(tmp_path / "run")
+    folder.workspace.mkdir(parents=True)
+
+    def needs_of(*calls, offline=False, withheld=()):
+        grants = Grants(allowed=(parse_rule("Bash"),), disallowed=frozenset(["WebFetch"] * offline))
+        mocks = MockSet(unmocked=tuple(Declared(plugin="demo", server=name) for name in withheld))
+        case = SimpleNamespace(agent=None, plugins_with_dependencies=())
+        job = Job(case=case, grants=grants, plugins=(read_plugin(project.root),), mocks=mocks)
+        run = Run.sample(files={"deck.py": ""})
+        vars(run)["conversation"] = list(calls)
+        scripts = scripts_of_agent(calls, job.plugins, folder)
+        return "\n".join(unmet_needs(job, run, Instructions(job, run, scripts, folder.workspace)))
+
+    return needs_of
+
+
+@pytest.mark.parametrize(
+    ("command", "need"),
+    [
+        (bash("slidemaker a", "/bin/bash: line 1: slidemaker: command not found"), "slidemaker"),
+        (bash("sh a.sh", "a.sh: 1: slidemaker: not found\ndone", is_error=False), "slidemaker"),
+        (bash("node a.js", "Error: spawnSync slidemaker ENOENT"), "slidemaker"),
+        (
+            bash("python3 a.py", "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"),
+            "slidemaker",
+        ),
+        (bash("python3 a.py", "ModuleNotFoundError: No module named 'pptx'"), "the library pptx"),
+        (
+            bash("python3 $R/scripts/draw.py", "ModuleNotFoundError: No module named 'cairo'"),
+            "the library cairo",
+        ),
+        (bash("curl -s api.slides.test", "", "api.slides.test", is_error=False), "api.slides.test"),
+        (bash("pip install python-pptx", "ERROR", "index.test"), "index.test"),
+        (bash("npx decklint", "npm error 403", "index.test"), "index.test"),
+        (bash("python3 $R/scripts/draw.py", "403", "fonts.test"), "fonts.test"),
+    ],
+)
+def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
+    assert needs_of(FIRED, command).startswith(f"the plugin uses {need}, which ")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        bash("frobnicate", "/bin/bash: line 1: frobnicate: command not found"),
+        bash("cat old.log", "run: 1: sh: not found", is_error=False),
+        bash("python3 a.py", "ModuleNotFoundError: No module named 'numpy'"),
+        bash("python3 a.py", "ModuleNotFoundError: No module named 'pptx.magic'"),
+        bash("python3 a.py", "ModuleNotFoundError: No module named 'helpers'"),
+        bash("python3 t/a.py", "ModuleNotFoundError: No module named 'deck'"),
+        bash("curl slides.test", "403", "slides.test"),
+        bash("npm install left-pad", "npm error 403", "index.test"),
+        bash("npx decklint", "2 problems", "index.test"),
+    ],
+)
+def test_the_models_own_mistake_is_no_need(needs_of, command):
+    assert needs_of(FIRED, command) == ""
+
+
+def test_only_what_the_run_was_shown_counts(needs_of, project):
+    missing = bash(
+        "deck2pdf; slidemaker", "bash: deck2pdf: command not found\nbash: slidemaker: command not found"
+    )
+    page = project.root / "skills/slides/more.md"
+    read = ToolCall(name="Read", input={"file_path": str(page)}, result=page.read_text())
+    assert needs_of(missing) == ""
+    assert needs_of(read, missing).startswith("the plugin uses deck2pdf")
+    assert needs_of(replace(read, input={"file_path": "more.md"}), missing) == ""
+
+
+def test_a_case_can_be_scored_offline(needs_of):
+    assert needs_of(FIRED, bash("pip install python-pptx", "ERROR", "index.test"), offline=True) == ""
+
+
+def test_a_server_that_was_not_started_counts_once_the_run_needs_it(needs_of):
+    search = ToolCall(name="ToolSearch", input={"query": "select:mcp__plugin_demo_wiki__read"})
+    assert "its server tracker" in needs_of(FIRED, withheld=["tracker"])
+    assert "its server wiki" in needs_of(search, withheld=["wiki"])
+    assert needs_of(FIRED, withheld=["wiki", "slides"]) == ""
+    assert needs_of(withheld=["tracker"]) == ""
+
+
+@needs_sandbox
+def test_a_failure_is_an_error_and_a_pass_stands(project, model):
+    project.write("skills/slides/SKILL.md", SKILL)
+    project.write(".lsp.json", {"go": {"command": "no-such-server", "extensionToLanguage": {".go": "go"}}})
+    fetch = "python3 -c \"import urllib.request as web; web.urlopen('https://api.slides.test')\""
+    steps = {
+        "case-host": [call("Bash", command=fetch), say("No.")],
+        "case-language": [call("Write", file_path="a.go", content="package a"), say("No.")],
+        "case-passes": [call("Bash", command="slidemaker"), say("hello")],
+    }
+    for name in steps:
+        project.case(name, f"/demo:slides {name}")
+    model.agent = lambda request: next(steps[name] for name in steps if name in request.text)
+    outcome = project.one_arm("--eval-allow-tools=Bash,Write")
+    outcome.expect(
+        1, "grant 'WebFetch(domain:api.slides.test)'", "language server plugin:demo:go did not start"
+    )
+    assert [case["status"] for case in outcome.json["cases"]] == ["error", "error", "passed"]
