@@ -85,7 +85,7 @@ def _note_own_paths(run: Run, pattern: str, inputs: list[str]) -> None:
     without_paths = demands.parts.path_remover(run)
     for text in inputs:
         rest = without_paths(text)
-        if rest == text or is_found(pattern, rest):
+        if rest == text or javascript.search(pattern, rest) is not None:
             return
     demands.needs_plugin = True
 

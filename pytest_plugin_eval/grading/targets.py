@@ -101,7 +101,11 @@ def _without_replies(trace: str) -> str:
     """The trace less the user's replies, which are no more the agent's work than the prompt is."""
     if '"reply"' not in trace:
         return trace
-    return "\n".join(line for line in trace.split("\n") if not given_reply(parse_event(line) or {}))
+    return "\n".join(line for line in trace.split("\n") if not _is_a_reply(line))
+
+
+def _is_a_reply(line: str) -> bool:
+    return '"reply"' in line and given_reply(parse_event(line) or {}) is not None
 
 
 def file_content(run: Run, path: str) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 from harness import llm, regex, tool_used
 from scoring_bench import BAD, FIRED, GOOD, Bench, figures
 
-from pytest_plugin_eval import Run, assert_llm, assert_regex, call, llm_score
+from pytest_plugin_eval import Run, assert_llm, assert_regex, call, javascript, llm_score
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.chances import graders_met_by_plugin_text, graders_needing_plugin
 from pytest_plugin_eval.results.document import GraderResult, RunResult
@@ -197,6 +197,25 @@ def test_the_plugins_own_words_cost_nothing_in_delta(bench, text, match, with_pl
     case = bench.score(searched_for(with_plugin, text), searched_for(baseline))
 
     assert figures(case) == ("failed", 0.5, delta)
+
+
+def test_the_list_of_the_plugins_parts_costs_nothing_in_delta(bench):
+    bench.case(regex("gre+t", target="trace", match="not_contains"))
+    start = {"type": "system", "subtype": "init", "skills": ["demo:greet"]}
+
+    assert figures(bench.score(searched_for("*", start), searched_for("*"))) == ("failed", 0.5, 0)
+
+
+@pytest.mark.parametrize(("pattern", "searches"), [("absent", 1), ("needle", 2), ("Find", 3)])
+def test_a_trace_is_searched_again_only_after_a_match(bench, monkeypatch, pattern, searches):
+    bench.case(regex(pattern, target="trace"))
+    searched = []
+    search = javascript.search
+    monkeypatch.setattr(javascript, "search", lambda *given: searched.append(given[1]) or search(*given))
+
+    bench.score(searched_for("needle", *PLUGIN_TEXTS), GOOD)
+
+    assert len([text for text in searched if "needle" in text]) == searches
 
 
 def runs_a_command(run):

@@ -19,6 +19,7 @@ from pytest_plugin_eval.model.trace_without import without_plugin_texts
 from pytest_plugin_eval.model.verdict import Verdict
 
 _AMOUNTS = {"contains": "a match", "not_contains": "no match", "count:1": "exactly 1 match"}
+_FORBIDDING = ("not_contains", "count:0")
 _ANCHOR_OR_LOOKAROUND = re.compile(r"\$|\\[bB]|\(\?<?[=!]")
 
 
@@ -79,7 +80,7 @@ def assert_regex(
 ) -> str:
     """A JavaScript regex is in the target. `match` may also be `not_contains` or `count:N`."""
     __tracebackhide__ = True
-    if match not in ("not_contains", "count:0"):
+    if match not in _FORBIDDING:
         current_demands().note_text(pattern, target)
     return grade_regex(run, pattern, flags, match, target).assert_passed()
 
@@ -88,41 +89,47 @@ def grade_regex(run: Run, pattern: str, flags: str, match: str, target: Target) 
     __tracebackhide__ = True
     if not re.fullmatch(r"contains|not_contains|count:\d+", match):
         raise UserError(f"unknown match {match!r}; use contains, not_contains or count:N")
-    text = text_of(run, target)
-    _note_demands(run, pattern, flags, match, target)
-    verdict = _verdict_on(text, pattern, flags, match, label(target))
     demands = current_demands()
-    if target == "trace" and demands.parts:
-        work = without_plugin_texts(text)
-        if work != text and _verdict_on(work, pattern, flags, match, "").passed != verdict.passed:
-            demands.passed_by_plugin_text |= verdict.passed
-            demands.failed_by_plugin_text |= not verdict.passed
+    if match in _FORBIDDING and target in ("trace", "mock_calls"):
+        demands.may_forbid.add("calls")
+    elif match in _FORBIDDING and target == "files":
+        demands.may_forbid.add("writes")
+    verdict, found = _verdict_on(text_of(run, target), pattern, flags, match, label(target))
+    if found and target == "trace":  # with no match, the plugin's lines decided nothing
+        _note_plugins_share(run, pattern, flags, match, passed=verdict.passed)
     return verdict
 
 
-def _verdict_on(text: str, pattern: str, flags: str, match: str, where: str) -> Verdict:
+def _verdict_on(text: str, pattern: str, flags: str, match: str, where: str) -> tuple[Verdict, bool]:
+    """The verdict, and whether the pattern matched at all."""
     __tracebackhide__ = True
     shown = f"/{pattern}/{flags}"
     if match.startswith("count:"):
         found = javascript.count(pattern, text, flags)
         wanted = int(match.removeprefix("count:"))
-        return Verdict.of(found == wanted, f"{shown} matched {times(found)} in {where}, wanted {wanted}")
+        explanation = f"{shown} matched {times(found)} in {where}, wanted {wanted}"
+        return Verdict.of(found == wanted, explanation), found > 0
     first = javascript.search(pattern, text, flags)
     if first is None:
-        return Verdict.of(match == "not_contains", f"{shown} not found in {where}")
+        return Verdict.of(match == "not_contains", f"{shown} not found in {where}"), False
     if match == "not_contains":
-        return Verdict.of(False, f"{shown} matched {first!r} in {where}, where it must not")
-    return Verdict.of(True, f"{shown} matched {first!r} in {where}")
+        return Verdict.of(False, f"{shown} matched {first!r} in {where}, where it must not"), True
+    return Verdict.of(True, f"{shown} matched {first!r} in {where}"), True
 
 
-def _note_demands(run: Run, pattern: str, flags: str, match: str, target: Target) -> None:
+def _note_plugins_share(run: Run, pattern: str, flags: str, match: str, *, passed: bool) -> None:
+    """Take note if a match in the trace is owed to the plugin's own calls or texts."""
     demands = current_demands()
-    if match in ("not_contains", "count:0"):
-        if target in ("trace", "mock_calls"):
-            demands.may_forbid.add("calls")
-        elif target == "files":
-            demands.may_forbid.add("writes")
-    elif target == "trace" and demands.parts and is_found(pattern, run.trace, flags):
-        rest = demands.parts.trace_without_plugin(run)
-        if not is_found(pattern, rest, flags):
+    if demands.parts is None:
+        return
+    if match not in _FORBIDDING:
+        if javascript.search(pattern, demands.parts.trace_without_plugin(run), flags) is None:
             demands.needs_plugin = True
+        elif match == "contains":
+            return  # the agent's own work has it
+    # A pass keeps the start of the session, since the baseline may pass by its own.
+    rest = without_plugin_texts(run, keeps_start=passed)
+    verdict, _ = _verdict_on(rest, pattern, flags, match, "")
+    if verdict.passed != passed:
+        demands.passed_by_plugin_text |= passed
+        demands.failed_by_plugin_text |= not passed

@@ -127,7 +127,7 @@ class PluginOnly:
             file = str(call.input.get("file_path"))
             return self._uses_a_part(call) or without_paths(file) != file
 
-        return without_paths(trace_without(run.trace, is_left_out))
+        return without_paths(trace_without(run, is_left_out))
 
     def _uses_a_part(self, call: ToolCall) -> bool:
         if call.name.startswith(_PLUGIN_TOOL_PREFIX):
