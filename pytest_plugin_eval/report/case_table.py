@@ -31,8 +31,9 @@ def case_table(
     rows = []
     for row in overview.rows(result):
         notes = _notes_of(row, result, with_advice)
-        if row.case.status == "error" and not with_errors:
-            notes = [note for note in notes if not is_baseline_in_doubt(note.quote)]  # ERRORS has the grant
+        if row.case.status == "error" and not with_errors and is_baseline_in_doubt(row.case):
+            # ERRORS has the grant.
+            notes = [note for note in notes if note.quote != row.case.no_delta_because]
         rows.append(replace(row, notes=notes))
     shared = _shared_notes(rows)
     shown = []

@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterator, Sequence
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.results.document import CaseResult, GraderResult
 
-_BASELINE_IN_DOUBT = "a missing tool may have decided the baseline's score"
-
 
 def graders_needing_plugin(case: CaseResult) -> list[str]:
     """The graders that were seen to look for a part of the plugin, unless a run did as well another way."""
@@ -53,12 +51,12 @@ def why_baseline_is_in_doubt(case: CaseResult, outside_delta: Collection[str]) -
     """The reason for giving no Δ, if a missing tool may have decided a verdict that Δ would count."""
     for arm, grader in _scored_verdicts(case):
         if arm.is_baseline and grader.missing_grant and grader.name not in outside_delta:
-            return f"{_BASELINE_IN_DOUBT}: {grader.missing_grant}"
+            return f"a missing tool may have decided the baseline's score: {grader.missing_grant}"
     return None
 
 
-def is_baseline_in_doubt(no_delta_because: str | None) -> bool:
-    return (no_delta_because or "").startswith(_BASELINE_IN_DOUBT)
+def is_baseline_in_doubt(case: CaseResult) -> bool:
+    return case.in_doubt == "baseline"
 
 
 def has_dropped_verdict(case: CaseResult) -> bool:

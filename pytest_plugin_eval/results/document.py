@@ -15,6 +15,7 @@ CaseStatus = Literal["passed", "failed", "error", "skipped", "not_run"]
 SuiteStatus = Literal["passed", "failed", "partial", "skipped"]
 GateKind = Literal["pass_rate", "test", "regression"]
 Effect = Literal["helps", "hurts", "inconclusive"]
+InDoubt = Literal["baseline", "delta"]  # the baseline's score, or only whether the arms had the same chance
 
 
 class Part(BaseModel):
@@ -223,6 +224,7 @@ class CaseResult(Part):
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
     no_delta_because: str | None = None
+    in_doubt: InDoubt | None = None  # set if that is why it has no Δ
     effort: str | None = None  # that its runs were made at
     combination: str | None = None  # the label of its model and effort, if the session had several
     set_id: str | None = None  # the id of the `pass_rate` gate that counts this case

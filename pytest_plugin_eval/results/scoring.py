@@ -13,7 +13,6 @@ from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.chances import (
     graders_needing_plugin,
     has_dropped_verdict,
-    is_baseline_in_doubt,
     scored_grader_names,
     why_baseline_is_in_doubt,
 )
@@ -22,6 +21,7 @@ from pytest_plugin_eval.results.document import (
     CaseResult,
     CaseStatus,
     GraderResult,
+    InDoubt,
     RunResult,
     SuiteAggregates,
 )
@@ -41,6 +41,7 @@ class Bar:
     outside_delta: tuple[str, ...] = ()  # graders that count toward the threshold, but not toward Δ
     cannot_fail: tuple[str, ...] = ()  # graders that forbid what no run of the case can do
     no_delta_because: str | None = None
+    in_doubt: InDoubt | None = None  # set with that, from what the runs showed
 
 
 NO_FAIR_GRADER = "every scored grader looks for something that only the plugin has"
@@ -99,6 +100,7 @@ def conclude(case: CaseResult, bar: Bar) -> CaseResult:
         update={
             "outside_delta": list(bar.outside_delta) or None,
             "no_delta_because": bar.no_delta_because,
+            "in_doubt": bar.in_doubt,
             "aggregates": _case_aggregates(case, bar),
             "status": status,
             "reasons": reasons,
@@ -116,7 +118,10 @@ def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
     # Graders that cannot fail would give a Δ of 0, whatever the plugin does.
     if not scored.isdisjoint(bar.outside_delta) and scored <= {*bar.outside_delta, *bar.cannot_fail}:
         return replace(bar, no_delta_because=NO_FAIR_GRADER)
-    return replace(bar, no_delta_because=why_baseline_is_in_doubt(case, bar.outside_delta))
+    reason = why_baseline_is_in_doubt(case, bar.outside_delta)
+    if reason:
+        return replace(bar, no_delta_because=reason, in_doubt="baseline")
+    return bar
 
 
 def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
@@ -136,7 +141,7 @@ def suite_aggregates(cases: Sequence[CaseResult]) -> SuiteAggregates:
     # Doubt takes out the cases that failed, or that show a Δ. A mean of the rest would be skewed.
     if any(map(has_dropped_verdict, cases)):
         means, pass_rates = [], []
-    if any(has_dropped_verdict(case) or is_baseline_in_doubt(case.no_delta_because) for case in cases):
+    if any(has_dropped_verdict(case) or case.in_doubt for case in cases):
         pairs = {arm: [] for arm in pairs}
 
     fields: dict[str, Any] = {}
@@ -161,7 +166,7 @@ def _case_aggregates(case: CaseResult, bar: Bar) -> CaseAggregates:
     if scores:
         fields["score"] = float(_mean(scores))
     fields["pass_rate"] = _pass_rate(scores)
-    if is_baseline_in_doubt(bar.no_delta_because):
+    if bar.in_doubt == "baseline":
         return CaseAggregates(**fields)
     fields["pass_rate_without"] = _pass_rate(_scores(case, Arm.WITHOUT))
     if scores and bar.no_delta_because == IDENTICAL and not _unmeasured(case):
@@ -219,7 +224,7 @@ def _status(case: CaseResult, bar: Bar) -> tuple[CaseStatus, list[str]]:
     """The case's status, and the reasons for it."""
     unmeasured = _unmeasured(case)
     if not unmeasured:
-        if bar.min_delta is not None and is_baseline_in_doubt(bar.no_delta_because):
+        if bar.min_delta is not None and bar.in_doubt:
             return "error", [f"min_delta cannot be checked, since {bar.no_delta_because}"]
         missed = _missed_gates(case, bar)
         if missed:

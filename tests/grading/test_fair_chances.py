@@ -39,6 +39,7 @@ def test_a_listed_tool_that_is_missing_leaves_no_failure_and_no_delta(bench, gra
     assert "--eval-allow-tools 'Bash(git *)', or --eval-disallow-tools Bash" in failing.reasons[0]
     assert (*figures(helped), helped.aggregates.score_without) == ("passed", 1, None, None)
     assert "Bash(git *) is not granted" in helped.no_delta_because
+    assert (helped.in_doubt, equal.in_doubt) == ("baseline", None)
     assert figures(equal) == ("passed", 1, 0)
     assert figures(bench.score(GOOD, BAD, min_delta=0.1)) == ("error", 1, None)
     for settled in ({"allow_tools": ("Bash",)}, {"disallow_tools": ("Bash",)}):

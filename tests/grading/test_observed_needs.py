@@ -99,6 +99,28 @@ def test_equal_answers_give_no_delta_however_the_demand_is_written(project, mode
     assert outcome.json["aggregates"]["meanDelta"] == 1 / 4
 
 
+GATES = """
+import pytest
+
+@pytest.mark.eval_case("Greet me.", runs=1, allowed_tools=["Bash"])
+def test_greets(run):
+    assert run.last_message == "hello"
+
+@pytest.mark.parametrize("arm", ["with", "without"])
+def test_gate(eval_results, arm):
+    assert eval_results.runs("test_greets", arm=arm)
+"""
+
+
+def test_a_gate_is_not_given_a_baseline_that_is_in_doubt(project, model):
+    project.write("evals/test_gates.py", GATES)
+    model.agent = lambda request: "hello" if has_plugin(request) else "go away"
+
+    gates = project.evals().expect(1, "--eval-allow-tools Bash").json["gates"]
+
+    assert [gate["status"] for gate in gates] == ["passed", "error"]
+
+
 def test_a_missing_grant_is_told_once_and_doing_without_it_is_free(project, model):
     for name in ("a", "b"):
         project.case(name, allowed_tools=["Bash"], graders={"tests": llm("Führt die Tests aus")})

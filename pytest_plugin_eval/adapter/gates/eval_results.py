@@ -17,6 +17,7 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.report.text import one_line, plain
+from pytest_plugin_eval.results.chances import is_baseline_in_doubt
 from pytest_plugin_eval.results.document import CaseResult, Result, RunResult, TokenCounts
 from pytest_plugin_eval.results.gaps import NOT_SELECTED
 
@@ -136,6 +137,8 @@ class EvalResults:
         name = one_line(case.name)
         if case.status == "error" and not any(case.arms.values()):
             _no_verdict(f"no verdict, since {name} did not load: {one_line(case.reasons[0], 500)}")
+        if is_baseline_in_doubt(case) and any(arm.is_baseline for arm in arms):
+            _no_verdict(f"no verdict, since in {name} {one_line(case.no_delta_because or '', 500)}")
         measured = []
         for arm in arms:
             for run in case.arms.get(arm, ()):
