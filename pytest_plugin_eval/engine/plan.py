@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import source_for
 from pytest_plugin_eval.engine.arms import Ablation, case_for_arm, choose_ablation
-from pytest_plugin_eval.engine.min_delta import min_delta_of, min_delta_problems
+from pytest_plugin_eval.engine.min_delta import min_delta_of
+from pytest_plugin_eval.engine.plan_checks import mistakes_in
 from pytest_plugin_eval.engine.watching import watched_graders
-from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, gathering, has_error
-from pytest_plugin_eval.grading.grade import passes_on_nothing
+from pytest_plugin_eval.errors import LoadError, Problem, gathering, has_error
 from pytest_plugin_eval.grading.grader import Grader, from_python, from_spec
 from pytest_plugin_eval.grading.python.functions import PythonGrader, load_graders
 from pytest_plugin_eval.grading.spec import GradingContext, specs_of
@@ -34,7 +34,6 @@ from pytest_plugin_eval.results.scoring import IDENTICAL, Bar
 from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.settings import Combination, Settings
 from pytest_plugin_eval.suite.lint.exchanges import python_graders_out_of_reach
-from pytest_plugin_eval.suite.lint.problems import lint
 from pytest_plugin_eval.suite.lint.run_setup import RunSetup
 from pytest_plugin_eval.suite.lint.sought_calls import CallLinter
 from pytest_plugin_eval.suite.plugin_files import survey, survey_project
@@ -144,7 +143,12 @@ class Planner:
         problems += python_graders_out_of_reach(case, python)
         with gathering(problems, case.file):
             plan = self._with_graders(self.ungraded(id, case, combination), python)
-            mistakes = self._mistakes(plan, not has_error(problems), hook_fills_workspace)
+            mistakes = mistakes_in(
+                plan,
+                self.settings,
+                all_graders_loaded=not has_error(problems),
+                hook_fills_workspace=hook_fills_workspace,
+            )
             problems += [*plan.mocks.warnings, *mistakes]
             if self.settings.scripted:
                 plan = _with_scripts(plan)
@@ -249,27 +253,6 @@ class Planner:
             self._identical[key] = _loaded_by(current) == _loaded_by(earlier)
         return self._identical[key]
 
-    def _mistakes(self, plan: Plan, all_graders_loaded: bool, hook_fills_workspace: bool) -> list[Problem]:
-        case = plan.case
-        problems = lint(
-            case,
-            settings=self.settings,
-            granted_tools=plan.grants.available,
-            mcp_tools=plan.mocks.tool_names,
-            programs=plan.mocks.program_names,
-            two_arms=plan.ablation.drops_indicators,
-            prepared_workspace=hook_fills_workspace,
-            withheld=plan.grants.withheld,
-            python_graders=[grader.python for grader in plan.graders if grader.python],
-        )
-        for message in _errors_in_names(plan, all_graders_loaded):
-            problems.append(Problem(path=case.file, message=message))
-        problems += min_delta_problems(case, self.settings, plan.ablation)
-        if not has_error(problems):
-            for message in _warnings(plan):
-                problems.append(Problem(path=case.file, message=message, severity="warning"))
-        return problems
-
 
 def _sought_skills(plan: Plan) -> tuple[str, ...]:
     scored = {grader.name for grader in plan.graders if not grader.with_only}
@@ -351,36 +334,6 @@ def _cannot_fail(plan: Plan, settings: Settings) -> tuple[str, ...]:
         prepared_workspace=True,
     )
     return tuple(spec.name for spec in specs_of(plan.case) if spec.why_it_cannot_fail(setup))
-
-
-def _errors_in_names(plan: Plan, all_graders_loaded: bool) -> Iterator[str]:
-    names = [grader.name for grader in plan.graders]
-    for name in sorted(set(names)):
-        if names.count(name) > 1:
-            yield f"two graders are named {name!r}; rename one"
-    if not all_graders_loaded:  # a grader that seems to be missing may be in the file that did not load
-        return
-    for name in plan.bar.required:
-        if name not in names:
-            yield f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
-    if not names:
-        yield "no graders; mark a function in graders/*.py with @grader"
-
-
-def _warnings(plan: Plan) -> Iterator[str]:
-    if plan.grants.not_granted:
-        yield f"not granted: {', '.join(plan.grants.not_granted)}; see --eval-allow-tools"
-    yield from plan.ablation.warnings
-    if not plan.case.is_routing and _passes_an_idle_run(plan.graders):
-        yield "every scored grader passes when the agent does nothing; add one that checks what it must do"
-
-
-def _passes_an_idle_run(graders: Sequence[Grader]) -> bool:
-    """Whether doing nothing is sure to get full marks. The user's own code is not run to find out."""
-    scored = [grader for grader in graders if not grader.with_only]
-    if not scored or any(grader.python or grader.judged for grader in scored):
-        return False
-    return all(map(passes_on_nothing, scored))
 
 
 def _with_scripts(plan: Plan) -> Plan:
