@@ -1,5 +1,6 @@
 """A plugin on disk, a scripted model on loopback, and pytest or the reference run between them."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -33,6 +34,7 @@ def seal(monkeypatch, home):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
+    monkeypatch.setenv("CLAUDE_CODE_CERT_STORE", "bundled")  # reading the system's slows each start
     # Whatever forgets its scripted model finds a closed port on loopback.
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
 
@@ -194,9 +196,8 @@ class Project:
             "PATH": f"{CLAUDE.parent}:{os.environ['PATH']}",
             "COLUMNS": "160",
             "TOX_ENV_DIR": None,  # else all projects share one cache, and so `--lf`
-            # Each would add to the start-up of every test.
-            "PYTHONDONTWRITEBYTECODE": None,
-            "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
+            "PYTHONDONTWRITEBYTECODE": None,  # it would add to the start-up of every test
+            "PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in warm_pytest.PLUGINS_OFF),
             **dict.fromkeys(
                 name for name in os.environ if name.startswith(("PYTEST_XDIST", "PYTEST_CURRENT"))
             ),
@@ -230,13 +231,20 @@ class Project:
                 process.kill()
         return self._outcome(process.returncode, stdout, stderr)
 
-    def pytest(self, *arguments, trust=True, cwd=None):
-        if any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in self.env):  # read at start-up
-            return self.finish(self.start_pytest(*arguments, trust=trust, cwd=cwd))
+    @contextlib.contextmanager
+    def running(self, *arguments, trust=True, cwd=None):
+        """A session for the test to act on, and then to `finish`. It is killed if the test fails first."""
         self._known_results = self._results()
         words = [*["--eval-trust-plugin"] * trust, *map(str, arguments)]
         env = {name: str(value) for name, value in self.environment().items()}
-        return self._outcome(*warm_pytest.run(words, cwd=cwd or self.root, env=env, timeout=120))
+        with warm_pytest.Process(words, cwd=cwd or self.root, env=env) as process:
+            yield process
+
+    def pytest(self, *arguments, trust=True, cwd=None):
+        if any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in self.env):  # read at start-up
+            return self.finish(self.start_pytest(*arguments, trust=trust, cwd=cwd))
+        with self.running(*arguments, trust=trust, cwd=cwd) as process:
+            return self.finish(process)
 
     def evals(self, *arguments):
         return self.pytest("evals", *arguments)

@@ -2,13 +2,13 @@
 
 Importing them is most of what a session costs, and the tests start hundreds of sessions. A test of what is
 imported when, or of anything else that happens as Python starts, uses `Project.start_pytest`.
+These sessions also have `shared_findings`.
 """
 
 import atexit
+import contextlib
 import functools
 import gc
-import importlib
-import inspect
 import json
 import os
 import pkgutil
@@ -18,42 +18,68 @@ import signal
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
+import pytest
+import shared_findings
+
+import pytest_plugin_eval
+from pytest_plugin_eval.adapter.protocol import fork_parent
+from pytest_plugin_eval.host.supervisor import Supervisor
+
 LIBRARIES = (
-    "execnet frontmatter genai_prices genai_prices.data httpcore2 httpx2 jinja2 "
-    "mcp.server psutil pydantic pydantic.main pydantic.type_adapter pytest uvicorn yaml "
-    "xdist.plugin xdist.dsession pytest_html.plugin pytest_metadata.plugin"
+    "execnet genai_prices genai_prices.data httpcore2 httpx2 mcp.server psutil pydantic.main "
+    "pydantic.type_adapter pytest_html.hooks pytest_metadata.hooks uvicorn xdist.dsession xdist.newhooks"
 )
-# pytest would warn that it is too late to rewrite their asserts.
-WITH_PYTEST_PLUGINS = "anyio xdist pytest_html pytest_metadata pytest_plugin_eval"
+PLUGINS_OFF = ("hypothesispytest", "anyio")  # each would add to the start-up of every session
 
 
-def run(arguments, *, cwd, env, timeout):
-    """The exit code, standard output and standard error."""
-    server = _server()
-    with tempfile.TemporaryDirectory() as folder:
-        streams = [str(Path(folder, name)) for name in ("stdout", "stderr")]
-        order = {"arguments": arguments, "cwd": str(cwd), "env": env, "streams": streams}
-        server.stdin.write(json.dumps(order).encode() + b"\n")
-        pid = int(server.stdout.readline())
-        has_ended = False
-        try:
-            has_ended = bool(select.select([server.stdout], [], [], timeout)[0])
-        finally:
-            if not has_ended:
-                os.killpg(pid, signal.SIGKILL)
-            code = int(server.stdout.readline())
-        stdout, stderr = (Path(stream).read_text() for stream in streams)
-    assert has_ended, f"no end after {timeout} s:\n{stdout}{stderr}"
-    return code, stdout, stderr
+class Process:
+    """A session that has started, with as much of `Popen` as the tests use. One can run at a time."""
+
+    def __init__(self, arguments, *, cwd, env):
+        self.returncode = None
+        self._server = _server()
+        self._folder = tempfile.TemporaryDirectory()
+        self._streams = [str(Path(self._folder.name, name)) for name in ("stdout", "stderr")]
+        order = {"arguments": arguments, "cwd": str(cwd), "env": env, "streams": self._streams}
+        self._server.stdin.write(json.dumps(order).encode() + b"\n")
+        self.pid = int(self._server.stdout.readline())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+        self._folder.cleanup()
+
+    def communicate(self, timeout):
+        has_ended = bool(select.select([self._server.stdout], [], [], timeout)[0])
+        if has_ended:
+            self._wait()
+        stdout, stderr = (Path(stream).read_text() for stream in self._streams)
+        assert has_ended, f"no end after {timeout} s:\n{stdout}{stderr}"
+        return stdout, stderr
+
+    def terminate(self):
+        os.kill(self.pid, signal.SIGTERM)
+
+    def kill(self):
+        if self.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+            self._wait()
+
+    def _wait(self):
+        self.returncode = int(self._server.stdout.readline())
 
 
 @functools.cache
 def _server():
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     server = subprocess.Popen(
-        [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=env
+        [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=env
     )
     atexit.register(server.communicate)
     return server
@@ -81,20 +107,28 @@ def _become_pytest(order):
         opened = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
         os.dup2(opened, number)
         os.close(opened)
-    sys.path.insert(0, order["cwd"])
+    sys.path[0] = order["cwd"]
     sys.argv[1:] = order["arguments"]
+    shared_findings.share()
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 
-def _import_everything():
-    for library in LIBRARIES.split():
-        importlib.import_module(library)
-    package = importlib.import_module("pytest_plugin_eval")
-    for module in pkgutil.walk_packages(package.__path__, "pytest_plugin_eval."):
-        importlib.import_module(module.name)
-    for name, module in sys.modules.items():
-        if name.partition(".")[0] in WITH_PYTEST_PLUGINS.split():
-            module.__doc__ = "PYTEST_DONT_REWRITE"
+def _modules():
+    package = pkgutil.walk_packages(pytest_plugin_eval.__path__, "pytest_plugin_eval.")
+    plugins = [plugin for plugin in metadata.entry_points(group="pytest11") if plugin.name not in PLUGINS_OFF]
+    return [*LIBRARIES.split(), *(module.name for module in package), *(plugin.module for plugin in plugins)]
+
+
+def _start_supervisors_without_coverage():
+    """Coverage is most of what a supervisor costs, and it measures nothing of a file run by its path."""
+    start = Supervisor.__init__
+
+    def start_unmeasured(self):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+            start(self)
+
+    Supervisor.__init__ = start_unmeasured
 
 
 def _build_validators(base):
@@ -105,8 +139,8 @@ def _build_validators(base):
 
 
 if __name__ == "__main__":
-    _import_everything()
+    fork_parent._do_shared_work([*fork_parent._SHARED_MODULES, *_modules()])
     _build_validators(sys.modules["pydantic"].BaseModel)
-    inspect.getmodule(compile("", "", "exec"))  # fills a cache that coverage needs in each fork
+    _start_supervisors_without_coverage()
     gc.freeze()
     _become_pytest(_next_order())

@@ -96,8 +96,8 @@ def test_no_result_is_wrong_and_no_finished_run_is_paid_twice(project, model, se
     for stop in storm.random.sample(STOPS, len(STOPS)):
         storm.stop = stop
         storm.requests_until_stop = storm.random.randint(4, 9)
-        storm.process = project.start_pytest(*arguments)
-        outcome = project.finish(storm.process)
+        with project.running(*arguments) as storm.process:
+            outcome = project.finish(storm.process)
         if outcome.folder:
             check_figures(outcome.json)
             is_whole = all(run["score"] is not None for run in all_runs(outcome))

@@ -51,13 +51,13 @@ def test_a_signal_loses_nothing_and_leaves_nothing(project, model, number, send,
     model.agent = by_case(b=HANG)
     in_flight = workers or 1
 
-    process = project.start_pytest(*ONE_ARM, f"-n{workers}")
-    wait_until(lambda: len(model.runs) == 1 + in_flight, 90)
-    tree = psutil.Process(process.pid).children(recursive=True)
-    folders = {Path(each.cwd()) for each in sleepers.alive()}
-    assert len(folders) == in_flight
-    send(process.pid, number)
-    outcome = project.finish(process)
+    with project.running(*ONE_ARM, f"-n{workers}") as process:
+        wait_until(lambda: len(model.runs) == 1 + in_flight, 90)
+        tree = psutil.Process(process.pid).children(recursive=True)
+        folders = {Path(each.cwd()) for each in sleepers.alive()}
+        assert len(folders) == in_flight
+        send(process.pid, number)
+        outcome = project.finish(process)
 
     assert outcome.code == code, outcome.output
     wait_until(lambda: not still_running(tree) and not any(folder.exists() for folder in folders))
@@ -82,10 +82,10 @@ def test_a_signal_ends_a_scaffold_and_lists_what_did_not_run(project, model):
     add(project, "b")
     project.write("evals/a/setup.sh", f"{sleepers.background}\n{sleepers.foreground}\n")
 
-    process = project.start_pytest("evals", "--eval-scaffold")
-    wait_until(lambda: len(sleepers.alive()) == 3, 90)
-    process.terminate()
-    outcome = project.finish(process).expect(143)
+    with project.running("evals", "--eval-scaffold") as process:
+        wait_until(lambda: len(sleepers.alive()) == 3, 90)
+        process.terminate()
+        outcome = project.finish(process).expect(143)
 
     assert not sleepers.alive()
     assert not model.runs
@@ -97,11 +97,11 @@ def test_a_run_that_waits_for_its_judge_is_already_stored(project, model):
     add(project, "a", graders={"tone": llm()})
     model.judge = HANG
 
-    process = project.start_pytest(*ONE_ARM, "--eval-judge-model", "claude-haiku-4-5")
-    wait_until(lambda: len(model.judge_requests) == 2, 90)
-    tree = psutil.Process(process.pid).children(recursive=True)
-    process.terminate()
-    outcome = project.finish(process).expect(143)
+    with project.running(*ONE_ARM, "--eval-judge-model", "claude-haiku-4-5") as process:
+        wait_until(lambda: len(model.judge_requests) == 2, 90)
+        tree = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        outcome = project.finish(process).expect(143)
 
     wait_until(lambda: not still_running(tree))
     assert (only_run(outcome)["ending"], only_run(outcome)["score"]) == ("interrupted", None)

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from harness import JUDGE, needs_sandbox, play, regex
 from replay_suites import ONE_ARM, by_prompt, paid_for, reasons
 
@@ -10,6 +11,7 @@ from pytest_plugin_eval import call
 
 
 @needs_sandbox
+@pytest.mark.usefixtures("asking_anew")
 def test_each_kind_of_run_is_replayed_or_says_why_not(project, model):
     project.write(".mcp.json", {"mcpServers": {"desk": {"command": "false"}}})
     project.markdown("evals/talk/mocks/desk/ask.md", {"type": "agent"}, "Answer as a help desk.")

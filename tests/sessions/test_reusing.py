@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 
+import pytest
 from harness import JUDGE, has_plugin, llm, needs_sandbox, regex
 
 from pytest_plugin_eval import Run, call
@@ -14,6 +15,7 @@ def reused(outcome, arm, name=None):
     return ["reusedFrom" in run for run in outcome.case(name)["arms"][arm]]
 
 
+@pytest.mark.usefixtures("asking_anew")
 def test_by_default_only_the_baseline_is_reused_each_run_once_and_on_the_same_day(project, model):
     project.case("greet", runs=2)
     first = project.evals().expect(0)
