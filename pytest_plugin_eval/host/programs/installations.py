@@ -62,6 +62,7 @@ class _Search:
         self.needs = Needs()
         self._home = home
         self._visited: set[tuple[str, Path]] = set()
+        self._real_folders: dict[Path, Path] = {}
 
     def add_programs(self, folder: Path) -> None:
         if not os.path.isdir(folder) or not self._is_new("programs", real(folder)):
@@ -88,13 +89,14 @@ class _Search:
         if not os.path.isfile(path) or not self._is_new("program", path):
             return
         program = self._add(path)
-        # A virtual environment's Python is a link, and its packages are beside the link.
-        for step in (*links_on_the_way(path), program):
-            if os.path.isfile(step):
+        if os.path.islink(path):
+            # A virtual environment's Python is a link, and its packages are beside the link.
+            for step in filter(os.path.isfile, links_on_the_way(path)):
                 self._add_installation(step.parent)
+        folder = program.parent
+        self._add_installation(folder)
         for launched in self._launched_by(program):
             self._add_program(launched)
-        folder = program.parent
         if folder not in self.needs.paths and folder != self._home and self._is_new("code", folder):
             self._add_all(folder, (*_CODE, "lib", "_internal", "*/__init__.py"))
 
@@ -194,9 +196,21 @@ class _Search:
                     self._add(path)
 
     def _add(self, path: Path) -> Path:
-        self._follow(path)
-        self.needs.paths.add(real(path))
-        return real(path)
+        target = self._reach(path)
+        self.needs.paths.add(target)
+        return target
+
+    def _reach(self, path: Path) -> Path:
+        """Note the links on the way to a path, and return where it really is."""
+        if path.name in ("", "..") or os.path.islink(path):
+            self._follow(path)
+            return real(path)
+        # Thousands of programs lie in a few folders, so the way to each folder is walked once.
+        folder = path.parent
+        if folder not in self._real_folders:
+            self._real_folders[folder] = self._reach(folder)
+        real_folder = self._real_folders[folder]
+        return path if real_folder == folder else real_folder / path.name
 
     def _follow(self, path: Path) -> None:
         self.needs.links.update(links_on_the_way(path))
