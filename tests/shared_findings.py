@@ -1,9 +1,9 @@
 """Lets the tests' sessions share what Claude Code has told one of them, as the workers of one session do.
 
-Before its first run, a session starts Claude Code twice to check the plugin and once to observe the first
-request. Most sessions have the same plugin and settings, so they would all find the same. The real binary
-is still asked once for each plugin and each set of settings. A test that depends on the asking itself has
-the fixture `asking_anew`.
+Before its first run, a session starts Claude Code to check the plugin, to try the sandbox and to observe the
+first request. Most sessions have the same plugin and settings, so they would all find the same. The real
+binary is still asked once for each plugin and each set of settings. A test that depends on the asking
+itself has the fixture `asking_anew`.
 """
 
 import json
@@ -11,7 +11,7 @@ import os
 import sys
 from pathlib import Path
 
-from pytest_plugin_eval.adapter import resources
+from pytest_plugin_eval.adapter import preflight, resources
 from pytest_plugin_eval.engine.observations import Observations
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.model.fingerprint import REQUEST, hash_of
@@ -26,6 +26,7 @@ def share():
         folder = Path(os.environ[FOLDER_VARIABLE])
         _share_sound_plugins(folder)
         if not _patches_the_package():
+            _share_working_sandbox(folder)
             _share_first_requests(folder)
 
 
@@ -57,13 +58,23 @@ def _contents(path):
     return path.read_bytes() if path.is_file() else str(path)
 
 
+def _share_working_sandbox(folder):
+    check = preflight.check_sandbox
+
+    def check_sandbox(runner):
+        mark = folder / hash_of(["sandbox", _settings()])
+        if not mark.exists():
+            check(runner)
+            mark.touch()
+
+    preflight.check_sandbox = check_sandbox
+
+
 def _share_first_requests(folder):
     ask, tell = Observations.first_request, Observations.add_first_request
 
     def file_of(key):
-        env = environment.inherited()
-        env.pop("ANTHROPIC_BASE_URL", None)  # the observation has a scripted model of its own
-        return folder / hash_of([key, env])
+        return folder / hash_of([key, _settings()])
 
     def first_request(self, key):
         file = file_of(key)
@@ -80,6 +91,12 @@ def _share_first_requests(folder):
 
     Observations.first_request = first_request
     Observations.add_first_request = add_first_request
+
+
+def _settings():
+    """The variables that may matter to a run on a scripted model. Each test has a home of its own."""
+    env = environment.without_access({**os.environ, **environment.inherited()})
+    return {name: value for name, value in env.items() if name not in ("HOME", "PYTEST_CURRENT_TEST")}
 
 
 def _patches_the_package():

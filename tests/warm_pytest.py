@@ -26,6 +26,7 @@ import shared_findings
 
 import pytest_plugin_eval
 from pytest_plugin_eval.adapter.protocol import fork_parent
+from pytest_plugin_eval.agent.inputs import machine_files, surroundings
 from pytest_plugin_eval.host.supervisor import Supervisor
 
 LIBRARIES = (
@@ -141,6 +142,7 @@ def _build_validators(base):
 if __name__ == "__main__":
     fork_parent._do_shared_work([*fork_parent._SHARED_MODULES, *_modules()])
     _build_validators(sys.modules["pydantic"].BaseModel)
+    surroundings._settings(machine_files.SETTINGS_FOLDERS)  # reads /etc, which no test changes
     _start_supervisors_without_coverage()
     gc.freeze()
     _become_pytest(_next_order())
