@@ -56,6 +56,7 @@ class EndedSession:
         if self.conversation and self.conversation.failure:
             raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
+        self._check_commands()
         self._check_services()
         self._check_stand_ins()
         self._check_secrets_of_hooks()
@@ -76,6 +77,13 @@ class EndedSession:
             return []
         run = self._steps
         return scripts_of_agent(run.conversation, self.job.plugins, self.monitor.folder, run.skills)
+
+    def _check_commands(self) -> None:
+        lost = self.monitor.lost_commands
+        if self.job.grants.needs_sandbox or lost.memory_ran_out:
+            failure = lost.failure(self._steps.tool_calls, self.monitor.warnings)
+            if failure:
+                raise failure
 
     def _check_services(self) -> None:
         if not self.job.reaches_outside:

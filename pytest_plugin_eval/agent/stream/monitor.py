@@ -10,6 +10,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
+from pytest_plugin_eval.agent.stream.lost_commands import LostCommands
 from pytest_plugin_eval.agent.stream.overrun import Overrun
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
@@ -77,6 +78,7 @@ class StreamMonitor:
         self.subagents = Subagents(folder.config)
         self._overrun = Overrun(self.subagents, self.log)
         self.services = Services(job)
+        self.lost_commands = LostCommands()
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
