@@ -14,6 +14,7 @@ from pytest_plugin_eval.agent.model_source import Connection
 from pytest_plugin_eval.agent.project.guards import with_guards
 from pytest_plugin_eval.agent.stream.services import PROXY_LOG_VARIABLE
 from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.api_bodies import ApiBodies
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model import tools
@@ -81,7 +82,7 @@ def _settings(
 def _environment(
     job: Job, folder: RunFolder, connection: Connection, shell_set_up: shell.ShellSetUp, *, has_mocks: bool
 ) -> dict[str, str]:
-    env = dict(connection.env)
+    env = {**connection.env, **ApiBodies(folder.config).env}
     env.pop("CLAUDE_CODE_DEBUG_LOG_LEVEL", None)  # it would hide the lines that tell of outages
     if job.case.is_conversation:
         env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"  # tells when it is the user's turn

@@ -237,7 +237,6 @@ class Runner:
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=monitor.feed,
                 excused_seconds=monitor.excused_seconds,
-                may_overrun=monitor.may_overrun,
                 on_error_line=monitor.services.see_error_line,
             )
             monitor.close()

@@ -46,6 +46,19 @@ _ASKERS = {
 }
 
 
+def is_of_main_agent(source: str) -> bool:
+    return source == _MAIN or source.startswith("repl_main_thread")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BegunAnswer:
+    """An answer whose first byte has arrived."""
+
+    asked_at: float
+    began_at: float
+    is_main: bool
+
+
 @dataclass(frozen=True)
 class _Request:
     source: str
@@ -54,7 +67,7 @@ class _Request:
 
     @property
     def is_main(self) -> bool:
-        return self.source == _MAIN or self.source.startswith("repl_main_thread")
+        return is_of_main_agent(self.source)
 
     @property
     def is_of_subagent(self) -> bool:
@@ -98,7 +111,7 @@ class DebugLog:
         self.rate_limit_waits = LoggedWaits()
         self.had_answer = False  # to any request
         self.subagent_was_answered = False
-        self.first_bytes_to_subagents: list[float] = []  # their times
+        self.answers: list[BegunAnswer] = []
         self.cut_answers = 0  # that ended in mid-stream, and of which a part was kept
         self.ever_stalled = False
         self.stalled_in_this_turn = False
@@ -195,8 +208,7 @@ class DebugLog:
             request = min(self._unanswered, key=lambda each: abs(each.sent_at - sent_at))
             self._unanswered.remove(request)
             self.subagent_was_answered |= request.is_of_subagent
-            if request.is_of_subagent:
-                self.first_bytes_to_subagents.append(self._now)
+            self.answers.append(BegunAnswer(asked_at=sent_at, began_at=self._now, is_main=request.is_main))
             if not request.is_main and is_stall(self._now - sent_at):
                 self.lost_seconds += self._now - sent_at
 

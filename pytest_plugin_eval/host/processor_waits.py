@@ -54,7 +54,7 @@ class ProcessorWaits:
         return lost > (time.monotonic() - since) * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
 
     def look(self) -> None:
-        pids = list(_descendants(str(self._supervisor))) if self._supervisor else []
+        pids = list(descendants(str(self._supervisor))) if self._supervisor else []
         if not pids:
             return
         now = time.monotonic()
@@ -104,12 +104,12 @@ def lost_seconds(processes: list[list[Use]], seconds: float, spare_cores: float)
     return min(busy, seconds) * denied / (ran + denied)
 
 
-def _descendants(pid: str) -> Iterator[str]:
+def descendants(pid: str) -> Iterator[str]:
     """The eldest child comes first."""
     for thread in _threads_of(pid):
         for child in _read(thread / "children").split():
             yield child
-            yield from _descendants(child)
+            yield from descendants(child)
 
 
 def _threads_of(pid: str) -> list[Path]:

@@ -41,14 +41,7 @@ class Exit:
 class _TimeLimit:
     """A command's time limit, which grows by the time that is excused."""
 
-    def __init__(
-        self,
-        seconds: float,
-        live: LiveInput,
-        excused_seconds: Callable[[], float],
-        may_overrun: Callable[[], bool],
-    ) -> None:
-        self._may_overrun = may_overrun
+    def __init__(self, seconds: float, live: LiveInput, excused_seconds: Callable[[], float]) -> None:
         self._seconds = seconds
         self._live = live
         self._look = excused_seconds
@@ -59,8 +52,7 @@ class _TimeLimit:
         if self._left() <= 0 or time.monotonic() - self._looked_at >= _LOOK_SECONDS:
             self._excused = self._look()
             self._looked_at = time.monotonic()
-        left = self._left()
-        return _LOOK_SECONDS if left <= 0 and self._may_overrun() else left
+        return self._left()
 
     def _left(self) -> float:
         return self._seconds + self._excused - self._live.used_seconds
@@ -146,7 +138,6 @@ class Supervisor:
         stdin: bytes | LiveInput = b"",
         on_output: Callable[[bytes], object] = lambda chunk: None,
         excused_seconds: Callable[[], float] = lambda: 0,
-        may_overrun: Callable[[], bool] = lambda: False,
         on_error_line: Callable[[str], None] | None = None,
     ) -> Exit:
         """Run a command to its end or its time limit, passing its standard output to `on_output`.
@@ -154,7 +145,6 @@ class Supervisor:
         With a `LiveInput`, `on_output` may send the command more, and restart or pause its clock.
         `excused_seconds` is asked twice a second how much of the time so far is outside the limit.
         `on_error_line` is given its standard error once it has ended.
-        Past the limit, the command is left to run for as long as `may_overrun` says.
         """
         command = json.dumps({"argv": list(map(str, argv)), "cwd": str(cwd), "env": dict(env)}).encode()
         live = stdin if isinstance(stdin, LiveInput) else LiveInput()
@@ -170,7 +160,7 @@ class Supervisor:
                 self._socket.sendall(len(command).to_bytes(supervisor_process.LENGTH_BYTES) + command)
             try:
                 live.restart_clock()
-                limit = _TimeLimit(timeout_seconds, live, excused_seconds, may_overrun)
+                limit = _TimeLimit(timeout_seconds, live, excused_seconds)
                 timed_out = not self._cancelled and not self._follow(output, on_output, live, limit)
             finally:
                 self.stop()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 LONGEST_PAUSE_SECONDS = 10  # of a model that is answering
 SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST = 0.25  # to the API or the machine
-SECONDS_UNTIL_A_STALL_IS_LOGGED = 15  # by Claude Code
 
 
 def is_stall(silence_seconds: float) -> bool:

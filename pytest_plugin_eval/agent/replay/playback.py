@@ -19,6 +19,7 @@ from pytest_plugin_eval.agent.replay.names import MAIN_AGENT, Names, with_texts
 from pytest_plugin_eval.agent.replay.taping import mock_question
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.host import environment
+from pytest_plugin_eval.host.api_bodies import VERDICT_TOOL
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
@@ -28,7 +29,6 @@ from pytest_plugin_eval.scripted.replies import thinking
 from pytest_plugin_eval.store.replay_notes import Tape
 
 SIDE_CALL = "side call"  # such as a `prompt` hook's, whose answer no tape has
-_VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
 _AGENT_HEADER = "x-claude-code-agent-id"
 # On top of the time that the run took. Then the replay goes on out of order, and differs if that matters.
 _PATIENCE_SECONDS = 30
@@ -163,7 +163,7 @@ class ReplayedModel:
         )
 
     def _agent_of(self, request: Request) -> str:
-        if not request.tools or _VERDICT_TOOL in request.tools:
+        if not request.tools or VERDICT_TOOL in request.tools:
             return SIDE_CALL
         task = request.headers.get(_AGENT_HEADER)
         if task is None:

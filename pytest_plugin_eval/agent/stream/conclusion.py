@@ -6,6 +6,8 @@ which Claude Code leaves us unable to tell. Nothing here goes by what the model 
 
 from __future__ import annotations
 
+import time
+
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import (
@@ -17,6 +19,7 @@ from pytest_plugin_eval.model.ending import (
 )
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST, is_stall
+from pytest_plugin_eval.model.rate_limits import seconds_waited
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
@@ -159,7 +162,12 @@ def _how_the_api_took_the_time(monitor: StreamMonitor) -> str | None:
         return f"with no answer from the model for {seconds:.0f}s, which {who} was waiting for"
     if log.stalled_in_this_turn or (log.ever_stalled and monitor.subagents.running):
         return "after the API stalled in the middle of an answer"
-    lost = waits.lost_seconds + log.lost_seconds
+    now = monitor.silences.looked_at
+    stalls = monitor.silences.found(log.answers, monitor.bodies.ends())
+    if any(stall.end >= now for stall in stalls):
+        return "with no sign that the API was still writing its answer to a subagent, a hook or a tool"
+    exchange_began = time.time() - (time.monotonic() - monitor.exchange_began)
+    lost = waits.lost_seconds + log.lost_seconds + seconds_waited(stalls, since=exchange_began, until=now)
     if lost > monitor.job.case.timeout_seconds * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST:
         return f"of which {lost:.0f}s went on retrying the API or waiting for it"
     return None

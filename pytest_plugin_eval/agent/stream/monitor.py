@@ -11,19 +11,21 @@ from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
 from pytest_plugin_eval.agent.stream.hook_outcomes import HOOK_EVENTS, STARTING_HOOKS, HookOutcomes
 from pytest_plugin_eval.agent.stream.lost_commands import LostCommands
-from pytest_plugin_eval.agent.stream.overrun import Overrun
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing, RateLimitWaits
 from pytest_plugin_eval.agent.stream.routing_choice import RoutingChoice
 from pytest_plugin_eval.agent.stream.services import Services
 from pytest_plugin_eval.agent.stream.session_start import gained_tools, late_server, start_problem
+from pytest_plugin_eval.agent.stream.silences import Silences
 from pytest_plugin_eval.agent.stream.subagents import Subagents
 from pytest_plugin_eval.agent.stream.typed_commands import TypedCommands
 from pytest_plugin_eval.agent.stream.usage import Usage
+from pytest_plugin_eval.host.api_bodies import ApiBodies
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
 from pytest_plugin_eval.host.prices import unpriced_models
-from pytest_plugin_eval.host.processor_waits import ProcessorWaits
+from pytest_plugin_eval.host.processor_waits import ProcessorWaits, descendants
 from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.host.tcp import connections_of
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.rate_limits import announced_wait
@@ -62,6 +64,7 @@ class StreamMonitor:
         self.job = job
         self.folder = folder
         self._stop = stop
+        self._supervisor = supervisor
         self._report_start = pacing.report_start if pacing else None
         self._unfinished = bytearray()
         self._size = 0
@@ -76,9 +79,10 @@ class StreamMonitor:
         self._choice = RoutingChoice(job)
         self._log_file = folder.config / DebugLog.FILE_NAME
         self.subagents = Subagents(folder.config)
-        self._overrun = Overrun(self.subagents, self.log)
         self.services = Services(job)
         self.lost_commands = LostCommands()
+        self.bodies = ApiBodies(folder.config)
+        self.silences = Silences()
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
@@ -137,17 +141,15 @@ class StreamMonitor:
         """How long this exchange has waited on the rate limit. It reads the log, which alone has all."""
         self.processors.look()
         self.log.read()
+        self.bodies.read()
+        if not all(answer.is_main for answer in self.log.answers):
+            self.silences.see(connections_of(descendants(str(self._supervisor))), time.time())
         self.halt(self.log.lasting_failure or self.rate_limit.check())
         return self.rate_limit.seconds_of_exchange()
 
-    def may_overrun(self) -> bool:
-        """Whether to wait past the time limit, to learn if the API has stalled on a subagent."""
-        must_wait = self._overrun.must_wait(time.time())
-        self.halt(self._overrun.failure)
-        return must_wait
-
     def read_files(self) -> None:
         self.log.read()
+        self.bodies.read()
         self.subagents.read_transcripts()
         self.usage.add_subagents(self.subagents.messages.items())
 
@@ -253,8 +255,6 @@ class StreamMonitor:
             self.halt(NotMeasuredError(Ending.BROKEN, problem))
 
     def _see_assistant(self, event: Event) -> None:
-        self._overrun.see_answer()
-        self.halt(self._overrun.failure)
         if not event.get("parent_tool_use_id") and not self.answers.is_streaming:
             self.waits.see_answer()
         if not is_model_turn(event):

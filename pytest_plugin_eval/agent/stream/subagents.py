@@ -65,13 +65,6 @@ class Subagents:
         for task, path in self._transcripts():
             self._read(path, task)
 
-    def open_answers(self) -> Iterator[tuple[float, float]]:
-        """For each subagent whose answer has not ended: when it asked, and when it last got a whole block."""
-        for task, path in self._transcripts():
-            times = _open_answer(path) if task in self.running else None
-            if times:
-                yield times
-
     def _transcripts(self) -> Iterator[tuple[str, Path]]:
         for path in self._config.glob("projects/*/*/subagents/**/agent-*.jsonl"):
             yield path.stem.removeprefix("agent-"), path
@@ -107,25 +100,6 @@ def _entries(path: Path) -> Iterator[Event]:
             entry = parse_event(line)
             if entry is not None:
                 yield entry
-
-
-def _open_answer(transcript: Path) -> tuple[float, float] | None:
-    asked_at = heard_at = 0.0
-    calls: set[str] = set()  # that have no result yet
-    has_ended = True
-    for entry in _entries(transcript):
-        if entry.get("type") not in ("user", "assistant"):
-            continue
-        message = message_of(entry)
-        heard_at = _time_of(entry) or heard_at
-        has_ended = bool(message.get("stop_reason"))
-        if entry.get("type") == "user":
-            asked_at = heard_at
-        for block in field_of(message, "content", list):
-            if field_of(block, "type", str) == "tool_use":
-                calls.add(field_of(block, "id", str))
-            calls.discard(field_of(block, "tool_use_id", str))
-    return None if has_ended or calls else (asked_at, heard_at)
 
 
 def _time_of(entry: Event) -> float | None:

@@ -1,0 +1,51 @@
+"""The requests and answers that Claude Code writes to a folder under `OTEL_LOG_RAW_API_BODIES`.
+
+They show what a run really sent, whatever its login or provider. No telemetry is turned on by this.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.trace import parse_event
+
+VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
+
+
+class ApiBodies:
+    """Call `read` now and then, and once more after the process has ended."""
+
+    def __init__(self, config: Path) -> None:
+        self._folder = config / "api-bodies"
+        self.first_request: dict[str, Any] | None = None  # of an agent, and not of a hook
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"OTEL_LOG_RAW_API_BODIES": f"file:{self._folder}"}
+
+    def read(self) -> None:
+        """Keep the first request and delete the rest, since each repeats all that came before it."""
+        with contextlib.suppress(OSError):
+            for path in sorted(self._folder.glob("*.request.json"), key=lambda path: path.stat().st_mtime_ns):
+                if self.first_request is None:
+                    body = parse_event(path.read_bytes())
+                    if body is None:  # it is still being written
+                        return
+                    tools = [field_of(tool, "name", str) for tool in field_of(body, "tools", list)]
+                    if tools and VERDICT_TOOL not in tools:
+                        self.first_request = body
+                path.unlink()
+
+    def ends(self) -> Iterator[tuple[float, str]]:
+        """For each answer that arrived whole: when that was, and who had asked, as the debug log names it."""
+        with contextlib.suppress(OSError), (self._folder / "index.jsonl").open("rb") as index:
+            for line in index:
+                entry = parse_event(line)
+                with contextlib.suppress(ValueError):
+                    at = datetime.fromisoformat(field_of(entry, "timestamp", str)).timestamp()
+                    yield at, field_of(entry, "query_source", str)
