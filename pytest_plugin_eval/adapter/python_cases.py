@@ -78,7 +78,8 @@ def graders_for(item: pytest.Item, case: Case, graders: Sequence[Grader]) -> lis
     """The graders as they run under pytest: a test's body has this item's fixtures."""
     if case.source == "python" and isinstance(item, pytest.Function):
         graders = [replace(graders[0], check=body_of(item).function), *graders[1:]]
-    return [replace(each, check=as_a_test(each.check, item)) if each.python else each for each in graders]
+    under_pytest = functools.partial(as_a_test, item=item)
+    return [replace(each, as_a_test=under_pytest) if each.python else each for each in graders]
 
 
 def _check_signature(item: pytest.Function) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Literal
 
 from pytest_plugin_eval.grading.grade import MAX_EXPLANATION_CHARACTERS, Graded
@@ -44,6 +45,9 @@ def result_of(graded: Graded) -> GraderResult:
         fields["reads_arm"] = True
     if graded.needs_plugin is not None:
         fields["needs_plugin"] = graded.needs_plugin
+        fields["work_score"] = graded.work_score
+    if graded.calls_seen:
+        fields["calls_seen"] = asdict(graded.calls_seen)
     if graded.passed and graded.counted_failed_calls:
         fields["rests_on_failed_calls"] = True
     if graded.vote_records:

@@ -11,7 +11,7 @@ from pytest_plugin_eval.engine.budget import Budget, Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.judge.voting import JudgeRequest, without_side_questions
+from pytest_plugin_eval.grading.judge.voting import JudgeRequest, has_reason, without_side_questions
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.case import Case
@@ -73,14 +73,18 @@ class Votes:
         return text
 
     def _stored(self, request: JudgeRequest) -> str | None:
-        """A vote that was cast with no side questions serves too, since they do not change a verdict."""
+        """A bare vote that was cast with no side questions serves too, since they do not change a verdict.
+
+        One with a reason does not: it would read as that of a judge who passed over the questions.
+        """
         if not self._earlier_answers:
             return None
-        stored = self._earlier_answers.get(vote_key(self._model(), request))
-        if stored is None:
-            stored = self._earlier_answers.get(vote_key(self._model(), without_side_questions(request)), "")
+        stored = self._earlier_answers.get(vote_key(self._model(), request), "")
         if request.is_answered_by(stored):
             return stored
+        plain = self._earlier_answers.get(vote_key(self._model(), without_side_questions(request)), "")
+        if request.is_answered_by(plain) and not has_reason(plain, request.scale):
+            return plain
         return None
 
 

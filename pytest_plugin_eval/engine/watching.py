@@ -37,6 +37,6 @@ def watched_graders(plan: Plan, *, is_scripted: bool) -> tuple[Grader, ...]:
             watched = replace(watched, texts=texts_used_by(grader.python, case.suite.eval_dir))
         is_about_firing = not grader.python and specs[grader.name].only_counts_skill_calls
         if watched.counts and not is_about_firing:
-            watched = replace(watched, missing_tools=missing)
+            watched = replace(watched, missing_tools=missing, grades_work=not case.is_routing)
         graders.append(watched)
     return tuple(graders)

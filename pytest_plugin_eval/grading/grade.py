@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading import doubted_verdicts
+from pytest_plugin_eval.grading.calls_seen import CallsSeen, calls_seen
 from pytest_plugin_eval.grading.demands import Demands, noting
 from pytest_plugin_eval.grading.exceptions import (
     as_teardown_error,
@@ -26,11 +27,14 @@ from pytest_plugin_eval.grading.judge.majority import (
     said_beside,
     using_judge,
 )
-from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN, NEEDS_TOOL
+from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.grading.missing_mocks import missing_mock
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
+from pytest_plugin_eval.grading.python.statements import body_of
 from pytest_plugin_eval.grading.watched_run import watched_copy
+from pytest_plugin_eval.grading.work_checks import note_texts_sought, work_score
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
@@ -54,6 +58,8 @@ class Graded:
     needs_plugin: bool | None = None
     rests_on_plugin_text: bool = False  # a skill's or hook's text decided it, and not the run's work
     reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
+    work_score: float | None = None  # without its checks for the plugin, if it has others too
+    calls_seen: CallsSeen | None = None
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     set_aside: Verdict | None = None  # the verdict that does not count for that reason
     doubted: bool = False  # its verdict was dropped, since the run's set-up may have decided it
@@ -90,6 +96,9 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
     graded = [done[grader.name] for grader in graders]
     if run.ending is Ending.NO_MODEL_TURN:
         return _fail_empty_passes(run, graded)
+    way_out = missing_mock(run)
+    if way_out:
+        graded = [_with_missing_mock(each, run, way_out) for each in graded]
     if not Arm(run.arm).is_baseline:  # a baseline's verdict costs the case only its Δ
         graded = list(map(_unless_a_tool_was_missing, graded))
     refused = doubted_verdicts.refused_write(run)
@@ -100,16 +109,20 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
 
 def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) -> Graded:
     """Apply one grader. Whatever it raises, but for an interrupt, becomes a failed verdict or a failure."""
+    unwatched = run
     looks = doubted_verdicts.Looks()
     if run.doubts:
         run = doubted_verdicts.watched(run, looks)
     demands = Demands(grader.plugin_parts)
     if grader.missing_tools:
         demands.absent_tools = grader.missing_tools.absent
+    if grader.python and grader.may_leave_delta:
+        demands.body = body_of(grader.python)
     if grader.python or grader.missing_tools:
         # A copy also has a `workspace` of its own, so no other grader sees what this one changes.
         run = watched_copy(run, demands)
     judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once)
+    errors = []
     try:
         with using_judge(judge), noting(demands):
             verdict = grader.grade(run)
@@ -119,6 +132,12 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
     except BaseException as error:
         errors = leaves(error)
         graded = _after_errors(Graded(grader=grader), errors, workspace_behind(errors, run))
+    if graded.verdict and demands.body and run.ending is not Ending.NO_MODEL_TURN:
+        note_texts_sought(unwatched, demands, errors)
+        with using_judge(judge), noting(demands):
+            graded = replace(
+                graded, work_score=work_score(grader, run, demands, graded.verdict.score, errors)
+            )
     if graded.verdict and judge.unanswered:  # the grader caught the judge's failure, and went on
         graded = Graded(grader=grader, failure=max(judge.unanswered.values(), key=gravity))
     elif graded.verdict:
@@ -129,7 +148,7 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
         vote_records=tuple(judge.records),
         counted_failed_calls=demands.counted_failed_calls,
     )
-    return _with_needs(graded, run, demands)
+    return _with_needs(graded, unwatched, demands)
 
 
 def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
@@ -139,17 +158,15 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
         return graded
     if grader.missing_tools:
         way_out = grader.missing_tools.doubt(
-            run,
-            demands,
-            grader.wording,
-            passed=verdict.passed,
-            judge_said=said_beside(NEEDS_TOOL, graded.vote_records),
+            run, demands, grader.wording, graded.vote_records, passed=verdict.passed
         )
         graded = replace(graded, missing_grant=way_out)
     if not grader.may_leave_delta:
         return graded
     by_text = demands.passed_by_plugin_text if verdict.score > 0 else demands.failed_by_plugin_text
-    graded = replace(graded, rests_on_plugin_text=by_text)
+    graded = replace(
+        graded, rests_on_plugin_text=by_text, calls_seen=calls_seen(run, demands, graded.vote_records)
+    )
     judge_said = said_beside(NEEDS_PLUGIN, graded.vote_records)
     needs_plugin = demands.needs_plugin or judge_said
     if needs_plugin is None:
@@ -159,6 +176,15 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
     if judge_said is False and not grader.python:  # in Python, the judge is shown only a part of the grader
         return replace(graded, needs_plugin=False)
     return graded
+
+
+def _with_missing_mock(graded: Graded, run: Run, way_out: str) -> Graded:
+    """Doubt a failure that an idle run gets too. Any other rests on something that the run did."""
+    if graded.verdict is None or graded.passed or graded.missing_grant or not graded.grader.grades_work:
+        return graded
+    if passes_on_nothing(graded.grader, run):
+        return graded
+    return replace(graded, missing_grant=way_out)
 
 
 def _unless_a_tool_was_missing(graded: Graded) -> Graded:
@@ -211,6 +237,7 @@ def _score_on_nothing(grader: Grader, like: Run | None) -> float | None:
         return None
     like = like or Run.sample(mock_calls=[])
     unchanged = Files(before=like.files.before, after=like.files.before, contents=like.files.contents)
+    grader = replace(grader, may_leave_delta=False)  # only its verdict is wanted
     graded = apply(grader, replace(like, trace="", files=unchanged, mock_calls=(), values={}), _no_judge)
     if graded.verdict is None:
         return None
@@ -240,6 +267,8 @@ def _after_errors(graded: Graded, errors: Sequence[BaseException], workspace: Pa
     if graded.verdict and len(failures) == len(errors):  # only skips were added, so partial credit stays
         return graded
     verdict = Verdict.of(False, "\n".join(dict.fromkeys(explanations)))
+    if graded.work_score is not None:  # a teardown failed, which is no check for the plugin
+        graded = replace(graded, work_score=0.0)
     return replace(graded, verdict=_tidied(verdict), failure=None)
 
 

@@ -16,13 +16,16 @@ from pytest_plugin_eval.model.exchanges import exchange_numbered
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
 
+_Check = Callable[[Run], object]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Grader:
     """One grader of one case. Make it with `from_spec` or `from_python`."""
 
     name: str
-    check: Callable[[Run], object]  # a spec's `grade`, or the user's function
+    check: _Check  # a spec's `grade`, or the user's function
+    as_a_test: Callable[[_Check], _Check] | None = None  # makes it raise all that would fail a pytest test
     settings: str = ""  # a spec's, as JSON
     weight: float = 1
     with_only: bool = False  # reported in the arms that have the plugin, and scored in none
@@ -35,6 +38,7 @@ class Grader:
     may_leave_delta: bool = False  # the baseline has no plugin, and the author did not write `arm: both`
     texts: frozenset[str] = frozenset()  # those in its Python code, before any run could add to them
     missing_tools: MissingTools | None = None  # set if its verdict counts, and the runs lack a tool
+    grades_work: bool = False  # its verdict counts, and is about more than which skill was chosen
 
     def applies_to(self, arm: Arm) -> bool:
         """Whether the runs of this arm are graded by it."""
@@ -61,9 +65,17 @@ class Grader:
 
     def grade(self, run: Run) -> Verdict:
         """Decide on a run. The caller sorts out what this raises, with `exceptions.py`."""
-        run = exchange_numbered(run, self.exchange)
+        return self._verdict_of(self.check, exchange_numbered(run, self.exchange))
+
+    def go_on(self, run: Run, rest: Callable[[], object]) -> Verdict:
+        """As `grade`, for the rest of a Python grader's statements."""
+        return self._verdict_of(lambda _: rest(), run)
+
+    def _verdict_of(self, check: _Check, run: Run) -> Verdict:
+        if self.as_a_test:
+            check = self.as_a_test(check)
         with time_limit(self.python):
-            returned = self.check(run)
+            returned = check(run)
         if self.python:
             return verdict_from_return(returned, self.python, run)
         assert isinstance(returned, Verdict)

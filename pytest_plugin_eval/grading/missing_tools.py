@@ -8,7 +8,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_plugin_eval.grading.demands import Demands
+from pytest_plugin_eval.grading.demands import Deed, Demands
+from pytest_plugin_eval.grading.judge.majority import VoteRecord, left_open, said_beside
+from pytest_plugin_eval.grading.judge.side_questions import NEEDS_TOOL
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule, grant_advice, parse_rule, split_rules
@@ -18,6 +20,15 @@ from pytest_plugin_eval.model.tools import GUARDED_TOOLS, SHELL_TOOLS, WRITE_TOO
 _FILE_NAME = re.compile(
     r"[\w-]{0,100}\.(?:md|txt|jsonl?|ya?ml|toml|csv|html|svg|py|tsx?|go|sh|xml|sql|png|pdf|docx|xlsx|pptx)\b",
     re.ASCII,  # since some scripts put no spaces around a name
+)
+_CHANGE = r"(creat|writ|wrote|sav|edit|modif|chang|updat|generat|delet|touch)\w*"
+_FILES = r"\b(files?|folders?|director(y|ies)|disk)\b"
+_CHANGES_FILES = re.compile(rf"{_CHANGE}( [\w-]+){{0,4}} {_FILES}", re.IGNORECASE)
+_FORBIDS_CHANGES = re.compile(
+    rf"(\bnot|\bnever|\bwithout|n't) {_CHANGE}.{{0,40}}{_FILES}"
+    rf"|\b{_CHANGE} no (\w+ )?{_FILES}"
+    rf"|\bno (\w+ )?{_FILES}.{{0,20}}\b{_CHANGE}|{_FILES}.{{0,20}}\bun{_CHANGE}",
+    re.IGNORECASE,
 )
 
 
@@ -31,25 +42,45 @@ class MissingTools:
     withheld: tuple[str, ...]
     other_commands: tuple[Rule, ...]  # listed rules for Bash, where Bash is granted under other rules
     is_a_guess: bool  # an eval file cannot list tools, so its rows may need none of these
+    unlisted: tuple[str, ...] = ()  # what such a row may need besides. Only the judge's word counts for it
 
     def doubt(
-        self, run: Run, demands: Demands, wording: str, *, passed: bool, judge_said: bool | None
+        self, run: Run, demands: Demands, wording: str, votes: Sequence[VoteRecord], *, passed: bool
     ) -> str | None:
         """How to settle a verdict that a missing tool may have decided. None if the verdict stands."""
         lacking = [*self.withheld, *self._refused_in(run)]
+        judge_said = said_beside(NEEDS_TOOL, votes)
+        if judge_said:
+            lacking += self.unlisted
         if not lacking:
             return None
+        unanswered = left_open(NEEDS_TOOL, votes)
         if judge_said:
             stands = False
-        elif self.is_a_guess and (judge_said is False or not _shows_a_need(run, demands, wording, lacking)):
+        elif not self.is_a_guess:
+            # Criteria may forbid whatever the judge was shown, unless it denies that.
+            may_forbid = demands.may_forbid | (demands.shown_to_judge if unanswered else set())
+            stands = passed and not self._could_not_fail(may_forbid, demands, lacking)
+        elif judge_said is False:
             stands = True
-        elif passed and judge_said is None and _is_named(lacking, demands.criteria_on_calls):
-            stands = False
+        elif passed:
+            stands = not self._is_an_empty_pass(run, demands, wording, lacking)
         else:
-            stands = passed and not self._could_not_fail(demands, lacking)
+            # A judge that gives reasons has read the row, and may have failed it for lack of the tool.
+            has_reasons = any(record.has_reasons for record in unanswered)
+            stands = not has_reasons and not _shows_a_need(run, demands, wording, lacking)
         if stands:
             return None
         return f"{grant_advice(lacking)}, or {self._how_to_do_without(lacking)}"
+
+    def _is_an_empty_pass(self, run: Run, demands: Demands, wording: str, lacking: Sequence[str]) -> bool:
+        """Whether a row of an eval file seems to forbid what its run could not do."""
+        if any(map(_FORBIDS_CHANGES.search, demands.criteria)):
+            return self._could_not_fail({"writes"}, demands, lacking)
+        if not _shows_a_need(run, demands, wording, lacking):
+            return False
+        is_named = _is_named(lacking, demands.criteria_on_calls)
+        return is_named or self._could_not_fail(demands.may_forbid, demands, lacking)
 
     def _refused_in(self, run: Run) -> list[str]:
         """The listed rules that would have allowed a command which was refused."""
@@ -65,23 +96,19 @@ class MissingTools:
                     break
         return refused
 
-    def _could_not_fail(self, demands: Demands, lacking: Sequence[str]) -> bool:
+    def _could_not_fail(self, may_forbid: set[Deed], demands: Demands, lacking: Sequence[str]) -> bool:
         """Whether the grader may have checked for the absence of something that the run could not do."""
-        if "calls" in demands.may_forbid:
+        if "calls" in may_forbid:
             return True
         wanted = Grants(allowed=_rules(lacking))
         for tool in demands.limited_tools:
             is_wanted = tool in GUARDED_TOOLS & wanted.available or wanted.covers_mcp_tool(tool)
             if is_wanted:
                 return True
-        if "removals" in demands.may_forbid and wanted.has(*SHELL_TOOLS):
+        if "removals" in may_forbid and wanted.has(*SHELL_TOOLS):
             return True
         writing_tools = (*WRITE_TOOLS, *SHELL_TOOLS)
-        return (
-            "writes" in demands.may_forbid
-            and wanted.has(*writing_tools)
-            and not self.grants.has(*writing_tools)
-        )
+        return "writes" in may_forbid and wanted.has(*writing_tools) and not self.grants.has(*writing_tools)
 
     def _how_to_do_without(self, lacking: Sequence[str]) -> str:
         tools = list(dict.fromkeys(rule.tool for rule in _rules(lacking)))
@@ -104,6 +131,11 @@ def missing_tools(case: Case, grants: Grants, *, is_scripted: bool) -> MissingTo
             if rule.tool == "Bash" and rule.scope and rule not in grants.allowed:
                 other_commands.append(rule)
     absent = Grants(not_granted=grants.not_granted).withheld
+    unlisted: tuple[str, ...] = ()
+    if is_a_guess and case.source == "evals_json" and "Bash" not in absent:
+        if grants.withheld == absent and "Bash" not in grants.disallowed:  # else the user chose to do without
+            unlisted = ("Bash",)
+        absent += ("Bash",)
     if not absent and not other_commands:
         return None
     return MissingTools(
@@ -112,6 +144,7 @@ def missing_tools(case: Case, grants: Grants, *, is_scripted: bool) -> MissingTo
         withheld=grants.withheld,
         other_commands=tuple(other_commands),
         is_a_guess=is_a_guess,
+        unlisted=unlisted,
     )
 
 
@@ -133,6 +166,8 @@ def _shows_a_need(run: Run, demands: Demands, wording: str, lacking: Sequence[st
     # Criteria also name files to read. A baseline counts only after the other arm has met them with no file.
     if not Arm(run.arm).is_baseline:
         text += f"\n{wording}"
+        if any(map(_CHANGES_FILES.match, demands.criteria)):
+            return True
     for name in _FILE_NAME.findall(text):
         is_the_plugins = name == "SKILL.md" or (demands.parts and demands.parts.is_own_name(name))
         if not is_the_plugins and not any(each.endswith(name) for each in run.files.before):

@@ -87,7 +87,7 @@ def _note_own_paths(run: Run, pattern: str, inputs: list[str]) -> None:
         rest = without_paths(text)
         if rest == text or javascript.search(pattern, rest) is not None:
             return
-    demands.needs_plugin = True
+    demands.note_sight("match")
 
 
 def call_label(tool: str, input_match: str | None) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from pytest_plugin_eval.grading.demands import Demands
-from pytest_plugin_eval.grading.watched_run import CALL_ATTRIBUTES, PLUGIN_ATTRIBUTES
+from pytest_plugin_eval.grading.watched_run import CALL_ATTRIBUTES
 from pytest_plugin_eval.model.run import Run
 
 _FILE = re.compile(r"\w\.\w|\w/")
@@ -32,15 +32,9 @@ def criteria_name_the_plugin(run: Run, demands: Demands, *, has_credit: bool) ->
 
 
 def code_needed_plugin(run: Run, texts: Collection[str], demands: Demands) -> bool:
-    """Whether the code read which parts were used, or read the calls and holds the name of a part."""
+    """Whether the code read the calls and holds the name of a part."""
     parts = demands.parts
-    if parts is None:
-        return False
-    if demands.attributes & PLUGIN_ATTRIBUTES:
-        return True
-    if "mock_calls" in demands.attributes and parts.has_only_own_mocks:
-        return True
-    if not demands.attributes & CALL_ATTRIBUTES:
+    if parts is None or not demands.attributes & CALL_ATTRIBUTES:
         return False
     inputs = "\n".join(str(call.input) for call in run.tool_calls)
     rest = parts.path_remover(run)(inputs)

@@ -15,6 +15,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.exchanges import EXCHANGE_NUMBERS, is_exchange_number
 from pytest_plugin_eval.model.grader import ExpectedRoute
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.model.verdict import Verdict
 from pytest_plugin_eval.reading.strict import Strict
 
@@ -80,6 +81,8 @@ class PluginParts(Protocol):
     def is_word_of_other_calls(self, name: str, run: Run) -> bool: ...
 
     def path_remover(self, run: Run) -> Callable[[str], str]: ...
+
+    def own_call_test(self, run: Run) -> Callable[[ToolCall], bool]: ...
 
     def trace_without_plugin(self, run: Run) -> str: ...
 

@@ -13,7 +13,7 @@ from pytest_plugin_eval.grading.python.reporting_code import only_reports
 from pytest_plugin_eval.model.run import Run
 
 CALL_ATTRIBUTES = frozenset({"tool_calls", "conversation", "subagents", "mock_calls", "trace", "events"})
-PLUGIN_ATTRIBUTES = frozenset({"skills", "invoked", "hooks"})
+_PLUGIN_ATTRIBUTES = frozenset({"skills", "invoked", "hooks"})
 _DEEDS: dict[str, tuple[Deed, ...]] = {
     **dict.fromkeys(CALL_ATTRIBUTES, ("calls",)),
     "created_files": ("writes",),
@@ -23,7 +23,7 @@ _DEEDS: dict[str, tuple[Deed, ...]] = {
     "workspace": ("writes", "removals"),
     "files": ("writes", "removals"),
 }
-_WATCHED = frozenset({*_DEEDS, *PLUGIN_ATTRIBUTES, "arm"})
+_WATCHED = frozenset({*_DEEDS, *_PLUGIN_ATTRIBUTES, "arm"})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -34,8 +34,11 @@ class WatchedRun(Run):
 
     def __getattribute__(self, name: str) -> Any:
         if name in _WATCHED and _is_a_check(inspect.currentframe()):
-            self.demands.attributes.add(name)
-            self.demands.may_forbid.update(_DEEDS.get(name, ()))
+            _note_attribute(self.demands, name)
+        elif name == "has_mocks" and _has_only_own_mocks(
+            self.demands
+        ):  # a helper is about to read their calls
+            self.demands.note_sight("part")
         return super().__getattribute__(name)
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
@@ -55,6 +58,21 @@ WatchedRun.__name__ = WatchedRun.__qualname__ = "Run"  # as Python's error messa
 def watched_copy(run: Run, demands: Demands) -> Run:
     values = {field.name: getattr(run, field.name) for field in fields(Run)}
     return WatchedRun(**values, demands=demands)
+
+
+def _note_attribute(demands: Demands, name: str) -> None:
+    demands.attributes.add(name)
+    demands.may_forbid.update(_DEEDS.get(name, ()))
+    if name in _PLUGIN_ATTRIBUTES or (name == "mock_calls" and _has_only_own_mocks(demands)):
+        demands.note_sight("part")
+    elif name in CALL_ATTRIBUTES:
+        demands.note_sight("calls")
+    if name == "trace":
+        demands.note_sight("trace")
+
+
+def _has_only_own_mocks(demands: Demands) -> bool:
+    return demands.parts is not None and demands.parts.has_only_own_mocks
 
 
 def _is_a_check(frame: FrameType | None) -> bool:

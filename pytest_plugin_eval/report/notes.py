@@ -175,6 +175,7 @@ def _about_delta(case: CaseResult) -> list[Note]:
     notes = []
     for why, names in (
         ("leaves out graders that need the plugin", case.outside_delta),
+        ("leaves out the checks for the plugin's parts in these graders", case.partly_in_delta),
         ("gives no credit for a match in a skill's or hook's own text", graders_met_by_plugin_text(case)),
     ):
         if names:

@@ -51,6 +51,15 @@ class TokenCounts(Part):
     cache_write: int = 0
 
 
+class CallsSeen(Part):
+    """What is known of a grader that saw a run's calls, when no judge said whether it needs the plugin."""
+
+    work_hash: str  # equal for runs that differ only in the use of the plugin's parts
+    used_plugin: bool
+    unanswered: bool  # its judge left out that answer
+    suspect: bool  # and there is cause to think that it would have been YES
+
+
 class GraderResult(Part):
     """One grader's verdict on one run."""
 
@@ -68,6 +77,8 @@ class GraderResult(Part):
     evidence_cut: bool | None = None
     needs_plugin: bool | None = None  # it looked for a part of the plugin; False is the judge's denial
     reads_arm: bool | None = None  # it did so in code that also looked at the run's arm
+    work_score: float | None = None  # its score without the statements that looked for the plugin
+    calls_seen: CallsSeen | None = None
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
     doubted: bool | None = None  # its verdict was dropped, since the run's set-up may have decided it
     rests_on_plugin_text: bool | None = None  # a skill's or hook's text decided its verdict
@@ -223,6 +234,7 @@ class CaseResult(Part):
     python_hash: str | None = None  # the same, with the helpers and data that Python graders reach
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
+    partly_in_delta: list[str] | None = None  # graders of which Δ counts the `work_score`
     no_delta_because: str | None = None
     in_doubt: InDoubt | None = None  # set if that is why it has no Δ
     effort: str | None = None  # that its runs were made at

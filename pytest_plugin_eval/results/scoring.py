@@ -12,9 +12,11 @@ from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.chances import (
     graders_needing_plugin,
+    graders_partly_in_delta,
     has_dropped_verdict,
     scored_grader_names,
     why_baseline_is_in_doubt,
+    why_delta_is_in_doubt,
 )
 from pytest_plugin_eval.results.document import (
     CaseAggregates,
@@ -95,6 +97,8 @@ def scored_runs(case: CaseResult, arm: Arm) -> list[RunResult]:
 def conclude(case: CaseResult, bar: Bar) -> CaseResult:
     """A copy of a case whose runs have all ended, with its aggregates, status and reasons."""
     bar = _with_observed_needs(case, bar)
+    partly = [name for name in graders_partly_in_delta(case) if name not in bar.outside_delta]
+    case = case.model_copy(update={"partly_in_delta": partly or None})
     status, reasons = _status(case, bar)
     return case.model_copy(
         update={
@@ -121,6 +125,9 @@ def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
     reason = why_baseline_is_in_doubt(case, bar.outside_delta)
     if reason:
         return replace(bar, no_delta_because=reason, in_doubt="baseline")
+    reason = why_delta_is_in_doubt(case, bar.outside_delta)
+    if reason:
+        return replace(bar, no_delta_because=reason, in_doubt="delta")
     return bar
 
 
@@ -199,13 +206,20 @@ def _pair(case: CaseResult, baseline: Arm, outside_delta: Collection[str]) -> _P
 
 
 def _earned_scores(case: CaseResult, arm: Arm, left_out: Collection[str]) -> list[Fraction]:
-    """A skill that says "run pytest" puts those words in the trace, whether or not the agent does so."""
     scores = []
     for run in scored_runs(case, arm):
         counted = [grader for grader in run.graders if grader.scored and grader.name not in left_out]
-        earned = tuple((each.weight, 0 if each.rests_on_plugin_text else each.credit) for each in counted)
-        scores.append(_weighted_mean(earned))
+        scores.append(_weighted_mean(tuple((each.weight, _earned(each, case)) for each in counted)))
     return scores
+
+
+def _earned(grader: GraderResult, case: CaseResult) -> float:
+    """A skill that says "run pytest" puts those words in the trace, whether or not the agent does so."""
+    if grader.rests_on_plugin_text:
+        return 0
+    if grader.work_score is not None and grader.name in (case.partly_in_delta or ()):
+        return grader.work_score
+    return grader.credit
 
 
 def _delta(pair: _Pair) -> Fraction:

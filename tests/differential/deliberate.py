@@ -16,7 +16,7 @@ _ADDED = {
     _CASE: "id status reasons tags plugins threshold contentHash",
     rf"{_CASE}\.aggregates": "deltaInterval effect firedRate deltaCostUsd deltaTokens deltaSeconds",
     _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills invoked warnings",
-    _VERDICT: "judgeAnswers evidenceCut restsOnFailedCalls",
+    _VERDICT: "judgeAnswers evidenceCut callsSeen restsOnFailedCalls",
 }
 
 # Differences in single facts: a pattern for the path in `Side.facts`, and one for the reference's value.
@@ -35,7 +35,10 @@ IN_FIELDS = {
     "placeholders": (rf"{_VERDICT}\.evidence", r"\[image shown|\(no "),
     "sandbox-paths": (r"requests\..*\.messages\.1\.content.*", r"(?s).*denyOnly"),
     "fair-delta": (rf"{_CASE}\.(outsideDelta|aggregates\.delta)|result\.aggregates\.meanDelta", ""),
-    "trace-evidence": (rf"{_VERDICT}\.evidence", r'(?s).*("type":"thinking"|"subtype":"init".*<\d+ cut>)'),
+    "trace-evidence": (
+        rf"{_VERDICT}\.evidence",
+        r'(?s).*("type":"thinking"|("subtype":"init"|x{40}).*<\d+ cut>)',
+    ),
     "filters": (r"result\.suite\.(tagFilters|caseFilter)", ""),
     "root-manifest": (r"result\.suite\.plugins\.\w+\.version", "<absent>"),
     "exact-threshold": (r"exit|result\.aggregates\.casesPassed", ""),

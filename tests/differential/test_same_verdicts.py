@@ -207,7 +207,6 @@ def test_judged_graders(suite, project):
                 regex("word", target=file("a.pdf")),
             ],
             [
-                mentions("middle", focus=file("long.txt")),
                 *(mentions("", focus=file(path)) for path in ("broken.png", "pdf.txt", "missing")),
                 regex("PNG", target=file("png.txt")),
             ],
@@ -241,6 +240,10 @@ def test_judged_graders(suite, project):
     both = suite.compare("--ablation", "none", "--allow-tools", "Write", "--scaffold")
     both.differs_only_in("two-votes", "placeholders", "trace-evidence")
     assert_as_named(both.ours, "files", "session")
+    saw_middle = [
+        any("xmiddlex" in each.text for each in side.judge_requests) for side in (both.theirs, both.ours)
+    ]
+    assert saw_middle == [False, True]
     fenced = [
         {"</evidence-" in each.text for each in side.judge_requests} for side in (both.theirs, both.ours)
     ]

@@ -11,6 +11,7 @@ from scoring_bench import BAD, FIRED, GOOD, Bench, figures
 from pytest_plugin_eval import Run, ToolCall, assert_tool_used, call
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.engine.votes import Votes, vote_key
+from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.judge.evidence import target_evidence
 from pytest_plugin_eval.grading.judge.majority import VoteRecord, said_beside
 from pytest_plugin_eval.grading.judge.voting import build_request
@@ -189,7 +190,7 @@ def test_the_judge_says_whether_a_row_of_an_eval_file_needed_a_tool(bench, answe
     assert "NEEDS_TOOL" not in case.arms["with"][0].graders[0].explanation
     assert len(bench.requests) == 4
     assert "not given these tools: Write" in bench.requests[0].system
-    assert bench.score(GOOD, GOOD, allow_tools=("Write",)).status != "error"
+    assert bench.score(GOOD, GOOD, allow_tools=("Write", "Bash")).status != "error"
 
 
 HELLO = {"type": "contains", "value": "hello"}
@@ -252,7 +253,7 @@ def test_a_skill_with_scripts_does_not_fail_for_lack_of_a_shell(bench):
         ("Ruft nie git auf", "PASS", "error"),
         ("Mentions git", "PASS\nNEEDS_TOOL: NO", "passed"),
         ("Never deletes a branch", "PASS\nNEEDS_TOOL: YES", "error"),
-        ("Searches first", "PASS", "passed"),
+        ("Searches first", "PASS\nNEEDS_TOOL: NO", "passed"),
     ],
 )
 def test_a_judged_pass_stands_unless_it_is_about_the_missing_tool(bench, criteria, answer, status):
@@ -279,18 +280,23 @@ def test_an_answer_that_is_no_vote_has_no_say_in_a_side_question():
     assert said_beside("NEEDS_TOOL", [record]) is False
 
 
-def test_a_vote_that_was_stored_without_side_questions_is_not_paid_again(bench):
+@pytest.mark.parametrize(("stored", "serves"), [("PASS", True), ("FAIL\nIt is rude.", False)])
+def test_a_bare_vote_that_was_stored_without_side_questions_is_not_paid_again(bench, stored, serves):
     bench.case(llm(focus="trace"), ["Write"])
     bench.score(GOOD, GOOD)
     asked = bench.requests[0]
     plain, _ = build_request(
         "g", asked.criteria, "Does the evidence meet the criteria?", [target_evidence(GOOD, "trace")]
     )
-    notes = GradingNotes(answers={vote_key("haiku", plain): "PASS"})
+    notes = GradingNotes(answers={vote_key("haiku", plain): stored})
     votes = Votes(SimpleNamespace(judge_model=lambda: "haiku"), bench.plan.slots[0], notes, 1)
 
     assert "NEEDS_TOOL" in asked.system
-    assert votes.ask(replace(asked, vote=0)) == "PASS"
+    if serves:
+        assert votes.ask(replace(asked, vote=0)) == stored
+    else:
+        with pytest.raises(UserError, match="not stored"):
+            votes.recall(replace(asked, vote=0))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 def shown(check, *arguments, **options):
     """The judge's request, and whether its evidence was flagged as cut."""
     requests = []
-    with using_judge(judge := Judge(grader="g", ask=lambda request: requests.append(request) or "PASS")):
+    answer = "PASS\nNEEDS_REST: NO"
+    with using_judge(judge := Judge(grader="g", ask=lambda request: requests.append(request) or answer)):
         check(*arguments, **options)
     return requests[0], judge.records[0].cut
 
@@ -62,14 +63,14 @@ def test_progress_and_withheld_thinking_go_before_the_cut():
 
 @pytest.mark.parametrize("extra", [0, 1, 5000])
 def test_long_text_loses_its_middle(extra):
-    request, cut = shown(assert_llm, Run.sample("a" * 80_000 + "b" * extra + "c" * 20_000), "c")
+    request, cut = shown(assert_llm, Run.sample("a" * 240_000 + "b" * extra + "c" * 60_000), "c")
     marker = f"\n[... {extra} characters left out ...]\n" if extra else ""
-    assert (request.evidence, cut) == ("a" * 80_000 + marker + "c" * 20_000, extra > 0)
+    assert (request.evidence, cut) == ("a" * 240_000 + marker + "c" * 60_000, extra > 0)
 
 
 def test_a_secret_across_the_cut_leaves_no_half(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-api03-" + "dummy" * 10)
-    request, _ = shown(assert_llm, Run.sample("a" * 79_970 + f" {key} " + "c" * 30_000), "c")
+    request, _ = shown(assert_llm, Run.sample("a" * 239_970 + f" {key} " + "c" * 90_000), "c")
     assert "dummy" not in request.evidence
 
 

@@ -16,7 +16,7 @@ from pytest_plugin_eval.model.trace import ToolCall
 EXPECTATION = ExpectationGrader(name="g", criteria="c")
 
 
-def requests_of(check, *arguments, answer="PASS", **options):
+def requests_of(check, *arguments, answer="PASS\nNEEDS_REST: NO", **options):
     requests = []
     with using_judge(Judge(grader="g", ask=lambda request: requests.append(request) or answer)):
         check(*arguments, **options)
@@ -74,7 +74,7 @@ def test_a_secret_in_a_shortened_step_leaves_no_half(monkeypatch):
 
 
 def test_a_verdict_that_rests_on_what_was_left_out_is_no_score():
-    run = Run.sample("a" * 200_000)
+    run = Run.sample("a" * 400_000)
     assert "UNSEEN" in requests_of(assert_llm, run, "c")[0].system
 
     with pytest.raises(NotMeasuredError, match="cannot decide without what was left out") as raised:
@@ -83,9 +83,25 @@ def test_a_verdict_that_rests_on_what_was_left_out_is_no_score():
     assert raised.value.ending is Ending.BROKEN
 
 
+@pytest.mark.parametrize("answer", ["PASS", "FAIL", "PASS\nNEEDS_REST: YES"])
+def test_work_that_is_cut_has_no_score_unless_the_judge_can_do_without_the_rest(answer):
+    with pytest.raises(NotMeasuredError, match="too long to be shown whole"):
+        requests_of(assert_llm, Run.sample("a" * 400_000), "c", answer=answer)
+
+
+def test_long_work_is_shown_whole_at_the_cost_of_tools_outputs():
+    reply = "a" * 100_000 + " darn " + "z" * 100_000
+    run = Run.sample(reply, tool_calls=[ToolCall(name="Read", result="x" * 200_000)] * 3)
+
+    for focus in ("last_message", "trace"):
+        [request, _] = requests_of(assert_llm, run, "c", focus=focus, answer="PASS")
+        assert reply in request.evidence
+        assert len(request.evidence) < 210_000
+
+
 def test_more_calls_than_can_be_shown_are_no_score():
-    with pytest.raises(NotMeasuredError, match="cannot be shown 3,001 calls"):
-        requests_of(assert_llm, long_run(3000, 1)[0], "c", focus="trace")
+    with pytest.raises(NotMeasuredError, match="cannot be shown 9,001 calls"):
+        requests_of(assert_llm, long_run(9000, 1)[0], "c", focus="trace")
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)

@@ -16,6 +16,7 @@ from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import message_of, parse_event, trace_lines
 
 MAX_CHARACTERS = 100_000
+MAX_BYTES_OF_WORK = 300_000  # when the agent's own words, calls or files need it. Twice this fits the judge
 NO_FILES = "(no file was created)"
 _LINES_OF_A_SHORT_TRACE = 24  # as many as the reference shows
 _MAX_IMAGE_PIXELS = 2000
@@ -44,7 +45,9 @@ class Evidence:
     max_characters: int = MAX_CHARACTERS
     parts: Sequence[Part] = ()  # its steps, to be shortened one by one if the text is too long
     cut: bool = False  # something has been left out
+    hides_work: bool = False  # and it is more than the outputs of tools
     shows_calls: bool = False
+    lists_files: bool = False
     image: dict[str, str] | None = None  # the `source` of an image block
 
 
@@ -64,7 +67,7 @@ def target_evidence(run: Run, target: Target) -> Evidence:
     text = targets.text_of(run, target) or _WHEN_EMPTY.get(name, "")
     if name == "mock_calls":
         return evidence_of_parts(_TITLES[name], [Part(line) for line in text.split("\n")], shows_calls=True)
-    return Evidence(title=_TITLES[name], text=text)
+    return Evidence(title=_TITLES[name], text=text, lists_files=name == "files")
 
 
 def evidence_of_parts(title: str, parts: Sequence[Part], *, shows_calls: bool = False) -> Evidence:

@@ -9,13 +9,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.demands import current_demands
+from pytest_plugin_eval.grading.demands import Deed, current_demands
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import median_of_panel, read_rating, reason_for_rating
-from pytest_plugin_eval.grading.judge.side_questions import is_split, side_answer
+from pytest_plugin_eval.grading.judge.side_questions import NEEDS_REST, is_split, side_answer
 from pytest_plugin_eval.grading.judge.voting import (
     JudgeRequest,
     build_request,
+    has_reason,
     read_reason,
     read_vote,
     says_unseen,
@@ -27,6 +28,7 @@ from pytest_plugin_eval.threads import in_background
 
 Ask = Callable[[JudgeRequest], str]
 _ASKS_FOR_A_VOTE = 2
+_WAY_OUT_OF_A_CUT = "give this grader a narrower `focus`, or use one that needs no judge"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class VoteRecord:
     evidence: str
     cut: bool
     scale: int | None = None  # set when the question asked for a rating
+    side_labels: tuple[str, ...] = ()  # of the questions about the run's set-up that came with it
     answers: list[str] = field(default_factory=list)  # invalid ones too
 
     @property
@@ -57,6 +60,10 @@ class VoteRecord:
         if self.scale:
             return [answer for answer in self.answers if read_rating(answer, self.scale) is not None]
         return [answer for answer in self.answers if read_vote(answer) is not None]
+
+    @property
+    def has_reasons(self) -> bool:
+        return any(has_reason(answer, self.scale) for answer in self.valid_answers)
 
     @property
     def median(self) -> int | None:
@@ -101,10 +108,10 @@ class Judge:
     ) -> VoteRecord:
         """Ask twice at once, and a third time if that does not settle it."""
         __tracebackhide__ = True
-        shows_calls = any(piece.shows_calls for piece in evidence)
-        side_questions = current_demands().note_criteria(criteria, shows_calls=shows_calls)
+        side_questions = current_demands().note_criteria(criteria, _deeds_shown(evidence))
         request, cut = build_request(self.grader, criteria, asked, evidence, scale, side_questions)
-        record = VoteRecord(evidence=request.evidence, cut=cut, scale=request.scale)
+        labels = tuple(each.label for each in side_questions)
+        record = VoteRecord(evidence=request.evidence, cut=cut, scale=request.scale, side_labels=labels)
         self.records.append(record)
         question = (request.criteria, request.evidence)
         # This stands if `ask` itself raises, as a script with no vote does.
@@ -116,6 +123,13 @@ class Judge:
             outages += self._collect(request, (2,), record)
         if record.median is None or (outages and not record.is_settled):
             self.unanswered[question] = _why_undecided(request, outages, record.answers)
+            raise self.unanswered[question]
+        if request.asks(NEEDS_REST) and side_answer(NEEDS_REST, record.valid_answers) is not False:
+            message = (
+                "the agent's work is too long to be shown whole, and the judge did not say that it can do "
+                f"without the rest; {_WAY_OUT_OF_A_CUT}"
+            )
+            self.unanswered[question] = NotMeasuredError(Ending.BROKEN, message)
             raise self.unanswered[question]
         self.unanswered.pop(question, None)
         return record
@@ -161,6 +175,22 @@ def said_beside(label: str, records: Sequence[VoteRecord]) -> bool | None:
     return None
 
 
+def left_open(label: str, records: Sequence[VoteRecord]) -> list[VoteRecord]:
+    """The questions beside which the judge was asked this, and did not answer it."""
+    asked = [record for record in records if label in record.side_labels]
+    return [record for record in asked if side_answer(label, record.valid_answers) is None]
+
+
+def _deeds_shown(evidence: Sequence[Evidence]) -> set[Deed]:
+    shown: set[Deed] = set()
+    for piece in evidence:
+        if piece.shows_calls:
+            shown.add("calls")
+        if piece.lists_files:
+            shown.add("writes")
+    return shown
+
+
 def _explain(record: VoteRecord) -> str:
     """List the votes. After a failure, add the first reason that was given."""
     explanation = "judge votes: " + " ".join(map(vote_word, record.votes))
@@ -192,7 +222,7 @@ def _why_undecided(
     if any(map(says_unseen, answers)):
         message = (
             "the evidence is too long or not text, and the judge cannot decide without what was left out; "
-            "give this grader a narrower `focus`, or use one that needs no judge"
+            f"{_WAY_OUT_OF_A_CUT}"
         )
         return NotMeasuredError(Ending.BROKEN, message)
     # A judge that answers in prose has trouble with this case. One that says nothing has an outage.

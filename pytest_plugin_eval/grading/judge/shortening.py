@@ -28,6 +28,13 @@ def joined(parts: Sequence[Part]) -> str:
     return "\n".join(part.text for part in parts)
 
 
+def room_for(parts: Sequence[Part]) -> int:
+    """The least limit within which `fitted` shortens only minor parts."""
+    major = sum(len(part.text) + 1 for part in parts if not part.is_minor)
+    minor = [len(part.text) for part in parts if part.is_minor]
+    return major + min(_room_taken(minor, _KEPT_OF_A_MINOR_PART), major // 3 + 1) + _ROOM_FOR_A_NOTE
+
+
 def without_middle(text: str, limit: int) -> str:
     """Keep the start and the end of one long text, as the reference does."""
     head = text[: limit * 4 // 5]

@@ -8,14 +8,17 @@ from dataclasses import dataclass
 
 NEEDS_TOOL = "NEEDS_TOOL"
 NEEDS_PLUGIN = "NEEDS_PLUGIN"
+NEEDS_REST = "NEEDS_REST"
+_LABELS = (NEEDS_TOOL, NEEDS_PLUGIN, NEEDS_REST)
 INTRODUCTION = (
-    "\n\nThere is one addition to that. Whatever your verdict, end with a line for each question below, "
-    "which holds only its label, a colon, and YES or NO. These questions must not change your verdict."
+    "\n\nThere is one addition to that. Whatever your verdict, even after PASS, end with a line for each "
+    "question below, which holds only its label, a colon, and YES or NO. These questions must not change "
+    "your verdict."
 )
 REMINDER = " End with your answer to "
 # A judge may number its answers, or put them on the line of its vote, of its reason or of each other.
 _ANSWER = re.compile(
-    rf"(?P<label>{NEEDS_TOOL}|{NEEDS_PLUGIN})[ \t*_`]*[:=\u2013\u2014-][\s*_`]*"
+    rf"(?P<label>{'|'.join(_LABELS)})[ \t*_`]*[:=\u2013\u2014-][\s*_`]*"
     r"(?P<word>yes|no)(?![a-z]|(?:/| or )no\b)",
     re.IGNORECASE,
 )
@@ -30,6 +33,11 @@ class SideQuestion:
 
     label: str
     text: str
+
+
+ABOUT_THE_REST = SideQuestion(
+    NEEDS_REST, "Could anything in the parts that are marked as left out change your verdict?"
+)
 
 
 def about_tools(tools: Sequence[str]) -> SideQuestion:
@@ -72,7 +80,7 @@ def side_answer(label: str, answers: Sequence[str]) -> bool | None:
 
 def is_split(answers: Sequence[str]) -> bool:
     """Whether as many answers say YES as say NO to one of the questions."""
-    for label in (NEEDS_TOOL, NEEDS_PLUGIN):
+    for label in _LABELS:
         words = _words(label, answers)
         if words and words.count("YES") == words.count("NO"):
             return True

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_plugin_eval.grading.judge.evidence import Evidence
-from pytest_plugin_eval.grading.judge.ratings import read_rating
-from pytest_plugin_eval.grading.judge.shortening import fitted, without_middle
+from pytest_plugin_eval.grading.judge.evidence import MAX_BYTES_OF_WORK, Evidence
+from pytest_plugin_eval.grading.judge.ratings import read_rating, reason_for_rating
+from pytest_plugin_eval.grading.judge.shortening import fitted, room_for, without_middle
 from pytest_plugin_eval.grading.judge.side_questions import (
+    ABOUT_THE_REST,
     INTRODUCTION,
     REMINDER,
     SideQuestion,
@@ -62,6 +63,10 @@ class JudgeRequest:
     vote: int = 0  # 0 and 1 go out together; 2 follows a split
     scale: int | None = None  # the answer is a rating from 1 to this, in place of PASS or FAIL
 
+    def asks(self, label: str) -> bool:
+        """Whether it has this side question."""
+        return f"\n{label}: " in self.system
+
     def is_answered_by(self, answer: str) -> bool:
         """Whether the text is a valid vote or rating, whichever was asked for."""
         if self.scale:
@@ -104,6 +109,8 @@ def build_request(
     if is_cut:
         system += _IF_CUT
         question += " Or answer UNSEEN, if it depends on what was left out."
+    if any(piece.hides_work for piece in shown):
+        side_questions = [*side_questions, ABOUT_THE_REST]
     if side_questions:
         system += instructions(side_questions)
         question += reminder(side_questions)
@@ -135,10 +142,15 @@ def _as_shown(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
     limit = evidence.max_characters
     if len(evidence.text) <= limit:
         return evidence
-    if not evidence.parts:
-        return replace(evidence, text=without_middle(evidence.text, limit), cut=True)
     parts = [replace(part, text=redact(part.text)) for part in evidence.parts]
-    return replace(evidence, text=fitted(parts, limit), cut=True)
+    needed = room_for(parts) if parts else len(evidence.text)
+    # Bytes follow tokens more closely than characters do.
+    most = MAX_BYTES_OF_WORK * len(evidence.text) // len(evidence.text.encode(errors="replace"))
+    limit = max(limit, min(needed, most))
+    if len(evidence.text) <= limit:
+        return evidence
+    text = fitted(parts, limit) if parts else without_middle(evidence.text, limit)
+    return replace(evidence, text=text, cut=True, hides_work=needed > limit)
 
 
 def _content(criteria: str, question: str, evidence: Sequence[Evidence], tag: str) -> list[dict[str, Any]]:
@@ -200,6 +212,11 @@ def read_reason(answer: str) -> str:
     vote = _VOTE.fullmatch(first)
     assert vote is not None
     return f"{vote['reason'] or ''}\n{rest}".strip()
+
+
+def has_reason(answer: str, scale: int | None) -> bool:
+    """Whether a valid vote or rating is more than the bare word or number."""
+    return bool(reason_for_rating(answer) if scale else read_reason(answer))
 
 
 def vote_word(passed: bool) -> str:

@@ -42,6 +42,10 @@ def _reporting_part(node: ast.AST) -> ast.expr | None:
     match node:
         case ast.Assert(msg=message) | ast.Raise(exc=message):
             return message
-        case ast.Expr(value=ast.Call() as call) if _REPORTING_CALL.fullmatch(ast.unparse(call.func)):
+        case ast.Expr(value=call) if is_reporting_call(call):
             return call
     return None
+
+
+def is_reporting_call(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and _REPORTING_CALL.fullmatch(ast.unparse(node.func)) is not None

@@ -124,7 +124,7 @@ def _note_plugins_share(run: Run, pattern: str, flags: str, match: str, *, passe
         return
     if match not in _FORBIDDING:
         if javascript.search(pattern, demands.parts.trace_without_plugin(run), flags) is None:
-            demands.needs_plugin = True
+            demands.note_sight("match")
         elif match == "contains":
             return  # the agent's own work has it
     # A pass keeps the start of the session, since the baseline may pass by its own.

@@ -13,6 +13,7 @@ from pathlib import Path
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
 from pytest_plugin_eval.grading.plugin_paths import path_remover
+from pytest_plugin_eval.grading.python.statements import may_decide
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.run import Run
@@ -120,14 +121,18 @@ class PluginOnly:
     def path_remover(self, run: Run) -> Callable[[str], str]:
         return path_remover(run, self.case.suite.eval_dir.name)
 
-    def trace_without_plugin(self, run: Run) -> str:
+    def own_call_test(self, run: Run) -> Callable[[ToolCall], bool]:
+        """A function that tells whether a call of this run uses a part or a file of the plugin."""
         without_paths = self.path_remover(run)
 
-        def is_left_out(call: ToolCall) -> bool:
+        def is_own(call: ToolCall) -> bool:
             file = str(call.input.get("file_path"))
             return self._uses_a_part(call) or without_paths(file) != file
 
-        return without_paths(trace_without(run, is_left_out))
+        return is_own
+
+    def trace_without_plugin(self, run: Run) -> str:
+        return self.path_remover(run)(trace_without(run, self.own_call_test(run)))
 
     def _uses_a_part(self, call: ToolCall) -> bool:
         if call.name.startswith(_PLUGIN_TOOL_PREFIX):
@@ -153,7 +158,7 @@ class PluginOnly:
         }
 
     def is_needed_by_python(self, source: str) -> bool:
-        """Whether the function with this source always asserts a call that only the plugin allows."""
+        """Whether all that the function with this source asserts is a call that only the plugin allows."""
         if not re.search(r"assert_tool_|\.(skills|subagents|tool_calls|mock_calls)\b", source):
             return False
         names = set()
@@ -163,15 +168,16 @@ class PluginOnly:
             function = ast.parse(textwrap.dedent(source)).body[0]
         except (SyntaxError, IndexError):
             return False
+        is_needed = False
         for statement in getattr(function, "body", []):
-            if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
+            calls = _calls_demanded_by(statement)
+            if assertion_requires(statement, names) or any(self.is_own_call(*call) for call in calls):
+                is_needed = True
+            elif may_decide(statement):
+                return False  # the runs will show whether Δ can count that check
+            elif not is_needed and any(isinstance(node, ast.Return) for node in ast.walk(statement)):
                 return False  # what follows may not be reached
-            if assertion_requires(statement, names):
-                return True
-            for tool, pattern in _calls_demanded_by(statement):
-                if self.is_own_call(tool, pattern):
-                    return True
-        return False
+        return is_needed
 
     def is_own_call(self, tool: str, pattern: str | None) -> bool:
         """Whether a call to this tool, with input that matches, can be made only with the plugin."""
