@@ -4,10 +4,13 @@ import os
 
 import pytest
 import shared_findings
+import warm_pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Model, Project, seal  # noqa: E402  (only now are its asserts rewritten)
+
+warm_pytest.start_supervisors_without_coverage()
 
 
 @pytest.fixture(autouse=True)

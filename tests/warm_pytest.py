@@ -120,7 +120,7 @@ def _modules():
     return [*LIBRARIES.split(), *(module.name for module in package), *(plugin.module for plugin in plugins)]
 
 
-def _start_supervisors_without_coverage():
+def start_supervisors_without_coverage():
     """Coverage is most of what a supervisor costs, and it measures nothing of a file run by its path."""
     start = Supervisor.__init__
 
@@ -143,6 +143,6 @@ if __name__ == "__main__":
     fork_parent._do_shared_work([*fork_parent._SHARED_MODULES, *_modules()])
     _build_validators(sys.modules["pydantic"].BaseModel)
     surroundings._settings(machine_files.SETTINGS_FOLDERS)  # reads /etc, which no test changes
-    _start_supervisors_without_coverage()
+    start_supervisors_without_coverage()
     gc.freeze()
     _become_pytest(_next_order())
