@@ -17,6 +17,7 @@ import warm_pytest
 from pytest_plugin_eval import say
 from pytest_plugin_eval.scripted.api import DUMMY_KEY, Failure, Reply, ScriptedApi
 from pytest_plugin_eval.scripted.replies import thinking
+from pytest_plugin_eval.scripted.script import Script
 
 REPOSITORY = Path(__file__).parent.parent
 CLAUDE = Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
@@ -107,6 +108,16 @@ class Model:
         if self.thinks and request.allows_thinking and reply.blocks and reply.blocks[0]["type"] != "thinking":
             return replace(reply, blocks=[thinking(THINKING_DELTAS), *reply.blocks])
         return reply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Played(Script):
+    """A script whose turns the test's model plays, for a run that is made without a session."""
+
+    model: Model
+
+    def player(self):
+        return self.model.respond
 
 
 def streamed(turn, **settings):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
-from harness import CLAUDE, HANG, Model, needs_sandbox, streamed
+from harness import CLAUDE, HANG, Played, needs_sandbox, streamed
 
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent.conversation import protocol
@@ -23,7 +23,6 @@ from pytest_plugin_eval.model.replies import SetReply, given_replies, starts_exc
 from pytest_plugin_eval.model.suite import Suite
 from pytest_plugin_eval.plugin import plugin_loading
 from pytest_plugin_eval.scripted.api import Failure, Reply
-from pytest_plugin_eval.scripted.script import Script
 from pytest_plugin_eval.store.evidence import Packer, named_contents, unpack
 
 LOOK = call("Glob", pattern="*")
@@ -53,14 +52,6 @@ class Served(ScriptedModel):
 
     def user_player(self, ask_model):
         return ask_model
-
-
-@dataclass(frozen=True, kw_only=True)
-class Played(Script):
-    model: Model
-
-    def player(self):
-        return self.model.respond
 
 
 @pytest.fixture

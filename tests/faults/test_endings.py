@@ -3,12 +3,12 @@
 import contextlib
 import json
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from fault_suites import BAD_KEY, OVERLOADED, RATE_LIMITED, RESET, UNKNOWN_MODEL, in_turn
-from harness import CLAUDE, HANG, Model, streamed
+from harness import CLAUDE, HANG, Played, streamed
 
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent.job import Job
@@ -25,7 +25,6 @@ from pytest_plugin_eval.model.grants import Rule, resolve_grants
 from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.scripted.api import Failure, Reply
 from pytest_plugin_eval.scripted.replies import refusal, thinking
-from pytest_plugin_eval.scripted.script import Script
 
 OPUS = "claude-opus-5-6"
 LOOK = call("Glob", pattern="*")
@@ -51,14 +50,6 @@ def hook(event, kind="prompt", **settings):
 
 def only_opus_refuses(request):
     return refusal("cyber") if request.body["model"] == OPUS else "hello"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Played(Script):
-    model: Model
-
-    def player(self):
-        return self.model.respond
 
 
 @pytest.fixture

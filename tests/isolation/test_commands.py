@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import CLAUDE, needs_sandbox
-from probing import Terminal, path_without, plant, snapshot
+from probing import path_without, plant, snapshot
+from pseudo_terminal import Terminal
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.agent.confinement import permissions

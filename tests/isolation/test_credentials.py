@@ -1,8 +1,6 @@
 """Each way of signing in serves the agent and the judge, and leaves the user's configuration as it was."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -70,64 +68,6 @@ def test_agent_and_judge_sign_in_and_bash_sees_no_secret(project, model, label, 
     assert words(model.everything_seen, "CONTROL") == {"rx"}
     assert SECRET not in model.everything_seen + outcome.output
     assert snapshot(Path.home()) == before
-
-
-class Provider(BaseHTTPRequestHandler):
-    """Has no streams, so Claude Code falls back to asking for whole messages."""
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.server.calls.append((self.path, body))
-        reply = {
-            "id": "msg_1",
-            "type": "message",
-            "role": "assistant",
-            "model": "claude-haiku-4-5",
-            "content": [{"type": "text", "text": "PASS"}],
-            "stop_reason": "end_turn",
-            "usage": {"input_tokens": 1, "output_tokens": 1},
-        }
-        self.send_response(404 if self.path.endswith("invoke-with-response-stream") else 200)
-        self.send_header("content-type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def provider():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
-        server.calls = []
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.mark.parametrize(
-    ("name", "label", "route"),
-    [("BEDROCK", "Amazon Bedrock", "/model/"), ("VERTEX", "Google Vertex AI", "/projects/dummy/")],
-)
-def test_a_cloud_provider_serves_agent_and_judge(project, model, provider, name, label, route):
-    env = {
-        f"CLAUDE_CODE_USE_{name}": "1",
-        f"CLAUDE_CODE_SKIP_{name}_AUTH": "1",
-        f"ANTHROPIC_{name}_BASE_URL": f"http://127.0.0.1:{provider.server_port}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "ANTHROPIC_VERTEX_PROJECT_ID": "dummy",
-        "CLOUD_ML_REGION": "us-east5",
-    }
-    sign_in(project, env, {})
-    project.case("a", graders={"polite": llm("It is CONTROL-polite.")})
-    project.one_arm(*JUDGE).expect(0, f"plugin-eval: {label};")
-    bodies = [body for path, body in provider.calls if route in path]
-    assert any(body.get("tools") for body in bodies)
-    assert words(json.dumps(bodies), "CONTROL") == {"polite"}
-    assert not model.everything_seen
 
 
 def test_no_credentials_says_what_to_do_and_writes_no_configuration(project, model):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import Project
-from probing import Terminal, plant
+from probing import plant
+from pseudo_terminal import Terminal
 
 from pytest_plugin_eval.host.trust import is_trusted, remember_trust
 

@@ -89,6 +89,29 @@ def assert_hidden(services, outcome):
     assert "CANARY-secret" not in seen + outcome.output
 
 
+@pytest.mark.parametrize(
+    ("name", "label", "route"),
+    [("BEDROCK", "Amazon Bedrock", "/model/"), ("VERTEX", "Google Vertex AI", "/projects/dummy/")],
+)
+def test_a_cloud_provider_that_needs_no_sign_in_serves_agent_and_judge(project, services, name, label, route):
+    project.env |= {
+        f"CLAUDE_CODE_USE_{name}": "1",
+        f"CLAUDE_CODE_SKIP_{name}_AUTH": "1",
+        f"ANTHROPIC_{name}_BASE_URL": services.url,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": STORED,
+        "AWS_REGION": "us-east-1",
+        "ANTHROPIC_VERTEX_PROJECT_ID": "dummy",
+        "CLOUD_ML_REGION": "us-east5",
+    }
+    project.case("a", graders={"polite": llm()})
+    project.one_arm(*JUDGE).expect(0, f"plugin-eval: {label};")
+    assert all(route in call.path for call in services.model_calls)
+    assert any("Greet me." in call.body for call in services.model_calls)
+    assert any("It is polite." in call.body for call in services.model_calls)
+    assert not any("CANARY" in call.body for call in services.model_calls)
+
+
 @needs_sandbox
 def test_aws_sso_serves_agent_and_judge_with_the_users_model_names(project, services):
     name = sign_in_with_sso()

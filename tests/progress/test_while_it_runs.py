@@ -1,75 +1,37 @@
 """Whole sessions, on a pseudo-terminal and into a log."""
 
-import contextlib
-import os
-import pty
 import re
-import select
 import signal
-import subprocess
 import sys
-import termios
 import threading
-import time
 
 import pyte
 import pytest
 from harness import HANG, has_plugin
+from pseudo_terminal import PATIENCE_SECONDS, Terminal
 
 from pytest_plugin_eval.report.status import LogSchedule, Status, Underway
 
-PATIENCE_SECONDS = 240
 
-
-class Emulated:
+class Emulated(Terminal):
     """pytest on a terminal of 80 columns, whose screen can be read."""
 
     def __init__(self, project, *arguments):
-        self._master, slave = pty.openpty()
-        termios.tcsetwinsize(slave, (200, 80))
         self.screen = pyte.Screen(80, 200)
         self._stream = pyte.ByteStream(self.screen)
-        env = {**project.environment(), "TERM": "xterm", "COLUMNS": "80", "CI": "", "BUILD_NUMBER": ""}
         command = [sys.executable, "-m", "pytest", "--eval-trust-plugin", *arguments]
-        self.process = subprocess.Popen(
-            command,
-            cwd=project.root,
-            env=env,
-            stdin=slave,
-            stdout=slave,
-            stderr=slave,
-            start_new_session=True,
-        )
-        os.close(slave)
+        env = {"COLUMNS": "80", "CI": "", "BUILD_NUMBER": ""}
+        super().__init__(project, *command, size=(200, 80), env=env)
 
     @property
     def text(self):
         return "\n".join(row.rstrip() for row in self.screen.display).rstrip()
 
     def wait_for(self, *patterns):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not all(re.search(pattern, self.text, re.MULTILINE) for pattern in patterns):
-            assert self._read(deadline), self.text
+        self.read_until(lambda: all(re.search(pattern, self.text, re.MULTILINE) for pattern in patterns))
 
-    def finish(self):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._read(deadline):
-            pass
-        return self.process.wait(PATIENCE_SECONDS)
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._master)
-
-    def _read(self, deadline):
-        assert select.select([self._master], [], [], max(0, deadline - time.monotonic()))[0], self.text
-        try:
-            chunk = os.read(self._master, 1 << 16)
-        except OSError:  # how Linux reports the end
-            return False
+    def show(self, chunk):
         self._stream.feed(chunk)
-        return bool(chunk)
 
 
 def test_a_terminal_has_one_status_which_an_interruption_takes_away(project, model):
@@ -85,7 +47,7 @@ def test_a_terminal_has_one_status_which_an_interruption_takes_away(project, mod
         return "hello" if "Say hello." in request.text else "bye"
 
     model.agent = agent
-    with contextlib.closing(Emulated(project, "evals", "-n", "2", "--eval-ablation", "none")) as terminal:
+    with Emulated(project, "evals", "-n", "2", "--eval-ablation", "none") as terminal:
         terminal.wait_for(r"^2 workers \[3 items\]$", r" 0/3 runs · \$0\.00 · ")
         terminal.wait_for(r"^plugin-eval: Claude Code [\d.]+ from claude-agent-sdk$")
         has_seen_start.set()

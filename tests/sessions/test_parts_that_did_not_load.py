@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import CLAUDE, needs_sandbox
+from managed_settings import switch_off
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.host.binary import find_claude
@@ -45,22 +46,7 @@ def test_a_run_that_lacks_a_part_of_its_fixture_has_no_score(project, model):
     project.case("malformed", project_files=True, files={SETTINGS: json.dumps(FLAT)})
     project.write(f"evals/shop/{SETTINGS}", FLAT)
     project.case("foreseen", "Never asked.", project_files=True, workspace="../shop")
-    project.write(  # as managed settings might
-        "conftest.py",
-        "import json\n"
-        "from pytest_plugin_eval.agent import runner\n"
-        "set_up = runner.set_up_launch\n"
-        "def lacking(job, folder, **keywords):\n"
-        "    launch, file = set_up(job, folder, **keywords), folder.config / 'settings.json'\n"
-        "    if job.case.name == 'no-instructions':\n"
-        "        launch.env['CLAUDE_CODE_DISABLE_CLAUDE_MDS'] = '1'\n"
-        "    if job.case.name == 'no-hooks':\n"
-        "        file.write_text(json.dumps({**json.loads(file.read_text()), 'disableAllHooks': True}))\n"
-        "    if job.case.name == 'no-skills':\n"
-        "        launch.command[launch.command.index('user,project')] = 'user'\n"
-        "    return launch\n"
-        "runner.set_up_launch = lacking\n",
-    )
+    switch_off(project, instructions=["no-instructions"], hooks=["no-hooks"], skills=["no-skills"])
 
     outcome = project.one_arm().expect(1, f"evals/shop/{SETTINGS}", "1 passed")
 

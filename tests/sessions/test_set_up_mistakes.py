@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import play, regex, tool_used
+from managed_settings import switch_off
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.agent.project.placing import place_project
@@ -122,18 +123,7 @@ def test_a_run_whose_hook_could_not_run_has_no_score(project, model):
     fixture("skipped-but-never-due", {"PreToolUse": command_hook("true", "Write")})
     project.case("nothing-to-load", "NEVER-ASKED", project_files=True, files={"notes.md": "x"})
     project.case("idle-bash", allowed_tools=["Read", "Bash(git *)"], graders={"g": regex("bye")})
-    project.write(  # as managed settings might
-        "conftest.py",
-        "import json\n"
-        "from pytest_plugin_eval.agent import runner\n"
-        "set_up = runner.set_up_launch\n"
-        "def lacking(job, folder, **keywords):\n"
-        "    launch, file = set_up(job, folder, **keywords), folder.config / 'settings.json'\n"
-        "    if job.case.name.startswith('skipped'):\n"
-        "        file.write_text(json.dumps({**json.loads(file.read_text()), 'disableAllHooks': True}))\n"
-        "    return launch\n"
-        "runner.set_up_launch = lacking\n",
-    )
+    switch_off(project, hooks=["skipped-tool", "skipped-question", "skipped-but-never-due"])
     delegates = call(
         "Agent", subagent_type="Explore", prompt="Look.", description="x", run_in_background=False
     )
