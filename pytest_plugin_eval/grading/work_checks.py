@@ -23,15 +23,15 @@ def note_texts_sought(run: Run, demands: Demands, errors: Sequence[BaseException
         return
     failed = [demands.body.failed_statement(error) for error in errors]
     for statement in filter(None, demands.sights["trace"]):
-        found = [text for text in texts_in(statement) if text in run.trace]
+        found = [pattern for pattern in demands.body.patterns_in(statement) if pattern.search(run.trace)]
         if not found:
             continue
         if statement in failed:
             rest = without_plugin_texts(run, keeps_start=False)
-            demands.failed_by_plugin_text |= any(text not in rest for text in found)
+            demands.failed_by_plugin_text |= not all(pattern.search(rest) for pattern in found)
         else:
             rest = demands.parts.trace_without_plugin(run)
-            demands.needs_plugin |= any(text not in rest for text in found)
+            demands.needs_plugin |= not all(pattern.search(rest) for pattern in found)
 
 
 def work_score(

@@ -1,6 +1,7 @@
 """Δ counts a Python grader's checks on the work, and none of its checks for the plugin."""
 
 import json
+import re
 from dataclasses import replace
 from unittest import mock
 
@@ -169,7 +170,18 @@ def forbids_the_words(run):
     assert "Find *.rst" not in run.trace
 
 
-@pytest.mark.parametrize("body", [wants_the_words, forbids_the_words])
+def by_a_regex(run):
+    assert re.search(r"find\s+\S+rst", run.trace, re.IGNORECASE)
+
+
+WORDS = re.compile(r"Find .\.rst")
+
+
+def by_a_constant(run):
+    assert not WORDS.search(run.trace)
+
+
+@pytest.mark.parametrize("body", [wants_the_words, forbids_the_words, by_a_regex, by_a_constant])
 def test_a_skills_words_in_the_trace_do_not_move_delta(bench, body):
     text = {"type": "text", "text": "Base directory for this skill: /demo\n\nFind *.rst"}
     told = json.dumps({"type": "user", "message": {"content": [text]}})

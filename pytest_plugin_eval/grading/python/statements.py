@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
+import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 
@@ -22,6 +24,7 @@ class Body:
 
     code: CodeType
     statements: Sequence[ast.stmt]
+    globals: Mapping[str, object]
 
     def running_statement(self) -> ast.stmt | None:
         """The statement that this thread is in. It is None on a thread that the grader started."""
@@ -66,6 +69,22 @@ class Body:
                     return False
         return True
 
+    def patterns_in(self, statement: ast.stmt) -> list[re.Pattern[str]]:
+        """What the statement may search a text for: its own texts and regexes, and the constants it names."""
+        nodes = list(ast.walk(_deciding_part(statement)))
+        values: list[object] = [*texts_in(statement)]
+        values += [self.globals.get(node.id) for node in nodes if isinstance(node, ast.Name)]
+        of_re = {
+            node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "re"
+        }
+        patterns = []
+        for value in values:
+            if isinstance(value, re.Pattern) and isinstance(value.pattern, str):
+                patterns.append(value)
+            elif isinstance(value, str):
+                patterns.append(_as_pattern(value, of_re))
+        return patterns
+
     def _runs_in(self, frame: FrameType) -> bool:
         """It goes by name, since `rest_after` makes other code of the same lines."""
         return (frame.f_code.co_filename, frame.f_code.co_name) == (self.code.co_filename, self.code.co_name)
@@ -94,7 +113,7 @@ def body_of(grader: PythonGrader) -> Body | None:
         return None
     if any(isinstance(each, ast.Global | ast.Nonlocal) for each in ast.walk(node)):
         return None
-    return Body(function.__code__, node.body)
+    return Body(function.__code__, node.body, function.__globals__)
 
 
 def may_decide(statement: ast.stmt) -> bool:
@@ -113,6 +132,19 @@ def may_decide(statement: ast.stmt) -> bool:
 
 def texts_in(statement: ast.stmt) -> set[str]:
     """The texts that a statement spells out, less the message of an `assert`."""
-    part = statement.test if isinstance(statement, ast.Assert) else statement
-    constants = [node.value for node in ast.walk(part) if isinstance(node, ast.Constant)]
+    constants = [node.value for node in ast.walk(_deciding_part(statement)) if isinstance(node, ast.Constant)]
     return {constant for constant in constants if isinstance(constant, str)}
+
+
+def _deciding_part(statement: ast.stmt) -> ast.AST:
+    if isinstance(statement, ast.Assert):
+        return statement.test
+    return statement
+
+
+def _as_pattern(text: str, of_re: set[str]) -> re.Pattern[str]:
+    """`of_re` holds the names that its statement uses of the module `re`. With none, it is plain text."""
+    if of_re:
+        with contextlib.suppress(re.error):
+            return re.compile(text, re.IGNORECASE if of_re & {"I", "IGNORECASE"} else 0)
+    return re.compile(re.escape(text))
