@@ -172,7 +172,7 @@ class WorkerHooks:
                 for slot in self.controller.likely_redone()[: self._workers]:
                     self._make_out_of_turn(slot, item)
             if _run in item.stash:
-                self._make_runs_to_replay(item.stash[_run].slot, item)
+                self._make_runs_needed_by(item.stash[_run].slot, item)
             if nextitem is None and self._shares_runs:
                 self._make_spare_runs(None, item)
             if _selected in item.stash:
@@ -216,11 +216,18 @@ class WorkerHooks:
     def _make_spare_runs(self, case: str | None, scheduled: pytest.Item) -> None:
         """Make unclaimed runs out of turn. xdist may have queued them for minutes behind a busy worker."""
         while slot := self.controller.spare_slot(case, of_any_case=self._shares_runs):
-            self._make_runs_to_replay(slot, scheduled)
+            self._make_runs_needed_by(slot, scheduled)
             self._make_out_of_turn(slot, scheduled)
 
-    def _make_runs_to_replay(self, slot: Slot, scheduled: pytest.Item) -> None:
-        """An earlier version may replay the plugin's runs, so all of those must be claimed before its own."""
+    def _make_runs_needed_by(self, slot: Slot, scheduled: pytest.Item) -> None:
+        """Make the plugin's runs that must be claimed before this baseline.
+
+        The first one shows whether a stored baseline stands. An earlier version may replay them all.
+        """
+        if slot.arm.is_baseline and self._lag:
+            first = Slot(slot.case, Arm.WITH, 1)
+            if self.controller.spare_slot(slot.case, of_any_case=False) == first:
+                self._make_out_of_turn(first, scheduled)
         if slot.arm is Arm.AGAINST and self._replays:
             for other in self._selected[slot.case].slots:
                 if other.arm is Arm.WITH:

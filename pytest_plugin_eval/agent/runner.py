@@ -7,7 +7,7 @@ import functools
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,6 +35,7 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
@@ -69,6 +70,7 @@ class Attempt:
     worth_repeating: bool = False
     unreachable: bool = False  # no connection to the API could be made
     recordings: Sequence[Recording] = ()  # the new answers of agent mocks
+    frame: Frame = field(default_factory=dict)
 
 
 def timestamp() -> str:
@@ -167,6 +169,7 @@ class Runner:
             worth_repeating=bool(newly_gained) or may_get_through,
             unreachable=monitor.waits.unreachable,
             recordings=session.recordings(ending),
+            frame=monitor.frame,
         )
 
     def run_free(self, job: Job, fill_more: FillWorkspace | None = None) -> Attempt:

@@ -132,7 +132,7 @@ class Archive:
     def add_record(self, slot: Slot, record: Record, recordings: Sequence[Recording]) -> None:
         with self._writing():
             self.store.add_record(slot, self._folders[slot], record)
-            self.earlier().note_answer(slot, record["fingerprint"], record["answered_by"])
+            self.earlier().note_answer(slot, record["fingerprint"], record["answered_by"], record["frame"])
             if recordings:
                 self._add_recordings(recordings)
 

@@ -8,18 +8,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pytest_plugin_eval.agent.conversation.played_user import UserRequest
+from pytest_plugin_eval.agent.inputs.frame import command_may_choose_model
 from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Attempt, Prepared, Runner
 from pytest_plugin_eval.agent.stream.rate_limit_waits import Pacing
 from pytest_plugin_eval.engine.budget import Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
-from pytest_plugin_eval.engine.messages import AgentIsUp, Charge
+from pytest_plugin_eval.engine.messages import AgentIsUp, Charge, FirstAnswer
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.votes import deadline_for
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import text_block
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.ending import NotMeasuredError
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.rate_limits import Wait
 from pytest_plugin_eval.model.slot import Slot
 
@@ -45,7 +47,7 @@ class Attempts:
         is_repeat = False
         while True:
             may_withdraw = withdrawals_left > 0 and not is_repeat
-            pacing = self._pacing(may_withdraw=may_withdraw)
+            pacing = self._pacing(slot, prepared, may_withdraw=may_withdraw)
             self._controller.wait_for_turn(_expense_of(plan))
             taped = None
             if is_taped:
@@ -61,7 +63,7 @@ class Attempts:
             self.holds_unstored_run = False
             prepared = prepare()
 
-    def _pacing(self, *, may_withdraw: bool) -> Pacing:
+    def _pacing(self, slot: Slot, prepared: Prepared, *, may_withdraw: bool) -> Pacing:
         def report_refusal(is_unanswered: bool) -> bool:
             return self._controller.report_refusal(may_withdraw=may_withdraw and is_unanswered)
 
@@ -69,7 +71,14 @@ class Attempts:
             with contextlib.suppress(NotMeasuredError):  # the controller has gone, which cancels the run
                 self._controller.send(AgentIsUp())
 
-        return Pacing(report_refusal=report_refusal, report_start=report_start)
+        def report_answer(model: str, frame: Frame) -> None:
+            case = prepared.job.case
+            if command_may_choose_model(case.prompt, slot.arm, case):
+                model = ""
+            with contextlib.suppress(NotMeasuredError):
+                self._controller.send(FirstAnswer(slot, prepared.fingerprint, model, frame))
+
+        return Pacing(report_refusal=report_refusal, report_start=report_start, report_answer=report_answer)
 
     def _start(self, plan: Plan, slot: Slot, prepared: Prepared, pacing: Pacing) -> Attempt:
         """Start the agent once, and charge for it."""

@@ -65,6 +65,7 @@ class Ledger:
         self._unclaimed: OrderedDict[Slot, None] = OrderedDict()  # a queue that can lose any member
         self._running: dict[Slot, str] = {}  # each with its worker
         self._ended: dict[Slot, RunRecord] = {}
+        self._settled: set[Slot] = set()
         self._gone_workers: set[str] = set()  # a worker's last messages may be handled after its end
         self._breaker = Breaker()
 
@@ -164,6 +165,27 @@ class Ledger:
         with self._changed:
             while any(slot.case == case and slot.arm is arm for slot in self._running):
                 self._changed.wait()
+
+    def settle(self, slot: Slot) -> None:
+        """Note that the run has shown its model and frame, or is a stored baseline and will show none."""
+        with self._changed:
+            self._settled.add(slot)
+            self._changed.notify_all()
+
+    def wait_for_first_answers(self, baseline: Slot) -> None:
+        """Wait until the runs that can bear out a stored baseline for this slot have settled or ended."""
+        slots = self.cases[baseline.case].selected_slots
+        with_plugin = {slot for slot in slots if slot.arm is Arm.WITH}
+        earlier = {slot for slot in slots if slot.arm is baseline.arm and slot.number < baseline.number}
+
+        def is_known() -> bool:
+            awaited = earlier - self._settled
+            if self._settled.isdisjoint(with_plugin):
+                awaited |= with_plugin
+            return self._running.keys().isdisjoint(awaited)
+
+        with self._changed:
+            self._changed.wait_for(is_known)
 
     def name_of(self, slot: Slot) -> str:
         """The name of the slot's case, or the node id of the test that made the run."""

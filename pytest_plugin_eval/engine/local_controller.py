@@ -67,6 +67,10 @@ class LocalController:
                 self._ledger.open(message.plan)
             case messages.AgentIsUp():
                 self._budget.throttle.starts.leave(self._worker)
+            case messages.FirstAnswer():
+                earlier = self._archive.earlier()
+                earlier.note_answer(message.slot, message.fingerprint, message.model, message.frame)
+                self._ledger.settle(message.slot)
             case messages.Charge():
                 self._budget.charge(message.slot, message.usd, message.tokens)
                 self._pace.note(self._worker, Activity.RUNNING)
@@ -84,6 +88,8 @@ class LocalController:
                 self._archive.add_trace(message.slot, message.piece)
             case messages.StoreRecord():
                 self._archive.add_record(message.slot, message.record, message.recordings)
+                if message.record["frame"]:
+                    self._ledger.settle(message.slot)
             case messages.StoreGradingNotes():
                 self._archive.add_notes(message.slot, message.notes)
             case messages.StoreListings():
@@ -179,7 +185,12 @@ class LocalController:
         return self._observations.first_request(key)
 
     def find_stored(self, slot: Slot, wanted: Wanted) -> StoredRun | None:
-        return self._archive.find_stored(slot, wanted)
+        if self._archive.earlier().depends_on_new_runs(slot, wanted):
+            self._ledger.wait_for_first_answers(slot)
+        stored = self._archive.find_stored(slot, wanted)
+        if stored and slot.arm.is_baseline:
+            self._ledger.settle(slot)
+        return stored
 
     def next_replay(self, question: Question) -> ToReplay | Kept | None:
         wait = functools.partial(self._ledger.wait_for_arm, question.slot.case, Arm.WITH)
@@ -218,6 +229,10 @@ class LocalController:
     def _finish(self, message: messages.FinishRun) -> None:
         run = message.run
         conflict = self._observations.model_conflict(run.slot, message.answered_by)
+        case = self._ledger.cases.get(run.slot.case)
+        if case and any(slot.arm.is_baseline for slot in case.selected_slots):
+            frame_conflict = self._observations.frame_conflict(run.slot, message.frame)
+            conflict = conflict or frame_conflict
         if conflict and (run.failure is None or gravity(conflict) > gravity(run.failure)):
             run = replace(run, failure=conflict)
         self._ledger.finish(run, unreachable=message.unreachable)

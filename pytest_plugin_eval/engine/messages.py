@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.engine.records import RunRecord, SessionPlan
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.plugin.resurvey import Remembered
@@ -39,6 +40,16 @@ class AgentIsUp:
 
 
 @dataclass(frozen=True)
+class FirstAnswer:
+    """A new run has begun to get its answer, which shows what today's runs are like."""
+
+    slot: Slot
+    fingerprint: Mapping[str, str]
+    model: str  # empty if that tells nothing
+    frame: Frame
+
+
+@dataclass(frozen=True)
 class Charge:
     """What an agent cost. `usd` is None when its model has no known price."""
 
@@ -62,6 +73,7 @@ class FinishRun:
     run: RunRecord
     answered_by: str = ""  # the model, if the agent's part went well
     unreachable: bool = False  # the API could not be reached at all
+    frame: Frame = field(default_factory=dict)  # if the agent's part went well
 
 
 @dataclass(frozen=True)
@@ -152,6 +164,7 @@ class StoreReplayNotes:
 Message = (
     OpenSession
     | AgentIsUp
+    | FirstAnswer
     | Charge
     | KeepFolder
     | FinishRun

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.frame import Frame, differing_parts
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.resurvey import Remembered
 
@@ -15,7 +16,7 @@ _PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
 
 
 class Observations:
-    """The plugins' files, the first request for each kind of job, and the model that answered each run.
+    """The plugins' files, the first request for each kind of job, and each run's model and frame.
 
     It is thread-safe. The first worker to ask for a first request observes it, and the others wait for that.
     """
@@ -26,6 +27,7 @@ class Observations:
         self._requests: dict[str, dict[str, str]] = {}
         self.surveys: Mapping[Path, Remembered] = {}  # set before the session opens
         self._models: dict[str, dict[Slot, str]] = defaultdict(dict)
+        self._frames: dict[str, dict[Slot, Frame]] = defaultdict(dict)
 
     def first_request(self, key: str) -> dict[str, str] | None:
         """The observed inputs. With None the caller is to observe them, and call `add_first_request`."""
@@ -55,6 +57,22 @@ class Observations:
                     message = (
                         f"{model} answered this run and {its_model} answered {other.label}, so Δ would "
                         "compare two models; run again, or name one model with --eval-model"
+                    )
+                    return NotMeasuredError(Ending.BROKEN, message)
+        return None
+
+    def frame_conflict(self, slot: Slot, frame: Frame) -> NotMeasuredError | None:
+        """Note the frame of a run whose case has two arms. Returns a failure if another run's differs."""
+        with self._changed:
+            known = self._frames[slot.case]
+            known[slot] = frame
+            for other, its_frame in known.items():
+                parts = differing_parts(frame, its_frame)
+                if parts:
+                    message = (
+                        f"Claude Code's {parts} differed between this run and {other.label}, so Δ would "
+                        "not be the plugin's alone; run again, and if it recurs, turn off its feature flags "
+                        "with CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"
                     )
                     return NotMeasuredError(Ending.BROKEN, message)
         return None

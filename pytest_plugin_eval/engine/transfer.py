@@ -33,7 +33,7 @@ class Transfer:
             self._store_contents(packed.contents)
         for offset in range(0, max(len(packed.trace), 1), _PIECE_BYTES):  # an empty trace is stored too
             self._controller.send(StoreTrace(slot, offset, packed.trace[offset : offset + _PIECE_BYTES]))
-        record = {"id": uuid.uuid4().hex, "answered_by": answered_by, **packed.record}
+        record = {"id": uuid.uuid4().hex, "answered_by": answered_by, "frame": attempt.frame, **packed.record}
         if packed.record["redacted"]:  # its recordings may hold the secret too
             self._controller.send(StoreRecord(slot, record))
             return True

@@ -181,7 +181,8 @@ class Worker:
             failure=max(filter(None, failures), key=gravity, default=None),
         )
         answered_by = "" if attempt.failure else answering_model(attempt.run, plan.case)
-        self._controller.send(FinishRun(run, answered_by, attempt.unreachable))
+        frame = {} if attempt.failure else attempt.frame
+        self._controller.send(FinishRun(run, answered_by, attempt.unreachable, frame))
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
         """Tell the controller that the slot has no run."""
@@ -286,7 +287,8 @@ class Worker:
             raise  # another run in its place would hide the leak
         votes = Votes(self._controller, slot, stored.notes, deadline_for(plan.case))
         redacted = stored.record["redacted"]
-        return Obtained(attempt=Attempt(run=run), votes=votes, reused=True, redacted=redacted, stored=stored)
+        attempt = Attempt(run=run, frame=stored.record.get("frame", {}))
+        return Obtained(attempt=attempt, votes=votes, reused=True, redacted=redacted, stored=stored)
 
     def _fresh(self, plan: Plan, slot: Slot, prepared: Prepared, extensions: Extensions) -> Obtained:
         job = prepared.job

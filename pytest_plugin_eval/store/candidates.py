@@ -136,7 +136,7 @@ class Candidates:
             differing.append(RECIPE)
         if differing:
             return changes_sentence(differing, stored, wanted, self._result_folder)
-        return self._stored_runs.why_of_another_model(stored.entry)
+        return self._stored_runs.why_outdated(stored.entry)
 
     def _edited(self, folder: Path, record: Record, wanted: Wanted) -> list[str]:
         if not Ending(record["ending"]).measured:

@@ -110,6 +110,7 @@ class Store:
                 fingerprint=record["fingerprint"],
                 ending=record["ending"],
                 answered_by=record.get("answered_by", ""),
+                frame=record.get("frame", {}),
             )
             with self._lock:
                 self._index.write(entry.line())

@@ -32,9 +32,10 @@ class IndexEntry:
     number: int
     started_at: str
     fingerprint: dict[str, str]
-    # 0.1.0 stored neither of these.
+    # 0.1.0 stored none of these.
     ending: str = ""
     answered_by: str = ""
+    frame: dict[str, str] = field(default_factory=dict)
 
     @functools.cached_property
     def origin(self) -> frozenset[tuple[str, str]]:

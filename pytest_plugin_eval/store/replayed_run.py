@@ -50,6 +50,7 @@ def store_replayed(store: Store, slot: Slot, case_name: str, source: Path, effec
     if effects.start_lines is not None:
         trace = _with_start_lines(trace, effects.start_lines)
     record = {**effects.record, **{name: paid[name] for name in _OF_THE_PAID_RUN}}
+    record["frame"] = paid.get("frame", {})
     record["trace_hash"] = digest(trace)
     record["fingerprint"] = {**record["fingerprint"], DAY: paid["fingerprint"][DAY]}
     if record["mocks"] and paid["mocks"]:

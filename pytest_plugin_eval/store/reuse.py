@@ -15,14 +15,15 @@ from typing import NamedTuple
 from pytest_plugin_eval.host.garbage import seldom_collecting_garbage
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHINE, PROGRAMS, RECIPE, REQUEST
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.answers import Answers, Inputs
 from pytest_plugin_eval.store.dated_runs import day_of, wrote_its_date
 from pytest_plugin_eval.store.index import IndexEntry, read_index
 from pytest_plugin_eval.store.listings import changed_files, read_listing
 
-Inputs = frozenset[tuple[str, str]]
 STANDING_DAYS = 7  # under --eval-reuse unchanged
 # Any other ending, such as a time limit, may owe something to the hour at which the run was made.
 _BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
@@ -55,7 +56,7 @@ class StoredRuns:
 
     It reads the indexes once, when it is made. `take` then hands out each run at most once, and `why_none`
     explains a slot that got none. `note_answer` tells it of this session's new runs, which show the model
-    that answers today.
+    and the frame of today.
 
     In this file a run's "origin" is the part of its fingerprint that a regrade does not compare with
     today's: the endpoint, the version of Claude Code, the environment and the like.
@@ -75,19 +76,19 @@ class StoredRuns:
         self._planned = planned
         self._root = root
         self._ignored = {*ignore, *_ignored_inputs(settings)}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._taken: dict[str, set[str]] = defaultdict(set)  # the cases that have each run
         self._newest_first: list[Stored] = []
         self._by_slot: dict[Slot, list[Stored]] = defaultdict(list)
         self._by_case: dict[str, list[Stored]] = defaultdict(list)
         self._left_missing: dict[Slot, str | None] = {}
-        self._case_models: dict[tuple[str, Inputs], str] = {}  # who answered last, by case and choice
-        self._session_models: dict[Inputs, set[str]] = defaultdict(set)
         self._origins: dict[str, Inputs] = {}  # in a regrade: the one that each case's runs must have
         self._oldest_standing: dict[str, str] = {}  # by case
         if settings.regrade or settings.reuse != "none":
             with seldom_collecting_garbage():
                 self._read(set(result_folders))
+        entries = [stored.entry for stored in self._newest_first]
+        self._answers = Answers(entries, needs_new_runs=self._baselines_only)
         if settings.regrade:
             self._origins = self._choose_origins()
 
@@ -134,21 +135,31 @@ class StoredRuns:
             return "a run wrote the date that it was told, and that is not today's"
         return None
 
-    def why_of_another_model(self, entry: IndexEntry) -> str | None:
-        if self._is_of_todays_model(entry, entry.slot):
+    def why_outdated(self, entry: IndexEntry, slot: Slot | None = None) -> str | None:
+        """Why the run's model or frame is not today's. `slot` is by default the run's own."""
+        if self._settings.regrade:
             return None
-        return f"they were answered by {entry.answered_by}, and another model answers now"
+        with self._lock:
+            return self._answers.why_outdated(entry, slot or entry.slot)
 
     def of_case(self, case: str) -> list[Stored]:
         """The case's runs with a plugin, newest first. A run that was reused is there once for each copy."""
         return [stored for stored in self._by_case.get(case, ()) if stored.entry.arm.has_plugin]
 
-    def note_answer(self, slot: Slot, fingerprint: Mapping[str, str], model: str) -> None:
-        """Note which model answered a new run. Stored runs of another are passed over from here on."""
-        if model:
-            with self._lock:
-                self._case_models[slot.case, _model_choice(fingerprint)] = model
-                self._session_models[_model_choice(fingerprint)].add(model)
+    def note_answer(
+        self, slot: Slot, fingerprint: Mapping[str, str], model: str, frame: Frame | None = None
+    ) -> None:
+        """Note a new run's model and frame. Stored runs with others are passed over from here on."""
+        with self._lock:
+            self._answers.note(slot, fingerprint, model, frame or {})
+
+    def depends_on_new_runs(self, slot: Slot, wanted: Wanted) -> bool:
+        """Whether the slot has a stored baseline with its inputs, which a new run may yet show outdated."""
+        if not (self._baselines_only and slot.arm.is_baseline):
+            return False
+        with self._lock:
+            runs = self._by_slot[slot] or self._by_inputs.get(self._key(wanted.fingerprint), [])
+            return any(not self.differences(stored.entry, wanted) for stored in runs)
 
     def take(self, slot: Slot, wanted: Wanted) -> Path | None:
         """The newest run of this very slot, else the newest that no other slot has a claim to."""
@@ -185,8 +196,8 @@ class StoredRuns:
                 names = " and ".join(sorted(name for name, _ in self._origins[slot.case] - entry.origin))
                 return f"none has the same {names} as the case's other runs"
             if self._settings.reuse == "unchanged" and not self._settings.regrade:
-                return self.why_of_another_model(entry) or self.why_too_old(entry)
-            return self.why_of_another_model(entry)
+                return self.why_outdated(entry) or self.why_too_old(entry)
+            return self.why_outdated(entry)
 
     def _read(self, result_folders: Iterable[Path]) -> None:
         indexes = sorted(map(read_index, result_folders), key=lambda index: index.last_session)
@@ -202,9 +213,6 @@ class StoredRuns:
             entry = stored.entry
             self._by_slot[entry.slot].append(stored)
             self._by_case[entry.case].append(stored)
-            if entry.answered_by:
-                choice = _model_choice(entry.fingerprint)
-                self._case_models.setdefault((entry.case, choice), entry.answered_by)
 
     @functools.cached_property
     def _by_inputs(self) -> dict[Inputs, list[Stored]]:
@@ -233,7 +241,7 @@ class StoredRuns:
             return False
         if self._origins.get(slot.case, entry.origin) != entry.origin:
             return False
-        return self._is_of_todays_model(entry, slot) and not self.differences(entry, wanted)
+        return not self.differences(entry, wanted) and not self.why_outdated(entry, slot)
 
     def differences(self, entry: IndexEntry, wanted: Wanted) -> list[str]:
         """The names of the inputs in which the stored run is another experiment."""
@@ -252,15 +260,6 @@ class StoredRuns:
             if not is_same:
                 differing.append(name)
         return sorted(differing)
-
-    def _is_of_todays_model(self, entry: IndexEntry, slot: Slot) -> bool:
-        if self._settings.regrade or not entry.answered_by:
-            return True
-        choice = _model_choice(entry.fingerprint)
-        seen = self._session_models.get(choice)
-        if self._baselines_only and seen and entry.answered_by not in seen:
-            return False
-        return self._case_models.get((slot.case, choice), entry.answered_by) == entry.answered_by
 
     def _unclaimed(self, free: list[Stored], slot: Slot) -> Stored | None:
         """The first of these that is not the own run of another planned slot."""
@@ -332,11 +331,6 @@ def _midnight() -> str:
 
 def _week_ago() -> str:
     return (datetime.now(UTC) - timedelta(days=STANDING_DAYS)).isoformat(timespec="seconds")
-
-
-def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
-    """The inputs that decide which model is asked."""
-    return frozenset([(name, fingerprint.get(name, "")) for name in ("model", "endpoint", REQUEST)])
 
 
 def changes_sentence(names: list[str], stored: Stored, wanted: Wanted, result_folder: Path) -> str:

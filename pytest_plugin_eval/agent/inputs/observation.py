@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import time
 from datetime import date
 
+from pytest_plugin_eval.agent.inputs.frame import command_may_choose_model
 from pytest_plugin_eval.agent.inputs.request_digest import date_told, request_digest
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
@@ -16,11 +16,9 @@ from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import DAY, REQUEST, hash_of
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import is_model_turn, message_of, parse_event
-from pytest_plugin_eval.plugin.components import component_files, frontmatter_of
 from pytest_plugin_eval.scripted.api import Request
 from pytest_plugin_eval.scripted.script import Script, say
 
-_CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
 _LIMIT_SECONDS = 60
 _QUARTER_HOUR = 900  # midnight falls on one in every time zone
 
@@ -71,25 +69,10 @@ def first_request(runner: Runner, job: Job, effort: str | None = None) -> tuple[
 
 def answering_model(run: Run, case: Case) -> str:
     """The model that the API named in its first reply to the main agent. Empty if that tells nothing."""
-    if run.arm.has_plugin and _command_may_choose_model(run, case):
-        return ""  # that choice is part of what is tested
+    if command_may_choose_model(run.prompt, run.arm, case):
+        return ""
     for line in run.trace.split("\n"):
         event = parse_event(line)
         if event and is_model_turn(event) and not event.get("parent_tool_use_id"):
             return str(message_of(event).get("model") or "")
     return ""
-
-
-def _command_may_choose_model(run: Run, case: Case) -> bool:
-    typed = re.match(r"\s*/(\S+)", run.prompt)
-    if not typed:
-        return False
-    if run.arm is Arm.AGAINST:  # the case has only today's files
-        return True
-    word = typed[1].rpartition(":")[2]
-    for plugin in case.plugins_with_dependencies:
-        for name, file in component_files(plugin):
-            header = frontmatter_of(file)
-            if (word in name or word in header) and _CHOICE_OF_MODEL.search(header):
-                return True
-    return False

@@ -21,6 +21,7 @@ class Answers:
         self.turns: set[str] = set()  # the ids of messages with a whole block, subagents' too
         self.has_begun = False  # a block has started, so the model is at work
         self.was_asked = False
+        self.first_model = ""  # as the API names it
         self.cuts = 0
         self.reply_is_split = False
 
@@ -37,6 +38,7 @@ class Answers:
         kind = part.get("type")
         if kind == "message_start":
             self.was_asked = True
+            self.first_model = self.first_model or field_of(message_of(part), "model", str)
             self._streaming = str(message_of(part).get("id"))
             self._kept_blocks = set()
         elif kind == "content_block_start":
@@ -51,6 +53,7 @@ class Answers:
     def see_turn(self, event: Event) -> None:
         message = message_of(event)
         self.turns.add(str(message.get("id")))
+        self.first_model = self.first_model or field_of(message, "model", str)
         if event.get("parent_tool_use_id"):
             return
         kinds = {field_of(block, "type", str) for block in field_of(message, "content", list)}

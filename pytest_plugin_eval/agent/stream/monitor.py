@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable
 
+from pytest_plugin_eval.agent.inputs.frame import frame_of
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
@@ -28,6 +29,7 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.tcp import connections_of
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.rate_limits import announced_wait
 from pytest_plugin_eval.model.trace import (
     Event,
@@ -66,6 +68,7 @@ class StreamMonitor:
         self._stop = stop
         self._supervisor = supervisor
         self._report_start = pacing.report_start if pacing else None
+        self._report_answer = pacing.report_answer if pacing else None
         self._unfinished = bytearray()
         self._size = 0
         self._lines: list[str] = []
@@ -95,6 +98,8 @@ class StreamMonitor:
         self.skill_was_chosen = False
         self.silence: tuple[str, float] = ("", 0)  # who was waiting for the API at the end, and how long
         self.model: str | None = None
+        self._init: Event = {}  # the first
+        self.frame: Frame = {}
         self.gained_tools: set[str] = set()
         self.warnings: list[str] = []
         self._fallback: str | None = None
@@ -141,7 +146,10 @@ class StreamMonitor:
         """How long this exchange has waited on the rate limit. It reads the log, which alone has all."""
         self.processors.look()
         self.log.read()
-        self.bodies.read()
+        self._read_frame(self.answers.first_model)
+        if self.frame and self._report_answer:
+            self._report_answer(self.answers.first_model, self.frame)
+            self._report_answer = None
         if not all(answer.is_main for answer in self.log.answers):
             self.silences.see(connections_of(descendants(str(self._supervisor))), time.time())
         self.halt(self.log.lasting_failure or self.rate_limit.check())
@@ -149,8 +157,9 @@ class StreamMonitor:
 
     def read_files(self) -> None:
         self.log.read()
-        self.bodies.read()
         self.subagents.read_transcripts()
+        of_forked_command = next((message.model for message in self.subagents.messages.values()), "")
+        self._read_frame(self.answers.first_model or of_forked_command)
         self.usage.add_subagents(self.subagents.messages.items())
 
     def begin_exchange(self) -> None:
@@ -174,6 +183,12 @@ class StreamMonitor:
         if reason and self.stopped_for is None and not self.skill_was_chosen:
             self.stopped_for = reason
             self._stop()
+
+    def _read_frame(self, answered_by: str) -> None:
+        self.bodies.read()
+        request = self.bodies.first_request
+        if request and answered_by and not self.frame and not self.gained_tools:
+            self.frame = frame_of(self.job, self.folder.root, request, self._init, answered_by)
 
     def _see_line(self, raw: bytearray) -> None:
         line = raw.decode(errors="replace")
@@ -247,6 +262,7 @@ class StreamMonitor:
 
     def _see_start(self, event: Event) -> None:
         self.model = field_of(event, "model", str) or None
+        self._init = self._init or event
         self.gained_tools = gained_tools(self.job, event)
         self.commands.see_start(event)
         self.halt(late_server(event))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pytest_plugin_eval.host.logged_waits import LoggedWaits
 from pytest_plugin_eval.model import rate_limits
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.rate_limits import Wait, seconds_waited
 
 
@@ -18,7 +19,7 @@ def _keep_going(is_unanswered: bool) -> bool:
 
 @dataclass(kw_only=True)
 class Pacing:
-    """What a run and its maker tell each other of the rate limit.
+    """What a run and its maker tell each other, mostly of the rate limit.
 
     `report_refusal` hears of each 429, and whether the run has had no answer yet and so has cost nothing.
     If it returns True, the run is stopped in order to be started again later.
@@ -26,6 +27,7 @@ class Pacing:
 
     report_refusal: Callable[[bool], bool] = _keep_going
     report_start: Callable[[], None] | None = None  # called at Claude Code's first output
+    report_answer: Callable[[str, Frame], None] | None = None  # called with the model, once both are known
     waits: list[Wait] = field(default_factory=list)  # the maker adds those of calls that it makes for the run
     was_withdrawn: bool = False
 

@@ -1,0 +1,91 @@
+"""Takes a run's frame from its first request, and tells when the plugin may have had a hand in it."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pytest_plugin_eval.agent.inputs.request_digest import masked_request
+from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.fingerprint import hashes_of
+from pytest_plugin_eval.model.frame import Frame, of_arm_alone
+from pytest_plugin_eval.model.suite import Plugin
+from pytest_plugin_eval.model.trace import Event
+from pytest_plugin_eval.plugin.components import component_files, declared, frontmatter_of, runs_own_code
+from pytest_plugin_eval.scripted.api import Request
+
+# Listed by name, since a field that we do not know may be an id that differs in each run.
+_PARAMETERS = (
+    *("model", "max_tokens", "thinking", "output_config", "temperature", "top_p", "top_k"),
+    *("tool_choice", "context_management", "speed"),
+)
+_CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
+_CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
+_KEYS_THAT_SHAPE = ("outputStyles", "settings", "modules", "channels", "experimental")
+_FILES_THAT_SHAPE = ("output-styles", "settings.json")
+
+
+def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answered_by: str) -> Frame:
+    """`body` is the run's first request, and `init` its first event."""
+    heard = Request(body={**body, "messages": []}, headers={})
+    request = masked_request(heard, run_folder)["body"]
+    system = " ".join(field_of(block, "text", str) for block in field_of(request, "system", list))
+    tools = [tool for tool in request["tools"] if not field_of(tool, "name", str).startswith("mcp__")]
+    betas = [beta for beta in field_of(request, "betas", list) if "cach" not in str(beta)]
+    parts = {
+        "system prompt": system.replace(job.case.append_system_prompt or "", "").split(),
+        "tools": (tools, _built_in(init, "tools")),  # the request leaves out those that load on demand
+        "skills and agents": (_built_in(init, "skills"), _built_in(init, "agents")),
+        "parameters": ([request.get(name) for name in _PARAMETERS], sorted(betas)),
+    }
+    if _plugin_may_shape_frame(job):
+        return of_arm_alone(hashes_of({**parts, "model": answered_by}), job.arm)
+    return hashes_of(parts)
+
+
+def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:
+    """Whether the prompt is a command that can have a model of its own. That is part of what is tested."""
+    return _command_may_set(_CHOICE_OF_MODEL, prompt, arm, case)
+
+
+def _built_in(init: Event, kind: str) -> list[str]:
+    names = map(str, field_of(init, kind, list))
+    return sorted(name for name in names if ":" not in name and not name.startswith("mcp__"))
+
+
+def _plugin_may_shape_frame(job: Job) -> bool:
+    """Plain skills, commands and agents do not, since they are listed in a message."""
+    if not job.arm.has_plugin:
+        return False
+    if job.projects or job.main_agent or job.real_servers or (job.mocks and job.mocks.tool_names):
+        return True
+    if _command_may_set(_CHOICE_OF_FRAME, job.case.prompt, job.arm, job.case):
+        return True
+    return any(map(_has_parts_that_shape, job.plugins))
+
+
+def _has_parts_that_shape(plugin: Plugin) -> bool:
+    if any(declared(plugin, key) for key in _KEYS_THAT_SHAPE):
+        return True
+    # A hook can rewrite the run's settings before the first request.
+    return any(os.path.exists(plugin.path / name) for name in _FILES_THAT_SHAPE) or runs_own_code(plugin)
+
+
+def _command_may_set(setting: re.Pattern[str], prompt: str, arm: Arm, case: Case) -> bool:
+    typed = re.match(r"\s*/(\S+)", prompt)
+    if not typed or not arm.has_plugin:
+        return False
+    if arm is Arm.AGAINST:  # the case has only today's files
+        return True
+    word = typed[1].rpartition(":")[2]
+    for plugin in case.plugins_with_dependencies:
+        for name, file in component_files(plugin):
+            header = frontmatter_of(file)
+            if (word in name or word in header) and setting.search(header):
+                return True
+    return False
