@@ -72,6 +72,7 @@ class CommandHook:
     command: str
     root: Path  # of its plugin or project
     is_async: bool = False
+    uses_shell: bool = True  # else it was declared with `args`
     part: str = ""  # the bare name of the skill, command or agent whose frontmatter has it
 
     @property
@@ -108,10 +109,15 @@ def command_hooks(plugin: Plugin) -> list[CommandHook]:
             command = str(handler["command"])
             if "args" in handler:  # it is started without a shell
                 command = shlex.join([command, *map(str, listed(handler["args"]))])
-            hook = _hook(plugin.name, event, group)
-            is_async = bool(handler.get("async") or handler.get("asyncRewake"))
             found.append(
-                CommandHook(hook=hook, command=command, root=plugin.path, is_async=is_async, part=part)
+                CommandHook(
+                    hook=_hook(plugin.name, event, group),
+                    command=command,
+                    root=plugin.path,
+                    is_async=bool(handler.get("async") or handler.get("asyncRewake")),
+                    uses_shell="args" not in handler,
+                    part=part,
+                )
             )
     return found
 

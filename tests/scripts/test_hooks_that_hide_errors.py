@@ -3,24 +3,18 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
+from hook_runs import BASH, NODE, PYTHON, SH, after_hook, hindrances, outcomes_of
 
 from pytest_plugin_eval import Run
 from pytest_plugin_eval.agent.confinement import hook_watch
-from pytest_plugin_eval.agent.stream.hook_outcomes import HookOutcomes
-from pytest_plugin_eval.grading.doubted_verdicts import idle_hook
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.trace import ToolCall
-from pytest_plugin_eval.plugin.finding import read_plugin
 
-BASH, SH = 'bash "$ROOT/hook"', 'sh "$ROOT/hook"'
-PYTHON = f'"{sys.executable}" "$ROOT/hook"'
 CATCHES = "import subprocess\ntry:\n    subprocess.run(['absent', 'x'])\nexcept {}:\n    pass"
 CALLER_CATCHES = (
     "import subprocess\ndef run(*words):\n    subprocess.run(list(words))\n"
@@ -29,32 +23,8 @@ CALLER_CATCHES = (
 SUPPRESSES = (
     "import contextlib, subprocess\nwith contextlib.suppress({}):\n    subprocess.run(['absent', 'x'])"
 )
-NODE = 'node "$ROOT/hook"'
 CHILDREN = "const children = require('child_process');\n"
 LOG = "2027-01-01T00:00:00.000Z [DEBUG] {}\n"
-
-
-def outcomes_of(project, folder, event, command, **handler):
-    project.hook(event, command, **handler)
-    job = SimpleNamespace(plugins=[read_plugin(project.root)], loads_project=False, projects=())
-    job.case = SimpleNamespace(prompt="Write app.py.", replies=())
-    folder.reset()
-    return HookOutcomes(job, folder, ProcessorWaits())
-
-
-def after_hook(project, tmp_path, command, script):
-    """Run a hook as Claude Code does, and report its end."""
-    folder = RunFolder(tmp_path / "run")
-    outcomes = outcomes_of(project, folder, "Stop", command)
-    project.write("hook", script).chmod(0o755)
-    (folder.workspace / "build.sh").write_text("absent 2>/dev/null")
-    env = {"PATH": os.environ["PATH"], "ROOT": str(project.root), "CLAUDE_PROJECT_DIR": str(folder.workspace)}
-    env |= hook_watch.install(folder, None) | hook_watch.install_for_node(folder)
-    done = subprocess.run(command, shell=True, env=env, cwd=folder.workspace, capture_output=True, text=True)
-    outcomes.see({"type": "system", "subtype": "hook_started", "hook_name": "Stop"})
-    end = {"hook_name": "Stop", "exit_code": done.returncode, "stderr": done.stderr}
-    outcomes.see({"type": "system", "subtype": "hook_response", **end})
-    return outcomes
 
 
 def failure_of(project, tmp_path, command, script):
@@ -89,6 +59,8 @@ def failure_of(project, tmp_path, command, script):
         (NODE, "try { require('absent').check() } catch {}"),
         (NODE, "let a\ntry { a = require('absent') } catch (e) { process.exit(0) }\na.check()"),
         (NODE, "async function main() { require('absent') }\nmain().catch(() => {})"),
+        (NODE, "(async () => { try { (await import('absent')).check() } catch { process.exit(0) } })()"),
+        (NODE, "import('absent').then((a) => a.check()).catch(() => {})"),
         (NODE, CHILDREN + "try { children.execSync('absent x', {stdio: 'ignore'}) } catch {}"),
         (NODE, CHILDREN + "children.execFile('absent', ['x'], () => {})"),
         (SH, "echo 'error: Failed to fetch: https://absent.invalid/simple/a/' >&2; exit 2"),
@@ -122,6 +94,9 @@ def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):
         (NODE, CHILDREN + "if (children.spawnSync('absent', ['x']).error) children.execSync('ls')"),
         (NODE, CHILDREN + "children.spawnSync('absent', ['--version'])"),
         (NODE, "let a = null\ntry { a = require('absent') } catch {}\nconsole.log(a)"),
+        (NODE, "import('absent').catch(() => null).then(console.log)"),
+        (NODE, "(async () => { let a\ntry { a = await import('absent') } catch {}\nconsole.log(a) })()"),
+        (NODE, "if (process.argv[9]) import('absent').then((a) => a.check())"),
         (NODE, "try { require('absent') } catch { require('fs').existsSync('a') }"),
         ("node -e \"require('./app')\" 2>/dev/null; bash ./made-by-the-agent.sh 2>/dev/null; true", ""),
         (f"echo 1 | {sys.executable} -m json.tool 2>/dev/null", ""),
@@ -131,33 +106,13 @@ def test_a_hook_with_a_plan_or_a_fault_of_the_agents_is_scored(project, tmp_path
     assert failure_of(project, tmp_path, command, script) is None
 
 
-# Their resolvers fail, so nothing is sent.
-PYTHON_OFFLINE = """import _socket, urllib.request
-def fail(*given): raise _socket.gaierror
-_socket.getaddrinfo = fail
-try: urllib.request.urlopen('http://HOST/')
-except OSError: pass"""
-NODE_OFFLINE = """const error = Object.assign(Error(), {code: 'ENOTFOUND'})
-const lookup = (host, options, done) => setImmediate(done, error)
-require('http').get('http://HOST/', {lookup}).on('error', () => {})"""
+def test_a_package_that_a_caught_import_needs_is_in_doubt(project, tmp_path):
+    project.write("checks.mjs", "import absent from 'absent'")
 
+    outcomes = after_hook(project, tmp_path, NODE, "import('./checks.mjs').catch(() => {})")
 
-@pytest.mark.parametrize(("host", "is_doubted"), [("absent.invalid", True), ("localhost", False)])
-@pytest.mark.parametrize(
-    ("command", "script"),
-    [
-        (PYTHON, PYTHON_OFFLINE),
-        (NODE, NODE_OFFLINE),
-        (SH, "echo 'curl: (6) Could not resolve host: HOST' >&2"),
-    ],
-    ids=["python", "node", "curl"],
-)
-def test_a_hook_that_did_not_reach_a_host_is_in_doubt(project, tmp_path, command, script, host, is_doubted):
-    outcomes = after_hook(project, tmp_path, command, script.replace("HOST", host))
-
-    doubts = tuple(outcomes.doubts(Run.sample("")))
-    assert (outcomes.failure, doubts) == (None, (Doubt("hook_offline", host),) * is_doubted)
-    assert bool(idle_hook(replace(Run.sample(""), doubts=doubts))) is is_doubted
+    assert outcomes.failure is None
+    assert "checks.mjs requires absent" in hindrances(outcomes)
 
 
 def test_a_users_own_sitecustomize_is_still_imported(tmp_path):
@@ -221,21 +176,26 @@ def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, 
 
     report(outcomes, "Stop", exit_code=0)
 
-    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_gave_up"] * gives_up
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["unmet_need"] * gives_up
 
 
 @pytest.mark.parametrize(
-    "guard", ["command -v absent &>/dev/null || exit 0", "if ! hash absent 2>/dev/null; then exit 0; fi"]
+    "guard", ["command -v absent >/dev/null || exit 0", "if ! hash absent 2>/dev/null; then exit 0; fi"]
 )
-@pytest.mark.parametrize(
-    ("shell", "file", "gives_up"), [("bash", "a.go", True), ("bash", "a.md", False), ("sh", "a.go", True)]
-)
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+@pytest.mark.parametrize(("file", "gives_up"), [("a.go", True), ("a.md", False)])
 def test_a_test_for_a_program_counts_only_if_it_was_reached(project, tmp_path, guard, shell, file, gives_up):
     script = f'set -eu\ncase "$1" in *.go) ;; *) exit 0;; esac\n{guard}\n'
 
     outcomes = after_hook(project, tmp_path, f'{shell} "$ROOT/hook" {file}', script)
 
-    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_gave_up"] * gives_up
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["unmet_need"] * gives_up
+
+
+def test_a_test_for_a_program_on_a_path_of_the_hooks_own_counts(project, tmp_path):
+    outcomes = after_hook(project, tmp_path, SH, "PATH=/usr/bin\ncommand -v absent >/dev/null || exit 0")
+
+    assert "exits at once without absent" in hindrances(outcomes)
 
 
 def test_a_watched_bash_keeps_its_state_and_its_trace(tmp_path):
@@ -283,6 +243,48 @@ def test_a_file_that_a_stopped_hook_only_reads_is_not_in_doubt(project, tmp_path
     report(outcomes, "Stop", outcome="cancelled")
 
     assert outcomes.doubts(Run.sample("")) == [Doubt("unfinished_file", "late.txt")]
+
+
+JAVASCRIPT_LIBRARY = """const PAYLOAD = [
+  'README.md',
+];
+const LOG = 'late.txt';
+function append(text) { fs.appendFileSync(LOG, text) }
+export function install() {
+  for (const name of PAYLOAD) fs.writeFileSync(name, '');
+}
+export const log = (text) => append(text);
+"""
+PYTHON_LIBRARY = """LOG = 'late.txt'
+def install():
+    open('README.md', 'w')
+def log():
+    open(LOG, 'a')
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "installs"),
+    [
+        (NODE, "import {log} from './library.js'\nlog('install it')", False),
+        (NODE, "const {log} = await import('./library.js')\nlog()", False),
+        (NODE, "import {log, install as add} from './library.js'\nlog(add())", True),
+        (NODE, "import * as all from './library.js'\nall.log(all.install())", True),
+        (PYTHON, "from library import log\nlog()", False),
+        (PYTHON, "from library import *\nlog(install())", True),
+        (PYTHON, "import library\nlibrary.log(library.install())", True),
+    ],
+)
+def test_only_the_used_part_of_a_stopped_hooks_imports_counts(project, tmp_path, command, script, installs):
+    project.write("hook", script)
+    project.write("library.js", JAVASCRIPT_LIBRARY)
+    project.write("library.py", PYTHON_LIBRARY)
+    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", command, **{"async": True})
+
+    report(outcomes, "Stop", outcome="cancelled")
+
+    names = {doubt.subject for doubt in outcomes.doubts(Run.sample(""))}
+    assert names == ({"late.txt", "README.md"} if installs else {"late.txt"})
 
 
 @pytest.mark.parametrize(

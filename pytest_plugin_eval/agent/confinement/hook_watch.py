@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,6 @@ class Note:
     | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
     | `import`   | a module that Python did not find, though it went on                   |
     | `require`  | a package that Node did not find, though it went on                    |
-    | `network`  | a host that Python or Node did not reach                               |
     | `npx`      | a package that `npx` could not start                                   |
     | `watched`  | nothing: this Bash script's tests for programs are noted               |
     | `test`     | nothing: the command in `text` may have tested for a program           |
@@ -45,24 +45,51 @@ def place(folder: RunFolder) -> Path:
     return folder.config / "hook-watch"
 
 
+def requests_file(folder: RunFolder) -> Path:
+    """See hook_requests.py."""
+    return place(folder) / "requests"
+
+
 def install(folder: RunFolder, python_path: str | None) -> dict[str, str]:
     """Write the watchers, and return the variables that make hooks load them."""
-    notes = place(folder) / "notes"
-    python_start_up.install(place(folder), "watch_hook", str(notes))
-    script = place(folder) / "watch_hook.sh"
-    text = Path(__file__).with_name("watch_hook.sh").read_text("utf-8")
-    script.write_bytes(os.fsencode(f"_notes_of_hooks={shlex.quote(str(notes))}\n{text}"))
-    folders = filter(None, [str(place(folder)), python_path])
-    return {"BASH_ENV": str(script), "PYTHONPATH": os.pathsep.join(folders)}
+    python_start_up.install(place(folder), "watch_hook", str(place(folder)))
+    for_bash = place(folder) / "watch_hook.sh"
+    text = Path(__file__).with_name(for_bash.name).read_text("utf-8")
+    for_bash.write_bytes(os.fsencode(f"_notes_of_hooks={shlex.quote(str(place(folder) / 'notes'))}\n{text}"))
+    # Node stops if it cannot read its watcher, so that is put where the sandbox shows it.
+    for_node = folder.shell / "watch_hook.cjs"
+    for_node.parent.mkdir(parents=True, exist_ok=True)
+    text = Path(__file__).with_name(for_node.name).read_text("utf-8")
+    for_node.write_text(f"const PLACE = {json.dumps(str(place(folder)))};\n{text}", "utf-8")
+    return {
+        "BASH_ENV": str(for_bash),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(place(folder)), python_path])),
+        "NODE_OPTIONS": f"--require {json.dumps(str(for_node), ensure_ascii=False)}",
+    }
 
 
-def install_for_node(folder: RunFolder) -> dict[str, str]:
-    """As `install`. Node stops if it cannot read its watcher, so that is put where the sandbox shows it."""
-    script = folder.shell / "watch_hook.cjs"
-    script.parent.mkdir(parents=True, exist_ok=True)
-    text = Path(__file__).with_name(script.name).read_text("utf-8")
-    script.write_text(f"const NOTES = {json.dumps(str(place(folder) / 'notes'))};\n{text}", "utf-8")
-    return {"NODE_OPTIONS": f"--require {json.dumps(str(script), ensure_ascii=False)}"}
+def watch_lookups(folder: RunFolder, names: Iterable[str]) -> Path:
+    """Return a folder for the end of PATH, which shows whether any shell has looked for these programs.
+
+    It holds a link to nowhere for each. The program is still not found, but the link gets an access time.
+    """
+    links = place(folder) / "lookups"
+    links.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        link = links / name
+        link.symlink_to(links / ".nowhere")
+        os.utime(link, (0, 0), follow_symlinks=False)
+        link.exists()
+        if link.lstat().st_atime:
+            os.utime(link, (0, 0), follow_symlinks=False)
+        else:  # this file system keeps no access times
+            link.unlink()
+    return links
+
+
+def may_have_been_looked_up(folder: RunFolder, name: str) -> bool:
+    link = place(folder) / "lookups" / name
+    return not link.is_symlink() or link.lstat().st_atime > 0
 
 
 def read_notes(folder: RunFolder) -> list[Note]:

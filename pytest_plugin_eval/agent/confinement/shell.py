@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -14,22 +13,20 @@ from typing import Any
 
 from pytest_plugin_eval.agent.confinement import (
     git_settings,
-    hook_watch,
     permissions,
     placeholders,
     python_start_up,
     stand_ins,
+    watched_hooks,
 )
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.scripts.of_run import hooks_of_job, scripts_of_hook
 from pytest_plugin_eval.grading.sandbox_paths import NAMES
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.run_folder import HOOKS_PATH_INDEX, RunFolder
 from pytest_plugin_eval.plugin.project.variables import export_line
 
-_NODE = re.compile(r"\b(node|npx)\b")
 _FOLDER_WALKERS = ("cp", "egrep", "fgrep", "find", "grep", "ls", "rg", "tar")
 
 
@@ -46,7 +43,7 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
     path = search_path(job, env.get("PATH", os.defpath))
     toolchains.share_user_packages(folder.home)
     own_path = stand_ins.path_for_hooks(job, folder, path)
-    own_env = {"PATH": own_path, **_watch_hooks(job, folder)}
+    own_env = {"PATH": own_path, **watched_hooks.variables(job, folder, own_path)}
     if not job.grants.needs_sandbox:
         return ShellSetUp(env=own_env)
     env = {**env, "PATH": path}
@@ -60,20 +57,6 @@ def set_up(job: Job, folder: RunFolder, claude: Path, env: Mapping[str, str]) ->
         needed.mkdir(parents=True, exist_ok=True)
     prelude = _write_prelude(job, folder, path, openings.links)
     return ShellSetUp(env={**own_env, "CLAUDE_ENV_FILE": str(prelude)}, settings={"sandbox": sandbox})
-
-
-def _watch_hooks(job: Job, folder: RunFolder) -> dict[str, str]:
-    """Return the variables that make the run's hooks tell what they do not find."""
-    hooks = hooks_of_job(job, folder.workspace)
-    if not hooks:
-        return {}
-    env = hook_watch.install(folder, toolchains.variables().get("PYTHONPATH"))
-    for hook in {hook.command: hook for hook in hooks}.values():
-        for script in scripts_of_hook(hook, folder.workspace, into_code=False):
-            text = script.text.partition("\n")[0] if script.language == "other" else script.text
-            if _NODE.search(text):
-                return env | hook_watch.install_for_node(folder)
-    return env
 
 
 def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, str]) -> Path:

@@ -1,17 +1,29 @@
-// Node reads this as it starts. In a hook it notes the programs and packages that are not found, and the hosts
-// that are not reached, even if no error is shown. hook_watch.py sets NOTES above this comment.
+// Node reads this as it starts. In a hook it notes the programs and packages that are not found, and records
+// requests, even if no error is shown. hook_watch.py sets PLACE above this comment.
 
 const fs = require("fs");
 const path = require("path");
 const PROBES = ["--version", "-v", "-V", "version", "--help", "-h"];
-const UNREACHED = ["ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "EHOSTUNREACH", "ETIMEDOUT", "ECONNREFUSED"];
+const NOTES = path.join(PLACE, "notes");
 const notFound = new Map(); // the file that asked for each package
+const awaited = new Set(); // URLs
 let startedAProgram = false;
 
-function note(kind, name, script, text = "") {
+function append(file, text) {
   try {
-    fs.appendFileSync(NOTES, [kind, name, script, 0, text, ""].join("\0"));
+    fs.appendFileSync(file, text);
   } catch {} // a process that outlived its run
+}
+
+function note(kind, name, script, text = "") {
+  append(NOTES, [kind, name, script, 0, text, ""].join("\0"));
+}
+
+// In the form that hook_requests.py reads.
+function record(url, outcome) {
+  if (outcome === "begun") awaited.add(url);
+  else awaited.delete(url);
+  append(path.join(PLACE, "requests"), `${process.pid}\t${process.argv[1] || "-e"}\t${url}\t${outcome}\n`);
 }
 
 function callingFile() {
@@ -49,6 +61,80 @@ function watch(holder, name, see) {
   });
 }
 
+function watchRequests() {
+  const { errorMonitor } = require("events");
+  const { Server, Socket } = require("net");
+  watch(Socket.prototype, "connect", (given, socket) => {
+    const [first, second] = given.flat();
+    const { host = "localhost", port } = typeof first === "object" ? first : { port: first };
+    const name = typeof second === "string" ? second : host;
+    if (!Number(port) || first.path) return;
+    const url = `tcp://${name.includes(":") ? `[${name}]` : name}:${port}`;
+    let outcome = "";
+    record(url, "begun");
+    socket.once(socket.encrypted ? "secureConnect" : "connect", () => record(url, (outcome = "done")));
+    socket.once(errorMonitor, () => outcome || record(url, "failed"));
+  });
+  watch(Server.prototype, "listen", (given, server) => {
+    server.once("listening", () => record(`//localhost:${(server.address() || {}).port}`, "serves"));
+  });
+
+  const channels = require("diagnostics_channel");
+  const subscribe = (name, see) => channels.subscribe && channels.subscribe(name, see);
+  const urlOfFetch = (request) => `${request.origin}${request.path.split("?")[0]}`;
+  subscribe("undici:request:create", ({ request }) => record(urlOfFetch(request), "begun"));
+  subscribe("undici:request:headers", ({ request, response }) => record(urlOfFetch(request), response.statusCode));
+  subscribe("undici:request:error", ({ request }) => record(urlOfFetch(request), "failed"));
+
+  const urlOf = (request) => `//${request.getHeader("host") || request.host}${request.path.split("?")[0]}`;
+  subscribe("http.client.request.start", ({ request }) => request.res || record(urlOf(request), "begun"));
+  subscribe("http.client.response.finish", ({ request, response }) => {
+    record(urlOf(request), response.statusCode);
+    response.once("close", () => {
+      if (response.readableFlowing && !response.complete) record(urlOf(request), "failed");
+    });
+  });
+  process.on("exit", () => awaited.forEach((url) => record(url, "failed")));
+}
+
+// Where there is no `registerHooks`, this runs in another thread. So it uses nothing from this file.
+function noteImport(append, notes, error, name, { parentURL }) {
+  if (error.code === "ERR_MODULE_NOT_FOUND" && !/^[./]|:/.test(name) && /^file:/.test(parentURL)) {
+    try {
+      append(notes, ["require", name, decodeURIComponent(new URL(parentURL).pathname), 0, "", ""].join("\0"));
+    } catch {}
+  }
+  throw error;
+}
+
+// Watching `import()` slows Node's start, so it is done only if the command names a file that has one.
+function watchImports() {
+  const hasImport = (file) => fs.statSync(file).isFile() && /\bimport\s*\(/.test(fs.readFileSync(file, "latin1"));
+  const files = process.argv.slice(1).filter((file, index) => index === 0 || /\.[cm]?[jt]s$/.test(file));
+  const modules = require("module");
+  try {
+    if (!files.some(hasImport)) return;
+    if (modules.registerHooks) {
+      modules.registerHooks({
+        resolve(name, context, next) {
+          try {
+            return next(name, context);
+          } catch (error) {
+            return noteImport(append, NOTES, error, name, context);
+          }
+        },
+      });
+    } else if (require("worker_threads").isMainThread) {
+      const code = `import { appendFileSync } from "fs"; ${noteImport}
+        export const resolve = async (name, context, next) => {
+          try { return await next(name, context); }
+          catch (error) { noteImport(appendFileSync, ${JSON.stringify(NOTES)}, error, name, context); }
+        };`;
+      modules.register(`data:text/javascript,${encodeURIComponent(code)}`);
+    }
+  } catch {} // an argument that is no file
+}
+
 if (process.env.CLAUDE_PROJECT_DIR) {
   const children = require("child_process");
   for (const name of ["execSync", "execFileSync", "spawnSync"]) {
@@ -73,13 +159,8 @@ if (process.env.CLAUDE_PROJECT_DIR) {
   });
   process.on("exit", () => notFound.forEach((file, name) => note("require", name, file)));
 
-  const { errorMonitor } = require("events");
-  watch(require("net").Socket.prototype, "connect", (given, socket) => {
-    const { host } = given.flat()[0];
-    socket.once(errorMonitor, (error) => {
-      if (host && UNREACHED.includes(error.code)) note("network", host, process.argv[1] || "-e");
-    });
-  });
+  watchImports();
+  watchRequests();
 
   process.on("uncaughtExceptionMonitor", (error) => {
     notFound.clear();

@@ -66,9 +66,13 @@ def gives_up_by_accident(python: str, line: int) -> bool:
 
 def gives_up_without_package(javascript: str, name: str) -> bool:
     """As `gives_up_by_accident`. A `catch` names no error, so a plan is a `try` of its own that goes on."""
-    call = re.compile(rf"""\brequire\(\s*["'`]{re.escape(name)}["'`]""")
+    quoted = rf"""["'`]{re.escape(name)}["'`]"""
+    call = re.compile(rf"\b(require\(|import\(?|from)\s*{quoted}")
     if not call.search(javascript) or "MODULE_NOT_FOUND" in javascript:
         return False
+    handler = re.search(rf"\bimport\(\s*{quoted}\s*\)\s*\.catch\((.*)", javascript)
+    if handler:
+        return "exit(" in handler[1]
     for block in _SHORT_TRY.finditer(javascript):
         if call.search(block[1]):
             does_nothing = not re.sub(r"//.*|/\*.*?\*/|console\.error\(.*\)", "", block[2]).strip("{}; \n")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.confinement import hook_watch
 from pytest_plugin_eval.agent.scripts import caught_errors, missing_programs
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.stream.failed_requests import Hindrance
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
 from pytest_plugin_eval.host.links import real
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -19,7 +20,7 @@ from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _PLUGIN_ROOT = re.compile(r"^\$\{?CLAUDE_PLUGIN_ROOT\}?/")
-_LOCAL = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|.*/.*|.*\.sock|")
+_OWN_PATH = re.compile(r"(?<!\w)PATH=(?!.*\$\{?PATH)|\benv -i")
 _PROJECT_DIR = re.compile(r"^\$\{?CLAUDE_PROJECT_DIR\}?/")
 
 
@@ -29,7 +30,7 @@ class HiddenNeeds:
     def __init__(self, folder: RunFolder, needs: HookNeeds) -> None:
         self._folder = folder
         self._needs = needs
-        self._scripts: dict[CommandHook, list[Script]] = {}  # of the hooks that have begun
+        self.scripts: dict[CommandHook, list[Script]] = {}  # of the hooks that have begun
         self._note_count = 0
 
     def lacking(self, begun: Sequence[CommandHook]) -> str | None:
@@ -37,9 +38,9 @@ class HiddenNeeds:
         notes = hook_watch.read_notes(self._folder)
         bash_tells = all(note.kind != "old-bash" for note in notes)
         for hook in begun:
-            if hook in self._scripts:
+            if hook in self.scripts:
                 continue
-            scripts = self._scripts[hook] = self._own_scripts(hook)
+            scripts = self.scripts[hook] = self._own_scripts(hook)
             lacking = missing_programs.unseen_missing_call(scripts, self._needs.path, bash_tells=bash_tells)
             lacking = lacking or self._missing_script(hook, scripts[0])
             if lacking:
@@ -47,28 +48,40 @@ class HiddenNeeds:
         new_notes = notes[self._note_count :]
         self._note_count = len(notes)
         for note in new_notes:
-            lacking = self._explain(note, list(itertools.chain(*self._scripts.values())))
+            lacking = self._explain(note, self._all_scripts)
             if lacking:
                 return lacking
         return None
 
-    def given_up(self) -> str | None:
-        """Say which of the hooks that have begun did nothing, because it tested for a program in vain."""
+    def given_up(self) -> Iterator[Hindrance]:
+        """How the hooks that have begun may have done nothing, for want of a program or a package."""
         notes = hook_watch.read_notes(self._folder)
-        for script in itertools.chain(*self._scripts.values()):
+        for script in self._all_scripts:
             for name in missing_programs.gives_up_without(script, self._needs.path):
-                if _may_have_tested_for(name, script, notes):
-                    return f"{script.name} exits at once without {name}, which is not installed"
-        return None
+                if self._may_have_tested_for(name, script, notes):
+                    how = f"{script.name} exits at once without {name}, which is not installed"
+                    yield Hindrance(name, how, "install it, or give it a stand-in")
+        for note in notes:  # in a library, whose caller may or may not have a plan
+            if note.kind == "require" and caught_errors.gives_up_without_package(
+                self.own_text(note.script), note.name
+            ):
+                how = f"{os.path.basename(note.script)} requires {note.name}, which is not installed"
+                yield Hindrance(note.name, how, "install it")
 
-    def unreached_host(self) -> str | None:
-        """A host that a hook's own code did not reach. A server on this machine is the plugin's affair."""
-        scripts = list(itertools.chain(*self._scripts.values()))
-        for note in hook_watch.read_notes(self._folder) if scripts else ():
-            is_remote = note.kind == "network" and not _LOCAL.fullmatch(note.name)
-            if is_remote and (note.script.startswith("-") or self._own_text(note.script, scripts)):
-                return note.name
-        return None
+    def own_text(self, name: str) -> str:
+        return self._own_text(name, self._all_scripts)
+
+    @property
+    def _all_scripts(self) -> list[Script]:
+        return list(itertools.chain(*self.scripts.values()))
+
+    def _may_have_tested_for(self, name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
+        """False if the script was seen to end before its test, as a formatter's does for other files."""
+        watched = [os.path.basename(note.script) for note in notes if note.kind == "watched"]
+        if script.name in watched and not re.search(r"\btrap\b.*DEBUG", script.text):
+            return any(note.kind == "test" and name in note.text.split() for note in notes)
+        has_own_path = any(_OWN_PATH.search(each.text) for each in script.lineage)
+        return has_own_path or hook_watch.may_have_been_looked_up(self._folder, name)
 
     def _own_scripts(self, hook: CommandHook) -> list[Script]:
         """What the hook runs, but for the agent's work."""
@@ -180,11 +193,3 @@ class HiddenNeeds:
             if script.file and script.name == file.name and not name.startswith("/"):
                 return script.text
         return ""
-
-
-def _may_have_tested_for(name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
-    """False if Bash shows that the script ended before its test, as a formatter's does for other files."""
-    watched = [os.path.basename(note.script) for note in notes if note.kind == "watched"]
-    if script.name not in watched or re.search(r"\btrap\b.*DEBUG", script.text):
-        return True
-    return any(note.kind == "test" and name in note.text.split() for note in notes)

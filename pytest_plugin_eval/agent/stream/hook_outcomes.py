@@ -12,8 +12,10 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.protected_writes import files_named, files_named_in_background
 from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.scripts.used_code import without_unused_code
 from pytest_plugin_eval.agent.stream import session_end
 from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
+from pytest_plugin_eval.agent.stream.hindered_hooks import HinderedHooks
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
 from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -27,9 +29,6 @@ from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 
 HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 STARTING_HOOKS = ("SessionStart", "Setup")
-_CURL_SAYS = re.compile(
-    r"^curl: \(\d+\) (?:Could not resolve \w+:|Failed to connect to) (?!localhost|127\.)(\S+)", re.MULTILINE
-)
 _REFUSES = 2  # as an exit code
 
 
@@ -49,7 +48,7 @@ class HookOutcomes:
         self.failure: NotMeasuredError | None = None
         self.timed_out_under_load: NotMeasuredError | None = None
         self._one_said_why = False
-        self._unreached_host: str | None = None
+        self._hindered = HinderedHooks(job, folder, self._needs, self._hidden)
         self.running: dict[str, str] = {}  # names, by id
         self.begun: set[str] = set()  # names
         self._ended_session: set[str] = set()
@@ -69,11 +68,8 @@ class HookOutcomes:
 
     def doubts(self, run: Run, *, left_processes: bool = False) -> list[Doubt]:
         """What the hooks that gave up, or were stopped as the session ended, may have left undone."""
-        given_up = self._hidden.given_up()
-        doubts = [Doubt("hook_gave_up", given_up)] if given_up else []
-        host = self._unreached_host or self._hidden.unreached_host()
-        if host:
-            doubts.append(Doubt("hook_offline", host))
+        were_at_work = left_processes or bool(self._stopped_in_background or self.running)
+        doubts = self._hindered.doubts(were_at_work=were_at_work)
         cut_off = [hook for hook in self._among(self._stopped_in_background) if hook.is_async]
         if self._unfinished_end:
             doubts.append(Doubt("session_end", self._unfinished_end))
@@ -82,7 +78,8 @@ class HookOutcomes:
             cut_off += [hook for hook in self._among(self._ended_session) if hook.is_async]
             doubts += [Doubt("unfinished_file", name) for name in files_named_in_background(self.scripts())]
         for hook in cut_off:
-            names = files_named(scripts_of_hook(hook, self._workspace, into_code=True))
+            scripts = without_unused_code(scripts_of_hook(hook, self._workspace, into_code=True))
+            names = [name for script in scripts for name in files_named([script])]
             if hook.event == "PostToolUse":  # it is given the file, as a formatter is
                 written = [call.input.get("file_path") for call in run.tool_calls if call.name in WRITE_TOOLS]
                 names += [os.path.basename(str(path)) for path in written[-1:]]
@@ -108,6 +105,7 @@ class HookOutcomes:
         elif kind == "hook_response":
             return self._see_end(event)
         elif kind == "assistant":
+            self._hindered.see_reply()
             for block in field_of(message_of(event), "content", list):
                 given = field_of(block, "input", dict)
                 name = field_of(given, "skill", str) or field_of(given, "subagent_type", str)
@@ -121,10 +119,13 @@ class HookOutcomes:
         return None
 
     def read_log(self, file: Path) -> None:
-        """Look at the SessionEnd hooks, and at what hooks in the background lacked."""
-        if not file.is_file() or not self._needs.hooks:
+        """Look at the `http` and SessionEnd hooks, and at what hooks in the background lacked."""
+        if not file.is_file():
             return
         log = file.read_text("utf-8", "replace")
+        self._hindered.read_log(log)
+        if not self._needs.hooks:
+            return
         self._unfinished_end = session_end.unfinished(self._among([session_end.NAME]), log)
         for command, code in session_end.exit_codes(log):
             if not command.startswith("./"):  # else it is a file of the workspace
@@ -158,13 +159,11 @@ class HookOutcomes:
         if outcome == "cancelled":
             self._see_stop(str(name), began_at)
             return f"hook {name} was stopped before it ended"
-        unreached = _CURL_SAYS.search(field_of(event, "stderr", str))
-        if unreached:
-            self._unreached_host = unreached[1]
         lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
         self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self._among(self.begun)))
         refused = code == _REFUSES and event.get("hook_event") not in STARTING_HOOKS
         if outcome == "error" and not refused:
+            self._hindered.see_error(field_of(event, "stderr", str))
             said = field_of(event, "stderr", str).strip()[:300] or f"exit {code}"
             return f"hook {name} failed: {said}"
         return None
