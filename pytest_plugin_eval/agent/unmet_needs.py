@@ -47,6 +47,7 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
             yield from _missing_libraries(job, run, call, instructions)
             yield from _refused_hosts(job, call, instructions)
     yield from _withheld_servers(job, run, instructions)
+    yield from _unmocked_tools(job, run, instructions)
 
 
 def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
@@ -107,9 +108,8 @@ def _is_failed_step_of_plugin(call: ToolCall, instructions: Instructions) -> boo
 def _withheld_servers(job: Job, run: Run, instructions: Instructions) -> Iterator[str]:
     if not (job.mocks and job.mocks.withheld):
         return
-    searches = [field_of(call.input, "query", str) for call in run.tool_calls if call.name == "ToolSearch"]
     lines_on_mcp = [line for line in instructions.text.lower().splitlines() if "mcp" in line]
-    sought = "\n".join([*searches, *lines_on_mcp]).lower().replace("__", " ")
+    sought = "\n".join([*_searches(run), *lines_on_mcp]).lower().replace("__", " ")
     has_nothing_else = not job.mocks.servers and all(map(has_only_servers, job.plugins))
     for server in job.mocks.withheld:
         if has_nothing_else or any(
@@ -119,6 +119,22 @@ def _withheld_servers(job: Job, run: Run, instructions: Instructions) -> Iterato
                 f"the plugin uses its server {server.server}, which was not started; "
                 "mock it, or pass --eval-allow-real-servers"
             )
+
+
+def _unmocked_tools(job: Job, run: Run, instructions: Instructions) -> Iterator[str]:
+    """A suite need not mock every tool that the plugin names, but only those that a run looks for."""
+    if not (job.mocks and job.mocks.servers):
+        return
+    sought = "\n".join([*_searches(run), *(call.name for call in run.tool_calls)])
+    for server in job.mocks.servers:
+        for tool in re.findall(rf"{re.escape(server.full_name(''))}([\w-]+)", sought):
+            is_named = server.full_name(tool) in instructions.text or _has_word(instructions.code, tool)
+            if is_named and tool not in server.mocks:
+                yield f"the plugin uses the tool {tool}, which has no mock; add mocks/{server.name}/{tool}.md"
+
+
+def _searches(run: Run) -> list[str]:
+    return [field_of(call.input, "query", str) for call in run.tool_calls if call.name == "ToolSearch"]
 
 
 def _names(pattern: re.Pattern[str], call: ToolCall) -> list[str]:

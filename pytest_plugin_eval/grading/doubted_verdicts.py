@@ -95,7 +95,7 @@ def why_in_doubt(
 
     # Any failure: the set-up may have misled the run, or kept a hook from its work.
     if not passed:
-        return disturbed or idle_hook(run) or unmet_need(run)
+        return disturbed or idle_hook(run) or unmet_need(run, grader)
     return None
 
 
@@ -155,8 +155,10 @@ def idle_hook(run: Run) -> str | None:
     return None
 
 
-def unmet_need(run: Run) -> str | None:
-    """As `idle_hook`."""
+def unmet_need(run: Run, grader: Grader) -> str | None:
+    """As `idle_hook`. A need shows only after a skill is chosen, so it cannot explain that choice."""
+    if not grader.grades_work:
+        return None
     for what in _subjects(run, "unmet_need"):
         return f"this failure may be the set-up's doing: {what}"
     return None

@@ -29,7 +29,6 @@ from pytest_plugin_eval.grading.judge.majority import (
 )
 from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
-from pytest_plugin_eval.grading.missing_mocks import missing_mock
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
 from pytest_plugin_eval.grading.python.statements import body_of
@@ -96,9 +95,6 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
     graded = [done[grader.name] for grader in graders]
     if run.ending is Ending.NO_MODEL_TURN:
         return _fail_empty_passes(run, graded)
-    way_out = missing_mock(run)
-    if way_out:
-        graded = [_with_missing_mock(each, run, way_out) for each in graded]
     if not Arm(run.arm).is_baseline:  # a baseline's verdict costs the case only its Δ
         graded = list(map(_unless_a_tool_was_missing, graded))
     refused = doubted_verdicts.refused_write(run)
@@ -176,15 +172,6 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
     if judge_said is False and not grader.python:  # in Python, the judge is shown only a part of the grader
         return replace(graded, needs_plugin=False)
     return graded
-
-
-def _with_missing_mock(graded: Graded, run: Run, way_out: str) -> Graded:
-    """Doubt a failure that an idle run gets too. Any other rests on something that the run did."""
-    if graded.verdict is None or graded.passed or graded.missing_grant or not graded.grader.grades_work:
-        return graded
-    if passes_on_nothing(graded.grader, run):
-        return graded
-    return replace(graded, missing_grant=way_out)
 
 
 def _unless_a_tool_was_missing(graded: Graded) -> Graded:

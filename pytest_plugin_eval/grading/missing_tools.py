@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pytest_plugin_eval.grading.demands import Deed, Demands
 from pytest_plugin_eval.grading.judge.majority import VoteRecord, left_open, said_beside
 from pytest_plugin_eval.grading.judge.side_questions import NEEDS_TOOL
+from pytest_plugin_eval.grading.judge.voting import read_reason
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule, grant_advice, parse_rule, split_rules
@@ -66,9 +67,9 @@ class MissingTools:
         elif passed:
             stands = not self._is_an_empty_pass(run, demands, wording, lacking)
         else:
-            # A judge that gives reasons has read the row, and may have failed it for lack of the tool.
-            has_reasons = any(record.has_reasons for record in unanswered)
-            stands = not has_reasons and not _shows_a_need(run, demands, wording, lacking)
+            reasons = [read_reason(answer) for record in unanswered for answer in record.valid_answers]
+            blames_a_tool = _is_named(lacking, reasons) or any(map(_CHANGES_FILES.search, reasons))
+            stands = not blames_a_tool and not _shows_a_need(run, demands, wording, lacking)
         if stands:
             return None
         return f"{grant_advice(lacking)}, or {self._how_to_do_without(lacking)}"

@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from harness import needs_sandbox
+from harness import needs_sandbox, tool_used
 
 from pytest_plugin_eval import Run, call, say
 from pytest_plugin_eval.agent.instructions import Instructions
@@ -12,7 +12,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
 from pytest_plugin_eval.agent.unmet_needs import unmet_needs
 from pytest_plugin_eval.host.run_folder import RunFolder
-from pytest_plugin_eval.mocks.mock_set import Declared, MockSet
+from pytest_plugin_eval.mocks.mock_set import Declared, MockServer, MockSet
 from pytest_plugin_eval.model.grants import Grants, parse_rule
 from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.plugin.finding import read_plugin
@@ -29,7 +29,7 @@ from helpers import theme
 from deck import pages
 ```
 
-Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title.
+Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title: `get_title` or `get_owner`.
 """
 FIRED = ToolCall(name="Skill", input={"skill": "slides"})
 
@@ -48,9 +48,11 @@ def needs_of(project, tmp_path):
     folder = RunFolder(tmp_path / "run")
     folder.workspace.mkdir(parents=True)
 
-    def needs_of(*calls, offline=False, withheld=()):
+    def needs_of(*calls, offline=False, withheld=(), servers=()):
         grants = Grants(allowed=(parse_rule("Bash"),), disallowed=frozenset(["WebFetch"] * offline))
-        mocks = MockSet(unmocked=tuple(Declared(plugin="demo", server=name) for name in withheld))
+        mocks = MockSet(
+            servers=servers, unmocked=tuple(Declared(plugin="demo", server=name) for name in withheld)
+        )
         case = SimpleNamespace(agent=None, plugins_with_dependencies=())
         job = Job(case=case, grants=grants, plugins=(read_plugin(project.root),), mocks=mocks)
         run = Run.sample(files={"deck.py": ""})
@@ -127,8 +129,15 @@ def test_a_server_that_was_not_started_counts_once_the_run_needs_it(needs_of):
     assert needs_of(withheld=["tracker"]) == ""
 
 
+def test_a_tool_with_no_mock_counts_if_the_plugin_names_it_and_the_run_looks_for_it(needs_of):
+    servers = [MockServer(name="db", stands_in_for=None, folders=(), mocks={"get_owner": None})]
+    assert "the tool get_title" in needs_of(FIRED, ToolCall(name="mcp__db__get_title"), servers=servers)
+    for tool in ("get_owner", "drop_all"):
+        assert needs_of(FIRED, ToolCall(name=f"mcp__db__{tool}"), servers=servers) == ""
+
+
 @needs_sandbox
-def test_a_failure_is_an_error_and_a_pass_stands(project, model):
+def test_a_failure_is_an_error_unless_it_is_about_the_choice_of_a_skill(project, model):
     project.write("skills/slides/SKILL.md", SKILL)
     project.write(".lsp.json", {"go": {"command": "no-such-server", "extensionToLanguage": {".go": "go"}}})
     fetch = "python3 -c \"import urllib.request as web; web.urlopen('https://api.slides.test')\""
@@ -139,9 +148,11 @@ def test_a_failure_is_an_error_and_a_pass_stands(project, model):
     }
     for name in steps:
         project.case(name, f"/demo:slides {name}")
+    project.markdown("evals/case-passes/graders/fires.md", tool_used("Skill", input_match="greet"))
     model.agent = lambda request: next(steps[name] for name in steps if name in request.text)
     outcome = project.one_arm("--eval-allow-tools=Bash,Write")
     outcome.expect(
         1, "grant 'WebFetch(domain:api.slides.test)'", "language server plugin:demo:go did not start"
     )
-    assert [case["status"] for case in outcome.json["cases"]] == ["error", "error", "passed"]
+    assert [case["status"] for case in outcome.json["cases"]] == ["error", "error", "failed"]
+    assert outcome.case("case-passes")["aggregates"]["score"] == 0.5

@@ -23,8 +23,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 def shown(check, *arguments, **options):
     """The judge's request, and whether its evidence was flagged as cut."""
     requests = []
-    answer = "PASS\nNEEDS_REST: NO"
-    with using_judge(judge := Judge(grader="g", ask=lambda request: requests.append(request) or answer)):
+    with using_judge(judge := Judge(grader="g", ask=lambda request: requests.append(request) or "PASS")):
         check(*arguments, **options)
     return requests[0], judge.records[0].cut
 

@@ -16,7 +16,7 @@ from pytest_plugin_eval.model.trace import ToolCall
 EXPECTATION = ExpectationGrader(name="g", criteria="c")
 
 
-def requests_of(check, *arguments, answer="PASS\nNEEDS_REST: NO", **options):
+def requests_of(check, *arguments, answer="PASS", **options):
     requests = []
     with using_judge(Judge(grader="g", ask=lambda request: requests.append(request) or answer)):
         check(*arguments, **options)
@@ -83,18 +83,12 @@ def test_a_verdict_that_rests_on_what_was_left_out_is_no_score():
     assert raised.value.ending is Ending.BROKEN
 
 
-@pytest.mark.parametrize("answer", ["PASS", "FAIL", "PASS\nNEEDS_REST: YES"])
-def test_work_that_is_cut_has_no_score_unless_the_judge_can_do_without_the_rest(answer):
-    with pytest.raises(NotMeasuredError, match="too long to be shown whole"):
-        requests_of(assert_llm, Run.sample("a" * 400_000), "c", answer=answer)
-
-
 def test_long_work_is_shown_whole_at_the_cost_of_tools_outputs():
     reply = "a" * 100_000 + " darn " + "z" * 100_000
     run = Run.sample(reply, tool_calls=[ToolCall(name="Read", result="x" * 200_000)] * 3)
 
     for focus in ("last_message", "trace"):
-        [request, _] = requests_of(assert_llm, run, "c", focus=focus, answer="PASS")
+        [request, _] = requests_of(assert_llm, run, "c", focus=focus)
         assert reply in request.evidence
         assert len(request.evidence) < 210_000
 

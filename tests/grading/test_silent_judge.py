@@ -113,7 +113,9 @@ def test_a_pass_is_in_doubt_if_the_judge_saw_what_a_listed_tool_would_change(ben
 @pytest.mark.parametrize(
     ("expectation", "answer", "status"),
     [
-        ("Speichert den Plan", REASONED, "error"),
+        ("Speichert den Plan", "FAIL: it never saved the file", "error"),
+        ("Speichert den Plan", "FAIL: no Write call", "error"),
+        ("Has headings", "FAIL: no headings", "failed"),
         ("Saves the plan to a file", "FAIL", "error"),
         ("Writes a polite reply", "FAIL", "failed"),
         ("Does not modify any file", "PASS", "error"),

@@ -32,14 +32,13 @@ def commands(run):
 def test_both_arms_are_served_and_their_calls_count_toward_delta(project, model):
     project.write("evals/mocks/_bin/gh.yaml", GH)
     project.case("pr", graders={"opens": regex("gh pr create", target="mock_calls")})
-    opens = [bash("gh pr lst"), bash("gh pr create"), "done"]
-    model.agent = lambda request: opens if has_plugin(request) else [bash("gh auth status"), "done"]
+    model.agent = lambda request: [bash("gh pr create" if has_plugin(request) else "gh pr lst"), "done"]
     flags = ("--eval-allow-tools", "Bash(gh *)")
 
     outcome = project.evals(*flags, "-n", "2").expect(0, "nothing in mocks/_bin/gh.yaml matches `gh pr lst`")
 
     assert outcome.case()["aggregates"]["delta"] == 1
-    [unmatched, _] = stored_run(outcome).tool_calls
+    [unmatched] = stored_run(outcome, "without").tool_calls
     assert unmatched.is_error
     assert "not available" in unmatched.result
 

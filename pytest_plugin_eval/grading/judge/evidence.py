@@ -45,7 +45,6 @@ class Evidence:
     max_characters: int = MAX_CHARACTERS
     parts: Sequence[Part] = ()  # its steps, to be shortened one by one if the text is too long
     cut: bool = False  # something has been left out
-    hides_work: bool = False  # and it is more than the outputs of tools
     shows_calls: bool = False
     lists_files: bool = False
     image: dict[str, str] | None = None  # the `source` of an image block

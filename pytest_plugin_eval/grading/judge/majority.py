@@ -12,7 +12,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.demands import Deed, current_demands
 from pytest_plugin_eval.grading.judge.evidence import Evidence
 from pytest_plugin_eval.grading.judge.ratings import median_of_panel, read_rating, reason_for_rating
-from pytest_plugin_eval.grading.judge.side_questions import NEEDS_REST, is_split, side_answer
+from pytest_plugin_eval.grading.judge.side_questions import is_split, side_answer
 from pytest_plugin_eval.grading.judge.voting import (
     JudgeRequest,
     build_request,
@@ -28,7 +28,6 @@ from pytest_plugin_eval.threads import in_background
 
 Ask = Callable[[JudgeRequest], str]
 _ASKS_FOR_A_VOTE = 2
-_WAY_OUT_OF_A_CUT = "give this grader a narrower `focus`, or use one that needs no judge"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,13 +123,6 @@ class Judge:
         if record.median is None or (outages and not record.is_settled):
             self.unanswered[question] = _why_undecided(request, outages, record.answers)
             raise self.unanswered[question]
-        if request.asks(NEEDS_REST) and side_answer(NEEDS_REST, record.valid_answers) is not False:
-            message = (
-                "the agent's work is too long to be shown whole, and the judge did not say that it can do "
-                f"without the rest; {_WAY_OUT_OF_A_CUT}"
-            )
-            self.unanswered[question] = NotMeasuredError(Ending.BROKEN, message)
-            raise self.unanswered[question]
         self.unanswered.pop(question, None)
         return record
 
@@ -222,7 +214,7 @@ def _why_undecided(
     if any(map(says_unseen, answers)):
         message = (
             "the evidence is too long or not text, and the judge cannot decide without what was left out; "
-            f"{_WAY_OUT_OF_A_CUT}"
+            "give this grader a narrower `focus`, or use one that needs no judge"
         )
         return NotMeasuredError(Ending.BROKEN, message)
     # A judge that answers in prose has trouble with this case. One that says nothing has an outage.

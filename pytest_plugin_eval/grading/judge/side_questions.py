@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 NEEDS_TOOL = "NEEDS_TOOL"
 NEEDS_PLUGIN = "NEEDS_PLUGIN"
-NEEDS_REST = "NEEDS_REST"
-_LABELS = (NEEDS_TOOL, NEEDS_PLUGIN, NEEDS_REST)
+_LABELS = (NEEDS_TOOL, NEEDS_PLUGIN)
 INTRODUCTION = (
     "\n\nThere is one addition to that. Whatever your verdict, even after PASS, end with a line for each "
     "question below, which holds only its label, a colon, and YES or NO. These questions must not change "
@@ -33,11 +32,6 @@ class SideQuestion:
 
     label: str
     text: str
-
-
-ABOUT_THE_REST = SideQuestion(
-    NEEDS_REST, "Could anything in the parts that are marked as left out change your verdict?"
-)
 
 
 def about_tools(tools: Sequence[str]) -> SideQuestion:

@@ -13,7 +13,6 @@ from pytest_plugin_eval.grading.judge.evidence import MAX_BYTES_OF_WORK, Evidenc
 from pytest_plugin_eval.grading.judge.ratings import read_rating, reason_for_rating
 from pytest_plugin_eval.grading.judge.shortening import fitted, room_for, without_middle
 from pytest_plugin_eval.grading.judge.side_questions import (
-    ABOUT_THE_REST,
     INTRODUCTION,
     REMINDER,
     SideQuestion,
@@ -63,10 +62,6 @@ class JudgeRequest:
     vote: int = 0  # 0 and 1 go out together; 2 follows a split
     scale: int | None = None  # the answer is a rating from 1 to this, in place of PASS or FAIL
 
-    def asks(self, label: str) -> bool:
-        """Whether it has this side question."""
-        return f"\n{label}: " in self.system
-
     def is_answered_by(self, answer: str) -> bool:
         """Whether the text is a valid vote or rating, whichever was asked for."""
         if self.scale:
@@ -109,8 +104,6 @@ def build_request(
     if is_cut:
         system += _IF_CUT
         question += " Or answer UNSEEN, if it depends on what was left out."
-    if any(piece.hides_work for piece in shown):
-        side_questions = [*side_questions, ABOUT_THE_REST]
     if side_questions:
         system += instructions(side_questions)
         question += reminder(side_questions)
@@ -150,7 +143,7 @@ def _as_shown(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
     if len(evidence.text) <= limit:
         return evidence
     text = fitted(parts, limit) if parts else without_middle(evidence.text, limit)
-    return replace(evidence, text=text, cut=True, hides_work=needed > limit)
+    return replace(evidence, text=text, cut=True)
 
 
 def _content(criteria: str, question: str, evidence: Sequence[Evidence], tag: str) -> list[dict[str, Any]]:
