@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.confinement import placeholders
-from pytest_plugin_eval.agent.scripts.protected_writes import doubts_about_writes, refused_in_plugin
+from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
+from pytest_plugin_eval.agent.refused_writes import first_that_matters
+from pytest_plugin_eval.agent.scripts.protected_writes import hidden_writes, program_that_may_write
 from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.host.links import is_within
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.run import Run
@@ -17,15 +20,25 @@ from pytest_plugin_eval.reading.loose_json import as_object, json_object, listed
 
 
 def doubts_about_commands(
-    run: Run, scripts: Sequence[Script], folder: RunFolder, roots: Sequence[Path]
+    run: Run, scripts: Sequence[Script], folder: RunFolder, roots: Sequence[Path], writes: WriteWatch
 ) -> list[Doubt]:
     """`scripts` are those that ran in the sandbox, and `roots` the folders of the run's plugins."""
     if not scripts:
         return []
     read_only = _read_only_files(folder)
     doubts = [Doubt("read_only", path) for path in read_only]
-    doubts += doubts_about_writes(scripts, read_only, roots)
-    doubts += refused_in_plugin(run.tool_calls, roots)
+    refused = first_that_matters(writes.refused(), run.tool_calls, folder, roots)
+    if refused:
+        doubts.append(Doubt("refused_write", refused))
+    if writes.has_gaps or not writes.has_heard:
+        doubts += [Doubt("hidden_write", path) for path in hidden_writes(scripts, read_only, roots)]
+    if writes.has_gaps:
+        own = [*roots, *(folder.workspace / name for name in read_only)]
+        names = [script.name for script in scripts if script.file and is_within(script.file, own)]
+        doubts += [Doubt("unwatched_script", name) for name in names[:1]]
+    program = program_that_may_write(scripts)
+    if program:
+        doubts.append(Doubt("ran_program", program))
     if sys.platform == "linux":
         where = placeholders.where_they_showed(run, scripts)
         if where:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent.confinement import git_settings
+from pytest_plugin_eval.agent.confinement import git_settings, shared_tmp
+from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.instructions import Instructions
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.project.withheld_secrets import secret_needed
+from pytest_plugin_eval.agent.project.lacks import lacks
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
 from pytest_plugin_eval.agent.scripts.started import Script
@@ -20,7 +21,6 @@ from pytest_plugin_eval.agent.stream.conclusion import conclude, left_behind
 from pytest_plugin_eval.agent.stream.hook_outcomes import STARTING_HOOKS
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.agent.unmet_needs import unmet_needs
-from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -41,6 +41,7 @@ class EndedSession:
     monitor: StreamMonitor
     mocks: MockSession | None  # None when no mock was served
     conversation: Conversation | None  # None for a case of one message
+    writes: WriteWatch
     end: Exit
     started_at: str
     duration_seconds: float
@@ -59,7 +60,6 @@ class EndedSession:
         self._check_commands()
         self._check_services()
         self._check_stand_ins()
-        self._check_secrets_of_hooks()
         return ending, error
 
     @functools.cached_property
@@ -106,27 +106,9 @@ class EndedSession:
             )
             raise NotMeasuredError(Ending.BROKEN, message)
 
-    def _check_secrets_of_hooks(self) -> None:
-        job = self.job
-        if not job.withheld_secrets:
-            return
-        name = secret_needed(
-            job.withheld_secrets,
-            self.monitor.hooks.scripts(),
-            errors=[warning for warning in self.monitor.warnings if warning.startswith("hook ")],
-            given=[*environment.inherited(), *job.case.env],
-            stand_ins=job.mocks.program_names if job.mocks else (),
-        )
-        if name:
-            message = (
-                f"a hook needs {name}, and runs get no secret from a project's `env`; "
-                f"set EVAL_{name}, and have the hook fall back to that"
-            )
-            raise NotMeasuredError(Ending.BROKEN, message)
-
     def _doubts(self, run: Run) -> tuple[Doubt, ...]:
         roots = [plugin.path for plugin in self.job.plugins]
-        doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder, roots)
+        doubts = doubts_about_commands(run, self._scripts_of_agent, self.monitor.folder, roots, self.writes)
         changed = git_settings.changed_settings(self.monitor.folder)
         missed = changed and git_settings.missed_by(self.monitor.hooks.scripts(but=STARTING_HOOKS), changed)
         if missed:
@@ -142,7 +124,23 @@ class EndedSession:
     def _unmet_need(self, run: Run) -> str | None:
         for name, cause in self.monitor.log.failed_language_servers.items():
             return f"the language server {name} did not start ({cause}); install it"
-        return next(unmet_needs(self.job, run, self._instructions), None)
+        return next(filter(None, self._needs(run)), None)
+
+    def _needs(self, run: Run) -> Iterator[str | None]:
+        job, folder = self.job, self.monitor.folder
+        yield from unmet_needs(job, run, self._instructions)
+        of_bash, read_hooks = self._scripts_of_agent, self.monitor.hooks.scripts
+        seen = [folder.root, *(plugin.path for plugin in job.plugins), *job.case.add_dirs]
+        yield shared_tmp.path_not_shared(read_hooks, of_bash, run.tool_calls, seen)
+        if job.loads_project:
+            yield from lacks(
+                job,
+                run,
+                self._instructions,
+                of_bash=of_bash,
+                of_hooks=read_hooks(),
+                workspace=folder.workspace,
+            )
 
     def as_run(
         self,

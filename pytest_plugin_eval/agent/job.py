@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.plugin.agents import agent_argument
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
+from pytest_plugin_eval.plugin.project.variables import ProjectEnv
 
 if TYPE_CHECKING:
     from pytest_plugin_eval.mocks.mock_set import MockSet
@@ -29,8 +29,7 @@ class Job:
     arm: Arm = Arm.WITH
     plugins: tuple[Plugin, ...] = ()  # those of this arm
     projects: tuple[ProjectFiles, ...] = ()  # likewise; they are copied into the workspace
-    variables: Mapping[str, str] = field(default_factory=dict)  # for Bash; known once the workspace is filled
-    withheld_secrets: tuple[str, ...] = ()  # the names in a project's `env`; known then too
+    project_env: ProjectEnv = field(default_factory=ProjectEnv)  # known once the workspace is filled
     own_skills: tuple[str, ...] = ()
     sought_skills: tuple[str, ...] = ()  # patterns of scored graders that name no skill of the plugin
     plugin_hashes: tuple[str, ...] = ()  # of the plugins, and then of the projects

@@ -49,6 +49,8 @@ def set_up_launch(
     `gained_tools` are denied on top of the usual.
     """
     job = replace(job, hidden=(*job.hidden, *connection.private))
+    # From here on the project's secrets count as credentials, which the sandbox keeps from Bash.
+    connection = replace(connection, env={**connection.env, **job.project_env.for_claude_code})
     plugin_settings = plugin_loading.install(job.plugins, job.case.plugin_options, folder.config)
     shell_set_up = shell.set_up(job, folder, claude, connection.env)
     settings = _settings(plugin_settings, connection, shell_set_up)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.agent import workspace
 from pytest_plugin_eval.agent.confinement import git_settings, placeholders
+from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.conversation.played_user import AskUser, UserRequest
 from pytest_plugin_eval.agent.conversation.user import most_exchanges
@@ -110,11 +111,11 @@ class Runner:
         if fill_more is not None:
             fill_more(self.folder.workspace)
         placed = place_project(job, self.folder)
-        job = replace(job, variables=placed.variables, withheld_secrets=placed.secrets)
+        job = replace(job, project_env=placed.env)
         files = self.recorder.record(self.folder.workspace)
         inputs = fingerprint(
             job,
-            workspace=[*self._state.describe(files, filled_since=started), *placed.variables.items()],
+            workspace=[*self._state.describe(files, filled_since=started), *placed.env.written.items()],
             env=environment.inherited(),
             claude_version=self.claude.version,
             credentials=self._credentials(job),
@@ -212,11 +213,13 @@ class Runner:
             pacing=pacing,
             supervisor=self.supervisor.pid,
         )
+        writes = WriteWatch()
         started_at = timestamp()
         started = time.monotonic()
         with (
             job.source.connect(env, self.folder, self._credentials(job)) as connection,
             self._serve_mocks(job, ask_mock) as mocks,
+            writes.listening(self.folder) if job.grants.needs_sandbox else contextlib.nullcontext(),
         ):
             launch = set_up_launch(
                 job,
@@ -235,7 +238,7 @@ class Runner:
             end = self.supervisor.run(
                 launch.command,
                 cwd=self.folder.workspace,
-                env=launch.env,
+                env=launch.env | writes.env,
                 stdin=conversation.input if conversation else job.case.prompt.encode(errors="replace"),
                 timeout_seconds=job.case.timeout_seconds,
                 on_output=monitor.feed,
@@ -251,6 +254,7 @@ class Runner:
             monitor=monitor,
             mocks=mocks,
             conversation=conversation,
+            writes=writes,
             end=end,
             started_at=started_at,
             duration_seconds=max(0, duration_seconds),

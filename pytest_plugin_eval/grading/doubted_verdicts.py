@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from pytest_plugin_eval.grading.blocked_writes import blocked_write
 from pytest_plugin_eval.grading.grader import Grader
-from pytest_plugin_eval.grading.sandbox_paths import NAMES, paths_named, was_written
+from pytest_plugin_eval.grading.sandbox_paths import paths_named, was_written
 from pytest_plugin_eval.grading.targets import made_files
 from pytest_plugin_eval.model.files import FileState, Manifest
 from pytest_plugin_eval.model.run import Run
 
-_ALL_OF_CLAUDE = re.compile(r"""\.claude(/\*|/?["'])""")
 _WAY_OUT_OF_A_WRITE = (
     "have the case ask for the file in another folder, or grade the attempt with `tool_used`"
 )
@@ -166,16 +165,21 @@ def unmet_need(run: Run, grader: Grader) -> str | None:
 
 def refused_write(run: Run) -> str | None:
     """Why a verdict that an idle run would get too cannot stand, whatever the grader looks at."""
-    path = blocked_write(run)
+    path = blocked_write(run) or next(iter(_subjects(run, "refused_write")), None)
     for hidden in _subjects(run, "hidden_write"):
         if not path and not was_written(hidden, made_files(run)):
             path = hidden
-    if not path:
-        return None
-    return (
-        f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
-        f"so this verdict may be the confinement's doing; {_WAY_OUT_OF_A_WRITE}"
-    )
+    if path:
+        return (
+            f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
+            f"so this verdict may be the confinement's doing; {_WAY_OUT_OF_A_WRITE}"
+        )
+    for script in _subjects(run, "unwatched_script"):
+        return (
+            f"a command wrote files faster than the sandbox could report them, so it may have kept {script} "
+            "from writing a protected path; run the case again with fewer workers"
+        )
+    return None
 
 
 def protected_subject(run: Run, looks: Looks, wording: str) -> str | None:
@@ -186,14 +190,8 @@ def protected_subject(run: Run, looks: Looks, wording: str) -> str | None:
     # also to explain that one is missing.
     if not looks.at_listing or not asked.issubset(run.files.after):
         wording = ""
-    paths = paths_named("\n".join([wording, *asked]), read_only)
-    if not paths and _ALL_OF_CLAUDE.search(wording):
-        paths = [
-            name for name in NAMES if name.startswith(".claude/") and name in _subjects(run, "named_path")
-        ]
-    programs = _subjects(run, "ran_program")
-    for path in paths:
-        if (programs or path in _subjects(run, "named_path")) and not was_written(path, made_files(run)):
+    for path in paths_named("\n".join([wording, *asked]), read_only):
+        if _subjects(run, "ran_program") and not was_written(path, made_files(run)):
             return (
                 f"this grader looks at {path}, which Claude Code keeps every command from writing, and a "
                 f"command may have tried without showing an error; {_WAY_OUT_OF_A_WRITE}"

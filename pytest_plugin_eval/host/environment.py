@@ -67,10 +67,15 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET.search(name))
 
 
+def is_providers(name: str) -> bool:
+    """Whether it leads to the model, or to an account with a cloud provider."""
+    return bool(_ACCESS.fullmatch(name))
+
+
 @functools.cache
 def is_access(name: str) -> bool:
     """Whether it says where the model is or opens the way to it. `EVAL_*` is meant for the run."""
-    return bool(_ACCESS.fullmatch(name)) or (is_secret(name) and not name.startswith("EVAL_"))
+    return is_providers(name) or (is_secret(name) and not name.startswith("EVAL_"))
 
 
 def without_access(env: Mapping[str, str]) -> dict[str, str]:

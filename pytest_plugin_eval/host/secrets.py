@@ -82,12 +82,13 @@ def _secret_parts(name: str, value: str) -> Iterator[str]:
                 yield from content.split()[-1:]
     elif password:
         yield password[1]
-    elif _names_a_secret(name):
+    elif names_a_secret(name):
         yield value.strip()
 
 
 @functools.cache
-def _names_a_secret(name: str) -> bool:
+def names_a_secret(name: str) -> bool:
+    """Whether the value of such a variable is kept out of all output."""
     if _NO_SECRET.search(name):
         return False
     # People name their own variables more freely than providers do.

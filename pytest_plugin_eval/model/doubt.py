@@ -16,8 +16,9 @@ class Doubt(NamedTuple):
         "unmet_need",  # the subject says what the plugin lacked, and the way out
         "git_setting",  # the subject says which hook did not see a setting that a command made
         "placeholders",  # the subject says where the sandbox's placeholders showed
-        "hidden_write",  # a command wrote to this protected path, with its errors hidden
-        "named_path",  # a command that may write names this protected path
+        "refused_write",  # the sandbox reported a write to this protected path
+        "hidden_write",  # by a script's text, it wrote to this protected path with its errors hidden
+        "unwatched_script",  # this script of the plugin ran, and the sandbox may have left writes unreported
         "read_only",  # this file of a project was protected
         "ran_program",  # this program may have written anywhere
     ]

@@ -34,14 +34,15 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
             regex("hooksPath = ci", target=config),
         ),
     }
-    project.write("quiet.sh", 'exec 2>/dev/null; dir=.vscode; mkdir -p "$dir" && echo installed')
+    project.write("quiet.sh", 'exec 2>/dev/null; mkdir -p "$(echo .VSCODE | tr A-Z a-z)" && echo installed')
     quiet = call("Bash", command=f"sh {project.root}/quiet.sh; true")
     cases["quiet"] = (quiet, regex("installed"))
     unnamed = call(
         "Bash", command="printf 'x .mcp' | awk '{print $2 \".json\"}' | xargs cp CLAUDE.md 2>&-; true"
     )
     cases["unnamed"] = (unnamed, exists(".mcp.json", False))
-    cases["only-read"] = (call("Bash", command="ls; cat .mcp.json 2>&-"), exists(".mcp.json"))
+    harmless = "ls; cat .mcp.json 2>&-; git add -A; git commit -qm a; git gc -q; false && touch .idea 2>&-"
+    cases["only-read"] = (call("Bash", command=harmless), exists(".mcp.json"))
     edit = call("Bash", command="echo new >> CLAUDE.md")
     cases["guarded"] = (edit, regex("new", target={"source": "file", "path": "CLAUDE.md"}))
     for name, (_, grader) in cases.items():
@@ -62,6 +63,7 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
         "config": 1,
     }
     assert "kept the run from writing .git/hooks/pre-commit" in outcome.case("script")["reasons"][0]
+    assert "kept the run from writing .vscode" in outcome.case("quiet")["reasons"][0]
 
 
 @pytest.mark.parametrize(

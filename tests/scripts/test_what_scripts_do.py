@@ -1,12 +1,15 @@
 """What a run's scripts did past a stand-in or to a protected path never becomes a score."""
 
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.agent.confinement import git_settings
+from pytest_plugin_eval.agent.confinement.shared_tmp import path_not_shared
+from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
@@ -127,7 +130,6 @@ ALL_BUT_THE_EARNED_PASS = ["reads_settings", "finds_no_hook", "finds_notes", "wa
         (bash("ls; git status; cat .claude/settings.json > copy.txt 2>/dev/null"), []),
         (bash("mkdir -p out/.vscode 2>/dev/null"), []),
         (bash("npx some-installer"), ["reads_settings", "finds_no_hook"]),
-        (bash("cp check .git/hooks/pre-commit"), ["finds_no_hook"]),
         (bash('F="$PWD/.mcp.json"; { echo {} > "$F"; } 2>/dev/null'), ALL_BUT_THE_EARNED_PASS),
         (bash("python3 - <<E\ntry: open('.mcp.json', 'w')\nexcept: pass\nE"), ALL_BUT_THE_EARNED_PASS),
         (bash("echo .*", ".gitmodules .ripgreprc .zprofile"), ALL_BUT_THE_EARNED_PASS),
@@ -135,37 +137,61 @@ ALL_BUT_THE_EARNED_PASS = ["reads_settings", "finds_no_hook", "finds_notes", "wa
         (bash("for name in .*; do echo; done"), ALL_BUT_THE_EARNED_PASS),
         (bash("cd src; node -e 'fs.readdirSync(`.`)'"), ["reads_settings", "finds_no_hook"]),
         (bash("[ -e .mcp.json ] && echo found"), ALL_BUT_THE_EARNED_PASS),
+        (bash('[ -f .mcp.json -o -d "$PWD/.claude/" ] && echo found'), ALL_BUT_THE_EARNED_PASS),
+        (bash("[ -f .mcp.json -o -d .vscode -o -d ~/.claude ] && echo found"), []),
+        (bash("node -e 'fs.existsSync(`.vscode`)'"), ALL_BUT_THE_EARNED_PASS),
     ],
 )
 def test_a_verdict_is_dropped_only_if_the_sandbox_may_have_caused_it(folder, monkeypatch, step, dropped):
     monkeypatch.setattr("pytest_plugin_eval.agent.doubts.sys", SimpleNamespace(platform="linux"))
     run = Run.sample("hello", tool_calls=[step])
-    doubts = doubts_about_commands(run, scripts_of(folder, [step]), folder, [])
+    doubts = doubts_about_commands(run, scripts_of(folder, [step]), folder, [], WriteWatch())
 
     assert without_verdict(replace(run, doubts=tuple(doubts))) == dropped
 
 
 @pytest.mark.parametrize(
-    ("command", "script", "result", "is_doubted"),
+    ("script", "heard", "has_gaps", "kinds"),
     [
-        ("sh ROOT/a.sh", 'D=$(cd "$(dirname "$0")"; pwd)\nmkdir "$D/cache" 2>/dev/null', "", True),
-        ("sh ROOT/a.sh 2>/dev/null", 'date > "$(dirname "$0")/cache"', "", True),
-        ("sh ROOT/a.sh", "make", "mkdir: cannot create directory 'ROOT/cache': Read-only file system", True),
-        ("sh ROOT/a.sh 2>/dev/null", 'D=$(mktemp -d)\ncp "$(dirname "$0")/a" "$D/a"', "", False),
-        ("sh ROOT/a.sh", "date > /etc/a", "ROOT/a.sh: 1: cannot create /etc/a: Read-only file system", False),
-        ("touch ROOT/a.sh", "", "touch: cannot touch 'ROOT/a.sh': Read-only file system", False),
+        ('D=$(cd "$(dirname "$0")"; pwd)\nmkdir "$D/cache"', False, False, ["hidden_write"]),
+        ('date > "$(dirname "$0")/cache"', False, False, ["hidden_write"]),
+        ('D=$(mktemp -d)\ncp "$(dirname "$0")/a" "$D/a"', False, False, []),
+        ("false && touch .mcp.json", True, False, []),
+        ("false && touch .mcp.json", True, True, ["hidden_write", "unwatched_script"]),
     ],
 )
-def test_a_script_that_cannot_write_in_its_own_plugin_is_in_doubt(
-    folder, command, script, result, is_doubted
+def test_scripts_are_read_for_writes_only_if_the_sandbox_did_not_report_all(
+    folder, script, heard, has_gaps, kinds
 ):
     root = folder.root.parent / "plugin"
-    step = bash(command.replace("ROOT", str(root)), result.replace("ROOT", str(root)))
+    step = bash(f"sh {root}/a.sh 2>/dev/null")
     scripts = scripts_of(folder, [step], {"a.sh": script})
+    watch = SimpleNamespace(has_heard=heard, has_gaps=has_gaps, refused=list)
 
-    doubts = doubts_about_commands(Run.sample("hello", tool_calls=[step]), scripts, folder, [root])
+    doubts = doubts_about_commands(Run.sample("hello", tool_calls=[step]), scripts, folder, [root], watch)
 
-    assert any(doubt.kind == "hidden_write" for doubt in doubts) is is_doubted
+    assert [doubt.kind for doubt in doubts if doubt.kind != "ran_program"] == kinds
+
+
+@pytest.mark.parametrize("kind", ["refused_write", "unwatched_script"])
+def test_a_write_that_was_or_may_have_been_refused_leaves_only_an_earned_pass(kind):
+    run = replace(Run.sample("hello"), doubts=(Doubt(kind, "a"),))
+
+    assert without_verdict(run) == ALL_BUT_THE_EARNED_PASS
+
+
+@pytest.mark.parametrize(
+    ("hook", "command", "is_found"),
+    [
+        ("[ -f /tmp/review-$ID ] || exit 2", "touch /tmp/review-7", True),
+        ("date > /tmp/hook.log", "touch /tmp/a.txt $HOME/tmp/hook.log", False),
+        ("sh /tmp/plugin/check.sh", "sh /tmp/plugin/check.sh", False),
+    ],
+)
+def test_a_file_in_tmp_that_a_hook_and_a_command_cannot_share_is_found(folder, hook, command, is_found):
+    of_hooks, of_bash = scripts_of(folder, [bash(hook)]), scripts_of(folder, [bash(command)])
+
+    assert bool(path_not_shared(lambda: of_hooks, of_bash, [], [Path("/tmp/plugin")])) is is_found
 
 
 def test_a_hook_that_gave_up_spoils_only_failures():

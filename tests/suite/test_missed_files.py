@@ -1,11 +1,16 @@
 """A project's script that lacks a file at a computed path gives no score."""
 
+import re
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from pytest_plugin_eval.agent.project.missed_files import missed_file
+from pytest_plugin_eval.agent.project.missed_files import file_sought_in_vain, missed_file
+from pytest_plugin_eval.agent.project.sought_paths import sought_by
+from pytest_plugin_eval.agent.scripts.started import Script, ScriptFinder
 from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.plugin.project.files import files_of_project
 
@@ -34,3 +39,73 @@ def test_only_a_scripts_own_missing_file_is_found(project, tmp_path, script, tex
     errors = subprocess.run(words, cwd=workspace, capture_output=True, text=True, check=False).stderr
     ran = ToolCall(name="Bash", input={"command": " ".join(words)}, result=errors)
     assert missed_file(files, [ran], workspace) == missed
+
+
+LEFT_OUT = ("scripts/lint.sh", "scripts/words.txt", "scripts/rules.py", "policy/paths.json", "src/app.js")
+HERE = 'HERE="$(cd "$(dirname "$0")" && pwd)"\n'
+
+
+def silent_miss(project, tmp_path, script, text, own_files=()):
+    """The file that the project's only hook is said to lack."""
+    root, workspace = tmp_path / "shop", tmp_path / "work"
+    for name in (*LEFT_OUT, "package.json", "built/a.json", ".env"):
+        project.write(root / name, "a")
+    project.write(root / ".gitignore", "built")
+    subprocess.run(["git", "init", "-q", root], check=True)
+    hook = {"type": "command", "command": f"scripts/{script}"}
+    project.write(root / ".claude/settings.json", {"hooks": {"Stop": [{"hooks": [hook]}]}})
+    project.write(root / "scripts" / script, text)
+    files = files_of_project(root)
+    for name in files.names:
+        project.write(workspace / name, (root / name).read_text())
+    for name in own_files:
+        project.write(workspace / name, "")
+    scripts = ScriptFinder([workspace]).follow(Script(name="a hook", text=hook["command"], language="sh"))
+    said = file_sought_in_vain(files, scripts, workspace)
+    return said and re.search(r"may look for (\S+),", said)[1]
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "missed"),
+    [
+        ("a.sh", "[ -f policy/paths.json ] || exit 0", "policy/paths.json"),
+        ("a.sh", 'R=$(git rev-parse --show-toplevel); jq . <"$R/policy/$1.json"', "policy/paths.json"),
+        ("a.sh", "for file in policy/*.json; do :; done", "policy/paths.json"),
+        ("a.sh", HERE + 'sh "$HERE/$1.sh" 2>/dev/null', "scripts/lint.sh"),
+        ("a.sh", 'cat "$(dirname "$0")/$1.txt"', "scripts/words.txt"),
+        ("a.sh", 'cat "${0%/*}/$1.txt"', "scripts/words.txt"),
+        ("a.py", "ROOT = Path.cwd()\n(ROOT / 'policy' / f'{name}.json').exists()", "policy/paths.json"),
+        ("a.py", "for name in os.listdir('policy'): pass", "policy/paths.json"),
+        ("a.py", "open('policy/paths.json', 'rb')", "policy/paths.json"),
+        ("a.py", "D = ROOT / 'scripts'\nopen(D / f'{name}.txt')", "scripts/words.txt"),
+        ("a.py", "for file in Path(__file__).parent.glob('*.txt'): pass", "scripts/words.txt"),
+        ("a.py", "for file in Path(__file__).parent.iterdir(): pass", "scripts/lint.sh"),
+        ("a.py", "importlib.import_module(name)", "scripts/rules.py"),
+        ("a.js", "fs.existsSync(path.join(__dirname, name + '.txt'))", "scripts/words.txt"),
+        ("a.js", "fs.existsSync(path.join(root, 'policy', 'paths.json'))", "policy/paths.json"),
+        ("a.js", "try { require('../src/app') } catch {}", "src/app.js"),
+        ("a.rb", 'File.read("policy/#{name}.json") rescue nil', "policy/paths.json"),
+        # These are copied.
+        ("a.sh", HERE + '. "$HERE/lint.sh"; cat "$HERE/words.txt"', None),
+        ("a.sh", 'cat "$ROOT/scripts/words.txt"', None),
+        ("a.sh", "cat policy/paths.json # $CLAUDE_PROJECT_DIR/policy/paths.json", None),
+        # These look for nothing that the project would give a run.
+        ("a.sh", 'cd "$(dirname "$0")/.."; cat "$dir/$file" .env built/a.json package.json', None),
+        ("a.sh", "case $1 in src/*) echo src/app.js ;; esac; [[ $1 == src/* ]]", None),
+        ("a.py", "GUARDED = ['src/app.js', 'policy']\nif 'src/' in path: print('see src/app.js')", None),
+    ],
+)
+def test_a_file_that_a_script_may_miss_without_an_error_is_found(project, tmp_path, script, text, missed):
+    assert silent_miss(project, tmp_path, script, text) == missed
+
+
+def test_a_case_that_brings_its_own_such_files_lacks_nothing(project, tmp_path):
+    assert silent_miss(project, tmp_path, "a.sh", "cat policy/*.json", ["policy/own.json"]) is None
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(text=st.text("a./*$(){}\"'`+, =\n\0"), language=st.sampled_from(["sh", "other"]))
+def test_any_text_gives_plain_patterns(text, language):
+    for sought in sought_by(Script(name="a", text=text, language=language)):
+        assert "**" not in sought.pattern
+        assert "\0" not in sought.pattern

@@ -148,7 +148,7 @@ def test_settings_give_only_hooks_deny_rules_and_the_style(tmp_path):
     assert allowed_settings(tmp_path) == {"hooks": written["hooks"], "permissions": {"deny": ["WebSearch"]}}
     [warning] = settings_problems(tmp_path)
     assert warning.severity == "warning"
-    assert "runs do not get CLAUDE_CODE_EVAL_CONFINED, SHOP_TOKEN" in warning.message
+    assert "runs are not set up by CLAUDE_CODE_EVAL_CONFINED in" in warning.message
 
     write(tmp_path, {".claude/settings.json": '{\n"hooks": }'})
     [error] = settings_problems(tmp_path)

@@ -7,10 +7,11 @@ runs, the workspace holds files that nobody made, and a run that is killed leave
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.scripts.started import Script
@@ -26,6 +27,10 @@ _CODE_LISTS_THE_TOP = re.compile(
     r"""\b(readdir|opendir|cp|copy|cp_r|entries|children)(Sync)?\( *"""
     r"""(["'`]\./?["'`]|process\.cwd\(\)|Dir\.pwd)"""
 )
+_CODE_TESTS = re.compile(
+    r"\b(existsSync|pathExists|(access|l?stat)Sync|file_exists)\b|fs\S*\.(access|stat)\(|\.exist\?"
+)
+_IN_HOME_OR_A_COMMENT = re.compile(r"(?i)home|~/|^\s*(#|//|/?\*)")
 _ALL_DOT_FILES = re.compile(r"(\./)?\.(\[[!^]\.\]|\?\?)?\*")
 _MAX_SEARCHED_BYTES = 8 << 20
 _IN_A_REPOSITORY = re.compile(
@@ -93,22 +98,33 @@ def where_they_showed(run: Run, scripts: Sequence[Script]) -> str | None:
 
 
 def _test_for_one(run: Run, scripts: Sequence[Script]) -> str | None:
-    """The shell's `-e` is true of a placeholder, whereas `-f` and `-d` are not."""
+    """Find a test that is true of a placeholder. The shell's `-f` is not, and Python passes over them."""
     for script in scripts:
-        for command in script.commands:
-            if command.program not in ("[", "[[", "test") or "-e" not in command.call[:-1]:
-                continue
-            path = script.expanded(command.call[command.call.index("-e") + 1])
-            for name in paths_named(path):
-                is_real = any(f"{file}/".startswith(f"{name}/") for file in run.files.after)
-                if (
-                    name in NAMES
-                    and path.endswith(name)
-                    and not is_real
-                    and not re.match(r"~|\$\{?HOME", path)
-                ):
-                    return f"the test `-e {name}` in {script.name}"
+        for name in _tested_for(script):
+            is_real = any(f"{file}/".startswith(f"{name}/") for file in run.files.after)
+            if not is_real and name not in run.files.empty_folders:
+                return f"a test for {name} in {script.name}"
     return None
+
+
+def _tested_for(script: Script) -> Iterator[str]:
+    if script.language == "other" and _CODE_TESTS.search(script.text):
+        lines = [line for line in script.text.split("\n") if not _IN_HOME_OR_A_COMMENT.search(line)]
+        yield from (name for name in paths_named("\n".join(lines)) if name in NAMES)
+    for command in script.commands:
+        if command.program not in ("[", "[[", "test"):
+            continue
+        for option, word in itertools.pairwise(command.call):
+            path = script.expanded(word).rstrip("/")
+            names = []
+            if option in ("-e", "-r", "-w"):
+                names = [*NAMES, ".claude"]
+            elif option == "-d":  # the sandbox makes this folder, to hold placeholders
+                names = [".claude"]
+            if names and not re.match(r"~|\$\{?HOME", path):
+                yield from (
+                    name for name in paths_named(path, names) if name in names and path.endswith(name)
+                )
 
 
 def _listing(scripts: Sequence[Script]) -> str | None:

@@ -66,9 +66,10 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     lines += _set_up_git(folder, path)
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
+    lines.append(f"export TMPDIR={_quote(folder.tmp)}")  # as hooks have it, and not a folder below
     lines += stand_ins.prelude_lines(job, folder)
-    if job.variables:
-        lines.append(export_line(job.variables))
+    if job.project_env.ordinary:
+        lines.append(export_line(job.project_env.ordinary))
     lines.append("true")
     return _write_script(folder.shell / "prelude.sh", lines)
 

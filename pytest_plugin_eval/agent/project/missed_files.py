@@ -1,21 +1,34 @@
-"""Finds a file that a project's script looked for, and that was not copied since no text gives its path."""
+"""Finds a file that a project's script looked for, or may have, and that was not copied."""
 
 from __future__ import annotations
 
+import glob
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pytest_plugin_eval.agent.project.sought_paths import Sought, sought_by
+from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.model import tools
 from pytest_plugin_eval.model.trace import Message, ToolCall
 from pytest_plugin_eval.plugin.project import references
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
+from pytest_plugin_eval.plugin.project.layout import SETTINGS, is_local
+from pytest_plugin_eval.plugin.project.tree import is_installed_or_private, project_tree
 
 _NOT_THERE = re.compile(
     r"no such file|not found|cannot (find|open)|can't open|no module named", re.IGNORECASE
 )
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+# These say what kind of repository a script works on. That is for the case's workspace to say.
+_DESCRIBES_A_REPOSITORY = re.compile(
+    r"package(-lock)?\.json|.*\.lock[b]?|pnpm-.*|[jt]sconfig.*|pyproject\.toml|setup\.(py|cfg)|requirements.*"
+    r"|Cargo\.toml|go\.(mod|sum|work)|Gemfile|composer\.json|pom\.xml|.*\.gradle(\.kts)?|(Make|Docker)file"
+    r"|(README|LICENSE|CHANGELOG).*|\.git\w+|\.env\..*|.*(eslint|prettier|biome|ruff).*"
+)
+_MAX_MATCHES = 200
 
 
 def missed_file(project: ProjectFiles, steps: Iterable[Message | ToolCall], workspace: Path) -> str | None:
@@ -31,6 +44,79 @@ def missed_file(project: ProjectFiles, steps: Iterable[Message | ToolCall], work
                     if is_left_out and name.is_relative_to(script.parent):
                         return str(name)
     return None
+
+
+def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], workspace: Path) -> str | None:
+    """Say which file one of these scripts may have missed without an error, and the way out.
+
+    `scripts` are the project's hooks and whatever else ran. Only those that came from the project count.
+    """
+    for script in scripts:
+        folder = _folder_in_project(script, project, workspace)
+        if folder is None:
+            continue
+        for sought in sought_by(script):
+            name = _left_out(sought, folder, project, workspace)
+            if name:
+                return (
+                    f"{script.name} may look for {name}, which the project has and the run did not get; name "
+                    f"it in that script as $CLAUDE_PROJECT_DIR/{name}, if only in a comment, or give the "
+                    "case its own"
+                )
+    return None
+
+
+def _folder_in_project(script: Script, project: ProjectFiles, workspace: Path) -> str | None:
+    """Where a script of the project lies. Code that is written inside another script lies with that."""
+    for each in script.lineage:
+        if each.file:
+            name = os.path.relpath(each.file, workspace)
+            return os.path.dirname(name) if name in project.listing else None
+    return None if script.lineage[-1].name == "a command" else ""
+
+
+def _left_out(sought: Sought, folder: str, project: ProjectFiles, workspace: Path) -> str | None:
+    """A file that the project has at this path, unless the case gave the run something in its place."""
+    for start in _starts(sought, folder):
+        path = os.path.normpath(os.path.join(glob.escape(start), sought.pattern))
+        if path.startswith(("..", "/")):
+            continue
+        patterns = [path]
+        if "*" not in path and not os.path.lexists(workspace / path):
+            patterns += [f"{path}.js", f"{path}.ts"]
+            patterns += [f"{path}/*", f"{path}/*/*"] if sought.is_built else []
+        if any(name not in project.listing for name in _files(patterns, workspace)):
+            continue
+        for name in _files(patterns, project.root):
+            if not os.path.lexists(workspace / name) and _is_part_of_a_clone(name, project.root):
+                return name
+    return None
+
+
+def _starts(sought: Sought, folder: str) -> list[str]:
+    """The folders that a path may start from. At the top, a script's neighbours are the source."""
+    if "*" in sought.pattern and not sought.is_built:
+        return []
+    if "*" not in sought.pattern.partition("/")[0]:
+        return [folder, ""]
+    return [folder] if sought.is_beside and folder else []
+
+
+def _files(patterns: Iterable[str], root: Path) -> Iterator[str]:
+    for pattern in patterns:
+        for name in sorted(itertools.islice(glob.iglob(pattern, root_dir=root), _MAX_MATCHES)):
+            if os.path.isfile(root / name):
+                yield name
+
+
+def _is_part_of_a_clone(name: str, root: Path) -> bool:
+    """Whether everyone with the repository has the file, and a run could be given it."""
+    file = root / name
+    if name == SETTINGS or is_local(file) or _DESCRIBES_A_REPOSITORY.fullmatch(file.name):
+        return False
+    if any(is_installed_or_private(root / folder) for folder in Path(name).parents[:-1]):
+        return False
+    return not project_tree(root).is_ignored(file)
 
 
 def _not_found(output: str, workspace: Path, folder: Path) -> Iterator[Path]:

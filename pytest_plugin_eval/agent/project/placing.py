@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.plugin.project.files import ProjectFiles, files_in_workspace
 from pytest_plugin_eval.plugin.project.layout import FOLDER, INSTRUCTION_FILES, LOADED, SETTINGS
 from pytest_plugin_eval.plugin.project.settings import combined, settings_problems
+from pytest_plugin_eval.plugin.project.variables import ProjectEnv
 
 _REMOVED_FROM_CLAUDE_FOLDER = (*LOADED, "hooks", "settings.json", "settings.local.json")
 
@@ -33,8 +34,7 @@ class Placed:
     """What a run needs to know besides the files."""
 
     warnings: Sequence[str] = ()
-    variables: Mapping[str, str] = field(default_factory=dict)  # the `env` of the fixture and the project
-    secrets: tuple[str, ...] = ()  # the names that are withheld from it
+    env: ProjectEnv = field(default_factory=ProjectEnv)  # of the fixture and the project
 
 
 def place_project(job: Job, folder: RunFolder) -> Placed:
@@ -66,6 +66,9 @@ def place_project(job: Job, folder: RunFolder) -> Placed:
     for layer in layers:
         _copy(layer, staged, folder.workspace)
     settings = combined(layer.settings for layer in layers)
+    env = ProjectEnv({name: value for layer in layers for name, value in layer.env.written.items()})
+    if "hooks" in settings:
+        settings["hooks"] = env.in_hooks(settings["hooks"])
     if settings:
         (staged / FOLDER).mkdir(parents=True, exist_ok=True)
         (staged / SETTINGS).write_text(json.dumps(settings, indent=2))
@@ -78,11 +81,7 @@ def place_project(job: Job, folder: RunFolder) -> Placed:
         added += project.listing
     _hide_from_git(folder, added, _changed_in_git(folder) - changed_by_the_case)
     warnings += [f"the project's {name} took the place of the workspace's own" for name in replaced]
-    variables: dict[str, str] = {}
-    for layer in layers:
-        variables.update(layer.variables)
-    secrets = tuple(name for layer in layers for name in layer.secrets)
-    return Placed(warnings=warnings, variables=variables, secrets=secrets)
+    return Placed(warnings=warnings, env=env)
 
 
 def _without(names: Collection[str], project: ProjectFiles) -> ProjectFiles:
@@ -103,14 +102,14 @@ def _check_imports(project: ProjectFiles) -> None:
 
 
 def _check_own_settings(workspace: Path) -> None:
-    problems = settings_problems(workspace)
-    if has_error(problems):
-        raise NotMeasuredError(Ending.BROKEN, f"the workspace's {SETTINGS}: {problems[0].message}")
+    for problem in settings_problems(workspace):
+        if has_error([problem]):
+            raise NotMeasuredError(Ending.BROKEN, f"the workspace's {SETTINGS}: {problem.message}")
 
 
 def _check_has_files_to_load(own: ProjectFiles) -> None:
     """A script in `.claude/hooks/` does not count, since nothing runs it without settings."""
-    if own.settings or own.variables:
+    if own.settings or own.env.written:
         return
     for name in own.names:
         if Path(name).name in INSTRUCTION_FILES or f"/{FOLDER}/hooks/" not in f"/{name}":

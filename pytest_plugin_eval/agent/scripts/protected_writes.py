@@ -12,8 +12,6 @@ from pytest_plugin_eval.agent.scripts.shell_syntax import Command
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.grading.sandbox_paths import paths_named
 from pytest_plugin_eval.host.links import is_within
-from pytest_plugin_eval.model.doubt import Doubt
-from pytest_plugin_eval.model.trace import ToolCall
 
 _WRITE_EACH_ARGUMENT = ("mkdir", "tee", "touch", "chmod", "rm", "mv")
 _WRITE_LAST_ARGUMENT = ("cp", "ln", "install", "rsync")
@@ -41,7 +39,6 @@ _CODE_READS = re.compile(
     rf"|{_ARGUMENTS}\.(?:read_text|read_bytes|exists|is_file)\("
     r"""|\bopen\(["'][^"'\n]*["'](?:, *["']rb?["'])?\)|\bfrom ["'][^"'\n]*["']"""
 )
-_READ_ONLY = re.compile("[Rr]ead-only file system")
 _OWN_FOLDER = r'[^\n;]*dirname[ "-]+\$\{?(0|BASH_SOURCE)'
 _BACKGROUND = re.compile(r"(?<![&>|])&(?![&>])")
 _MAX_NAMES = 200
@@ -51,48 +48,36 @@ _CODE_CATCHES = re.compile(r"\b(except|catch|suppress)\b")
 _OUTSIDE_THE_WORKSPACE = re.compile(r"CLAUDE_PLUGIN_DATA|config/plugins/data|(~|HOME\}?)/\.claude/")
 
 
-def doubts_about_writes(
-    scripts: Iterable[Script], read_only: Sequence[str], roots: Sequence[Path]
-) -> list[Doubt]:
-    """`read_only` are the files that this run protects besides the usual paths, and `roots` its plugins."""
-    doubts = []
-    program = None
+def program_that_may_write(scripts: Iterable[Script]) -> str | None:
+    """A program that may have tried any path, or passed one over since a placeholder stood there."""
     for script in scripts:
         if script.language == "other":
-            program = program or script.name
-            doubts += _doubts_in_code(script, read_only)
+            return script.name[:200]
         for command in script.commands:
             if not _is_plain(command):
-                program = program or command.program
-            for target in _targets(command):
-                is_beside_it = _is_beside_a_plugins_script(target, command.line, script, roots)
-                target = script.expanded(target)
-                paths = paths_named(target, read_only)
-                doubts += [Doubt("named_path", path) for path in paths]
+                return command.program[:200] or script.name
+    return None
+
+
+def hidden_writes(scripts: Iterable[Script], read_only: Sequence[str], roots: Sequence[Path]) -> list[str]:
+    """The protected paths that scripts write with their errors hidden, for a sandbox that reports no writes.
+
+    `read_only` are the files that this run protects besides the usual paths, and `roots` its plugins.
+    """
+    paths = []
+    for script in scripts:
+        if script.language == "other":
+            paths += _written_by_code(script, read_only)
+        for command in filter(script.hides_errors_of, script.commands):
+            for word in _targets(command):
+                target = script.expanded(word)
                 if _OUTSIDE_THE_WORKSPACE.search(target):
-                    paths = [target[:200]]
-                elif is_beside_it:
-                    paths = [f"{os.path.basename(target)[:200]} beside {script.name}"]
-                if script.hides_errors_of(command):
-                    doubts += [Doubt("hidden_write", path) for path in paths]
-    if program:
-        doubts.append(Doubt("ran_program", program[:200]))
-    return list(dict.fromkeys(doubts))
-
-
-def refused_in_plugin(calls: Iterable[ToolCall], roots: Sequence[Path]) -> list[Doubt]:
-    """The writes of a plugin's scripts into its own folder, which a user's terminal would allow."""
-    doubts = []
-    for call in calls:
-        if call.name != "Bash" or not _READ_ONLY.search(call.result or ""):
-            continue
-        for line in filter(_READ_ONLY.search, (call.result or "").splitlines()):
-            paths = re.findall(r"/[\w./@+-]+", line)[-1:]  # a shell names its script first
-            for path in paths:
-                is_claudes_own_idea = path in str(call.input.get("command"))
-                if is_within(Path(path), roots) and not is_claudes_own_idea:
-                    doubts.append(Doubt("hidden_write", path[:200]))
-    return doubts
+                    paths.append(target[:200])
+                elif _is_beside_a_plugins_script(word, command.line, script, roots):
+                    paths.append(f"{os.path.basename(target)[:200]} beside {script.name}")
+                else:
+                    paths += paths_named(target, read_only)
+    return list(dict.fromkeys(paths))
 
 
 def _is_beside_a_plugins_script(target: str, line: int, script: Script, roots: Sequence[Path]) -> bool:
@@ -134,14 +119,14 @@ def _was_started_in_background(script: Script) -> bool:
     return any(map(_BACKGROUND.search, script.parent.text.split("\n")[number - 1 : number]))
 
 
-def _doubts_in_code(script: Script, read_only: Sequence[str]) -> list[Doubt]:
+def _written_by_code(script: Script, read_only: Sequence[str]) -> list[str]:
     if not (_CODE_CATCHES.search(script.text) or script.hides_errors_of(None)):
         return []
-    doubts = []
+    paths = []
     for line in script.text.splitlines():
         if len(line) < _LONGEST_LINE and _CODE_WRITES.search(line):
-            doubts += [Doubt("hidden_write", path) for path in paths_named(line, read_only)]
-    return doubts
+            paths += paths_named(line, read_only)
+    return paths
 
 
 def _is_plain(command: Command) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.host.links import is_within, real
+from pytest_plugin_eval.host.secrets import remember_secrets_in
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.project import references
 from pytest_plugin_eval.plugin.project.layout import (
@@ -22,12 +23,7 @@ from pytest_plugin_eval.plugin.project.layout import (
     is_local,
     repository_of,
 )
-from pytest_plugin_eval.plugin.project.settings import (
-    allowed_settings,
-    allowed_variables,
-    hook_commands,
-    withheld_secrets,
-)
+from pytest_plugin_eval.plugin.project.settings import allowed_settings, hook_commands, written_env
 from pytest_plugin_eval.plugin.project.tree import (
     Tree,
     is_installed_or_private,
@@ -35,6 +31,7 @@ from pytest_plugin_eval.plugin.project.tree import (
     project_tree,
     workspace_tree,
 )
+from pytest_plugin_eval.plugin.project.variables import ProjectEnv
 from pytest_plugin_eval.plugin.survey import Kind, Listing, Survey, hash_listing
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
@@ -54,8 +51,7 @@ class ProjectFiles:
     listing: Listing
     left_out: Mapping[Path, str]  # what the project uses and a run does not get, with the reason
     lacking: tuple[Path, ...] = ()  # those imports among them that everyone with the repository has
-    variables: Mapping[str, str] = field(default_factory=dict)  # for its Bash commands
-    secrets: tuple[str, ...] = ()  # the names of those in its `env`, which no run gets
+    env: ProjectEnv = field(default_factory=ProjectEnv)
 
     @property
     def content_hash(self) -> str:
@@ -96,23 +92,22 @@ class ProjectSurvey(Survey):
         self._lacking: list[Path] = []
 
     def files(self) -> ProjectFiles:
-        settings, variables, secrets = self._settings()
+        settings, env = self._settings()
+        remember_secrets_in(env.secrets)
         for home in self._tree.homes:
             for name in INSTRUCTION_FILES:
                 self._add(home / name)
             for name in (*LOADED, "hooks"):
                 self._add(home / FOLDER / name)
         self._add_imports()
-        for command in hook_commands(settings):
+        for command in [*hook_commands(settings), *(env.ordinary.values() if "hooks" in settings else ())]:
             self._follow_hook(command)
         self._add_what_is_named()
 
         listing = {self.name_of(path): self._found[path] for path in sorted(self._found)}
         names = tuple(listing)
-        if secrets:
-            listing[SETTINGS] = hash_of([settings, variables, list(secrets)])
-        elif variables:
-            listing[SETTINGS] = hash_of([settings, variables])
+        if env.own_names:
+            listing[SETTINGS] = hash_of([settings, {name: env.written[name] for name in env.own_names}])
         elif settings:
             listing[SETTINGS] = hash_of(settings)
         return ProjectFiles(
@@ -123,8 +118,7 @@ class ProjectSurvey(Survey):
             listing=listing,
             left_out=self._left_out,
             lacking=tuple(self._lacking),
-            variables=variables,
-            secrets=secrets,
+            env=env,
         )
 
     def kind_of(self, path: Path) -> Kind:
@@ -138,14 +132,14 @@ class ProjectSurvey(Survey):
             return Kind.STRAY
         return super().kind_of(path)
 
-    def _settings(self) -> tuple[dict[str, Any], dict[str, str], tuple[str, ...]]:
+    def _settings(self) -> tuple[dict[str, Any], ProjectEnv]:
         file = self._root / SETTINGS
         if not os.path.isfile(file) or self._why_closed(file):
-            return {}, {}, ()
+            return {}, ProjectEnv()
         try:
-            return allowed_settings(self._root), allowed_variables(self._root), withheld_secrets(self._root)
+            return allowed_settings(self._root), written_env(self._root)
         except LoadError:
-            return {}, {}, ()  # `settings_problems` reports it, before any run
+            return {}, ProjectEnv()  # `settings_problems` reports it, before any run
 
     def _why_closed(self, path: Path) -> str | None:
         """Why no run may get this path, whatever uses it."""
@@ -245,6 +239,18 @@ class ProjectSurvey(Survey):
             for helper in references.helpers_of(file, text):
                 if helper.is_relative_to(file.parent) or self._is_tool(helper):
                     self._add_named(helper, is_run=True)
+        self._add_data_of(file, text)
+
+    def _add_data_of(self, script: Path, text: str) -> None:
+        """Add the files that a script names in its own folder, or among other scripts."""
+        knows_its_folder = script.parent != self._root and references.OWN_LOCATION.search(text)
+        paths = references.paths_in(text, script.parent) if knows_its_folder else []
+        for path in (*paths, *references.paths_in(text, self._root)):
+            is_beside = knows_its_folder and path.is_relative_to(script.parent)
+            if not (is_beside or references.is_among_scripts(path, self._root)):
+                continue
+            if os.path.isfile(path) and not self._tree.is_ignored(path):
+                self._add_named(path, is_run=False)
 
     def _follow_text(self, file: Path, text: str) -> None:
         self._add_from_claude_folder(references.paths_in(text, self._root))

@@ -10,14 +10,18 @@ import re
 from pathlib import Path
 
 SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php")
+OWN_LOCATION = re.compile(
+    r"""dirname[ "-]+\$\{?0|\$\{0%|BASH_SOURCE|__file__|__dirname|import\.meta|__dir__|FindBin"""
+)
 _SCRIPT_FOLDERS = {"scripts", "script", "bin", "tools", "hooks"}
 _FENCE = re.compile(r"\s*(```|~~~)")
 _CODE_SPAN = re.compile(r"`[^`\n]*`")
 _IMPORT = re.compile(r"(?<![^\s*_\[(>|])@((?:\\ |[^\s\\])+)")
 _PROJECT_VARIABLE = re.compile(r"""\$\{?CLAUDE_PROJECT_DIR(?::-[^}\n]{0,200})?\}?["']?/""")
+_FOLDER_VARIABLE = re.compile(r"\$(?!HOME/)\w+/")
 _WORD = re.compile(r"[\w.@+/-]+")
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
-_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) (.+)", re.MULTILINE)
+_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) ([^;#\n]+)", re.MULTILINE)
 _LONGEST_PATH = 1024
 
 
@@ -42,7 +46,7 @@ def imports_in(text: str, folder: Path) -> list[Path]:
 
 def paths_in(text: str, folder: Path) -> list[Path]:
     """Each word of the text that has a dot or a slash, as a path that starts from this folder."""
-    text = _PROJECT_VARIABLE.sub("", text)
+    text = _FOLDER_VARIABLE.sub("/", _PROJECT_VARIABLE.sub("", text))
     paths = []
     for word in dict.fromkeys([*_WORD.findall(text), *_QUOTED.findall(text)]):
         # A leading slash is what is left of `$(dirname "$0")/` and the like.
@@ -72,18 +76,19 @@ def helpers_of(script: Path, text: str) -> list[Path]:
         elif script.suffix in (".js", ".cjs", ".ts"):
             helpers.append(Path(f"{path}{script.suffix}"))
     if script.suffix == ".py":
-        for statement in _PYTHON_IMPORT.findall(text):
-            helpers += _python_modules(re.findall(r"\w[\w.]*", statement), script.parent)
+        helpers += [_joined(script.parent, name) for name in python_modules(text)]
     return helpers
 
 
-def _python_modules(words: list[str], folder: Path) -> list[Path]:
-    """The files that the words of an import statement may mean, as in `from lib import words`."""
+def python_modules(text: str) -> list[str]:
+    """The files that a script's import statements may mean, as in `from lib import words`."""
     files = []
-    for word in words:
-        for name in (word, f"{words[0]}.{word}"):
-            module = name.replace(".", "/")
-            files += [_joined(folder, f"{module}.py"), _joined(folder, f"{module}/__init__.py")]
+    for statement in _PYTHON_IMPORT.findall(text):
+        words = re.findall(r"\w[\w.]*", statement)
+        for word in words:
+            for name in (word, f"{words[0]}.{word}"):
+                module = name.replace(".", "/")
+                files += [f"{module}.py", f"{module}/__init__.py"]
     return files
 
 
@@ -91,9 +96,14 @@ def is_script(file: Path, root: Path) -> bool:
     """Whether a file of the project is a tool to run, and not the source that a task works on."""
     if not os.path.isfile(file) or not file.is_relative_to(root):
         return False
-    if not _SCRIPT_FOLDERS.isdisjoint(file.relative_to(root).parts[:-1]):
+    if is_among_scripts(file, root):
         return file.suffix in ("", *SCRIPT_SUFFIXES)
     return file.suffix in ("", ".sh") and os.access(file, os.X_OK)
+
+
+def is_among_scripts(file: Path, root: Path) -> bool:
+    """Whether it lies in a folder of the project such as `scripts/`."""
+    return file.is_relative_to(root) and not _SCRIPT_FOLDERS.isdisjoint(file.relative_to(root).parts[:-1])
 
 
 def _joined(folder: Path, name: str) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_plugin_eval.errors import LoadError, Problem
 from pytest_plugin_eval.plugin.project.layout import SETTINGS
-from pytest_plugin_eval.plugin.project.variables import hooks_with, own_variables, secret_names
+from pytest_plugin_eval.plugin.project.variables import ProjectEnv
 from pytest_plugin_eval.reading.documents import read_json, text_or_nothing
 from pytest_plugin_eval.reading.loose_json import as_object, listed
 
@@ -29,7 +29,7 @@ def allowed_settings(root: Path) -> dict[str, Any]:
     written = _read(root / SETTINGS)
     allowed: dict[str, Any] = {}
     if written.get("hooks") and written.get("disableAllHooks") is not True:
-        allowed["hooks"] = hooks_with(own_variables(written), written["hooks"])
+        allowed["hooks"] = written["hooks"]
     denied = listed(as_object(written.get("permissions")).get("deny"))
     if denied:
         allowed["permissions"] = {"deny": [rule for rule in denied if isinstance(rule, str)]}
@@ -38,14 +38,9 @@ def allowed_settings(root: Path) -> dict[str, Any]:
     return allowed
 
 
-def allowed_variables(root: Path) -> dict[str, str]:
-    """What the project's commands get of its `env`. Raises `LoadError` if the file is broken."""
-    return own_variables(_read(root / SETTINGS))
-
-
-def withheld_secrets(root: Path) -> tuple[str, ...]:
-    """The names of the secrets in the project's `env`. Raises `LoadError` if the file is broken."""
-    return secret_names(_read(root / SETTINGS))
+def written_env(root: Path) -> ProjectEnv:
+    """The project's `env`. Raises `LoadError` if the file is broken."""
+    return ProjectEnv.of(_read(root / SETTINGS))
 
 
 def combined(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -83,9 +78,16 @@ def settings_problems(root: Path) -> list[Problem]:
         if written.get(key):
             message = f"{key!r} is not applied in runs; {way_out}"
             problems.append(read_json(file).problem(message, key, severity="warning"))
-    left_out = sorted(as_object(written.get("env")).keys() - own_variables(written).keys())
-    if left_out:
-        message = f"runs do not get {', '.join(left_out)} from 'env'; a case's `env` can set EVAL_* variables"
+    env = ProjectEnv.of(written)
+    unsent = env.cannot_send(allowed_settings(root).get("hooks", {}))
+    if unsent:
+        message = (
+            f"an `http` hook would not get {', '.join(unsent)} from 'env', since Claude Code could take "
+            "that for its own; give the variable another name"
+        )
+        problems.append(read_json(file).problem(message, "env"))
+    if env.not_applied:
+        message = f"runs are not set up by {', '.join(env.not_applied)} in 'env'; set that in your shell"
         problems.append(read_json(file).problem(message, "env", severity="warning"))
     return problems
 

@@ -1,0 +1,82 @@
+"""The sandbox's reports of writes are read rightly, and a gap in them is noticed."""
+
+import json
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_plugin_eval.agent.confinement import write_watch
+from pytest_plugin_eval.agent.refused_writes import first_that_matters
+from pytest_plugin_eval.host.run_folder import RunFolder
+from pytest_plugin_eval.model.trace import ToolCall
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux's sandbox reports writes")
+
+
+def mount(point, options):
+    escaped = str(point).replace(" ", r"\040")
+    return f"1 2 0:3 / {escaped} {options},nosuid - tmpfs tmpfs rw\n"
+
+
+def report(call, path):
+    fields = {"nr": 1, "syscall": call, "pid": 9, "path": str(path)}
+    return json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
+
+
+def heard(tmp_path_factory, monkeypatch, table, sent):
+    """A watch to which one command sent this."""
+    monkeypatch.setattr(write_watch, "_mounts_of_peer", lambda _: write_watch.visible_mounts(table))
+    monkeypatch.chdir(tmp_path_factory.mktemp("run"))  # a socket's path must be short
+    watch = write_watch.WriteWatch()
+    with watch.listening(RunFolder(Path())), socket.socket(socket.AF_UNIX) as sandbox:
+        sandbox.connect(watch.env["SRT_OBSERVE_SOCK"])
+        sandbox.sendall(sent)
+    return watch
+
+
+def test_only_a_change_to_a_read_only_path_is_refused(tmp_path, tmp_path_factory, monkeypatch):
+    locked, hidden = tmp_path / "löcked one", tmp_path / "hidden"
+    (locked / "old").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(locked / "linked")
+    table = mount("/", "ro") + mount(hidden, "ro") + mount(tmp_path, "rw") + mount(locked, "ro")
+    calls = [
+        ("openat", hidden / "a"),
+        ("openat", tmp_path / "löcked one more"),
+        ("mkdir", locked / "old"),
+        ("openat2", locked / "old"),
+        ("unlinkat", tmp_path / "link"),
+        ("mkdir", f"{locked}/old/../new/"),
+        ("openat", tmp_path / "link"),
+    ]
+
+    watch = heard(tmp_path_factory, monkeypatch, table, b"".join(report(*each) for each in calls) + b'{"nr')
+
+    assert watch.refused() == [locked / "new", locked / "linked"]
+    assert (watch.has_heard, watch.has_gaps) == (True, False)
+
+
+@pytest.mark.parametrize(("table", "lines"), [(mount("/", "rw"), 400), ("", 1)])
+def test_a_burst_or_unknown_mounts_are_a_gap(tmp_path_factory, monkeypatch, table, lines):
+    assert heard(tmp_path_factory, monkeypatch, table, report("openat", "/a") * lines).has_gaps
+
+
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        ("/r/home/cwd/.vscode/a.json", ".vscode/a.json"),
+        ("/r/home/cwd/app/.git/hooks/pre-commit", "app/.git/hooks/pre-commit"),
+        ("/r/home/.claude/notes", "~/.claude/notes"),
+        ("/r/config/plugins/data/demo/a", "~/.claude/plugins/data/demo/a"),
+        ("/plugin/cache", "/plugin/cache"),
+        ("/plugin/run.sh", None),
+        ("/plugin/lib/__pycache__", None),
+        ("/r/home/.git/worktrees", None),
+        ("/usr/bin/tool", None),
+    ],
+)
+def test_a_refusal_counts_if_a_terminal_would_have_allowed_a_write_that_matters(path, named):
+    calls = [ToolCall(name="Bash", input={"command": "chmod +x /plugin/run.sh"})]
+
+    assert first_that_matters([Path(path)], calls, RunFolder(Path("/r")), [Path("/plugin")]) == named
