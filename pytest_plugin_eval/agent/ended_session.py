@@ -117,7 +117,9 @@ class EndedSession:
         if need:
             doubts.append(Doubt("unmet_need", need))
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
-        if not was_killed:
+        if was_killed:
+            doubts += self.monitor.hooks.doubts_if_killed(timed_out=self.end.timed_out)
+        else:
             doubts += self.monitor.hooks.doubts(run, left_processes=bool(left_behind(self.end)))
         return tuple(doubts)
 

@@ -145,12 +145,8 @@ def unseen_git_setting(run: Run) -> str | None:
 
 def idle_hook(run: Run) -> str | None:
     """Why a failure cannot stand."""
-    for how in _subjects(run, "hook_gave_up"):
-        return f"{how}, so this failure may be the machine's doing; install it, or give it a stand-in"
-    for host in _subjects(run, "hook_offline"):
-        return (
-            f"a hook could not reach {host}, so this failure may be the network's doing; run it where it can"
-        )
+    for how in _subjects(run, "hook_hindered"):
+        return f"this failure may not be the plugin's: {how}"
     return None
 
 

@@ -30,6 +30,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.server.was_asked = True
         if how == "hang":
             self.server.is_over.wait()
+        elif how in ("chunks", "half-chunks"):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n")
+            self.wfile.write(b"0\r\n\r\n" * (how == "chunks"))
         elif how != "cut":
             body = given if "echo" in self.path else b"{}"
             self.send_response(int(how) if how.isdecimal() else 200 if how == "half" else 503)
@@ -104,6 +107,7 @@ def after_request(project, tmp_path, client, url):
     ("path", "said"),
     [
         ("200", None),
+        ("chunks", None),
         ("404", None),
         ("503", "with 503"),
         ("hang", "failed"),
@@ -122,8 +126,9 @@ def test_an_outage_is_told_from_an_answer(project, tmp_path, server, closed_port
 
 @needs("curl")
 @pytest.mark.parametrize("client", ["curl", "urllib", "fetch", "http"])
-def test_an_answer_that_breaks_off_is_an_outage(project, tmp_path, server, client):
-    assert "failed" in after_request(project, tmp_path, client, f"{server.url}/half")
+@pytest.mark.parametrize("path", ["half", "half-chunks"])
+def test_an_answer_that_breaks_off_is_an_outage(project, tmp_path, server, client, path):
+    assert "failed" in after_request(project, tmp_path, client, f"{server.url}/{path}")
 
 
 @needs("curl")
@@ -206,6 +211,16 @@ def test_a_watched_curl_keeps_its_input_output_and_status(project, tmp_path, ser
     assert (watched.returncode, watched.stdout, watched.stderr) == (22, "a b", plain.stderr)
 
 
+def test_a_client_of_a_service_that_fails_is_in_doubt(project, tmp_path, monkeypatch):
+    project.write("installed/aws", "#!/bin/sh\nexit $2").chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.root / "installed"), prepend=":")
+
+    found = [hindrances(after_hook(project, tmp_path, SH, f"aws s3 {code} || true")) for code in (0, 255)]
+
+    assert found[0] == ""
+    assert "call of aws failed" in found[1]
+
+
 def test_a_request_that_the_sessions_end_cut_short_is_no_outage(project, tmp_path, server):
     script = (
         f"import os, socket\nasked = socket.create_connection({server.server_address})\n"
@@ -217,6 +232,16 @@ def test_a_request_that_the_sessions_end_cut_short_is_no_outage(project, tmp_pat
     outcomes.see({"type": "assistant", "message": {"content": []}})
 
     assert "example.test failed" in hindrances(outcomes, left_processes=True)
+
+
+@needs("curl")
+def test_a_run_that_was_stopped_at_its_choice_of_a_skill_is_in_doubt_too(project, model, server):
+    project.hook("UserPromptSubmit", f"curl -s {server.url}/503 >/dev/null")
+    project.write("skills/part/SKILL.md", "---\nname: part\ndescription: Says goodbye\n---\nSay bye.\n")
+    project.write("evals/routing.yaml", {"greet": ["Greet me."]})
+    model.agent = call("Skill", skill="demo:part")
+
+    project.one_arm("--eval-runs", "1").expect(1, "answered a hook with 503")
 
 
 @needs("curl")

@@ -176,7 +176,7 @@ def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, 
 
     report(outcomes, "Stop", exit_code=0)
 
-    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["unmet_need"] * gives_up
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_hindered"] * gives_up
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_test_for_a_program_counts_only_if_it_was_reached(project, tmp_path, g
 
     outcomes = after_hook(project, tmp_path, f'{shell} "$ROOT/hook" {file}', script)
 
-    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["unmet_need"] * gives_up
+    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_hindered"] * gives_up
 
 
 def test_a_test_for_a_program_on_a_path_of_the_hooks_own_counts(project, tmp_path):

@@ -195,7 +195,7 @@ def test_a_file_in_tmp_that_a_hook_and_a_command_cannot_share_is_found(folder, h
 
 
 def test_a_hook_that_gave_up_spoils_only_failures():
-    run = replace(Run.sample("hello"), doubts=(Doubt("hook_gave_up", "it exits without gh"),))
+    run = replace(Run.sample("hello"), doubts=(Doubt("hook_hindered", "it exits without gh"),))
 
     assert without_verdict(run) == ["reads_settings", "finds_notes", "wants_bye"]
 

@@ -18,6 +18,7 @@ from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.host.run_folder import RunFolder
 
 CLIENTS = ("curl", "wget", "gh", "glab")
+_OF_SERVICES = ("aws", "gcloud", "az", "kubectl", "claude", "codex", "gemini", "ollama")
 # These need the network for only some of their work. They are wrapped only if a hook has such a command.
 _SUBCOMMANDS = {
     "git": ("fetch", "pull", "push", "clone", "ls-remote"),
@@ -50,7 +51,7 @@ class Record(NamedTuple):
 def wrap_clients(folder: RunFolder, scripts: Iterable[Script], path: str, but: Collection[str]) -> Path:
     """Write a wrapper for each client on `path`, and return the folder that must come first on PATH."""
     text = "\n".join(script.text for script in scripts)
-    wanted: dict[str, tuple[str, ...]] = dict.fromkeys(CLIENTS, ())
+    wanted: dict[str, tuple[str, ...]] = dict.fromkeys([*CLIENTS, *_OF_SERVICES], ())
     for name, subcommands in _SUBCOMMANDS.items():
         if re.search(rf"\b{name}\b.{{1,100}}\b({'|'.join(subcommands)})\b", text):
             wanted[name] = subcommands

@@ -66,7 +66,7 @@ class HinderedHooks:
         for name, how, way_out in self._hindrances(were_at_work):
             if name not in ignored:
                 message = f"{how}; {way_out}, or add {name} to {IGNORED} if no grader depends on it"
-                doubts.append(Doubt("unmet_need", message))
+                doubts.append(Doubt("hook_hindered", message))
         return doubts
 
     def _hindrances(self, were_at_work: bool) -> Iterator[Hindrance]:

@@ -86,6 +86,10 @@ class HookOutcomes:
             doubts += [Doubt("unfinished_file", name) for name in names]
         return list(dict.fromkeys(doubts))
 
+    def doubts_if_killed(self, *, timed_out: bool) -> list[Doubt]:
+        """As `doubts`, for a run that we ended. A request with no answer may be why its time ran out."""
+        return self._hindered.doubts(were_at_work=not timed_out)
+
     def _among(self, names: Collection[str]) -> list[CommandHook]:
         """The declared hooks that these reported names may stand for."""
         hooks = [hook for hook in self._needs.hooks if hook.may_be_among(names)]

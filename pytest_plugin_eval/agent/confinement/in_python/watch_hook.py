@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _PROBES = ("--version", "-v", "-V", "version", "--help", "-h")
 _STREAM = 1  # socket.SOCK_STREAM
+_IN_CHUNKS = 1 << 62  # as the length of an answer
+_LAST_CHUNK = b"0\r\n\r\n"
 _LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -189,10 +191,14 @@ class _Requests:
             length = headers.lower().partition(b"\ncontent-length:")[2].partition(b"\r")[0].strip()
             if blank_line and length.isdigit():
                 self._bytes_due[connection] = int(length) - len(body)
+            elif b"\ntransfer-encoding: chunked" in headers.lower() and not body.endswith(_LAST_CHUNK):
+                self._bytes_due[connection] = _IN_CHUNKS
         elif url in self._awaited and data:
             self._record(url, "done")
         elif data and connection in self._bytes_due:
             self._bytes_due[connection] -= len(data)
+            if self._bytes_due[connection] > _IN_CHUNKS // 2 and data.endswith(_LAST_CHUNK):
+                del self._bytes_due[connection]
         elif not data and self._bytes_due.get(connection, 0) > 0:
             self._record(url, "failed")
 
