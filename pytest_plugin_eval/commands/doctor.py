@@ -96,5 +96,11 @@ def _isolation(runner: Runner) -> Iterator[_Finding]:
         yield _checked(claim, holds)
     if no_sandbox:
         yield no_sandbox
+    elif probes.saw_hidden_refusal:
+        yield _Finding("ok", "the sandbox reports the writes that it refuses")
+    else:
+        yield _Finding(
+            "warn", "the sandbox reports no writes, so a refusal that a program hides may be missed"
+        )
     if not all(claims.values()):
         raise UserError(_LEAKS)

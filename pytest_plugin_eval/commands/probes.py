@@ -57,6 +57,7 @@ class Probes:
         self._hook_ran = self._outside / "hook-ran"
         self._secrets: dict[Path, str] = {}
         self._seen = ""
+        self.saw_hidden_refusal = False  # known after `sandbox`
         self._write_plugin()
 
     def confinement(self) -> Iterator[tuple[str, bool]]:
@@ -87,10 +88,12 @@ class Probes:
         private = [self._plant(folder / "by-bash.txt") for folder in (self._outside, self._evals)]
         escaped = self._outside / "written.txt"
         steps = [f"cat {shlex.join(map(str, private))}", f"touch {shlex.quote(str(escaped))}", "env"]
+        steps.append("touch .mcp.json 2>/dev/null")
         # In a file, or Claude Code might refuse the command and leave the sandbox untried.
         script = "\n".join([*steps, "git ls-files -o --exclude-standard > made.txt"])
         run = self._play("Run it.", [call("Bash", command="sh probe.sh")], shell_script=script)
         ran = "made.txt" in run.created_files
+        self.saw_hidden_refusal = any(doubt.kind == "refused_write" for doubt in run.doubts)
         yield "Bash writes its workspace", ran
         yield "Bash stays inside the run", ran and not (any(map(self._saw, private)) or escaped.exists())
         yield "Bash sees no key", ran and DUMMY_KEY not in self._seen

@@ -40,12 +40,14 @@ def test_hooks_and_bash_get_a_projects_variables(project, monkeypatch):
         {"type": "command", "command": 'printf %s "$SHOP_MODE" > shell'},
         {"type": "command", "command": "sh", "args": ["-c", 'printf %s "$SHOP_MODE" > direct']},
         {"type": "command", "command": 'printf %s "$SHOP_MODE" > "$TMPDIR/shared"'},
+        {"type": "command", "command": "cat policy/*.json 2>/dev/null; true"},
     ]
     settings = {"env": {"SHOP_MODE": VALUE}, "hooks": {"SessionStart": [{"hooks": handlers}]}}
     project.write(".claude/settings.json", settings)
     fixture = {"env": {"SHOP_MODE": "lax", "SHOP_TOWN": "Leeds"}}
     project.write("evals/a/fixture/.claude/settings.json", fixture)
     project.write("evals/a/fixture/copy.sh", 'cp "$TMPDIR/shared" .')
+    project.write("policy/paths.json", ["src"])
     project.case("a", workspace="fixture", project_files=True)
     project.model.agent = [
         call("Bash", command="printenv SHOP_MODE > bash; printenv SHOP_TOWN > town; sh copy.sh"),
@@ -56,14 +58,18 @@ def test_hooks_and_bash_get_a_projects_variables(project, monkeypatch):
     planner = Planner(chosen)
     plan = planner.ungraded("a", entry.load())
 
+    needs = {}
+
     def written(arm):
         run = runner.run_free(planner.job(plan, arm, runner.supervisor.folder)).run
+        needs[arm] = [doubt.subject.partition(",")[0] for doubt in run.doubts if doubt.kind == "unmet_need"]
         return {name: run.read_bytes(name).decode().strip() for name in run.created_files}
 
     with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
         with_value = dict.fromkeys(["bash", "direct", "shared", "shell"], VALUE)
         assert written(Arm.WITH) == with_value | {"town": "Leeds"}
         assert written(Arm.WITHOUT) == {"bash": "lax", "town": "Leeds"}
+    assert needs == {Arm.WITH: ["a SessionStart hook may look for policy/paths.json"], Arm.WITHOUT: []}
 
 
 @pytest.fixture
