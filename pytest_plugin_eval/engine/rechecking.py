@@ -6,6 +6,7 @@ for free, and stands only if they do just what they did.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 
@@ -30,6 +31,8 @@ from pytest_plugin_eval.store.replay_notes import NOT_MADE_FOR_REPLAYS, Recheck,
 from pytest_plugin_eval.store.uses import uses_in
 
 _DIFFER_BY_THEMSELVES = {".git", "__pycache__", ".vite"}  # Vitest keeps timings in the last
+# Of what git keeps, these do not depend on the clock, once the hashes and times in a log are taken out.
+_STEADY_IN_GIT = re.compile(r"(.*/)?\.git/(config|HEAD|COMMIT_EDITMSG|hooks/.*|(?P<log>logs/.*))")
 _CACHE_TAG = "CACHEDIR.TAG"
 _LARGEST_MASKED_BYTES = 16 << 10
 
@@ -111,7 +114,9 @@ def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
     )
 
     def differs_by_itself(path: str) -> bool:
-        return path.startswith(caches) or not _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/"))
+        if path.startswith(caches):
+            return True
+        return not _STEADY_IN_GIT.fullmatch(path) and not _DIFFER_BY_THEMSELVES.isdisjoint(path.split("/"))
 
     files = {}
     for path, state in run.files.after.items():
@@ -120,6 +125,9 @@ def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
         content = state.content
         if state.kind != "link" and state.size <= _LARGEST_MASKED_BYTES:  # it may name the run's folder
             content = run.files.contents(state.content).decode("latin-1")
+        in_git = _STEADY_IN_GIT.fullmatch(path)
+        if in_git and in_git["log"]:
+            content = "\n".join(line.partition("\t")[2] for line in content.split("\n"))
         files[path] = hash_of([state.kind, mask(content)])
     for path in run.files.before.keys() - run.files.after.keys():
         if not differs_by_itself(path):

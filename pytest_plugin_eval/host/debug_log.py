@@ -105,9 +105,10 @@ class DebugLog:
         self._unanswered: list[_Request] = []
         self._retrying: dict[str, _Request] = {}  # by source, those that wait for another attempt
         self._suspects: list[_Request] = []  # those that the last error may belong to
+        self._rate_limited: set[_Request] = set()
         self._next_streams = True
         self._side_failures: list[_SideFailure] = []
-        self.lost_seconds = 0.0  # in long waits that have ended, the main agent's aside
+        self.lost_seconds = 0.0  # in long waits and retries that have ended, the main agent's aside
         self.rate_limit_waits = LoggedWaits()
         self.had_answer = False  # to any request
         self.subagent_was_answered = False
@@ -195,7 +196,9 @@ class DebugLog:
         self._unanswered = [each for each in self._unanswered if each.streams or each.source != source]
         request = _Request(source, self._now, self._next_streams)
         self._unanswered.append(request)
-        self._retrying.pop(source, None)
+        failed = self._retrying.pop(source, None)
+        if failed and not (failed.is_main or failed in self._rate_limited):
+            self.lost_seconds += self._now - failed.sent_at
         self.rate_limit_waits.see_request(self._now, source)
         self._next_streams = True
         if request.is_main:
@@ -218,6 +221,8 @@ class DebugLog:
         if self._unanswered:
             request = self._unanswered.pop()
             self._retrying[request.source] = request
+            if error.startswith("429"):
+                self._rate_limited.add(request)
         failure = _failure("the API refused a request", error)
         if failure.stops_suite and error.startswith("429"):  # Claude Code would retry it for minutes
             self.lasting_failure = failure

@@ -53,6 +53,12 @@ class ProcessorWaits:
             lost += own
         return lost > (time.monotonic() - since) * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
 
+    def lost_since(self, since: float) -> float:
+        """The seconds that the run lost since this moment, however few."""
+        return sum(
+            min(loss.own + loss.started, loss.until - since) for loss in self._losses if loss.until > since
+        )
+
     def look(self) -> None:
         pids = list(descendants(str(self._supervisor))) if self._supervisor else []
         if not pids:

@@ -10,7 +10,7 @@ from typing import Any
 from pytest_plugin_eval.store.folder import REPLAY_NOTES_FILE, write_whole
 
 # Raise it with any change to what is masked or hashed.
-_VERSION = 7
+_VERSION = 8
 NOT_MADE_FOR_REPLAYS = "it was not made under --eval-reuse unchanged"
 
 

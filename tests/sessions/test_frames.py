@@ -112,3 +112,14 @@ def test_a_resumed_session_takes_no_run_of_either_arm_from_before_a_change():
 
     answers, entries = history(*runs[:2], runs[3], needs_new_runs=False)
     assert [answers.why_outdated(each, each.slot) is None for each in entries] == [False, False, True]
+
+
+def test_an_effort_that_only_the_real_model_lacks_is_an_error(project, model, tmp_path):
+    launcher = tmp_path / "claude"
+    choose = f'[ "$ANTHROPIC_BASE_URL" = {model.api.url} ] && export ANTHROPIC_MODEL=claude-haiku-4-5'
+    launcher.write_text(f'#!/bin/sh\n{choose}\nexec {CLAUDE} "$@"\n')
+    launcher.chmod(0o755)
+    project.case("greet", effort="low")
+
+    project.one_arm(f"--eval-claude={launcher}").expect(1, "claude-haiku-4-5 would not run at effort low")
+    assert len(model.runs) == 1

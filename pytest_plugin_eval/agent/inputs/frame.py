@@ -11,6 +11,7 @@ from pytest_plugin_eval.agent.inputs.request_digest import masked_request
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.fingerprint import hashes_of
 from pytest_plugin_eval.model.frame import Frame, of_arm_alone
@@ -26,8 +27,7 @@ _PARAMETERS = (
 )
 _CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
-_KEYS_THAT_SHAPE = ("outputStyles", "settings", "modules", "channels", "experimental")
-_FILES_THAT_SHAPE = ("output-styles", "settings.json")
+_KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
 
 
 def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answered_by: str) -> Frame:
@@ -53,6 +53,42 @@ def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:
     return _command_may_set(_CHOICE_OF_MODEL, prompt, arm, case)
 
 
+def effort_not_sent(job: Job, body: dict[str, Any]) -> NotMeasuredError | None:
+    """The failure for a real run whose first request lacks the case's effort.
+
+    A free run has checked that, but under a login or a provider the model may be another.
+    """
+    if not (job.case.effort and job.source.uses_credentials) or _plugin_may_choose_effort(job):
+        return None
+    fault = why_not_at_effort(body, job.case.effort)
+    return NotMeasuredError(Ending.BROKEN, fault) if fault else None
+
+
+def why_not_at_effort(body: dict[str, Any], wanted: str | None) -> str | None:
+    """Claude Code says nothing when it drops or lowers an effort that a model lacks. Its request shows it."""
+    model = body.get("model")
+    sent = field_of(body, "output_config", dict).get("effort")
+    if sent == wanted:
+        return None
+    if sent is None:
+        return (
+            f"{model} would not run at effort {wanted}, since Claude Code sends it no effort; "
+            "choose another model, or set no effort for this one"
+        )
+    return (
+        f"{model} would not run at effort {wanted}, since Claude Code sends it {sent} instead; "
+        f"choose {sent} or another model"
+    )
+
+
+def _plugin_may_choose_effort(job: Job) -> bool:
+    if job.main_agent or _command_may_set(_CHOICE_OF_FRAME, job.case.prompt, job.arm, job.case):
+        return True
+    return any(
+        declared(each, "settings") or os.path.exists(each.path / "settings.json") for each in job.plugins
+    )
+
+
 def _built_in(init: Event, kind: str) -> list[str]:
     names = map(str, field_of(init, kind, list))
     return sorted(name for name in names if ":" not in name and not name.startswith("mcp__"))
@@ -62,18 +98,16 @@ def _plugin_may_shape_frame(job: Job) -> bool:
     """Plain skills, commands and agents do not, since they are listed in a message."""
     if not job.arm.has_plugin:
         return False
-    if job.projects or job.main_agent or job.real_servers or (job.mocks and job.mocks.tool_names):
+    if job.projects or job.real_servers or (job.mocks and job.mocks.tool_names):
         return True
-    if _command_may_set(_CHOICE_OF_FRAME, job.case.prompt, job.arm, job.case):
-        return True
-    return any(map(_has_parts_that_shape, job.plugins))
+    return _plugin_may_choose_effort(job) or any(map(_has_parts_that_shape, job.plugins))
 
 
 def _has_parts_that_shape(plugin: Plugin) -> bool:
     if any(declared(plugin, key) for key in _KEYS_THAT_SHAPE):
         return True
     # A hook can rewrite the run's settings before the first request.
-    return any(os.path.exists(plugin.path / name) for name in _FILES_THAT_SHAPE) or runs_own_code(plugin)
+    return os.path.exists(plugin.path / "output-styles") or runs_own_code(plugin)
 
 
 def _command_may_set(setting: re.Pattern[str], prompt: str, arm: Arm, case: Case) -> bool:

@@ -23,6 +23,7 @@ class Answers:
         self.was_asked = False
         self.first_model = ""  # as the API names it
         self.cuts = 0
+        self.calls_were_cut = False  # which can cost the model a turn
         self.reply_is_split = False
 
     @property
@@ -33,6 +34,7 @@ class Answers:
         self.turns = set()
         self.has_begun = False
         self.was_asked = False
+        self.calls_were_cut = False
 
     def see_stream(self, part: dict[str, Any]) -> None:
         kind = part.get("type")
@@ -48,6 +50,7 @@ class Answers:
         elif kind == "message_stop" and self._streaming:
             self._streaming = None
             self.cuts += bool(self._kept_blocks)
+            self.calls_were_cut |= "tool_use" in self._kept_blocks
             self.reply_is_split |= "text" in self._kept_blocks and "tool_use" not in self._kept_blocks
 
     def see_turn(self, event: Event) -> None:

@@ -21,24 +21,26 @@ class ApiWaits:
     """Times the main agent's requests, and counts the retries of every agent.
 
     A silence starts with a request, and again with each part of its answer. It ends with the next part,
-    the end of the answer, or a retry. Long silences and waits between retries add up to `lost_seconds`.
-    Waits on the rate limit do not, since they are outside the time limit.
+    the end of the answer, or a retry. Long silences, failed requests and waits between retries add up to
+    `lost_seconds`. Waits on the rate limit do not, since they are outside the time limit.
     """
 
     def __init__(self, limit_seconds: float, *, retries_are_set: bool) -> None:
         self._limit_seconds = limit_seconds
         self._retries_are_set = retries_are_set
         self._silent_since: float | None = None  # None while no answer is awaited
+        self._asked_at: float | None = None  # moved on by the long silences since; None once answered
         self._retry_seconds = 0.0
-        self._long_pauses_seconds = 0.0
+        self._wasted_seconds = 0.0
+        self.paused_seconds = 0.0
         self.pending_retry: Event | None = None  # of the main agent, until it is answered
         self.retries = 0
         self.unreachable = False
 
     @property
     def lost_seconds(self) -> float:
-        """Spent between retries, and in silences that were too long but have ended."""
-        return self._retry_seconds + self._long_pauses_seconds
+        """Spent on failed requests, between retries, and in silences that were too long but have ended."""
+        return self._retry_seconds + self._wasted_seconds
 
     def silence_seconds(self) -> float:
         if self._silent_since is None:
@@ -47,9 +49,10 @@ class ApiWaits:
 
     def begin_exchange(self) -> None:
         """Each exchange has its own time limit, so time that an earlier one lost no longer counts."""
-        self._silent_since = None
+        self._silent_since = self._asked_at = None
+        self.paused_seconds = 0.0
         self._retry_seconds = 0.0
-        self._long_pauses_seconds = 0.0
+        self._wasted_seconds = 0.0
         self.pending_retry = None
         self.retries = 0
 
@@ -58,18 +61,23 @@ class ApiWaits:
         """While we do not read Claude Code's output, its silence is not the API's."""
         started = time.monotonic()
         yield
+        seconds = time.monotonic() - started
+        self.paused_seconds += seconds
         if self._silent_since is not None:
-            self._silent_since += time.monotonic() - started
+            self._silent_since += seconds
 
     def see_request(self) -> None:
         self._end_silence()
-        self._silent_since = time.monotonic()
+        self._silent_since = self._asked_at = time.monotonic()
 
     def see_stream(self, part: dict[str, Any]) -> None:
         if part.get("type") == "message_stop":  # also sent for a stream that broke
+            self._write_off_request()
             return
         self.see_answer()
-        if not field_of(part, "delta", dict).get("stop_reason"):
+        if field_of(part, "delta", dict).get("stop_reason"):
+            self._asked_at = None
+        else:
             self._silent_since = time.monotonic()
 
     def see_answer(self) -> None:
@@ -78,11 +86,13 @@ class ApiWaits:
 
     def see_retry(self, retry: Event, *, of_main_agent: bool) -> NotMeasuredError | None:
         """Count a retry. Returns a reason to give up now, if waiting for more is pointless."""
+        status = field_of(retry, "error_status", int)
         if of_main_agent:
             self._end_silence()
+            self._write_off_request()
+            self._asked_at = time.monotonic() + figure_of(retry, "retry_delay_ms") / 1000
             self.pending_retry = retry
         self.retries += 1
-        status = field_of(retry, "error_status", int)
         if status == TOO_MANY_REQUESTS:
             return None
         self._retry_seconds += figure_of(retry, "retry_delay_ms") / 1000
@@ -100,5 +110,13 @@ class ApiWaits:
     def _end_silence(self) -> None:
         seconds = self.silence_seconds()
         if is_stall(seconds):
-            self._long_pauses_seconds += seconds
+            self._wasted_seconds += seconds
+            if self._asked_at is not None:
+                self._asked_at += seconds
         self._silent_since = None
+
+    def _write_off_request(self) -> None:
+        """Count the time of a request that has failed, if there is one."""
+        if self._asked_at is not None:
+            self._wasted_seconds += max(0, time.monotonic() - self._asked_at)
+        self._asked_at = None

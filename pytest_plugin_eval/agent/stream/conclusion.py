@@ -6,8 +6,6 @@ which Claude Code leaves us unable to tell. Nothing here goes by what the model 
 
 from __future__ import annotations
 
-import time
-
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import (
@@ -19,7 +17,6 @@ from pytest_plugin_eval.model.ending import (
 )
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST, is_stall
-from pytest_plugin_eval.model.rate_limits import seconds_waited
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
@@ -33,6 +30,8 @@ def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
         _check_not_interrupted(end)
     _check_requests_beside_the_agents(monitor)
     _check_the_set_up(monitor, end)
+    if not end.timed_out and monitor.may_owe_its_end_to_extra_time():
+        raise _ended_in_extra_time(monitor)
     if monitor.skill_was_chosen:
         return Ending.SKILL_CHOSEN, None
     full_disk = monitor.disk.check()
@@ -84,6 +83,15 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
         raise api_failure(None, "the API broke off an answer to a subagent, a hook or a tool")
 
 
+def _ended_in_extra_time(monitor: StreamMonitor) -> NotMeasuredError:
+    """Nothing tells whether the run would have met its limit on a better day."""
+    late = f"ended after its {monitor.job.case.timeout_seconds}s"
+    if monitor.rate_limit.seconds_of_exchange() or monitor.seconds_lost_to_api():
+        message = f"{late}, in time that it was given for waiting on the API; run it again"
+        return NotMeasuredError(Ending.API_ERROR, message)
+    return machine_took_the_time(late)
+
+
 def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     """Decide the ending of a run whose process ended by itself."""
     survivors = left_behind(end)
@@ -93,6 +101,10 @@ def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | No
     said = "; ".join(map(str, field_of(result, "errors", list))) or str(result.get("result") or end.stderr)
     error = f"exit {end.returncode}: {said[:1000]}"
     if result.get("subtype") == "error_max_turns":
+        if monitor.answers.calls_were_cut:
+            raise api_failure(
+                None, "the API broke off a turn's tool calls, and the run then ran out of turns"
+            )
         return Ending.TURN_LIMIT, error
     if result.get("is_error") and result.get("subtype") == "success":
         return _reported_as_api_error(monitor, error), error
@@ -162,12 +174,13 @@ def _how_the_api_took_the_time(monitor: StreamMonitor) -> str | None:
         return f"with no answer from the model for {seconds:.0f}s, which {who} was waiting for"
     if log.stalled_in_this_turn or (log.ever_stalled and monitor.subagents.running):
         return "after the API stalled in the middle of an answer"
-    now = monitor.silences.looked_at
-    stalls = monitor.silences.found(log.answers, monitor.bodies.ends())
-    if any(stall.end >= now for stall in stalls):
+    if monitor.rate_limit.are_estimated:
+        return (
+            "after waiting on the API's rate limit (status 429) for a time that Claude Code does not report"
+        )
+    if any(stall.end >= monitor.silences.looked_at for stall in monitor.stalls_of_others()):
         return "with no sign that the API was still writing its answer to a subagent, a hook or a tool"
-    exchange_began = time.time() - (time.monotonic() - monitor.exchange_began)
-    lost = waits.lost_seconds + log.lost_seconds + seconds_waited(stalls, since=exchange_began, until=now)
+    lost = monitor.seconds_lost_to_api()
     if lost > monitor.job.case.timeout_seconds * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST:
         return f"of which {lost:.0f}s went on retrying the API or waiting for it"
     return None

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_plugin_eval.agent.inputs.frame import frame_of
+from pytest_plugin_eval.agent.inputs.frame import effort_not_sent, frame_of
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
@@ -20,6 +20,7 @@ from pytest_plugin_eval.agent.stream.silences import Silences
 from pytest_plugin_eval.agent.stream.subagents import Subagents
 from pytest_plugin_eval.agent.stream.typed_commands import TypedCommands
 from pytest_plugin_eval.agent.stream.usage import Usage
+from pytest_plugin_eval.agent.stream.work import Work
 from pytest_plugin_eval.host.api_bodies import ApiBodies
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.disk import Disk
@@ -30,7 +31,8 @@ from pytest_plugin_eval.host.tcp import connections_of
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.frame import Frame
-from pytest_plugin_eval.model.rate_limits import announced_wait
+from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
+from pytest_plugin_eval.model.rate_limits import Wait, announced_wait, seconds_waited
 from pytest_plugin_eval.model.trace import (
     Event,
     is_model_turn,
@@ -86,10 +88,12 @@ class StreamMonitor:
         self.lost_commands = LostCommands()
         self.bodies = ApiBodies(folder.config)
         self.silences = Silences()
+        self._work = Work()
         self.usage = Usage()
         self.waits = ApiWaits(job.case.timeout_seconds, retries_are_set=retries_are_set)
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
         self.result: Event = {}  # the last one of this exchange
+        self._result_at = 0.0
         self.listener: Callable[[Event], None] | None = None
         self.had_earlier_answer = False  # from the model, in an earlier exchange
         self._earlier_turns = 0
@@ -143,7 +147,7 @@ class StreamMonitor:
             self.silence = ("the agent", self.waits.silence_seconds())
 
     def excused_seconds(self) -> float:
-        """How long this exchange has waited on the rate limit. It reads the log, which alone has all."""
+        """How long this exchange may go on past its limit. It reads the log, which alone has all waits."""
         self.processors.look()
         self.log.read()
         self._read_frame(self.answers.first_model)
@@ -153,7 +157,34 @@ class StreamMonitor:
         if not all(answer.is_main for answer in self.log.answers):
             self.silences.see(connections_of(descendants(str(self._supervisor))), time.time())
         self.halt(self.log.lasting_failure or self.rate_limit.check())
-        return self.rate_limit.seconds_of_exchange()
+        return self.rate_limit.seconds_of_exchange() + self._grace_seconds()
+
+    def stalls_of_others(self) -> list[Wait]:
+        """In the answers to all but the main agent."""
+        return self.silences.found(self.log.answers, self.bodies.ends())
+
+    def seconds_lost_to_api(self) -> float:
+        """In this exchange, the rate limit and a silence that still goes on aside."""
+        now = self.silences.looked_at
+        ended = [stall for stall in self.stalls_of_others() if stall.end < now]
+        began = time.time() - (time.monotonic() - self.exchange_began)
+        return self.waits.lost_seconds + self.log.lost_seconds + seconds_waited(ended, since=began, until=now)
+
+    def may_owe_its_end_to_extra_time(self) -> bool:
+        """Whether the exchange passed its limit by more than it surely lost to the rate limit."""
+        ended_at = self._result_at if self.result else time.monotonic()
+        over = ended_at - self.exchange_began - self.waits.paused_seconds - self.job.case.timeout_seconds
+        if over <= 0:
+            return False
+        return over > self.rate_limit.idle_seconds(self._work.periods(self.log.answers, self.bodies.ends()))
+
+    def _grace_seconds(self) -> float:
+        """What the API and the machine took. Only a run that outlasts this too would never have made it."""
+        limit = self.job.case.timeout_seconds
+        if time.monotonic() - self.exchange_began < limit - 1:  # it takes some work to find out
+            return 0
+        lost = self.seconds_lost_to_api() + self.processors.lost_since(self.exchange_began)
+        return min(lost, limit * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST)
 
     def read_files(self) -> None:
         self.log.read()
@@ -189,6 +220,7 @@ class StreamMonitor:
         request = self.bodies.first_request
         if request and answered_by and not self.frame and not self.gained_tools:
             self.frame = frame_of(self.job, self.folder.root, request, self._init, answered_by)
+            self.halt(effort_not_sent(self.job, request))
 
     def _see_line(self, raw: bytearray) -> None:
         line = raw.decode(errors="replace")
@@ -213,6 +245,7 @@ class StreamMonitor:
         if warning:
             self.warnings.append(warning)
         self.halt(self.hooks.failure)
+        self._work.see(event)
         if kind == "stream_event":
             part = field_of(event, "event", dict)
             self.answers.see_stream(part)
@@ -284,6 +317,7 @@ class StreamMonitor:
 
     def _see_result(self, event: Event) -> None:
         self.result = event
+        self._result_at = time.monotonic()
         self.usage.see_result(event)
         self.halt(self.commands.see_result(event))
         for model in unpriced_models(event):

@@ -39,6 +39,7 @@ class RateLimitWaits:
         self._pacing = pacing
         self._logged = logged
         self._reported = 0
+        self._announced = 0
         self._run_began = time.time()
         self._exchange_began = self._run_began
 
@@ -51,10 +52,22 @@ class RateLimitWaits:
     def seconds_of_exchange(self) -> float:
         return self._seconds_since(self._exchange_began)
 
+    def idle_seconds(self, work: list[Wait]) -> float:
+        """The part of this exchange's waits in which nothing else went on."""
+        now = time.time()
+        busy_or_waiting = seconds_waited([*self._all(), *work], since=self._exchange_began, until=now)
+        return busy_or_waiting - seconds_waited(work, since=self._exchange_began, until=now)
+
+    @property
+    def are_estimated(self) -> bool:
+        """Whether the run met a 429 of which only the log tells, and so not how long the wait was."""
+        return self._logged.refusals > self._announced
+
     def see_announced(self, wait: Wait, *, is_unanswered: bool) -> NotMeasuredError | None:
         """Take in a wait that has just begun. Returns a reason to stop the run, if there is one."""
         self._pacing.waits.append(wait)
         self._reported += 1
+        self._announced += 1
         return self._report(is_unanswered) or self._past_the_bound(wait.end)
 
     def check(self) -> NotMeasuredError | None:

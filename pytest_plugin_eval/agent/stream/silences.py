@@ -65,10 +65,14 @@ class Silences:
             transfer.is_open = False
 
     def found(self, answers: Sequence[BegunAnswer], ends: Iterable[tuple[float, str]]) -> list[Wait]:
-        """The stalls in these answers, the main agent's aside. One that goes on ends at `looked_at`."""
+        """The stalls in these answers, the main agent's aside, and those answers that broke off.
+
+        A stall that goes on ends at `looked_at`.
+        """
         carried = self._match(answers)
         unseen = [answer for answer in answers if answer not in carried.values()]
         ends_left = sorted(ends)
+        broken_off = []
         signs_of_life = []  # for each answer, in order of time
         for answer in unseen:
             # Requests that were sent together may have been matched crosswise.
@@ -82,7 +86,9 @@ class Silences:
                 end = ended_at.get(transfer, transfer.seen_at)
                 heard_at = [at for at in transfer.heard_at if answer.began_at < at < end]
                 signs_of_life.append([answer.began_at, *heard_at, end])
-        return [gap for times in signs_of_life for gap in _stalls(times)]
+                if not (transfer.is_open or transfer in ended_at):
+                    broken_off.append(Wait(answer.asked_at, end))
+        return broken_off + [gap for times in signs_of_life for gap in _stalls(times)]
 
     def _match(self, answers: Iterable[BegunAnswer]) -> dict[_Transfer, BegunAnswer]:
         """The transfer that carried each answer. A quick answer may have come and gone between two looks."""
