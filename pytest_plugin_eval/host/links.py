@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 # Some file systems keep times to 2 s, so a second edit this soon after the first may leave no trace.
@@ -20,8 +20,13 @@ def real(path: Path) -> Path:
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
     """Whether the path is one of the folders, or below one. No link is followed."""
-    text = f"{path}/"
-    return any(text.startswith(f"{str(folder).rstrip('/')}/") for folder in folders)
+    return within(folders)(path)
+
+
+def within(folders: Iterable[Path]) -> Callable[[Path], bool]:
+    """As `is_within`, for testing thousands of paths against the same folders."""
+    starts = tuple(f"{str(folder).rstrip('/')}/" for folder in folders)
+    return lambda path: f"{path}/".startswith(starts)
 
 
 def links_on_the_way(path: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.host.git import git_output, repository_root
-from pytest_plugin_eval.host.links import is_within, links_on_the_way, links_out_of, real
+from pytest_plugin_eval.host.links import is_within, links_on_the_way, links_out_of, real, within
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.programs.installations import Needs, needs_of
 from pytest_plugin_eval.model.suite import Plugin
@@ -64,11 +64,10 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
     own = _reached_from_plugins(job)
     settled = [*secret, *(real(plugin.path) for plugin in job.plugins)]  # closed for good, or already open
 
-    wanted = {each for each in own.paths if is_within(each, covered)}
+    is_covered = within(covered)
+    wanted = set(filter(is_covered, own.paths))
     absent: dict[Path, Plugin] = {}  # files of plugins that this arm does not load
-    for each in programs.paths:
-        if not is_within(each, covered):
-            continue
+    for each in filter(is_covered, programs.paths):
         owner = _absent_owner(job, each)
         if owner is None:
             wanted.add(each)
@@ -77,8 +76,9 @@ def find_openings(job: Job, path: str, *, covered: Sequence[Path], secret: Seque
 
     opened = _safe_to_open(wanted, settled, too_wide=[*covered, *_in_home(home, (*_CROWDED, *_PERSONAL))])
     links = _links_to_earlier_version(job, absent, opened, secret)
-    for link in sorted(programs.links | own.links):
-        if is_within(link, covered) and not is_within(link, [*settled, *opened, *links]):
+    is_decided = within([*settled, *opened])
+    for link in sorted(filter(is_covered, programs.links | own.links)):
+        if not is_decided(link) and not is_within(link, links):
             links[link] = os.readlink(link)
     closed = [each for each in secret if is_within(each, opened)]
     return Openings(paths=opened, closed=[*closed, *_key_files(opened, programs)], links=links)
