@@ -71,8 +71,7 @@ class Observations:
                 if parts:
                     message = (
                         f"Claude Code's {parts} differed between this run and {other.label}, so Δ would "
-                        "not be the plugin's alone; run again, and if it recurs, turn off its feature flags "
-                        "with CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"
+                        "not be the plugin's alone; run the case again"
                     )
                     return NotMeasuredError(Ending.BROKEN, message)
         return None

@@ -106,6 +106,8 @@ class RunFolder:
             "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "" if loads_project else "1",
             # Undocumented. Without it `@path`, a skill's allowed-tools or an allowing hook read any file.
             "CLAUDE_CODE_EVAL_CONFINED": "1",
+            # Each run has a new device id, so fetched feature flags would put each in other experiments.
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
             "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
         }

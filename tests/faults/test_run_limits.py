@@ -20,7 +20,7 @@ def test_a_20_mb_reply_and_5000_files_reach_the_controller(project, model):
 
     judged = only_run(outcome, "long")["graders"][1]
     assert judged["evidenceCut"]
-    assert 100_000 < len(judged["evidence"]) < 100_100
+    assert 300_000 < len(judged["evidence"]) < 300_100
     assert "characters left out" in judged["evidence"]
     assert len(list((outcome.folder / "files").iterdir())) > 5000
     assert (outcome.folder / "report.html").stat().st_size < 2_000_000

@@ -69,6 +69,12 @@ def test_neither_the_shell_nor_a_case_undoes_the_runs_own_variables(launch_with,
     assert "CLAUDE_CODE_DEBUG_LOG_LEVEL" not in launch.env
 
 
+def test_no_run_fetches_feature_flags(launch_with):
+    launch, _ = launch_with(LiveModel())
+
+    assert launch.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] == "1"
+
+
 def test_mocks_are_reached_without_the_users_proxy(launch_with, tmp_path):
     launch, _ = launch_with(LiveModel(), mcp_config={"mcpServers": {}})
 

@@ -65,6 +65,7 @@ class ClaudeCaller:
             with Supervisor() as supervisor:
                 env = self._env | credentials.configure(supervisor.folder)
                 env["CLAUDE_CODE_MAX_RETRIES"] = str(self._retries)
+                env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"  # no feature flags, as in a run
                 events, errors = self._run(supervisor, system, content, env, seconds, patience)
             # Claude Code has one number of retries for all errors, so a rate limit gets more by asking again.
             is_limited = any(event.get("api_error_status") == TOO_MANY_REQUESTS for event in events)
