@@ -30,12 +30,12 @@ def doubts_about_commands(
     refused = first_that_matters(writes.refused(), run.tool_calls, folder, roots)
     if refused:
         doubts.append(Doubt("refused_write", refused))
-    if writes.has_gaps or not writes.has_heard:
-        doubts += [Doubt("hidden_write", path) for path in hidden_writes(scripts, read_only, roots)]
-    if writes.has_gaps:
-        own = [*roots, *(folder.workspace / name for name in read_only)]
-        names = [script.name for script in scripts if script.file and is_within(script.file, own)]
-        doubts += [Doubt("unwatched_script", name) for name in names[:1]]
+    with_gaps = [script for script in scripts if writes.has_gaps_in(script.lineage[-1].text)]
+    unwatched = with_gaps if writes.has_heard else scripts
+    doubts += [Doubt("hidden_write", path) for path in hidden_writes(unwatched, read_only, roots)]
+    own = [*roots, *(folder.workspace / name for name in read_only)]
+    names = [script.name for script in with_gaps if script.file and is_within(script.file, own)]
+    doubts += [Doubt("unwatched_script", name) for name in names[:1]]
     program = program_that_may_write(scripts)
     if program:
         doubts.append(Doubt("ran_program", program))

@@ -1,6 +1,7 @@
 """The sandbox's reports of writes are read rightly, and a gap in them is noticed."""
 
 import json
+import shlex
 import socket
 import sys
 from pathlib import Path
@@ -25,14 +26,17 @@ def report(call, path):
     return json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
 
 
-def heard(tmp_path_factory, monkeypatch, table, sent):
-    """A watch to which one command sent this."""
-    monkeypatch.setattr(write_watch, "_mounts_of_peer", lambda _: write_watch.visible_mounts(table))
+def heard(tmp_path_factory, monkeypatch, *commands):
+    """A watch that has heard these commands. Each is its mounts, its command line, and what it sent."""
+    answers = {"mountinfo": [each[0] for each in commands], "cmdline": [each[1] for each in commands]}
+    monkeypatch.setattr(write_watch, "_of_peer", lambda _, name: answers[name].pop(0))
     monkeypatch.chdir(tmp_path_factory.mktemp("run"))  # a socket's path must be short
     watch = write_watch.WriteWatch()
-    with watch.listening(RunFolder(Path())), socket.socket(socket.AF_UNIX) as sandbox:
-        sandbox.connect(watch.env["SRT_OBSERVE_SOCK"])
-        sandbox.sendall(sent)
+    with watch.listening(RunFolder(Path())):
+        for _, _, sent in commands:
+            with socket.socket(socket.AF_UNIX) as sandbox:
+                sandbox.connect(watch.env["SRT_OBSERVE_SOCK"])
+                sandbox.sendall(sent)
     return watch
 
 
@@ -50,16 +54,37 @@ def test_only_a_change_to_a_read_only_path_is_refused(tmp_path, tmp_path_factory
         ("mkdir", f"{locked}/old/../new/"),
         ("openat", tmp_path / "link"),
     ]
+    sent = b"".join(report(*each) for each in calls) + b'{"nr'
 
-    watch = heard(tmp_path_factory, monkeypatch, table, b"".join(report(*each) for each in calls) + b'{"nr')
+    watch = heard(tmp_path_factory, monkeypatch, (table, "make", sent))
 
     assert watch.refused() == [locked / "new", locked / "linked"]
-    assert (watch.has_heard, watch.has_gaps) == (True, False)
+    assert (watch.has_heard, watch.has_gaps_in("make")) == (True, False)
 
 
-@pytest.mark.parametrize(("table", "lines"), [(mount("/", "rw"), 400), ("", 1)])
-def test_a_burst_or_unknown_mounts_are_a_gap(tmp_path_factory, monkeypatch, table, lines):
-    assert heard(tmp_path_factory, monkeypatch, table, report("openat", "/a") * lines).has_gaps
+def wrote(command_line, lines):
+    wrapped = f"bash\0-c\0source prelude.sh && eval {shlex.quote(command_line)} < /dev/null\0"
+    return mount("/", "rw"), wrapped, report("openat", "/a") * lines
+
+
+@pytest.mark.parametrize(
+    ("other", "asked", "has_gaps"),
+    [
+        (wrote("npm install", 400), "npm install", True),
+        (wrote("npm install", 400), "sh 'init.sh'", False),
+        (wrote("sh 'init.sh'", 400), "sh 'init.sh'", True),
+        (wrote("npm install", 400), "sh ${CLAUDE_PLUGIN_ROOT}/init.sh", True),
+        (wrote("npm install", 1), "sh ${CLAUDE_PLUGIN_ROOT}/init.sh", False),
+        (("", "", report("openat", "/a")), "sh 'init.sh'", True),
+    ],
+    ids=["burst", "another's burst", "second time", "not found", "not found, no burst", "ended too soon"],
+)
+def test_a_gap_counts_for_each_command_that_may_have_had_it(
+    tmp_path_factory, monkeypatch, other, asked, has_gaps
+):
+    watch = heard(tmp_path_factory, monkeypatch, wrote("sh 'init.sh'", 1), other)
+
+    assert watch.has_gaps_in(asked) is has_gaps
 
 
 @pytest.mark.parametrize(

@@ -151,22 +151,23 @@ def test_a_verdict_is_dropped_only_if_the_sandbox_may_have_caused_it(folder, mon
 
 
 @pytest.mark.parametrize(
-    ("script", "heard", "has_gaps", "kinds"),
+    ("script", "heard", "gap", "kinds"),
     [
-        ('D=$(cd "$(dirname "$0")"; pwd)\nmkdir "$D/cache"', False, False, ["hidden_write"]),
-        ('date > "$(dirname "$0")/cache"', False, False, ["hidden_write"]),
-        ('D=$(mktemp -d)\ncp "$(dirname "$0")/a" "$D/a"', False, False, []),
-        ("false && touch .mcp.json", True, False, []),
-        ("false && touch .mcp.json", True, True, ["hidden_write", "unwatched_script"]),
+        ('D=$(cd "$(dirname "$0")"; pwd)\nmkdir "$D/cache"', False, None, ["hidden_write"]),
+        ('date > "$(dirname "$0")/cache"', False, None, ["hidden_write"]),
+        ('D=$(mktemp -d)\ncp "$(dirname "$0")/a" "$D/a"', False, None, []),
+        ("false && touch .mcp.json", True, None, []),
+        ("false && touch .mcp.json", True, "npm install", []),
+        ("false && touch .mcp.json", True, "a.sh", ["hidden_write", "unwatched_script"]),
     ],
 )
 def test_scripts_are_read_for_writes_only_if_the_sandbox_did_not_report_all(
-    folder, script, heard, has_gaps, kinds
+    folder, script, heard, gap, kinds
 ):
     root = folder.root.parent / "plugin"
     step = bash(f"sh {root}/a.sh 2>/dev/null")
-    scripts = scripts_of(folder, [step], {"a.sh": script})
-    watch = SimpleNamespace(has_heard=heard, has_gaps=has_gaps, refused=list)
+    scripts = scripts_of(folder, [step, bash("npm install")], {"a.sh": script})
+    watch = SimpleNamespace(has_heard=heard, has_gaps_in=lambda line: gap and gap in line, refused=list)
 
     doubts = doubts_about_commands(Run.sample("hello", tool_calls=[step]), scripts, folder, [root], watch)
 

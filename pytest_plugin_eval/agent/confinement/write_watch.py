@@ -34,25 +34,35 @@ class _Command:
     """What the sandbox has sent about one command."""
 
     read_only: Mapping[str, bool]  # by mount point
+    words: frozenset[str]  # of its command line; empty if it ended before that could be read
+    has_gaps: bool = False
     sent: bytearray = field(default_factory=bytearray)
 
 
 class WriteWatch:
     """Listens while one run lasts. Afterwards `refused` names the paths.
 
-    It heard nothing on macOS, or under a kernel before 5.7. It `has_gaps` if a command wrote so fast that
-    the sandbox may have dropped lines.
+    It heard nothing on macOS, or under a kernel before 5.7.
     """
 
     def __init__(self) -> None:
         self.env: dict[str, str] = {}  # for Claude Code
         self._commands: list[_Command] = []
-        self.has_gaps = False
         self._room = _MAX_KEPT_BYTES
 
     @property
     def has_heard(self) -> bool:
         return bool(self._commands)
+
+    def has_gaps_in(self, command_line: str) -> bool:
+        """Whether this command wrote so fast that the sandbox may have dropped lines.
+
+        Claude Code wraps and quotes a command, so it is known by its words. One not found may be any.
+        """
+        words = _words(command_line)
+        same = [command for command in self._commands if words <= command.words] or self._commands
+        unknown = [command for command in self._commands if not command.words]
+        return any(command.has_gaps for command in (*same, *unknown))
 
     @contextlib.contextmanager
     def listening(self, folder: RunFolder) -> Iterator[None]:
@@ -111,31 +121,35 @@ class WriteWatch:
                         connection.close()
 
     def _begin_command(self, connection: socket.socket) -> _Command:
-        read_only = _mounts_of_peer(connection)
+        read_only = visible_mounts(_of_peer(connection, "mountinfo"))
+        command = _Command(read_only, _words(_of_peer(connection, "cmdline")))
         if not read_only:  # it has ended already. Mounts seldom differ from those of the last command.
-            self.has_gaps = True
-            read_only = self._commands[-1].read_only if self._commands else {}
-        self._commands.append(_Command(read_only))
-        return self._commands[-1]
+            command.has_gaps = True
+            command.read_only = self._commands[-1].read_only if self._commands else {}
+        self._commands.append(command)
+        return command
 
     def _keep(self, lines: bytes, command: _Command, capacity: int) -> None:
         """`lines` are all that was waiting, so none was dropped unless they fill the socket's buffer."""
         self._room -= len(lines)
         may_have_been_full = 2 * len(lines) + _KERNEL_BYTES_PER_LINE * lines.count(b"\n") >= capacity
         if may_have_been_full or self._room < 0:
-            self.has_gaps = True
+            command.has_gaps = True
         if self._room >= 0:
             command.sent += lines
 
 
-def _mounts_of_peer(connection: socket.socket) -> Mapping[str, bool]:
-    """Whether each mount point is read-only, for the process at the other end."""
+def _of_peer(connection: socket.socket, name: str) -> str:
+    """A file in /proc of the process at the other end. It is empty once that has ended."""
     peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
     try:
-        table = Path(f"/proc/{struct.unpack('3i', peer)[0]}/mountinfo").read_bytes()
+        return os.fsdecode(Path(f"/proc/{struct.unpack('3i', peer)[0]}/{name}").read_bytes())
     except OSError:
-        return {}
-    return visible_mounts(os.fsdecode(table))
+        return ""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text, re.ASCII))
 
 
 def visible_mounts(table: str) -> dict[str, bool]:
