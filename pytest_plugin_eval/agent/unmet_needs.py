@@ -98,7 +98,7 @@ def _is_failed_step_of_plugin(call: ToolCall, instructions: Instructions) -> boo
     if any(script.lineage[-1].text == command for script in instructions.scripts):
         return True
     for download in _DOWNLOAD.findall(command):
-        # A tool that is installed may fail by itself, while npx looks for its own update.
+        # npx downloads nothing for a tool that is installed, which may fail by itself.
         is_download = download != "npx" or _FAILED_DOWNLOAD.search(call.result or "")
         if is_download and download in instructions.code:
             return True

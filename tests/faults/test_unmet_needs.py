@@ -1,5 +1,6 @@
 """A failure is no score if the plugin asked for something that the machine or the set-up did not give."""
 
+import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 from harness import needs_sandbox, tool_used
 
 from pytest_plugin_eval import Run, call, say
+from pytest_plugin_eval.agent.confinement.shell import spare_side_requests
 from pytest_plugin_eval.agent.instructions import Instructions
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
@@ -119,6 +121,16 @@ def test_only_what_the_run_was_shown_counts(needs_of, project):
 
 def test_a_case_can_be_scored_offline(needs_of):
     assert needs_of(FIRED, bash("pip install python-pptx", "ERROR", "index.test"), offline=True) == ""
+
+
+@pytest.mark.parametrize(("grant", "audit"), [("Bash", "false"), ("WebFetch(domain:index.test)", "")])
+def test_npm_and_pip_make_no_side_request_that_the_sandbox_would_refuse(grant, audit):
+    job = Job(case=SimpleNamespace(), grants=Grants(allowed=(parse_rule(grant),)))
+    show = "echo $npm_config_update_notifier,$PIP_DISABLE_PIP_VERSION_CHECK,$npm_config_audit"
+
+    shown = subprocess.check_output(["/bin/sh", "-c", "\n".join([*spare_side_requests(job), show])], env={})
+
+    assert shown.decode().strip() == f"false,1,{audit}"
 
 
 def test_a_server_that_was_not_started_counts_once_the_run_needs_it(needs_of):

@@ -31,6 +31,8 @@ WITH, WITHOUT = Slot("a", Arm.WITH, 1), Slot("a", Arm.WITHOUT, 1)
 TODAY = Wanted(fingerprint={"plugin": "1", "date": "today", "first request": "1"})
 VITEST, CARGO = {"command": "npx vitest run"}, {"command": "cargo test"}
 PYTEST, NPM_TEST = {"command": "python -m pytest -q"}, {"command": "npm test"}
+NPM_INSTALL = {"command": "npm install"}
+NPM_LOG = "npm error A complete log of this run can be found in: ~/.npm/_logs/2027-01-03T14_{}Z-debug-0.log"
 
 
 def store(folder, slot, days_ago, run):
@@ -168,6 +170,9 @@ def test_notes_that_cannot_be_read_count_as_none(tmp_path, text):
         ("Bash", VITEST, " Duration  2.63s (setup 0ms)", " Duration  900ms (setup 1ms)", True),
         ("Bash", CARGO, "test result: ok; finished in 0.00s", "test result: ok; finished in 0.01s", True),
         ("Bash", CARGO, " Finished `test` target(s) in 4.09s", " Finished `test` target(s) in 1m 02s", True),
+        ("Bash", NPM_INSTALL, "added 1 package in 308ms", "added 1 package in 2s", True),
+        ("Bash", NPM_INSTALL, "up to date, audited 3 packages in 1s", "up to date in 1s", False),
+        ("Bash", NPM_INSTALL, NPM_LOG.format("51_10_436"), NPM_LOG.format("59_02_001"), True),
         ("Bash", NPM_TEST, "Answer in 0.5s", "Answer in 0.9s", False),
         ("Bash", {"command": "cat limits.yaml"}, "duration_ms: 5000", "duration_ms: 30000", False),
         ("Bash", {"command": "sh check.sh"}, "✔ timeout (0.5ms)", "✔ timeout (2.5ms)", False),

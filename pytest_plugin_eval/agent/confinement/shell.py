@@ -66,6 +66,7 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     lines += _set_up_git(folder, path)
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
+    lines += spare_side_requests(job)
     lines.append(f"export TMPDIR={_quote(folder.tmp)}")  # as hooks have it, and not a folder below
     lines += stand_ins.prelude_lines(job, folder)
     if job.project_env.ordinary:
@@ -143,6 +144,17 @@ def _keep_tmp(folder: RunFolder, path: str) -> list[str]:
     keep = f"sh {_quote(_write_script(folder.shell / 'keep_tmp.sh', script))} {_quote(folder.tmp / '.kept')}"
     leave = f'{keep} save "$_tmp_at_start" 2>/dev/null'
     return [f"_tmp_at_start=$({keep} restore 2>/dev/null) && trap {shlex.quote(leave)} EXIT"]
+
+
+def spare_side_requests(job: Job) -> list[str]:
+    """Return the lines that keep npm and pip from requests that they do as well without.
+
+    The sandbox would refuse those, and a command that then failed would seem to have lacked the network.
+    """
+    lines = ["export npm_config_update_notifier=false PIP_DISABLE_PIP_VERSION_CHECK=1"]
+    if not job.grants.has("WebFetch"):
+        lines.append("export npm_config_audit=false")
+    return lines
 
 
 def _write_script(path: Path, lines: list[str]) -> Path:

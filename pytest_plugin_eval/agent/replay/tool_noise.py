@@ -13,7 +13,7 @@ from pytest_plugin_eval.agent.replay.names import with_texts
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of
 
-# For each test runner, a command that starts it and its whole lines with a timing. The groups are kept.
+# For each program, a command that starts it and its whole lines with a timing. The groups are kept.
 _TIMINGS = {
     r"pytest": (
         r"(?:=+ )?((?:\d+ [a-z]+, )*\d+ (?:passed|failed|errors?|skipped|warnings?|deselected|x[a-z]+)"
@@ -26,6 +26,10 @@ _TIMINGS = {
     r"mocha": r"( *✔ .*| *\d+ passing) \(\d+(?:ms|s|m)\)",
     r"cargo": r"( *Finished .* target\(s\)|test result: .*; finished) in (?:\d+m )?[\d.]+s",
     r"go test": r"((?:ok  |FAIL)\t\S+)\t\d+\.\d{3}s|( *--- (?:PASS|FAIL|SKIP): \S+) \(\d+\.\d\ds\)",
+    r"np[mx]": (
+        r"((?:up to date|(?:added|removed|changed) \d+ packages?)(?:,[a-z\d ,]+)?) in \d+(?:ms|s|m)"
+        r"|(npm (?:error|ERR!) .*/_logs/)[\dT_-]+Z-debug(?:-\d+)?\.log"
+    ),
 }
 _ANY_RUNNER = r"(?:make|npm|pnpm|yarn)(?: run)? test|tox"
 _COMMIT_DATE = re.compile(
