@@ -20,9 +20,9 @@ _STARTING_TOOLS = ("Skill", "Agent", "Task")
 
 # What a verdict can rest on the absence of: calls, files that were made or changed, and files that are gone.
 Deed = Literal["calls", "writes", "removals"]
-# What a statement can look at: a part of the plugin, the calls, the trace as text (which is calls too), or a
-# pattern that in this run matched only what is the plugin's.
-Sight = Literal["part", "calls", "trace", "match"]
+# What a statement can look at: a part of the plugin, the calls, the trace as text (which is calls too), a
+# pattern that in this run matched only what is the plugin's, or the work: the reply and the files.
+Sight = Literal["part", "calls", "trace", "match", "work"]
 
 
 @dataclass
@@ -84,6 +84,8 @@ class Demands:
         if shows_calls or names or self.parts.is_named_in_full(criteria):
             questions.append(about_plugin(names))
             self.note_sight("calls")
+        else:
+            self.note_sight("work")
         return questions
 
 

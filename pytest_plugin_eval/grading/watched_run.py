@@ -23,7 +23,8 @@ _DEEDS: dict[str, tuple[Deed, ...]] = {
     "workspace": ("writes", "removals"),
     "files": ("writes", "removals"),
 }
-_WATCHED = frozenset({*_DEEDS, *_PLUGIN_ATTRIBUTES, "arm"})
+_WORK_ATTRIBUTES = frozenset({"last_message", "read_text", "read_bytes", *_DEEDS}) - CALL_ATTRIBUTES
+_WATCHED = frozenset({*CALL_ATTRIBUTES, *_PLUGIN_ATTRIBUTES, *_WORK_ATTRIBUTES, "arm"})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -67,6 +68,8 @@ def _note_attribute(demands: Demands, name: str) -> None:
         demands.note_sight("part")
     elif name in CALL_ATTRIBUTES:
         demands.note_sight("calls")
+    elif name in _WORK_ATTRIBUTES:
+        demands.note_sight("work")
     if name == "trace":
         demands.note_sight("trace")
 

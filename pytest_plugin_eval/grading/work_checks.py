@@ -84,6 +84,8 @@ def _checks_for_plugin(demands: Demands) -> set[ast.stmt]:
         found.add(statement)
     if not sights["match"] <= found:  # the baseline fails such a statement, and shows no sign of why
         return set()
+    if found & body.fed_by(sights["work"]):  # to drop it would drop a check on the work
+        return set()
     if not any(may_decide(statement) for statement in body.statements if statement not in found):
         return set()
     return found

@@ -143,9 +143,34 @@ def by_any_call(run):
     assert run.tool_calls
 
 
+def both_in_one_statement(run):
+    assert run.skills and run.last_message == "hello"  # noqa: PT018
+    assert run.prompt is not None
+
+
+def both_by_a_variable(run):
+    reply = run.last_message
+    words = reply.split()
+    assert run.skills and "hello" in words  # noqa: PT018
+    assert words
+
+
+def fired_and_greeted(run):
+    fired(run)
+    assert_regex(run, "hello")
+
+
+def both_in_a_helper(run):
+    fired_and_greeted(run)
+    assert run.last_message
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        both_in_one_statement,
+        both_by_a_variable,
+        both_in_a_helper,
         through_a_variable,
         through_a_list,
         behind_a_guard,

@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import re
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 
@@ -68,6 +68,17 @@ class Body:
                 if not is_a_helper or names & assigned:
                     return False
         return True
+
+    def fed_by(self, sources: Collection[ast.stmt | None]) -> set[ast.stmt]:
+        """These statements, and those that use what they put in variables, however indirectly."""
+        found = set()
+        variables: set[str] = set()
+        for statement in self.statements:
+            names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            if statement in sources or any(name.id in variables for name in names):
+                found.add(statement)
+                variables.update(name.id for name in names if isinstance(name.ctx, ast.Store))
+        return found
 
     def patterns_in(self, statement: ast.stmt) -> list[re.Pattern[str]]:
         """What the statement may search a text for: its own texts and regexes, and the constants it names."""

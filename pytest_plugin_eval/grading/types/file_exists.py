@@ -47,6 +47,7 @@ def assert_file_exists(run: Run, path: str | os.PathLike[str], *, exists: bool =
 
 
 def _grade(run: Run, glob: str, exists: bool) -> Verdict:
+    current_demands().note_sight("work")
     if not exists:
         current_demands().may_forbid.add("writes")
     for file in run.created_files:

@@ -94,6 +94,8 @@ def grade_regex(run: Run, pattern: str, flags: str, match: str, target: Target) 
         demands.may_forbid.add("calls")
     elif match in _FORBIDDING and target == "files":
         demands.may_forbid.add("writes")
+    if target not in ("trace", "mock_calls"):
+        demands.note_sight("work")
     verdict, found = _verdict_on(text_of(run, target), pattern, flags, match, label(target))
     if found and target == "trace":  # with no match, the plugin's lines decided nothing
         _note_plugins_share(run, pattern, flags, match, passed=verdict.passed)
