@@ -98,6 +98,46 @@ def test_a_command_that_gets_through_at_last_met_no_outage():
     assert outage([], lines=[allowed, failed, allowed]) is None
 
 
+def command(text, result, *, is_error=True):
+    return ToolCall(name="Bash", input={"command": text}, result=result, is_error=is_error)
+
+
+CONNECTED = ["Allowed by config rule: other.test:443", "Allowed by config rule: granted.test:443"]
+CURL_503 = "curl: (22) The requested URL returned error: 503"
+
+
+@pytest.mark.parametrize(
+    ("failed", "status"),
+    [
+        (command("curl -f https://granted.test/a | head", CURL_503, is_error=False), 503),
+        (command("python fetch.py", "urllib.error.HTTPError: HTTP Error 429: Too Many Requests"), 429),
+        (command("python fetch.py", "502 Server Error: Bad Gateway for url: https://granted.test/a"), 502),
+        (command("gh pr list", "gh: Service Unavailable (HTTP 503)"), 503),
+    ],
+)
+def test_a_bad_status_is_an_outage_until_the_command_gets_through(failed, status):
+    repeated = command(failed.input["command"], "fine", is_error=False)
+
+    assert (
+        outage([failed, command("ls", "", is_error=False)], lines=CONNECTED) == f"granted.test: HTTP {status}"
+    )
+    assert outage([failed, repeated], lines=CONNECTED) is None
+    assert outage([failed]) is None  # it reached no host, as with a server that it started itself
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        command("curl -f https://granted.test/a", "curl: (22) The requested URL returned error: 404"),
+        command("curl -f https://other.test/a", CURL_503),
+        command("curl -f http://localhost:3000/a", CURL_503),
+        command("cat old.log", CURL_503, is_error=False),
+    ],
+)
+def test_another_status_or_that_of_another_host_is_no_outage(other):
+    assert outage([other], lines=CONNECTED) is None
+
+
 def test_a_run_does_not_begin_without_a_server():
     def init(status):
         return {"mcp_servers": [{"name": "db", "status": status}]}
