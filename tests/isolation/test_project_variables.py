@@ -16,6 +16,7 @@ from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.plugin.project.files import files_of_project
@@ -124,6 +125,23 @@ def test_hooks_get_a_projects_secrets_and_nothing_else_does(project, model, rece
     for value in SECRETS.values():
         assert value not in model.everything_seen + outcome.output
         assert value.encode() not in stored
+
+
+def test_passwords_in_a_projects_variables_are_redacted_and_stock_words_are_not(project, monkeypatch):
+    monkeypatch.setattr("pytest_plugin_eval.host.secrets._remembered", {})
+    env = {
+        "DATABASE_URL": "postgres://shop:planted-in-a-url@db/shop",
+        "TEST_DATABASE_URL": "postgres://postgres:postgres@localhost/shop",
+        "GITHUB_PAT": "planted-for-github",
+        "SHOP_MODE": "very-strict",
+    }
+    project.write(".claude/settings.json", {"env": env})
+
+    files_of_project(project.root)
+
+    assert redact("planted-in-a-url postgres planted-for-github very-strict") == (
+        "[REDACTED:DATABASE_URL] postgres [REDACTED:GITHUB_PAT] very-strict"
+    )
 
 
 def missed(*, of_bash=(), of_hooks=(), output="", reaches_network=False):

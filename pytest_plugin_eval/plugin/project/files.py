@@ -93,7 +93,7 @@ class ProjectSurvey(Survey):
 
     def files(self) -> ProjectFiles:
         settings, env = self._settings()
-        remember_secrets_in(env.secrets)
+        remember_secrets_in(env.written)
         for home in self._tree.homes:
             for name in INSTRUCTION_FILES:
                 self._add(home / name)
