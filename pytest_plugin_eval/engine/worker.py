@@ -39,6 +39,7 @@ from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
+from pytest_plugin_eval.store.first_release import why_not_measured
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.threads import in_background
@@ -285,6 +286,9 @@ class Worker:
             if slot.arm.is_baseline and not self._settings.regrade:
                 return None
             raise  # another run in its place would hide the leak
+        outage = why_not_measured(run)
+        if outage:
+            raise NotMeasuredError(Ending.BROKEN, f"{outage}; run the case anew")
         votes = Votes(self._controller, slot, stored.notes, deadline_for(plan.case))
         redacted = stored.record["redacted"]
         attempt = Attempt(run=run, frame=stored.record.get("frame", {}))

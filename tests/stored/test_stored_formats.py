@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from pytest_plugin_eval import Run
+from pytest_plugin_eval import Ending, Run
+from pytest_plugin_eval.store.first_release import why_not_measured
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 FLAGS = ("--eval-scripted", "--eval-scaffold", "--eval-allow-tools", "Write")
@@ -25,3 +27,24 @@ def test_an_old_result_opens_compares_and_is_graded_again(project, stored):
     old = json.loads((stored / "result/aggregate-result.json").read_text())
     assert regraded.case()["aggregates"] == old["cases"][0]["aggregates"]
     project.command("compare", stored / "result", regraded.folder).expect(0, "NO CHANGE DETECTED")
+
+
+@pytest.mark.parametrize(
+    ("ending", "cost", "waits_for", "is_measured"),
+    [
+        (Ending.FINISHED, 0.1, None, True),
+        (Ending.NO_MODEL_TURN, 0, None, True),
+        (Ending.NO_MODEL_TURN, 0.1, None, False),
+        (Ending.TIME_LIMIT, 0.1, "Bash", True),
+        (Ending.TIME_LIMIT, 0.1, "Agent", False),
+        (Ending.TIME_LIMIT, 0.1, None, False),
+    ],
+)
+def test_what_may_have_been_an_outage_in_the_first_release_is_no_score(ending, cost, waits_for, is_measured):
+    old = Run.load(Path(__file__).parent / "format-1/result/runs/card/with-1")
+    block = {"type": "tool_use", "id": "last", "name": waits_for, "input": {}}
+    unanswered = json.dumps({"type": "assistant", "message": {"content": [block] if waits_for else []}})
+    run = replace(old, ending=ending, cost_usd=cost, trace=f"{old.trace}\n{unanswered}")
+
+    assert (why_not_measured(run) is None) == is_measured
+    assert why_not_measured(replace(run, fingerprint={})) is None

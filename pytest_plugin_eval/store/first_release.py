@@ -1,0 +1,21 @@
+"""Finds the runs that 0.1.0 scored although an outage may have ended them."""
+
+from __future__ import annotations
+
+from pytest_plugin_eval.model.ending import Ending
+from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
+
+_MAY_ASK_A_MODEL = ("Agent", "Task", "Skill", "WebFetch", "WebSearch")
+
+
+def why_not_measured(run: Run) -> str | None:
+    """None for a run of a later release, which would not have been stored as measured."""
+    if run.fingerprint.get("set-up") != FIRST_SET_UP:
+        return None
+    if run.ending is Ending.NO_MODEL_TURN and run.cost_usd != 0:  # a prompt that a hook blocks is free
+        return "0.1.0 stored this run, in which the API's answer was empty"
+    is_in_a_tool = any(call.result is None and call.name not in _MAY_ASK_A_MODEL for call in run.tool_calls)
+    if run.ending is Ending.TIME_LIMIT and not is_in_a_tool:
+        return "0.1.0 did not record whether the API was silent when this run reached its time limit"
+    return None
