@@ -48,6 +48,8 @@ _VOTE = re.compile(
     r"(?:[\s*_`.!]*|[*_`]*(?:\s*[:\u2013\u2014]|[.,;!][*_`]*\s|\s+-+\s|\s+(?=\())[\s*_]*(?P<reason>.*))",
     re.IGNORECASE | re.ASCII,
 )
+# Below a PASS: a criterion that is marked as failed, or a change of mind at the end.
+_LATER_FAIL = re.compile(r"^[\W\d]*FAIL[*_` ]*[-:\u2013\u2014]|: [*_`]*FAIL\W*$|\bFAIL\W*\Z", re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +182,8 @@ def read_vote(answer: str) -> bool | None:
     opposite = vote_word(not passed)
     reason = vote["reason"] or ""
     if re.search(rf"\b{opposite}\b", reason) or re.fullmatch(r"(?i)\W*(no|false)\W*", reason):
+        return None
+    if passed and _LATER_FAIL.search("\n".join(others)):
         return None
     for line in (reason, *others):
         later = _VOTE.fullmatch(line)
