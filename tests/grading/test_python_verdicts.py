@@ -74,6 +74,7 @@ def outcome(tmp_path, body):
         'gzip.decompress(run.read_bytes("out.json"))',
         '(run.workspace / "folder").read_text()',
         'runpy.run_path(str(run.workspace / "bad.py"))',
+        'subprocess.run(["./never-written.sh"], cwd=run.workspace)',
         'unittest.TestCase().assertIn("42", run.last_message)',
         'raise ExceptionGroup("two", [KeyError("a"), AssertionError("b")])',
         'sys.exit("42" not in run.last_message)',

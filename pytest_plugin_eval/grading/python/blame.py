@@ -145,6 +145,8 @@ def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace:
         is_program_on_path = os.sep not in os.fspath(error.filename)
         if is_program_on_path:
             return True
+        started_in = frames[-1].f_locals.get("cwd") or ""
+        return not _is_inside(os.path.join(started_in, error.filename), workspace)
     return not _is_inside(error.filename, workspace)
 
 
