@@ -30,6 +30,10 @@ _NO_PROGRAM = re.compile(
     rf"|\bspawn(?:Sync)? ({_NAME}) ENOENT",
     re.MULTILINE,
 )
+# Claude often looks for a program first, and then never gets the error of calling it.
+_LOOK_UP = re.compile(
+    rf"(?:^|[;&|(!]|\bif )\s*(?:which|command -v|type)((?: {_NAME}(?![>/\w]))+)", re.MULTILINE
+)
 _NO_LIBRARY = re.compile(
     rf"No module named '?(\w{{1,80}})(?![\w.])|Cannot find (?:module|package) '((?:@{_NAME}/)?{_NAME})"
 )
@@ -51,7 +55,7 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
 
 
 def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
-    for name in _names(_NO_PROGRAM, call):
+    for name in (*_names(_NO_PROGRAM, call), *_looked_up_in_vain(call)):
         path = search_path(job, environment.inherited().get("PATH", os.defpath))
         if shutil.which(name, path=path):
             continue
@@ -60,6 +64,14 @@ def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> I
             code = "\n".join(script.text for script in instructions.scripts if script.language != "other")
         if _has_word(code, name):
             yield f"the plugin uses {name}, which is not installed; install it, or give it a stand-in"
+
+
+def _looked_up_in_vain(call: ToolCall) -> list[str]:
+    """Empty if any was found, since the others may be alternatives, as in `which pnpm yarn npm`."""
+    names = " ".join(_LOOK_UP.findall(field_of(call.input, "command", str))).split()
+    if any(f"/{name}" in (call.result or "") for name in names):
+        return []
+    return names
 
 
 def _missing_libraries(job: Job, run: Run, call: ToolCall, instructions: Instructions) -> Iterator[str]:

@@ -70,6 +70,8 @@ def needs_of(project, tmp_path):
     [
         (bash("slidemaker a", "/bin/bash: line 1: slidemaker: command not found"), "slidemaker"),
         (bash("sh a.sh", "a.sh: 1: slidemaker: not found\ndone", is_error=False), "slidemaker"),
+        (bash("which slider slidemaker 2>/dev/null", ""), "slidemaker"),
+        (bash("cd a && command -v slidemaker || echo no", "no", is_error=False), "slidemaker"),
         (bash("node a.js", "Error: spawnSync slidemaker ENOENT"), "slidemaker"),
         (
             bash("python3 a.py", "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"),
@@ -94,6 +96,10 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
     "command",
     [
         bash("frobnicate", "/bin/bash: line 1: frobnicate: command not found"),
+        bash("which frobnicate", ""),
+        bash("which slidemaker sh", "/bin/sh"),
+        bash("echo which deck is it", "which deck is it", is_error=False),
+        bash(". env/bin/activate; which slidemaker", "/work/env/bin/slidemaker", is_error=False),
         bash("cat old.log", "run: 1: sh: not found", is_error=False),
         bash("python3 a.py", "ModuleNotFoundError: No module named 'numpy'"),
         bash("python3 a.py", "ModuleNotFoundError: No module named 'pptx.magic'"),
