@@ -19,6 +19,7 @@ _BY_PRODUCT = re.compile(
     r"|coverage\.(xml|json|lcov)|\.coverage\..*|lcov\.info|htmlcov|.*\.egg-info"
     r"|.*\.(log|out|err|tmp)|\.\w+_history"
 )
+_OF_CLAUDE_CODE = re.compile(r"\.claude/[^/]+\.(local\.\w+|lock)|CLAUDE\.local\.md")
 _REPORT_FOLDERS = ("log", "logs", "reports", "test-results", "tmp")
 
 _TEXT_SUFFIXES = (".json", ".html", ".xml", ".md", ".txt", ".log", ".out")
@@ -49,6 +50,11 @@ def is_editors_file(path: str | Path) -> bool:
         return False
     original, suffix = os.path.splitext(path)
     return bool(suffix) and os.path.isfile(original)
+
+
+def is_authors_setting(relative: Path) -> bool:
+    """What Claude Code keeps for the author who works in the plugin's folder, such as their approvals."""
+    return bool(_OF_CLAUDE_CODE.fullmatch(relative.as_posix()))
 
 
 def is_where_output_goes(relative: Path) -> bool:

@@ -165,6 +165,8 @@ def _apparent_kind(path: Path, name: str, version: tuple[int, ...], is_file: boo
         return Kind.HIDDEN
     if stray_files.is_where_output_goes(relative) and stray_files.looks_like_by_product(path):
         return Kind.STRAY
+    if stray_files.is_authors_setting(relative):
+        return Kind.STRAY
     return Kind.PART
 
 
