@@ -137,6 +137,18 @@ def test_an_editable_package_is_refused_once_it_has_changed(project, tmp_path, m
         assert check_against(read_plugin(project.root), "HEAD")
 
 
+def test_a_script_named_by_its_absolute_path_is_refused_once_it_has_changed(project):
+    script = project.write("hooks/start.sh", "echo then").resolve()
+    project.hook("SessionStart", f"sh {script}")
+    commit(project)
+    assert check_against(read_plugin(project.root), "HEAD")
+
+    script.write_text("echo today")
+    project.git("commit", "--allow-empty", "-qm", "Another commit, since the answer for each is kept")
+
+    assert "start.sh by that absolute path" in refusal(project)
+
+
 def test_a_program_built_from_changed_sources_is_refused(project, monkeypatch):
     program = project.write("../target/debug/own-tool", "built")
     program.chmod(0o755)

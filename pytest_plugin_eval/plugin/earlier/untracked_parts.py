@@ -192,6 +192,14 @@ def installed_from_today(today: Path, then: Path, plugin: Path, parts: list[Path
             yield path
 
 
+def named_by_todays_path(today: Path, then: Path, parts: list[Path]) -> Iterator[Path]:
+    """Changed files below `today` that the earlier version names by their absolute paths."""
+    text = " ".join(map(running_text, parts))
+    for name in re.findall(rf"(?<![\w.}}~)-]){re.escape(str(today))}/([\w./-]+\w)", text):
+        if (today / name).is_file() and (then / name).is_file() and differs(today / name, then / name):
+            yield today / name
+
+
 def _has_changed(path: Path, today: Path, then: Path) -> bool:
     earlier = then / path.relative_to(today)
     if earlier.exists() or not git_output(today, "check-ignore", "--", str(path)):

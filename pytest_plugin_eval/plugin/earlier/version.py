@@ -167,6 +167,11 @@ def _fault_of_folder(plugin: Plugin, folder: Path) -> str | None:
 
 
 def _installed_fault(today: Path, then: Path, plugin: Path, parts: list[Path]) -> str | None:
+    for path in untracked_parts.named_by_todays_path(today, then, parts):
+        return (
+            f"{path} by that absolute path, so both arms would run today's file; pass a copy of that version "
+            "that starts the path with ${CLAUDE_PLUGIN_ROOT}"
+        )
     for path in untracked_parts.installed_from_today(today, then, plugin, parts):
         return (
             f"{path}, which has changed since and is installed from the working tree (an editable install or "
