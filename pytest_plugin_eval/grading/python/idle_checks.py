@@ -58,6 +58,7 @@ def idle_checks(grader: Callable[..., object]) -> list[Problem]:
     problems = list(source.unused_results(_DEPTH_OF_HELPERS))
     if not _decorator_asserts(grader):
         problems += source.misleading_returns()
+        problems += source.forgotten_verdict()
     return list(dict.fromkeys(problems))
 
 
@@ -132,6 +133,10 @@ class _Source:
         for node in self.nodes:
             if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
                 yield self._problem(node, "a tuple is always true; drop the parentheses after `assert`")
+            elif isinstance(node, ast.Assert) and isinstance(node.test, ast.GeneratorExp):
+                yield self._problem(node, "a generator is always true; write `assert all(...)`")
+            elif isinstance(node, ast.Expr) and called_name(node.value) == "AssertionError":
+                yield self._problem(node, "nothing raises this error; use `raise` or `assert`")
             elif isinstance(node, ast.Expr) and node not in guarded:
                 if self._only_tests(node.value, depth):
                     yield self._problem(node, "nothing uses the result of this line; put `assert` before it")
@@ -143,6 +148,13 @@ class _Source:
                     helper = self._helper(node.value)
                     if helper:
                         yield from helper.unused_results(depth - 1)
+
+    def forgotten_verdict(self) -> Iterator[Problem]:
+        """Find a last line such as `ok = "42" in text`, which nothing can go on to use."""
+        match self._body[-1]:
+            case ast.Assign(targets=[ast.Name()], value=value) as last:
+                if self._only_tests(value, _DEPTH_OF_HELPERS):
+                    yield self._problem(last, "nothing uses this value; `assert` it")
 
     def misleading_returns(self) -> Iterator[Problem]:
         """Find returned values that were meant as failures and would pass."""
