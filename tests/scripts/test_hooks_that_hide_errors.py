@@ -64,6 +64,7 @@ def failure_of(project, tmp_path, command, script):
         (NODE, CHILDREN + "try { children.execSync('absent x', {stdio: 'ignore'}) } catch {}"),
         (NODE, CHILDREN + "children.execFile('absent', ['x'], () => {})"),
         (SH, "echo 'error: Failed to fetch: https://absent.invalid/simple/a/' >&2; exit 2"),
+        (SH, "printf 'error: Request failed\\n  cause: Failed to fetch: https://absent.invalid' >&2; exit 2"),
     ],
 )
 def test_a_hidden_lack_leaves_no_score(project, tmp_path, command, script):

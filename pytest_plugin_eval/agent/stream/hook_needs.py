@@ -38,7 +38,7 @@ _NO_LIBRARY = re.compile(
     r"|Error(?: \[ERR_MODULE_NOT_FOUND\])?: Cannot find (?:module|package) '[^./].*"
 )
 _NO_DOWNLOAD = re.compile(  # by uv or npx
-    r"error: Failed to fetch: `?http.*|. Failed to download .*"
+    r"(?:error|cause|Caused by): Failed to fetch: `?http.*|(?:.|error:) Failed to download .*"
     r"|npm (?:error|ERR!) (?:(?:network )?request to http.* failed.*|npx canceled due to missing packages.*)"
 )
 _PYTHON_MODULE = re.compile(r"No module named '?(\w+)")
