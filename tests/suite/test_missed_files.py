@@ -46,7 +46,7 @@ HERE = 'HERE="$(cd "$(dirname "$0")" && pwd)"\n'
 
 
 def silent_miss(project, tmp_path, script, text, own_files=()):
-    """The file that the project's only hook is said to lack."""
+    """The files that the project's only hook is said to lack."""
     root, workspace = tmp_path / "shop", tmp_path / "work"
     for name in (*LEFT_OUT, "package.json", "built/a.json", ".env"):
         project.write(root / name, "a")
@@ -62,7 +62,7 @@ def silent_miss(project, tmp_path, script, text, own_files=()):
         project.write(workspace / name, "")
     scripts = ScriptFinder([workspace]).follow(Script(name="a hook", text=hook["command"], language="sh"))
     said = file_sought_in_vain(files, scripts, workspace)
-    return said and re.search(r"may look for (\S+),", said)[1]
+    return said and " ".join(re.findall(r"may look for (\S+),", said))
 
 
 @pytest.mark.parametrize(
@@ -79,12 +79,13 @@ def silent_miss(project, tmp_path, script, text, own_files=()):
         ("a.py", "open('policy/paths.json', 'rb')", "policy/paths.json"),
         ("a.py", "D = ROOT / 'scripts'\nopen(D / f'{name}.txt')", "scripts/words.txt"),
         ("a.py", "for file in Path(__file__).parent.glob('*.txt'): pass", "scripts/words.txt"),
-        ("a.py", "for file in Path(__file__).parent.iterdir(): pass", "scripts/lint.sh"),
+        ("a.py", "for file in Path(__file__).parent.iterdir(): pass", " ".join(sorted(LEFT_OUT[:3]))),
         ("a.py", "importlib.import_module(name)", "scripts/rules.py"),
         ("a.js", "fs.existsSync(path.join(__dirname, name + '.txt'))", "scripts/words.txt"),
         ("a.js", "fs.existsSync(path.join(root, 'policy', 'paths.json'))", "policy/paths.json"),
         ("a.js", "try { require('../src/app') } catch {}", "src/app.js"),
         ("a.rb", 'File.read("policy/#{name}.json") rescue nil', "policy/paths.json"),
+        ("a.sh", "cat policy/*.json src/app.js", "policy/paths.json src/app.js"),
         # These are copied.
         ("a.sh", HERE + '. "$HERE/lint.sh"; cat "$HERE/words.txt"', None),
         ("a.sh", 'cat "$ROOT/scripts/words.txt"', None),
@@ -92,11 +93,18 @@ def silent_miss(project, tmp_path, script, text, own_files=()):
         # These look for nothing that the project would give a run.
         ("a.sh", 'cd "$(dirname "$0")/.."; cat "$dir/$file" .env built/a.json package.json', None),
         ("a.sh", "case $1 in src/*) echo src/app.js ;; esac; [[ $1 == src/* ]]", None),
+        ("a.sh", "git diff --name-only origin/main -- policy/paths.json", None),
         ("a.py", "GUARDED = ['src/app.js', 'policy']\nif 'src/' in path: print('see src/app.js')", None),
     ],
 )
 def test_a_file_that_a_script_may_miss_without_an_error_is_found(project, tmp_path, script, text, missed):
     assert silent_miss(project, tmp_path, script, text) == missed
+
+
+def test_many_missed_files_are_counted(project, tmp_path):
+    for number in range(30):
+        project.write(tmp_path / f"shop/notes/{number}.md", "a")
+    assert silent_miss(project, tmp_path, "a.sh", "cat notes/*.md") == "notes/0.md"
 
 
 def test_a_case_that_brings_its_own_such_files_lacks_nothing(project, tmp_path):

@@ -29,6 +29,7 @@ _DESCRIBES_A_REPOSITORY = re.compile(
     r"|(README|LICENSE|CHANGELOG).*|\.git\w+|\.env\..*|.*(eslint|prettier|biome|ruff).*"
 )
 _MAX_MATCHES = 200
+_MAX_NAMED = 20
 
 
 def missed_file(project: ProjectFiles, steps: Iterable[Message | ToolCall], workspace: Path) -> str | None:
@@ -47,23 +48,30 @@ def missed_file(project: ProjectFiles, steps: Iterable[Message | ToolCall], work
 
 
 def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], workspace: Path) -> str | None:
-    """Say which file one of these scripts may have missed without an error, and the way out.
+    """Say which files these scripts may have missed without an error, and the way out.
 
     `scripts` are the project's hooks and whatever else ran. Only those that came from the project count.
     """
+    seekers: dict[str, str] = {}  # by file. All are named, since each try is paid for.
     for script in scripts:
         folder = _folder_in_project(script, project, workspace)
         if folder is None:
             continue
         for sought in sought_by(script):
-            name = _left_out(sought, folder, project, workspace)
-            if name:
-                return (
-                    f"{script.name} may look for {name}, which the project has and the run did not get; name "
-                    f"it in that script as $CLAUDE_PROJECT_DIR/{name}, if only in a comment, or give the "
-                    "case its own"
-                )
-    return None
+            for name in _left_out(sought, folder, project, workspace):
+                seekers.setdefault(name, script.name)
+    if not seekers:
+        return None
+    named = [f"{script} may look for {name}" for name, script in seekers.items()]
+    if len(named) > _MAX_NAMED:
+        return (
+            f"{named[0]}, one of {len(named)} files that the project has and the run did not get; "
+            "start the case from a clone of the project"
+        )
+    return (
+        f"{', '.join(named)}, which the project has and the run did not get; name each file in its script, "
+        f"as in $CLAUDE_PROJECT_DIR/{next(iter(seekers))}, if only in a comment, or give the case its own"
+    )
 
 
 def _folder_in_project(script: Script, project: ProjectFiles, workspace: Path) -> str | None:
@@ -75,8 +83,8 @@ def _folder_in_project(script: Script, project: ProjectFiles, workspace: Path) -
     return None if script.lineage[-1].name == "a command" else ""
 
 
-def _left_out(sought: Sought, folder: str, project: ProjectFiles, workspace: Path) -> str | None:
-    """A file that the project has at this path, unless the case gave the run something in its place."""
+def _left_out(sought: Sought, folder: str, project: ProjectFiles, workspace: Path) -> Iterator[str]:
+    """The files that the project has at this path, unless the case gave the run something in their place."""
     for start in _starts(sought, folder):
         path = os.path.normpath(os.path.join(glob.escape(start), sought.pattern))
         if path.startswith(("..", "/")):
@@ -89,8 +97,7 @@ def _left_out(sought: Sought, folder: str, project: ProjectFiles, workspace: Pat
             continue
         for name in _files(patterns, project.root):
             if not os.path.lexists(workspace / name) and _is_part_of_a_clone(name, project.root):
-                return name
-    return None
+                yield name
 
 
 def _starts(sought: Sought, folder: str) -> list[str]:

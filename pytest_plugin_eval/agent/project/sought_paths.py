@@ -59,7 +59,10 @@ def _in_shell(script: Script, here: re.Pattern[str]) -> Iterator[Sought]:
     for command in script.commands:
         if command.program in ("echo", "printf", "case", "mkdir"):
             continue
-        words = [*command.words, *(target for operator, target in command.redirects if operator == "<")]
+        words = list(command.words)
+        if command.program == "git" and "--" in words:  # what follows only narrows git's answer
+            del words[words.index("--") :]
+        words += [target for operator, target in command.redirects if operator == "<"]
         for word in words:
             value = word.rpartition("=")[2]
             start, _, rest = value.replace("%/*}", "%}").partition("/")
