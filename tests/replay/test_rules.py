@@ -210,6 +210,13 @@ def is_same_result(tool, arguments, one, other, **fields):
     return first == second
 
 
+@pytest.mark.parametrize("start", ["Date:   ", " Date: "], ids=["log", "amend"])
+def test_the_date_of_a_new_commit_is_left_to_chance(start):
+    noise = ToolNoise([{"type": "assistant", "message": {"content": [{"id": "1", "name": "Bash"}]}}], 0)
+    result = {"type": "tool_result", "tool_use_id": "1", "content": f"{start}Mon Jan 1 10:00:00 2001 +0000"}
+    assert noise.settled([result])[0]["content"] == f"{start}<now> +0000"
+
+
 def test_the_words_with_which_a_hook_denies_a_search_keep_their_order():
     assert not is_same_result("Grep", {}, "No.\nAsk.\nThen look.", "No.\nThen look.\nAsk.", is_error=True)
 

@@ -40,7 +40,7 @@ class Inputs:
     def choose(self, **settings):
         self.settings = replace(self.settings, **settings)
 
-    def fingerprint(self):
+    def fingerprint(self, arm=Arm.WITH):
         root = self.project.root
         file = root / "evals/c/prompt.md"
         case = entries_in(file, Discovery(self.settings, root).suite_at(file))[0].load()
@@ -48,7 +48,7 @@ class Inputs:
         claude = Claude(path=CLAUDE, version=self.version)
         with contextlib.closing(Runner(claude, lambda: Credentials(label=self.login))) as runner:
             return runner.prepare(
-                planner.job(planner.ungraded("c", case), Arm.WITH, runner.supervisor.folder)
+                planner.job(planner.ungraded("c", case), arm, runner.supervisor.folder)
             ).fingerprint
 
 
@@ -112,6 +112,13 @@ def test_the_judges_model_counts_when_it_plays_a_mock(inputs):
     before = inputs.fingerprint()
     inputs.choose(judge_model="sonnet")
     assert inputs.fingerprint() != before
+
+
+def test_what_hooks_may_lack_is_no_input_of_a_baseline(inputs):
+    with_plugin, baseline = inputs.fingerprint(), inputs.fingerprint(Arm.WITHOUT)
+    inputs.case(env={"EVAL_HOOKS_IGNORE": "registry.test"})
+    assert inputs.fingerprint() != with_plugin
+    assert inputs.fingerprint(Arm.WITHOUT) == baseline
 
 
 def test_graders_caches_outputs_and_keys_are_no_input(inputs):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pytest_plugin_eval.agent.conversation import played_user
 from pytest_plugin_eval.agent.inputs.request_digest import is_credential_header
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.stream import hindered_hooks
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.model.fingerprint import USERS_MODEL, hashes_of
@@ -39,6 +40,9 @@ def fingerprint(
             models[name] = behaviour.pop(name)
         elif name.startswith("EVAL_"):
             own_values[name] = behaviour.pop(name)
+    own_values.update(case.env)
+    if not (job.plugins or job.loads_project):  # such a run has no hooks
+        own_values.pop(hindered_hooks.IGNORED, None)
     # A project's name is only that of its checkout, and no run sees it.
     loaded = [plugin.name for plugin in job.plugins] + ["a project"] * len(job.projects)
     inputs: dict[str, object] = {
@@ -49,7 +53,7 @@ def fingerprint(
         "endpoint": None,
         "Claude Code version": claude_version,
         "environment": behaviour,
-        "EVAL_* values": {**own_values, **case.env},
+        "EVAL_* values": own_values,
         "mocks": None,
         "agent mocks' model": None,
         "history": case.history_file and hash_file(case.history_file),

@@ -33,7 +33,7 @@ _TIMINGS = {
 }
 _ANY_RUNNER = r"(?:make|npm|pnpm|yarn)(?: run)? test|tox"
 _COMMIT_DATE = re.compile(
-    r"^((?:Author|Commit)?Date: +)(\w{3} \w{3} \d+ [\d:]{8} \d{4} ([+-]\d{4}))$", re.MULTILINE
+    r"^((?:Author|Commit| )?Date: +)(\w{3} \w{3} \d+ [\d:]{8} \d{4} ([+-]\d{4}))$", re.MULTILINE
 )
 _LISTED_TIME = re.compile(
     r"^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d)", re.MULTILINE
