@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_plugin_eval.agent.inputs.workspace_recipe import data_files
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
@@ -29,6 +30,7 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
     context += content_inputs(case)
     limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
+    data = data_files(case)
     description = CaseResult(
         name=case.name,
         dir=os.path.relpath(case.folder, case.suite.root),
@@ -49,6 +51,7 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
             [case.prompt, limits, context + _python_files(plan), [each.model_dump() for each in definitions]]
         ),
         python_hash=_python_hash(plan, [case.prompt, limits, context], definitions),
+        data_hash=hash_of(data) if data else None,
         route=_route(plan),
     )
     return CaseRecord(

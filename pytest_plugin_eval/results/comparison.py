@@ -250,6 +250,8 @@ def _differences(old: CaseResult, new: CaseResult, pair: Pair) -> list[str]:
 
 
 def _hashes_differ(old: CaseResult, new: CaseResult) -> bool:
+    if old.data_hash and new.data_hash and old.data_hash != new.data_hash:
+        return True
     if old.python_hash and new.python_hash:
         return old.python_hash != new.python_hash
     return bool(old.content_hash and new.content_hash) and old.content_hash != new.content_hash

@@ -13,7 +13,7 @@ _ADDED = {
     r"result\.suite": "resolvedModels resolvedJudgeModel maxCostUsd",
     r"result\.suite\.plugins\.[^.]+": "contentHash",
     r"result\.aggregates": "meanDeltaInterval effect deltaCostUsd deltaTokens deltaSeconds",
-    _CASE: "id status reasons tags plugins threshold contentHash",
+    _CASE: "id status reasons tags plugins threshold contentHash dataHash",
     rf"{_CASE}\.aggregates": "deltaInterval effect firedRate deltaCostUsd deltaTokens deltaSeconds",
     _RUN: "number ending evidenceDir model tokens agentCostUsd agentTokens skills invoked warnings",
     _VERDICT: "judgeAnswers evidenceCut callsSeen restsOnFailedCalls",

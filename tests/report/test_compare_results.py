@@ -84,12 +84,14 @@ def test_added_and_removed_cases_are_set_apart(compared):
         ({"max_turns": 2}, "limits"),
         ({"graders": [TONE.model_copy(update={"weight": 2})]}, "graders"),
         ({"content_hash": "new"}, "context or grader code"),
+        ({"data_hash": "new"}, "context or grader code or data"),
         ({"first": [run(0, graders=[verdict(), verdict("fired")])]}, "which graders count"),
     ],
 )
 def test_a_changed_case_is_set_apart(compared, edit, what):
-    after = case("a", **{"first": FAILS * 2, "content_hash": "old", **edit})
-    code, text = compared(result(case("a", PASSES * 2, content_hash="old")), result(after))
+    hashes = {"content_hash": "old", "data_hash": "old"}
+    after = case("a", **{"first": FAILS * 2, **hashes, **edit})
+    code, text = compared(result(case("a", PASSES * 2, **hashes)), result(after))
     assert code == 0
     assert f"Changed, so not compared: a: {what}" in text
     assert "NOTHING COMPARED" in text
