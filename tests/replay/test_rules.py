@@ -212,8 +212,10 @@ def is_same_result(tool, arguments, one, other, **fields):
 
 @pytest.mark.parametrize("start", ["Date:   ", " Date: "], ids=["log", "amend"])
 def test_the_date_of_a_new_commit_is_left_to_chance(start):
-    noise = ToolNoise([{"type": "assistant", "message": {"content": [{"id": "1", "name": "Bash"}]}}], 0)
-    result = {"type": "tool_result", "tool_use_id": "1", "content": f"{start}Mon Jan 1 10:00:00 2001 +0000"}
+    now = datetime.now(UTC)
+    events = [{"type": "assistant", "message": {"content": [{"id": "1", "name": "Bash"}]}}]
+    noise = ToolNoise(events, now.timestamp())
+    result = {"type": "tool_result", "tool_use_id": "1", "content": f"{start}{now:%a %b %d %H:%M:%S %Y %z}"}
     assert noise.settled([result])[0]["content"] == f"{start}<now> +0000"
 
 
