@@ -75,9 +75,11 @@ def wrote(command_line, lines):
         (wrote("sh 'init.sh'", 400), "sh 'init.sh'", True),
         (wrote("npm install", 400), "sh ${CLAUDE_PLUGIN_ROOT}/init.sh", True),
         (wrote("npm install", 1), "sh ${CLAUDE_PLUGIN_ROOT}/init.sh", False),
-        (("", "", report("openat", "/a")), "sh 'init.sh'", True),
+        (("", "", report("openat", "/a")), "sh 'init.sh'", False),
+        (("", "", report("openat", "/a") * 400), "sh 'init.sh'", True),
+        (("", "", report("openat", "/sub/.vscode/a")), "sh 'init.sh'", True),
     ],
-    ids=["burst", "another's burst", "second time", "not found", "not found, no burst", "ended too soon"],
+    ids=["burst", "other", "again", "not found", "no burst", "quick", "quick burst", "quick and protected"],
 )
 def test_a_gap_counts_for_each_command_that_may_have_had_it(
     tmp_path_factory, monkeypatch, other, asked, has_gaps
@@ -85,6 +87,15 @@ def test_a_gap_counts_for_each_command_that_may_have_had_it(
     watch = heard(tmp_path_factory, monkeypatch, wrote("sh 'init.sh'", 1), other)
 
     assert watch.has_gaps_in(asked) is has_gaps
+
+
+def test_a_command_that_ended_before_its_mounts_were_read_gets_anothers(tmp_path_factory, monkeypatch):
+    quick = ("", "", report("openat", "/plugin/cache"))
+    slow = (mount("/", "rw") + mount("/plugin", "ro"), "make", b"")
+
+    for commands in ((quick, slow), (slow, quick)):
+        assert heard(tmp_path_factory, monkeypatch, *commands).refused() == [Path("/plugin/cache")]
+    assert heard(tmp_path_factory, monkeypatch, quick).has_gaps_in("make")
 
 
 @pytest.mark.parametrize(

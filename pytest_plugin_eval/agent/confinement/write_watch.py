@@ -20,11 +20,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_plugin_eval.grading.sandbox_paths import NAMES
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.threads import in_background
 
 _REPORT = re.compile(r'"syscall":"(\w+)","pid":\d+,"path":("(?:[^"\\\0-\x1f]|\\["\\]|\\u00[01][\da-f])*")')
 _ESCAPED_IN_MOUNTS = re.compile(r"\\([0-7]{3})")
+_PROTECTED_NAME = re.compile("|".join(map(re.escape, (*NAMES, ".git/hooks", ".git/config"))).encode())
 _MAX_KEPT_BYTES = 64 << 20
 _KERNEL_BYTES_PER_LINE = 900  # at most, besides twice its length
 
@@ -84,6 +86,7 @@ class WriteWatch:
                 stop.shutdown(socket.SHUT_WR)
                 serving.result()
                 address.unlink(missing_ok=True)
+                self._borrow_mounts()
 
     def refused(self) -> list[Path]:
         """The read-only paths that commands tried to change, in order."""
@@ -122,12 +125,20 @@ class WriteWatch:
 
     def _begin_command(self, connection: socket.socket) -> _Command:
         read_only = visible_mounts(_of_peer(connection, "mountinfo"))
-        command = _Command(read_only, _words(_of_peer(connection, "cmdline")))
-        if not read_only:  # it has ended already. Mounts seldom differ from those of the last command.
-            command.has_gaps = True
-            command.read_only = self._commands[-1].read_only if self._commands else {}
-        self._commands.append(command)
-        return command
+        self._commands.append(_Command(read_only, _words(_of_peer(connection, "cmdline"))))
+        return self._commands[-1]
+
+    def _borrow_mounts(self) -> None:
+        """Give a command that ended before its mounts were read those of the nearest one before it, or after.
+
+        They differ only in protected names in subfolders, which the sandbox looks for before each command.
+        """
+        known = next((command.read_only for command in self._commands if command.read_only), {})
+        for command in self._commands:
+            if not command.read_only:
+                command.read_only = known
+                command.has_gaps |= not known or bool(_PROTECTED_NAME.search(command.sent))
+            known = command.read_only
 
     def _keep(self, lines: bytes, command: _Command, capacity: int) -> None:
         """`lines` are all that was waiting, so none was dropped unless they fill the socket's buffer."""
