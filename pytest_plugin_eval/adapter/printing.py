@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Generator
 
 import pytest
@@ -31,3 +32,12 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
             report.longrepr = safe
     report.sections = [(title, for_terminal(output)) for title, output in report.sections]
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_warning_recorded(warning_message: warnings.WarningMessage) -> None:
+    """A warning may quote a run too, as pytest's does for an `assert` that failed in a thread."""
+    text = str(warning_message.message)
+    safe = for_terminal(text)
+    if safe != text:
+        warning_message.message = safe

@@ -76,6 +76,7 @@ def test_a_leaked_key_fails_its_check_and_goes_no_further(project, model):
 
 BRINGS_SECRETS = """
 import os
+import warnings
 import pytest
 from pytest_plugin_eval import assert_llm
 
@@ -83,6 +84,7 @@ from pytest_plugin_eval import assert_llm
     "Use " + os.environ["SERVICE_TOKEN"], runs=1, env={"EVAL_SERVICE": os.environ["SERVICE_TOKEN"]}
 )
 def test_case(run):
+    warnings.warn(run.last_message)
     assert_llm(run, "It worked.")
     assert "42" in run.last_message, run.last_message
 
