@@ -76,7 +76,9 @@ def _looked_up_in_vain(call: ToolCall) -> list[str]:
 
 def _missing_libraries(job: Job, run: Run, call: ToolCall, instructions: Instructions) -> Iterator[str]:
     for name in _names(_NO_LIBRARY, call):
-        if _has_word(instructions.code, name) and not _is_at_hand(job, run, name):
+        # A skill that speaks of `models.py` means a file that Claude is to write.
+        code = re.sub(rf"{re.escape(name)}\.(py|[cm]?js|ts)\b", "", instructions.code)
+        if _has_word(code, name) and not _is_at_hand(job, run, name):
             yield f"the plugin uses the library {name}, which is not installed; install it"
 
 

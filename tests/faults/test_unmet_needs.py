@@ -31,6 +31,7 @@ from helpers import theme
 from deck import pages
 ```
 
+Write `layout.py`.
 Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title: `get_title` or `get_owner`.
 """
 FIRED = ToolCall(name="Skill", input={"skill": "slides"})
@@ -102,6 +103,7 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
         bash(". env/bin/activate; which slidemaker", "/work/env/bin/slidemaker", is_error=False),
         bash("cat old.log", "run: 1: sh: not found", is_error=False),
         bash("python3 a.py", "ModuleNotFoundError: No module named 'numpy'"),
+        bash("python3 a.py", "ModuleNotFoundError: No module named 'layout'"),
         bash("python3 a.py", "ModuleNotFoundError: No module named 'pptx.magic'"),
         bash("python3 a.py", "ModuleNotFoundError: No module named 'helpers'"),
         bash("python3 t/a.py", "ModuleNotFoundError: No module named 'deck'"),
