@@ -18,7 +18,7 @@ from pytest_plugin_eval.adapter.gates.checks import check_gates
 from pytest_plugin_eval.adapter.gates.hooks import Gates
 from pytest_plugin_eval.adapter.notices import notice_lines, problem_notices
 from pytest_plugin_eval.adapter.python_cases import body_of, python_case
-from pytest_plugin_eval.adapter.resources import Resources
+from pytest_plugin_eval.adapter.resources import Resources, extensions_for
 from pytest_plugin_eval.adapter.script_entries import check_entries
 from pytest_plugin_eval.adapter.targets import Targets, as_usage_error
 from pytest_plugin_eval.engine.archive import earlier_results
@@ -72,7 +72,8 @@ class Selected:
         if not problems:
             problems = self.all_problems(resources)
         if self.plan and not has_error(problems):
-            return record_case(self.plan, self.slots, problems)
+            hooks = extensions_for(self.item, self.plan.case).workspace_hooks
+            return record_case(self.plan, self.slots, problems, hooks)
         tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
         return record_load_error(self.item.nodeid, self.name, self.item.path, self.suite, problems, tags)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pytest_plugin_eval.agent.inputs.workspace_recipe import data_files
+from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_data
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.records import CaseRecord
 from pytest_plugin_eval.errors import Problem
@@ -22,7 +22,12 @@ from pytest_plugin_eval.suite.case_inputs import content_inputs
 _SOURCE_BY_SUFFIX = {".md": "prose", ".py": "python"}
 
 
-def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[Problem]) -> CaseRecord:
+def record_case(
+    plan: Plan,
+    selected_slots: Sequence[Slot],
+    warnings: Sequence[Problem],
+    workspace_hooks: Sequence[Callable[..., object]] = (),
+) -> CaseRecord:
     """The record of a case that will run."""
     case = plan.case
     definitions = _definitions(plan)
@@ -30,7 +35,7 @@ def record_case(plan: Plan, selected_slots: Sequence[Slot], warnings: Sequence[P
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
     context += content_inputs(case)
     limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
-    data = data_files(case)
+    data = workspace_data(case, workspace_hooks)
     description = CaseResult(
         name=case.name,
         dir=os.path.relpath(case.folder, case.suite.root),

@@ -5,7 +5,7 @@ import os
 import pytest
 from suite_files import HEADER, PLUGIN, case_at, entries, failure, fenced, write
 
-from pytest_plugin_eval.agent.inputs.workspace_recipe import data_files, workspace_recipe
+from pytest_plugin_eval.agent.inputs.workspace_recipe import workspace_data, workspace_recipe
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.suite.case_inputs import content_inputs
 from pytest_plugin_eval.suite.workspace_folder import parts_of
@@ -118,9 +118,17 @@ def test_compare_sees_an_edit_to_a_rows_input_file(tmp_path):
     def data_of(folder, text):
         rows = '{"evals": [{"prompt": "Hi", "expectations": ["x"], "files": ["evals/files/in.csv"]}]}'
         found = suite_of(tmp_path / folder, {"evals.json": rows, "files/in.csv": text})
-        return data_files(found["eval-1"].load())
+        return workspace_data(found["eval-1"].load())
 
     assert data_of("first", "one") == data_of("moved", "one") != data_of("edited", "another")
+
+
+def test_compare_sees_another_hook_that_prepares_the_workspace(tmp_path):
+    case = suite_of(tmp_path, {})["a"].load()
+
+    assert (
+        workspace_data(case, [naming]) == workspace_data(case, [naming]) != workspace_data(case, [suite_of])
+    )
 
 
 def test_a_rows_file_must_fit_over_the_workspace(tmp_path):

@@ -33,32 +33,27 @@ def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: 
             recipe[f"workspace: {path}"] = content
     if case.scaffold_script:
         recipe[case.scaffold_script.name] = hash_of(_script_text(case.scaffold_script))
-    sources: list[Path] = []
-    for number, hook in enumerate(hooks, 1):
-        code = "\n".join(_code_of(hook, set()))
-        recipe[f"pytest_eval_prepare_workspace #{number}"] = hash_of(code)
-        sources += _files_named(code, Path(inspect.getfile(hook)), case)
-    return {**recipe, **data_files(case), **_listing_of(sources)}
+    return {**recipe, **workspace_data(case, hooks)}
 
 
-def data_files(case: Case) -> Listing:
-    """The input files of an eval's row, and the suite's files that the scaffold names."""
+def workspace_data(case: Case, hooks: Sequence[Callable[..., object]] = ()) -> Listing:
+    """What a case's content hash lacks of the recipe: a row's files, hooks, and what scripts name."""
+    data = {}
     sources = list(case.workspace_files.values())
     if case.scaffold_script:
         sources += _files_named(_script_text(case.scaffold_script), case.scaffold_script, case)
-    return _listing_of(sources)
+    for number, hook in enumerate(hooks, 1):
+        code = "\n".join(_code_of(hook, set()))
+        data[f"pytest_eval_prepare_workspace #{number}"] = hash_of(code)
+        sources += _files_named(code, Path(inspect.getfile(hook)), case)
+    for source in sources:
+        for file in files_below(source):
+            data[str(file.relative_to(source.parent))] = hash_file(file)
+    return data
 
 
 def _script_text(script: Path) -> str:
     return _COMMENT_LINE.sub("", os.fsdecode(script.read_bytes()))
-
-
-def _listing_of(sources: Sequence[Path]) -> Listing:
-    listing = {}
-    for source in sources:
-        for file in files_below(source):
-            listing[str(file.relative_to(source.parent))] = hash_file(file)
-    return listing
 
 
 def _files_named(text: str, holder: Path, case: Case) -> Iterator[Path]:
