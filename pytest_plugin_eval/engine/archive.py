@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -88,6 +89,7 @@ class Archive:
         self._folders: dict[Slot, Path] = {}
         self._recordings: list[Recording] = []
         self._announced: set[str] = set()
+        self._contents_with_secrets: set[str] = set()
 
     @property
     def store(self) -> Store:
@@ -114,6 +116,8 @@ class Archive:
 
     def close(self) -> None:
         if self._store:
+            for content_hash in self._contents_with_secrets:  # only now, since graders were reading them
+                evidence.content_path(self._store.folder, content_hash).unlink(missing_ok=True)
             self._store.close()
 
     def add_contents(self, contents: Mapping[str, bytes]) -> None:
@@ -135,6 +139,17 @@ class Archive:
             self.earlier().note_answer(slot, record["fingerprint"], record["answered_by"], record["frame"])
             if recordings:
                 self._add_recordings(recordings)
+
+    def redact_copy(self, slot: Slot, record: Record, trace: bytes) -> None:
+        """Replace the evidence of a stored run in this session's folder."""
+        folder = self._folders[slot]
+        contents = evidence.contents_of(folder)
+        with self._writing():
+            if self.store.was_empty:  # or earlier runs in the folder may name them
+                before = evidence.named_contents(evidence.read_record(folder), contents)
+                self._contents_with_secrets |= before - evidence.named_contents(record, contents)
+            write_whole(folder / evidence.TRACE_FILE, trace)
+            write_whole(folder / evidence.RECORD_FILE, json.dumps(record, indent=1).encode())
 
     def add_notes(self, slot: Slot, notes: GradingNotes) -> None:
         with self._writing():

@@ -90,6 +90,8 @@ class LocalController:
                 self._archive.add_record(message.slot, message.record, message.recordings)
                 if message.record["frame"]:
                     self._ledger.settle(message.slot)
+            case messages.RedactCopy():
+                self._archive.redact_copy(message.slot, message.record, message.trace)
             case messages.StoreGradingNotes():
                 self._archive.add_notes(message.slot, message.notes)
             case messages.StoreListings():

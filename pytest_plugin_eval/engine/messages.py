@@ -113,6 +113,15 @@ class StoreRecord:
 
 
 @dataclass(frozen=True)
+class RedactCopy:
+    """What takes the place of a reused run's copy, because the release that stored it left a secret in."""
+
+    slot: Slot
+    record: Record
+    trace: bytes
+
+
+@dataclass(frozen=True)
 class StoreGradingNotes:
     """Replaces the notes beside a stored run."""
 
@@ -165,6 +174,7 @@ Message = (
     OpenSession
     | AgentIsUp
     | FirstAnswer
+    | RedactCopy
     | Charge
     | KeepFolder
     | FinishRun

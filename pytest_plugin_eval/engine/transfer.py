@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_plugin_eval.agent.runner import Attempt
 from pytest_plugin_eval.engine.archive import StoredRun
 from pytest_plugin_eval.engine.controller import Controller
-from pytest_plugin_eval.engine.messages import StoreContents, StoreRecord, StoreTrace
+from pytest_plugin_eval.engine.messages import RedactCopy, StoreContents, StoreRecord, StoreTrace
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.evidence import Packer, Record, content_path, unpack_as_it_was
@@ -39,6 +39,17 @@ class Transfer:
             return True
         self._controller.send(StoreRecord(slot, record, attempt.recordings))
         return False
+
+    def redact_copy(self, slot: Slot, stored: StoredRun, run: Run) -> bool:
+        """Take the secrets of a case's `env` out of a run that 0.1.0 stored. True if it had one."""
+        if "secrets" in stored.record:
+            return False
+        packed = self._packer.pack(run)
+        if not packed.record["redacted"]:
+            return False
+        self._store_contents(packed.contents)
+        self._controller.send(RedactCopy(slot, stored.record | packed.record, packed.trace))
+        return True
 
     def store_files(self, run: Run) -> Record:
         """Store only the contents of a replay's files. Returns the record that names them."""

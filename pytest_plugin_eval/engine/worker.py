@@ -290,7 +290,7 @@ class Worker:
         if outage:
             raise NotMeasuredError(Ending.BROKEN, f"{outage}; run the case anew")
         votes = Votes(self._controller, slot, stored.notes, deadline_for(plan.case))
-        redacted = stored.record["redacted"]
+        redacted = stored.record["redacted"] or self._transfer.redact_copy(slot, stored, run)
         attempt = Attempt(run=run, frame=stored.record.get("frame", {}))
         return Obtained(attempt=attempt, votes=votes, reused=True, redacted=redacted, stored=stored)
 

@@ -53,6 +53,7 @@ class Store:
             raise UserError(
                 f"another pytest is writing to {folder}; wait, or choose another --eval-output-dir"
             ) from None
+        self.was_empty = self._index.tell() == 0
         self._lock = threading.Lock()
         self._case_folders: dict[str, str] = {}
         self._taken_names: set[str] = set()  # of those folders, without case

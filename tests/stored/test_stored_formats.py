@@ -14,19 +14,42 @@ FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 FLAGS = ("--eval-scripted", "--eval-scaffold", "--eval-allow-tools", "Write")
 
 
+def restore(project, stored):
+    shutil.rmtree(project.root)
+    for source, target in ((".claude-plugin",) * 2, ("suite", "evals"), ("result", "evals/results/old")):
+        shutil.copytree(stored / source, project.root / target)
+
+
 @pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)
 def test_an_old_result_opens_compares_and_is_graded_again(project, stored):
     run = Run.load(stored / "result/runs/card/with-1")
     assert (run.last_message, run.created_files) == ("Done.", ["card.txt"])
     assert (run.read_text("card.txt"), run.read_text("names.txt")) == ("Hello", "the guests\n")
 
-    shutil.rmtree(project.root)
-    for source, target in ((".claude-plugin",) * 2, ("suite", "evals"), ("result", "evals/results/old")):
-        shutil.copytree(stored / source, project.root / target)
+    restore(project, stored)
     regraded = project.one_arm("--eval-regrade", *FLAGS).expect(0, "reused from")
     old = json.loads((stored / "result/aggregate-result.json").read_text())
     assert regraded.case()["aggregates"] == old["cases"][0]["aggregates"]
     project.command("compare", stored / "result", regraded.folder).expect(0, "NO CHANGE DETECTED")
+
+
+def test_a_secret_that_the_first_release_stored_is_not_copied(project):
+    restore(project, FORMATS[0])
+    in_a_file, in_the_trace = "the guests", "File created successfully"
+    secrets = {"EVAL_A_TOKEN": in_a_file, "EVAL_B_TOKEN": in_the_trace}
+    project.write(
+        "evals/conftest.py", f"from pytest_plugin_eval.host.secrets import *\nremember_secrets_in({secrets})"
+    )
+
+    for flags in ([], ["-n1"]):  # the second takes the first one's copy
+        folder = project.one_arm("--eval-regrade", *FLAGS, *flags).expect(0, "reused from").folder
+        written = "".join(file.read_text() for file in folder.rglob("*") if file.is_file())
+        assert "[REDACTED:EVAL_B_TOKEN" in written
+        assert in_a_file not in written
+        assert in_the_trace not in written
+    assert (
+        Run.load(project.root / "evals/results/old/runs/card/with-1").read_text("names.txt") == "the guests\n"
+    )
 
 
 @pytest.mark.parametrize(
