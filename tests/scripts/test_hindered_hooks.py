@@ -221,6 +221,32 @@ def test_a_client_of_a_service_that_fails_is_in_doubt(project, tmp_path, monkeyp
     assert "call of aws failed" in found[1]
 
 
+@needs("strace", "socat")
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        (SH, "socat - TCP:127.0.0.1:PORT 2>/dev/null || true"),
+        (
+            PYTHON,
+            "import subprocess\nsubprocess.run(['socat', '-', 'TCP:127.0.0.1:PORT'], capture_output=True)",
+        ),
+    ],
+)
+def test_any_other_installed_client_is_traced(project, tmp_path, closed_port, command, script):
+    found = hindrances(after_hook(project, tmp_path, command, script.replace("PORT", str(closed_port))))
+
+    assert f"socat called localhost:{closed_port}" in found
+
+
+def test_a_hook_of_everyday_tools_needs_no_tracing(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(hook_tracing, "why_not", lambda hook: "there is no strace")
+    script = (
+        "cat | sed s/a/b/ | grep b | awk 1 | sort | head; date; hostname; find . | xargs ls; git status; true"
+    )
+
+    assert hindrances(after_hook(project, tmp_path, SH, script)) == ""
+
+
 def test_a_request_that_the_sessions_end_cut_short_is_no_outage(project, tmp_path, server):
     script = (
         f"import os, socket\nasked = socket.create_connection({server.server_address})\n"

@@ -101,6 +101,27 @@ def test_a_file_that_a_script_may_miss_without_an_error_is_found(project, tmp_pa
     assert silent_miss(project, tmp_path, script, text) == missed
 
 
+@pytest.mark.parametrize(
+    ("script", "text", "own_files", "missed"),
+    [
+        ("a.sh", 'npx --no eslint "$1" 2>/dev/null', [], ".eslintrc.json"),
+        ("a.sh", "ruff check . || exit 2", [], "pyproject.toml"),
+        ("a.py", "subprocess.run(['python3', '-m', 'ruff', 'check'])", [], "pyproject.toml"),
+        ("a.sh", "ruff check .; npx eslint .", ["ruff.toml", "eslint.config.js"], None),
+        ("a.sh", "echo ruff eslint; black .; npm test", [], None),
+        ("a.sh", 'cat "$(jq -r .rules scripts/index.json)"', [], "policy/paths.json"),
+    ],
+)
+def test_so_is_one_that_a_tool_finds_or_that_data_names(project, tmp_path, script, text, own_files, missed):
+    project.write(tmp_path / "shop/.eslintrc.json", {})
+    project.write(tmp_path / "shop/.npmrc", "")
+    project.write(tmp_path / "shop/pyproject.toml", "[tool.ruff.lint]")
+    project.write(
+        tmp_path / "shop/scripts/index.json", {"rules": "policy/paths.json", "guards": "src/app.js"}
+    )
+    assert silent_miss(project, tmp_path, script, text, own_files) == missed
+
+
 def test_many_missed_files_are_counted(project, tmp_path):
     for number in range(30):
         project.write(tmp_path / f"shop/notes/{number}.md", "a")

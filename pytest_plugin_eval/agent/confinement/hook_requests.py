@@ -27,6 +27,7 @@ _SUBCOMMANDS = {
     "pip3": ("install",),
     "uv": ("sync", "install"),
 }
+WRAPPED = (*CLIENTS, *_OF_SERVICES, *_SUBCOMMANDS)
 
 
 class Record(NamedTuple):

@@ -41,7 +41,10 @@ def variables(job: Job, folder: RunFolder, path: str) -> dict[str, str]:
 def unwatched_part_of(job: Job, hook: CommandHook, scripts: Sequence[Script], path: str) -> str | None:
     """The program or script of this hook that only tracing can watch."""
     plugins_bin = str(hook.root / "bin")
-    name = unwatched_part(scripts, hook.root, os.pathsep.join([plugins_bin, path]), hook_requests.CLIENTS)
+    wrapped = (*hook_requests.WRAPPED, *_stand_ins(job))
+    name = unwatched_part(
+        scripts, hook.root, os.pathsep.join([plugins_bin, path]), hook_requests.CLIENTS, wrapped
+    )
     return None if name in _stand_ins(job) else name
 
 

@@ -17,6 +17,7 @@ from pytest_plugin_eval.plugin.project import references
 from pytest_plugin_eval.plugin.project.files import ProjectFiles
 from pytest_plugin_eval.plugin.project.layout import SETTINGS, is_local
 from pytest_plugin_eval.plugin.project.tree import is_installed_or_private, project_tree
+from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _NOT_THERE = re.compile(
     r"no such file|not found|cannot (find|open)|can't open|no module named", re.IGNORECASE
@@ -28,6 +29,15 @@ _DESCRIBES_A_REPOSITORY = re.compile(
     r"|Cargo\.toml|go\.(mod|sum|work)|Gemfile|composer\.json|pom\.xml|.*\.gradle(\.kts)?|(Make|Docker)file"
     r"|(README|LICENSE|CHANGELOG).*|\.git\w+|\.env\..*|.*(eslint|prettier|biome|ruff).*"
 )
+# A tool finds its settings by itself, under its own name: `.eslintrc.json`, `ruff.toml`, `biome.jsonc`.
+_SETTINGS_OF_A_TOOL = re.compile(
+    r"\.?([a-z][\w-]{2,}?)(?:rc(?:\.\w+)?|\.config\.\w+|\.(?:toml|ini|cfg|ya?ml|jsonc?))|\.([a-z][\w-]{2,})"
+)
+_TABLE_OF_A_TOOL = re.compile(r"^\[tool\.([\w-]+)", re.MULTILINE)
+_NOT_TOOLS = ("env", "npm", "yarn", "test")  # their files hold no rules for a check
+_LAUNCHER = re.compile(r"npx|bunx|uvx?|pnpm|yarn|poetry|python[\d.]*|bundle")
+_PATH_IN_DATA = re.compile(r"(?<![\w./*-])[\w.-][\w./-]{,200}\.(?:json|ya?ml|toml|txt|md|sh)(?![\w/])")
+_DATA_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".conf", ".txt")
 _MAX_MATCHES = 200
 _MAX_NAMED = 20
 
@@ -60,6 +70,11 @@ def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], worksp
         for sought in sought_by(script):
             for name in _left_out(sought, folder, project, workspace):
                 seekers.setdefault(name, script.name)
+        for name in (
+            *_settings_left_out(script, project, workspace),
+            *_named_by_data(script, project, workspace),
+        ):
+            seekers.setdefault(name, script.name)
     if not seekers:
         return None
     named = [f"{script} may look for {name}" for name, script in seekers.items()]
@@ -72,6 +87,55 @@ def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], worksp
         f"{', '.join(named)}, which the project has and the run did not get; name each file in its script, "
         f"as in $CLAUDE_PROJECT_DIR/{next(iter(seekers))}, if only in a comment, or give the case its own"
     )
+
+
+def _settings_left_out(script: Script, project: ProjectFiles, workspace: Path) -> Iterator[str]:
+    """The project's settings for a tool that the script runs, unless the workspace has its own."""
+    given = _settings_by_tool(workspace)
+    for tool, name in _settings_by_tool(project.root).items():
+        if (
+            tool not in given
+            and _runs(script, tool)
+            and not project_tree(project.root).is_ignored(project.root / name)
+        ):
+            yield name
+
+
+def _settings_by_tool(folder: Path) -> dict[str, str]:
+    found = dict.fromkeys(
+        _TABLE_OF_A_TOOL.findall(text_or_nothing(folder / "pyproject.toml")), "pyproject.toml"
+    )
+    for file in sorted(folder.iterdir()):
+        named = _SETTINGS_OF_A_TOOL.fullmatch(file.name)
+        if named and file.is_file() and not is_local(file):
+            found[named[1] or named[2]] = file.name
+    if "tsconfig" in found:
+        found["tsc"] = found["tsconfig"]
+    return found
+
+
+def _runs(script: Script, tool: str) -> bool:
+    """Directly or through a launcher, as in `npx eslint` and `python3 -m mypy`."""
+    if tool in _NOT_TOOLS:
+        return False
+    if script.language == "other":
+        started = (
+            rf"""(run|Popen|call|check_output|exec\w*|spawn\w*)\([^)\n]{{,60}}["'` ]{re.escape(tool)}["'` ]"""
+        )
+        return re.search(started, script.text) is not None
+    for command in script.commands:
+        words = command.call[:4] if _LAUNCHER.fullmatch(command.program) else [script.program_of(command)]
+        if tool in map(os.path.basename, words):
+            return True
+    return False
+
+
+def _named_by_data(script: Script, project: ProjectFiles, workspace: Path) -> Iterator[str]:
+    """The files whose paths stand in a data file that the script reads, and that was copied."""
+    for data in project.names:
+        if data.endswith(_DATA_SUFFIXES) and data != SETTINGS and os.path.basename(data) in script.text:
+            for path in dict.fromkeys(_PATH_IN_DATA.findall(text_or_nothing(project.root / data))):
+                yield from _left_out(Sought(path), os.path.dirname(data), project, workspace)
 
 
 def _folder_in_project(script: Script, project: ProjectFiles, workspace: Path) -> str | None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import mmap
 import os
 import re
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
@@ -27,10 +28,24 @@ _COMPUTED_PATH = re.compile(r'(?<!\w)PATH="?(\$\((?!dirname|cd )|`)')  # as from
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
 _WORK_OFFLINE = ("jq", "yq", "rg", "git", "gofmt", "rustfmt", "ruff", "shfmt", "shellcheck", "clang-format")
+# These can open a connection, but a hook runs them for work on this machine.
+_USED_LOCALLY = (
+    *("hostname", "tar", "logger", "lsof", "tmux", "openssl", "gpg", "awk", "gawk"),
+    *("cargo", "go", "make", "sudo", "id", "whoami", "getent"),
+)
+_NETWORK_CALLS = (b"getaddrinfo", b"gethostbyname", b"connectdb", b"_connect\0", b"\0connect\0", b"net.Dial")
+_CODE_STARTS = re.compile(
+    r"""\b(?:run|Popen|call|check_output|check_call|system|exec\w*|spawn\w*)\(\s*\[?\s*f?["'`]([\w./-]+)"""
+)
 
 
-def unwatched_part(scripts: Sequence[Script], root: Path, path: str, clients: Collection[str]) -> str | None:
-    """Name the program or script. `scripts` are those of one hook, and `clients` are watched on PATH."""
+def unwatched_part(
+    scripts: Sequence[Script], root: Path, path: str, clients: Collection[str], wrapped: Collection[str]
+) -> str | None:
+    """Name the program or script. `scripts` are those of one hook.
+
+    `wrapped` are all the programs that are watched on PATH, and `clients` those that only make requests.
+    """
     for script in scripts:
         name = _other_language(script, path) or _compiled_in_plugin(script, root)
         if name:
@@ -41,7 +56,7 @@ def unwatched_part(scripts: Sequence[Script], root: Path, path: str, clients: Co
         )
         if has_computed_path or program_bypassed([name], scripts):
             return name
-    return _installed_hook(scripts[0], path, clients)
+    return _installed_hook(scripts[0], path, clients) or _other_client(scripts, path, wrapped)
 
 
 def interpreter_of(file: str) -> str:
@@ -119,6 +134,34 @@ def _installed_hook(hook: Script, path: str, clients: Collection[str]) -> str | 
         ):
             return name
     return None
+
+
+def _other_client(scripts: Sequence[Script], path: str, clients: Collection[str]) -> str | None:
+    """An installed program that can call a server and has no wrapper, such as `psql` or `docker`."""
+    known = (*BUILT_IN, *clients, *_WORK_OFFLINE, *_USED_LOCALLY, *DESKTOP_PROGRAMS)
+    for program in dict.fromkeys(_programs_started(scripts)):
+        name = os.path.basename(program)
+        if name in known or any(kind.fullmatch(name) for kind in (WATCHED, _LAUNCHERS, _OTHER_INTERPRETER)):
+            continue
+        file = shutil.which(program, path=path)
+        if file and _can_call_a_server(file):
+            return name
+    return None
+
+
+def _programs_started(scripts: Sequence[Script]) -> Iterator[str]:
+    for script in scripts:
+        if script.language == "other":
+            yield from _CODE_STARTS.findall(script.text)
+        yield from map(script.program_of, script.commands)
+
+
+@functools.cache
+def _can_call_a_server(file: str) -> bool:
+    if not _start_of(file).startswith(_COMPILED):
+        return False
+    with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(name) >= 0 for name in _NETWORK_CALLS)
 
 
 def _start_of(file: str) -> bytes:
