@@ -56,7 +56,7 @@ runs:
       shell: bash
       run: |
         sudo apt-get update -qq
-        sudo apt-get install -y -qq bubblewrap socat
+        sudo apt-get install -y -qq bubblewrap socat strace
         # Before Ubuntu 24.04 there is no such setting, which -e allows.
         sudo sysctl -e -w kernel.apparmor_restrict_unprivileged_userns=0
         # Ubuntu 26.04 also confines bubblewrap with a profile of its own.
