@@ -78,6 +78,10 @@ class EndedSession:
         run = self._steps
         return scripts_of_agent(run.conversation, self.job.plugins, self.monitor.folder, run.skills)
 
+    @functools.cached_property
+    def _scripts_of_hooks(self) -> list[Script]:
+        return self.monitor.hooks.scripts()
+
     def _check_commands(self) -> None:
         lost = self.monitor.lost_commands
         if self.job.grants.needs_sandbox or lost.memory_ran_out:
@@ -98,7 +102,7 @@ class EndedSession:
         mocks = self.job.mocks
         if not (mocks and mocks.program_names) or self.monitor.skill_was_chosen:
             return
-        how = program_bypassed(mocks.program_names, [*self._scripts_of_agent, *self.monitor.hooks.scripts()])
+        how = program_bypassed(mocks.program_names, [*self._scripts_of_agent, *self._scripts_of_hooks])
         if how:
             message = (
                 f"{how}, so its stand-in would not answer or record that; "
@@ -131,16 +135,16 @@ class EndedSession:
     def _needs(self, run: Run) -> Iterator[str | None]:
         job, folder = self.job, self.monitor.folder
         yield from unmet_needs(job, run, self._instructions)
-        of_bash, read_hooks = self._scripts_of_agent, self.monitor.hooks.scripts
+        of_bash = self._scripts_of_agent
         seen = [folder.root, *(plugin.path for plugin in job.plugins), *job.case.add_dirs]
-        yield shared_tmp.path_not_shared(read_hooks, of_bash, run.tool_calls, seen)
+        yield shared_tmp.path_not_shared(lambda: self._scripts_of_hooks, of_bash, run.tool_calls, seen)
         if job.loads_project:
             yield from lacks(
                 job,
                 run,
                 self._instructions,
                 of_bash=of_bash,
-                of_hooks=read_hooks(),
+                of_hooks=self._scripts_of_hooks,
                 workspace=folder.workspace,
             )
 

@@ -45,11 +45,12 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
     """Say what was lacking, and the way out."""
     if not (job.plugins or job.projects):
         return
-    for call in run.tool_calls if job.grants.needs_sandbox else ():
-        if call.name == "Bash":
-            yield from _missing_programs(job, call, instructions)
-            yield from _missing_libraries(job, run, call, instructions)
-            yield from _refused_hosts(job, call, instructions)
+    if job.grants.needs_sandbox:
+        for call in run.tool_calls:
+            if call.name == "Bash":
+                yield from _missing_programs(job, call, instructions)
+                yield from _missing_libraries(job, run, call, instructions)
+                yield from _refused_hosts(job, call, instructions)
     yield from _withheld_servers(job, run, instructions)
     yield from _unmocked_tools(job, run, instructions)
 

@@ -174,7 +174,11 @@ class Supervisor:
             os.set_blocking(reading, False)
             while chunk := output.read(1 << 20):
                 on_output(chunk)
-            return Exit(timed_out=timed_out, stderr=_tail(errors, on_error_line), **reply)
+            if on_error_line:
+                errors.seek(0)
+                for line in errors:
+                    on_error_line(line.decode(errors="replace"))
+            return Exit(timed_out=timed_out, stderr=_tail(errors), **reply)
 
     @contextlib.contextmanager
     def _open_input(self, stdin: bytes | LiveInput) -> Iterator[IO[bytes]]:
@@ -221,10 +225,6 @@ def _temp_folder() -> str:
     return "/tmp"
 
 
-def _tail(file: IO[bytes], on_line: Callable[[str], None] | None) -> str:
-    if on_line:
-        file.seek(0)
-        for line in file:
-            on_line(line.decode(errors="replace"))
+def _tail(file: IO[bytes]) -> str:
     file.seek(max(0, file.seek(0, os.SEEK_END) - _STDERR_KEPT_BYTES))
     return file.read().decode(errors="replace").strip()

@@ -6,11 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.scripts.started import Script, without_comment_lines
 from pytest_plugin_eval.model.trace import ToolCall
 
 _IN_TMP = re.compile(r"(?<![\w./})])/tmp/[\w./-]{3,200}")
-_COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
 
 
 def path_not_shared(
@@ -33,4 +32,4 @@ def path_not_shared(
 
 
 def _paths(texts: Iterable[str]) -> list[str]:
-    return _IN_TMP.findall(_COMMENT.sub("", "\n".join(texts)))
+    return _IN_TMP.findall(without_comment_lines("\n".join(texts)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import itertools
 import os
@@ -63,6 +64,7 @@ def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], worksp
     `scripts` are the project's hooks and whatever else ran. Only those that came from the project count.
     """
     seekers: dict[str, str] = {}  # by file. All are named, since each try is paid for.
+    settings = functools.cache(lambda: _settings_left_out(project, workspace))
     for script in scripts:
         folder = _folder_in_project(script, project, workspace)
         if folder is None:
@@ -70,10 +72,10 @@ def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], worksp
         for sought in sought_by(script):
             for name in _left_out(sought, folder, project, workspace):
                 seekers.setdefault(name, script.name)
-        for name in (
-            *_settings_left_out(script, project, workspace),
-            *_named_by_data(script, project, workspace),
-        ):
+        for tool, name in settings().items():
+            if _runs(script, tool):
+                seekers.setdefault(name, script.name)
+        for name in _named_by_data(script, project, workspace):
             seekers.setdefault(name, script.name)
     if not seekers:
         return None
@@ -89,16 +91,14 @@ def file_sought_in_vain(project: ProjectFiles, scripts: Iterable[Script], worksp
     )
 
 
-def _settings_left_out(script: Script, project: ProjectFiles, workspace: Path) -> Iterator[str]:
-    """The project's settings for a tool that the script runs, unless the workspace has its own."""
+def _settings_left_out(project: ProjectFiles, workspace: Path) -> dict[str, str]:
+    """By tool, the project's files of settings for which the workspace has none of its own."""
     given = _settings_by_tool(workspace)
+    left_out = {}
     for tool, name in _settings_by_tool(project.root).items():
-        if (
-            tool not in given
-            and _runs(script, tool)
-            and not project_tree(project.root).is_ignored(project.root / name)
-        ):
-            yield name
+        if tool not in given and not project_tree(project.root).is_ignored(project.root / name):
+            left_out[tool] = name
+    return left_out
 
 
 def _settings_by_tool(folder: Path) -> dict[str, str]:

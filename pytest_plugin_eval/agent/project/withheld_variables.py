@@ -10,12 +10,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.protected_writes import program_that_may_write
-from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.scripts.started import Script, without_comment_lines
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.secrets import names_a_secret
 from pytest_plugin_eval.model.run import Run
-
-_COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
 
 
 def variable_missed(job: Job, run: Run, of_bash: Sequence[Script], of_hooks: Sequence[Script]) -> str | None:
@@ -51,7 +49,7 @@ def _is_read(name: str, scripts: Sequence[Script], given: Collection[str]) -> bo
         return False
     for script in scripts:
         before = r"\b" if script.language == "other" else r"(\$\{?|(?i:env)\w*\W+(get\W+)?)"
-        if re.search(rf"{before}{name}\b", _COMMENT.sub("", script.text)):
+        if re.search(rf"{before}{name}\b", without_comment_lines(script.text)):
             return True
     return False
 

@@ -28,8 +28,13 @@ _QUOTED_SCRIPT = re.compile(rf"""["']([\w./-]+{_SUFFIX})["']""")
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from|import) +\.?([\w.]+)", re.MULTILINE)
 _JAVASCRIPT_IMPORT = re.compile(r"""(?:from |require\()["'](\.[\w./-]+)["']""")
 _UP_TO_THE_LAST_EXPANSION = re.compile(r"^(?:~|.*(?:\$\w+|\}|\$\(\)))/", re.DOTALL)
+_COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
 _PLAIN_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?|\$\{\w+:?[-=](.*)\}")
+
+
+def without_comment_lines(text: str) -> str:
+    return _COMMENT.sub("", text)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
