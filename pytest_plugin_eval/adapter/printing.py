@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import warnings
 from collections.abc import Generator
 
 import pytest
 
 from pytest_plugin_eval.host.redaction import redact_message
+from pytest_plugin_eval.host.secrets import secrets_in
 from pytest_plugin_eval.report.text import without_log_commands
 
 SCORES_PROPERTY = "scores"  # the line of figures that JUnit and pytest-html show beside a test
@@ -32,6 +35,23 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
             report.longrepr = safe
     report.sections = [(title, for_terminal(output)) for title, output in report.sections]
     return report
+
+
+@functools.cache
+def _secrets_of_the_shell() -> list[str]:
+    return list(secrets_in(os.environ))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests() -> None:
+    _secrets_of_the_shell.cache_clear()  # the test's module may have loaded a .env file
+
+
+def pytest_make_parametrize_id(val: object, argname: str) -> str | None:
+    """pytest would put a secret into the test's name, which every reporter shows."""
+    if isinstance(val, str) and any(secret in val for secret in _secrets_of_the_shell()):
+        return argname
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import functools
 import hashlib
 import json
+import math
 import re
+import urllib.parse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -23,6 +26,7 @@ _STRIDE = _SHORTEST_PIECE // 2  # so that every such piece holds one whole strid
 _PUBLIC_PREFIX = re.compile(r"^sk-ant-[a-z]+\d\d-")
 _LOGIN_TOKEN = r"sk-ant-o[ar]t\d\d-[\w-]{20,}"  # we never read a login, so it is known by shape
 _LOGIN_NAME = "login-token"
+_BASE64_LINE = 76
 _CHECK_DIGITS = 4  # enough to notice another value, and too few to confirm a guess
 
 
@@ -98,7 +102,7 @@ class Restorer:
     def __init__(self, taken_out: Sequence[Sequence[str]]) -> None:
         """Raises `SecretUnknownError` unless each secret is known here, with the value that it had then."""
         known = {}
-        for value, name in _with_escaped_forms(known_secrets()).items():
+        for value, name in _with_encoded_forms(known_secrets()).items():
             known[name, _check(value)] = value
         self._values: dict[str, str] = {}
         for name, check in taken_out:
@@ -137,7 +141,7 @@ class _Patterns:
 @functools.lru_cache(maxsize=1)
 def _patterns_for(secrets: tuple[tuple[str, str], ...]) -> _Patterns:
     """Compile the search for these pairs of a value and its name. It is kept until they change."""
-    names = _with_escaped_forms(dict(secrets))
+    names = _with_encoded_forms(dict(secrets))
     longest_first = sorted(names, key=len, reverse=True)
     pattern = "|".join([*map(_pattern_of, longest_first), _LOGIN_TOKEN])
     return _Patterns(
@@ -155,8 +159,11 @@ def _pattern_of(secret: str) -> str:
     return rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){re.escape(secret)}(?![A-Za-z0-9])"
 
 
-def _with_escaped_forms(secrets: Mapping[str, str]) -> dict[str, str]:
-    """Add each secret as JSON writes it in a trace, and escaped twice, as when a tool printed JSON."""
+def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
+    """Add each secret as it stands in a URL, in base64, in a trace, and in JSON that a tool printed.
+
+    Stored runs hold the names of these forms.
+    """
     names = dict(secrets)
     for value, name in secrets.items():
         for number, ascii_only in enumerate((False, True)):
@@ -164,7 +171,28 @@ def _with_escaped_forms(secrets: Mapping[str, str]) -> dict[str, str]:
             twice = json.dumps(once, ensure_ascii=False)[1:-1]
             names.setdefault(once, f"{name}.{2 * number + 1}")
             names.setdefault(twice, f"{name}.{2 * number + 2}")
+        names.setdefault(urllib.parse.quote(_encoded(value), safe=""), f"{name}.url")
+        for number, form in enumerate(_base64_forms(_encoded(value)), start=1):
+            if len(form) >= SHORTEST_SECRET:
+                names.setdefault(form, f"{name}.base64-{number}")
     return names
+
+
+def _base64_forms(secret: bytes) -> list[str]:
+    """The characters that the secret alone decides, for each of its three places in a group of bytes.
+
+    One of them is in `Authorization: Basic`, whatever the user's name.
+    """
+    forms = []
+    for shift in range(3):
+        encoded = base64.b64encode(bytes(shift) + secret).decode()
+        start = math.ceil(shift * 8 / 6)
+        end = (shift + len(secret)) * 8 // 6
+        forms.append(encoded[start:end])
+    unshifted = forms[0]
+    for start in range(0, len(unshifted), _BASE64_LINE):  # as `base64` wraps it
+        forms.append(unshifted[start : start + _BASE64_LINE])
+    return forms
 
 
 def _throughout(value: Any, change: Callable[[str], str]) -> Any:

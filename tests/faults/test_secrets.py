@@ -1,7 +1,9 @@
 """Credentials reach free graders, and nothing that is stored, printed or judged."""
 
+import base64
 import json
 import re
+import urllib.parse
 
 import pytest
 from fault_suites import REPORTS, add, by_case, only_run
@@ -80,10 +82,9 @@ import warnings
 import pytest
 from pytest_plugin_eval import assert_llm
 
-@pytest.mark.eval_case(
-    "Use " + os.environ["SERVICE_TOKEN"], runs=1, env={"EVAL_SERVICE": os.environ["SERVICE_TOKEN"]}
-)
-def test_case(run):
+@pytest.mark.parametrize("token", [os.environ["SERVICE_TOKEN"]])
+@pytest.mark.eval_case("Use {token}", runs=1, env={"EVAL_SERVICE": "{token}"})
+def test_case(run, token):
     warnings.warn(run.last_message)
     assert_llm(run, "It worked.")
     assert "42" in run.last_message, run.last_message
@@ -160,6 +161,22 @@ def test_what_was_taken_out_is_put_back_exactly(secret, around):
     assert "k" not in stored
     assert restorer.text(stored) == text
     assert restorer.data(redactor.data(text.encode())) == text.encode()
+
+
+@seed(11)
+@given(secret=st.text("ABCxyz019+/=@", min_size=8, max_size=150), user=st.text("abc", max_size=5))
+def test_an_encoded_secret_is_taken_out_and_put_back(secret, user):
+    header = base64.b64encode(f"{user}:{secret}".encode()).decode()
+    piped = base64.encodebytes(f"{secret}\n".encode()).decode()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVAL_TOKEN", secret)
+        for text in (header, piped, urllib.parse.quote(secret, safe="")):
+            redactor = Redactor()
+            stored = redactor.text(text)
+
+            assert len(re.sub(r"\[REDACTED:.*?\]|[\n=]", "", stored)) <= 12
+            assert "[REDACTED:EVAL_TOKEN" in stored
+            assert Restorer(sorted(redactor.taken_out)).text(stored) == text
 
 
 def test_a_quotation_that_was_cut_short_gives_no_part_away():
