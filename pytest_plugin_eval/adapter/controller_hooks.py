@@ -154,8 +154,9 @@ class ControllerHooks:
             page = Path(os.path.expandvars(self._config.option.htmlpath)).expanduser()
             prefix.extend(html_summary(*self._published, self._config.invocation_params.dir / page))
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """pytest-html needs the result within this hook, and a conftest may still fail the session there."""
         self._interruptions.finish_undisturbed()
         stopped_by_pytest = self.ledger.halted
         ended_normally = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -164,12 +165,21 @@ class ControllerHooks:
         record = self.ledger.close(_GRACE_SECONDS)
         result = self._build_result(record, self._reported)
         session.exitstatus = self._exit_code(session, result, stopped_by_pytest=stopped_by_pytest)
-        looks_fine = result.cases and result.status in ("passed", "skipped")
-        if looks_fine and session.exitstatus != pytest.ExitCode.OK:
-            failure = f"pytest's exit code is {int(session.exitstatus)}; see its output"
-            result = with_other_failures(result, [failure])
-        if not self._publish(result, record) and session.exitstatus == pytest.ExitCode.OK:
+        outputs = Outputs(self.ledger.archive, self._settings)
+        result, failures = self._write_files(outputs, _agreeing_with(session.exitstatus, result), record)
+        if failures and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        exit_code: int = pytest.ExitCode.TESTS_FAILED  # if another plugin raises
+        try:
+            yield
+            exit_code = session.exitstatus
+        finally:
+            final = _agreeing_with(exit_code, result)
+            if final is not result:
+                failures += outputs.write_files(final)
+            failures = self._write_streams(outputs, final, record, failures)
+            if failures and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._closing_lines:
@@ -240,9 +250,10 @@ class ControllerHooks:
         for line in lines:
             self._progress.say(line)
 
-    def _publish(self, result: Result, record: SessionRecord) -> bool:
-        """Write the result and give it to the hook. False if either failed, which the result then says."""
-        outputs = Outputs(self.ledger.archive, self._settings)
+    def _write_files(
+        self, outputs: Outputs, result: Result, record: SessionRecord
+    ) -> tuple[Result, list[str]]:
+        """Write the result and give it to the hook. Returns what failed, which the result then says too."""
         has_runs = bool(result.cases or record.runs)
         failures = []
         report = None
@@ -255,15 +266,25 @@ class ControllerHooks:
             result = with_other_failures(result, failures)
             outputs.write_files(result)
         if has_runs:
-            failures += outputs.write_streams(result)
             self._published = result, report
+        return result, failures
+
+    def _write_streams(
+        self, outputs: Outputs, result: Result, record: SessionRecord, earlier_failures: list[str]
+    ) -> list[str]:
+        """Write what cannot be taken back, the terminal's summary too. Returns all that failed."""
+        failures = list(earlier_failures)
+        report = None
+        if self._published:
+            _, report = self._published
+            failures += outputs.write_streams(result)
         if self._settings.json == "-":
             stream = self._config.stash.get(options.json_output, None)
             print(result.to_json(indent=2), file=stream, flush=True)
         self._closing_lines = self._closing(result, len(record.fixture_runs), report)
         self._closing_lines += map(plain, failures)
         self._config.pluginmanager.register(BriefFailures(result), "plugin-eval-brief-failures")
-        return not failures
+        return failures
 
     def _call_result_hook(self, result: Result) -> list[str]:
         """Call `pytest_eval_result`. Returns a message if that failed."""
@@ -341,3 +362,11 @@ class ControllerHooks:
         self._resources.cancel()
         for worker in self._workers:
             worker.cancel()
+
+
+def _agreeing_with(exit_code: int, result: Result) -> Result:
+    """The result, or a failed copy if it looks fine while something else fails the session."""
+    looks_fine = result.cases and result.status in ("passed", "skipped")
+    if looks_fine and exit_code != pytest.ExitCode.OK:
+        return with_other_failures(result, [f"pytest's exit code is {int(exit_code)}; see its output"])
+    return result

@@ -210,3 +210,13 @@ def test_every_output_agrees_with_a_failure_outside_the_cases(project, model):
     expect_tests(tests, {"greets": ["passed"], "test_unit": ["failure"]})
     assert (outcome.code, outcome.json["status"]) == (1, "failed")
     assert outcome.json["otherFailures"] == ["evals/test_unit.py::test_unit"]
+
+
+@with_and_without_workers
+def test_every_output_agrees_with_an_exit_code_that_a_conftest_sets(project, workers):
+    project.case("greets")
+    write_python(project, "conftest.py", "def pytest_sessionfinish(session):\n    session.exitstatus = 1")
+
+    outcome = project.one_arm(workers, "--eval-json=-").expect(1, "FAILED · 1 of 1 case passed")
+
+    assert outcome.json["status"] == json.loads(outcome.stdout)["status"] == "failed"
