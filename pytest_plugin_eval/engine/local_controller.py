@@ -235,6 +235,7 @@ class LocalController:
         if case and any(slot.arm.is_baseline for slot in case.selected_slots):
             frame_conflict = self._observations.frame_conflict(run.slot, message.frame)
             conflict = conflict or frame_conflict
+        conflict = conflict or self._observations.version_conflict(run.slot, message.versions)
         if conflict and (run.failure is None or gravity(conflict) > gravity(run.failure)):
             run = replace(run, failure=conflict)
         self._ledger.finish(run, unreachable=message.unreachable)

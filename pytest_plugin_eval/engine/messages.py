@@ -74,6 +74,7 @@ class FinishRun:
     answered_by: str = ""  # the model, if the agent's part went well
     unreachable: bool = False  # the API could not be reached at all
     frame: Frame = field(default_factory=dict)  # if the agent's part went well
+    versions: Sequence[str] = ()  # of the plugin's source, at the run's start and end
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 10  # the worker that is observing may have been killed
 
 
 class Observations:
-    """The plugins' files, the first request for each kind of job, and each run's model and frame.
+    """The plugins' files, the first request for each kind of job, and what each run was made with.
 
     It is thread-safe. The first worker to ask for a first request observes it, and the others wait for that.
     """
@@ -28,6 +28,7 @@ class Observations:
         self.surveys: Mapping[Path, Remembered] = {}  # set before the session opens
         self._models: dict[str, dict[Slot, str]] = defaultdict(dict)
         self._frames: dict[str, dict[Slot, Frame]] = defaultdict(dict)
+        self._versions: dict[tuple[str, str], set[str]] = defaultdict(set)  # by case and arm
 
     def first_request(self, key: str) -> dict[str, str] | None:
         """The observed inputs. With None the caller is to observe them, and call `add_first_request`."""
@@ -75,3 +76,14 @@ class Observations:
                     )
                     return NotMeasuredError(Ending.BROKEN, message)
         return None
+
+    def version_conflict(self, slot: Slot, versions: Sequence[str]) -> NotMeasuredError | None:
+        """Note the versions of the plugin that a run met. Returns a failure if its arm now mixes several."""
+        with self._changed:
+            known = self._versions[slot.case, slot.arm]
+            is_first = not known
+            known.update(versions)
+            if is_first or not versions or len(known) == 1:
+                return None
+        message = "the plugin was edited while this case ran, so its score would mix two versions"
+        return NotMeasuredError(Ending.INTERRUPTED, message)

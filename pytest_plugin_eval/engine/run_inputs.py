@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -22,6 +23,12 @@ from pytest_plugin_eval.plugin.survey import Listing, list_folder
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.suite.plugin_files import survey
+
+_SOURCE = re.compile(
+    r"\b(skills|commands|agents|rules|output-styles)/.*\.md$"
+    r"|\b(skills|hooks|scripts|bin|lib|src)/.*\.(sh|py|[cm]?[jt]s)$"
+    r"|\b(SKILL\.md|CLAUDE\.md|(hooks|plugin|mcp|settings)\.json)$"
+)
 
 
 def may_reuse(job: Job, settings: Settings) -> bool:
@@ -54,6 +61,16 @@ class RunInputs:
         self._controller = controller
         self._observed: dict[str, dict[str, str]] = {}
         self._listed: set[str] = set()
+        self._source_versions: dict[tuple[str, ...], str] = {}
+
+    def source_version(self, job: Job) -> str:
+        """A hash of the plugin's instructions and code, without the data that its hooks may keep there."""
+        key = tuple(job.plugin_hashes)
+        if key not in self._source_versions:
+            listing = plugin_listing(job)
+            sources = {path: content for path, content in listing.items() if _SOURCE.search(path)}
+            self._source_versions[key] = hash_of(sources)
+        return self._source_versions[key]
 
     def observed(self, job: Job, slot: Slot) -> dict[str, str]:
         """The inputs that only a run of Claude Code shows. It may wipe the runner's folder."""

@@ -33,13 +33,14 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.grade import Graded, grade, gravity
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import SecretUnknownError
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.survey import Listing
-from pytest_plugin_eval.store.first_release import why_not_measured
+from pytest_plugin_eval.store.first_release import is_of_first_release, why_not_measured
 from pytest_plugin_eval.store.grading_notes import GradingNotes
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.threads import in_background
@@ -68,6 +69,7 @@ class Obtained:
     first_replay: Callable[[], None] | None = None  # what a new run still needs, to be replayed later
     taped: TapedModel | None = None  # a new run's replies, if it may be replayed
     stored: StoredRun | None = None  # what a reused run was read from
+    versions: tuple[str, ...] = ()  # of the plugin's source, at a new run's start and end
 
 
 class Worker:
@@ -145,9 +147,12 @@ class Worker:
             # A hook's votes are never stored, since nothing tells us when its code has changed.
             return extensions.judge(request) or obtained.votes.ask(request)
 
-        if obtained.votes.notes.answers and not (script or extensions.has_judge):
-            return grade(run, graders, ask, obtained.votes.recall)
-        return grade(run, graders, ask)
+        if script or extensions.has_judge:
+            return grade(run, graders, ask)
+        recall = obtained.votes.recall if obtained.votes.notes.answers else None
+        # 0.1.0 put no side questions, so its stored votes have passed over none.
+        by_real_model = not (environment.has_local_endpoint() or is_of_first_release(run))
+        return grade(run, graders, ask, recall, by_real_model=by_real_model)
 
     def finish(
         self,
@@ -183,7 +188,7 @@ class Worker:
         )
         answered_by = "" if attempt.failure else answering_model(attempt.run, plan.case)
         frame = {} if attempt.failure else attempt.frame
-        self._controller.send(FinishRun(run, answered_by, attempt.unreachable, frame))
+        self._controller.send(FinishRun(run, answered_by, attempt.unreachable, frame, obtained.versions))
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
         """Tell the controller that the slot has no run."""
@@ -298,8 +303,10 @@ class Worker:
         job = prepared.job
         is_taped = self._is_replaying(slot) or (slot.arm.is_baseline and may_start_programs(job))
         prepare = functools.partial(self._prepare, job, slot, extensions)
+        versions: tuple[str, ...] = (self._inputs.source_version(job),)
         attempt, taped = self._attempts.make(plan, slot, prepared, prepare, is_taped=is_taped)
         if self._is_edited(plan, slot, job):
+            versions += (self._inputs.source_version(self._job(plan, slot)),)
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
         # Before grading, so that nothing later can lose it.
         redacted = self._transfer.store(slot, attempt, answering_model(attempt.run, plan.case))
@@ -307,7 +314,9 @@ class Worker:
             self._rechecker.note(slot, job, attempt.run, taped)
         self._keep_folder(slot)
         votes = Votes(self._controller, slot, GradingNotes(), deadline_for(plan.case))
-        return Obtained(attempt=attempt, votes=votes, reused=False, redacted=redacted, taped=taped)
+        return Obtained(
+            attempt=attempt, votes=votes, reused=False, redacted=redacted, taped=taped, versions=versions
+        )
 
 
 def _make_first_replay(obtained: Obtained) -> None:

@@ -61,10 +61,12 @@ def calls_seen(run: Run, demands: Demands, records: Sequence[VoteRecord]) -> Cal
 
 
 def _is_suspect(run: Run, demands: Demands, unanswered: Sequence[VoteRecord]) -> bool:
-    """A judge that gives reasons has read the criteria, so they may mean anything.
+    """A real model, or any judge that gives reasons, has read the criteria. So they may mean anything.
 
-    One that gives the bare word may be a stand-in that reads none. Then only their wording is left to go by.
+    A stand-in that gives the bare word reads none. Then only their wording is left to go by.
     """
+    if any(record.by_real_model for record in unanswered):
+        return True
     if not run.scripted and any(record.has_reasons for record in unanswered):
         return True
     return any(map(_USE_OF_A_PART.search, demands.criteria_on_calls))

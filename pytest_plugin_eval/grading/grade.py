@@ -71,25 +71,28 @@ class Graded:
         return self.verdict is not None and self.verdict.passed
 
 
-def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = None) -> list[Graded]:
+def grade(
+    run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = None, *, by_real_model: bool = False
+) -> list[Graded]:
     """Apply the graders that belong to the run's arm, and return what came of each, in their order.
 
     The judged ones all go out at once, while the others are worked through on this thread. `recall`
     gives a stored vote or raises. It is tried first, since threads cost more than reading such votes.
     """
     graders = [grader for grader in graders if grader.applies_to(Arm(run.arm))]
+    apply_one = functools.partial(apply, by_real_model=by_real_model)
     done = {}
     futures = {}
     for grader in graders:
         if grader.judged and recall:
-            recalled = apply(grader, run, recall, answers_at_once=True)
+            recalled = apply_one(grader, run, recall, answers_at_once=True)
             if recalled.verdict:
                 done[grader.name] = recalled
         if grader.judged and grader.name not in done:
-            futures[grader.name] = in_background(functools.partial(apply, grader, run, ask))
+            futures[grader.name] = in_background(functools.partial(apply_one, grader, run, ask))
     for grader in graders:
         if not grader.judged:
-            done[grader.name] = apply(grader, run, ask)
+            done[grader.name] = apply_one(grader, run, ask)
     for name, future in futures.items():
         done[name] = future.result()
     graded = [done[grader.name] for grader in graders]
@@ -103,7 +106,9 @@ def grade(run: Run, graders: Sequence[Grader], ask: Ask, recall: Ask | None = No
     return graded
 
 
-def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) -> Graded:
+def apply(
+    grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False, by_real_model: bool = False
+) -> Graded:
     """Apply one grader. Whatever it raises, but for an interrupt, becomes a failed verdict or a failure."""
     unwatched = run
     looks = doubted_verdicts.Looks()
@@ -117,7 +122,7 @@ def apply(grader: Grader, run: Run, ask: Ask, *, answers_at_once: bool = False) 
     if grader.python or grader.missing_tools:
         # A copy also has a `workspace` of its own, so no other grader sees what this one changes.
         run = watched_copy(run, demands)
-    judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once)
+    judge = Judge(grader=grader.name, ask=ask, answers_at_once=answers_at_once, is_real_model=by_real_model)
     errors = []
     try:
         with using_judge(judge), noting(demands):

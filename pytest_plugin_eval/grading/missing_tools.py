@@ -51,14 +51,15 @@ class MissingTools:
         """How to settle a verdict that a missing tool may have decided. None if the verdict stands."""
         lacking = [*self.withheld, *self._refused_in(run)]
         judge_said = said_beside(NEEDS_TOOL, votes)
-        if judge_said:
+        unanswered = left_open(NEEDS_TOOL, votes)
+        is_passed_over = any(record.by_real_model for record in unanswered)
+        if judge_said or is_passed_over:
             lacking += self.unlisted
         if not lacking:
             return None
-        unanswered = left_open(NEEDS_TOOL, votes)
         if judge_said:
             stands = False
-        elif not self.is_a_guess:
+        elif is_passed_over or not self.is_a_guess:
             # Criteria may forbid whatever the judge was shown, unless it denies that.
             may_forbid = demands.may_forbid | (demands.shown_to_judge if unanswered else set())
             stands = passed and not self._could_not_fail(may_forbid, demands, lacking)

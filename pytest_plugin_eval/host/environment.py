@@ -41,6 +41,7 @@ _PATH = re.compile(
     r"SSL_CERT_FILE|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL|AWS)_CA_BUNDLE|CLAUDE_CODE_CLIENT_(CERT|KEY)"
     r"|(AWS|AZURE|ANTHROPIC)_\w*_(FILE|DIR|PATH)|CLOUDSDK_CONFIG|GOOGLE_APPLICATION_CREDENTIALS"
 )
+_LOCAL_URL = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])([:/]|$)")
 _ACCESS = re.compile(rf"{_CLOUD}|ANTHROPIC_(?!\w*MODEL$)\w*|CLAUDE_CODE_(USE|SKIP|OAUTH|CLIENT)_\w*")
 
 
@@ -112,6 +113,11 @@ def bypassing_proxy_on_loopback(env: Mapping[str, str]) -> dict[str, str]:
     elif hosts != "*":
         hosts += ",127.0.0.1"
     return {**env, "NO_PROXY": hosts, "no_proxy": hosts}
+
+
+def has_local_endpoint() -> bool:
+    """Whether the model is on this machine, where it may be a stand-in for one."""
+    return any(_LOCAL_URL.match(url) for name, url in inherited().items() if name.endswith("_BASE_URL"))
 
 
 def max_retries(env: Mapping[str, str], default: int) -> int:

@@ -9,9 +9,13 @@ from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
 _MAY_ASK_A_MODEL = ("Agent", "Task", "Skill", "WebFetch", "WebSearch")
 
 
+def is_of_first_release(run: Run) -> bool:
+    return run.fingerprint.get("set-up") == FIRST_SET_UP
+
+
 def why_not_measured(run: Run) -> str | None:
     """None for a run of a later release, which would not have been stored as measured."""
-    if run.fingerprint.get("set-up") != FIRST_SET_UP:
+    if not is_of_first_release(run):
         return None
     if run.ending is Ending.NO_MODEL_TURN and run.cost_usd != 0:  # a prompt that a hook blocks is free
         return "0.1.0 stored this run, in which the API's answer was empty"

@@ -30,6 +30,7 @@ class Bench:
         self.project = project
         self.judge = lambda request: "PASS" if "hello" in request.evidence else "FAIL"
         self.requests = []
+        self.is_real_model = False
 
     def case(self, grader, listed=(), **fields):
         self.body = grader if callable(grader) else None
@@ -52,7 +53,9 @@ class Bench:
         self.plan = self.planner.plan("a", entry.load(), body)
         records = {}
         for slot, run in zip(self.plan.slots, [with_plugin, baseline], strict=True):
-            graded = grade(replace(run, arm=slot.arm), self.plan.graders, self._ask)
+            graded = grade(
+                replace(run, arm=slot.arm), self.plan.graders, self._ask, by_real_model=self.is_real_model
+            )
             failure = next((each.failure for each in graded if each.failure), None)
             description = RunResult(graders=list(map(result_of, graded)), started_at="today")
             records[slot] = RunRecord(slot=slot, description=description, failure=failure)

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from harness import llm
+from harness import JUDGE, has_plugin, llm
 from scoring_bench import BAD, GOOD, Bench, figures
 
 from pytest_plugin_eval import Run, call
@@ -138,3 +138,35 @@ def test_the_judge_of_a_row_is_told_that_there_was_no_shell(bench):
     assert "--eval-allow-tools Bash" in bench.score(BAD, BAD, allow_tools=("Write",)).reasons[0]
     assert bench.score(BAD, BAD, disallow_tools=("Write",)).status == "failed"
     assert bench.score(BAD, BAD, allow_tools=("Write",), disallow_tools=("Bash",)).status == "failed"
+
+
+def test_a_real_models_bare_word_gives_no_delta_whatever_the_wording(bench):
+    bench.case(llm(UNNAMED, focus="trace"))
+    bench.judge, bench.is_real_model = wants_the_skill(), True
+
+    assert figures(bench.score(LOADED, BAD)) == ("passed", 1, None)
+    assert len(bench.requests) == 6
+
+
+@pytest.mark.parametrize("vote", ["PASS", "FAIL"])
+def test_a_row_has_no_verdict_unless_a_real_model_says_that_no_tool_mattered(bench, vote):
+    bench.row("Ändert nichts")
+    bench.judge, bench.is_real_model = lambda request: vote, True
+    assert bench.score(GOOD, GOOD).status == "error"
+
+    answered = f"{vote}\nNEEDS_TOOL: NO\nNEEDS_PLUGIN: NO"
+    bench.judge = lambda request: answered if request.vote == 2 else vote
+    assert bench.score(GOOD, GOOD).status == {"PASS": "passed", "FAIL": "failed"}[vote]
+
+
+def test_a_session_takes_only_a_local_judge_for_a_stand_in(project, model):
+    project.case("a", graders={"g": llm(UNNAMED, focus="trace")}, allowed_tools=["Skill"])
+    model.agent = lambda request: [SKILL, "hello"] if has_plugin(request) else "go away"
+    model.judge = lambda request: "FAIL" if "go away" in request.text else "PASS"
+    assert project.evals(*JUDGE).expect(0).case()["aggregates"]["delta"] == 1
+
+    # A gateway's name, which the test's own server answers for as a proxy.
+    project.env |= {"ANTHROPIC_BASE_URL": "http://gateway.invalid", "HTTP_PROXY": model.api.url}
+    outcome = project.evals(*JUDGE).expect(0, "the judge did not say")
+
+    assert outcome.case()["aggregates"].get("delta") is None

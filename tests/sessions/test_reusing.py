@@ -160,6 +160,26 @@ def test_a_run_during_which_the_plugin_changed_is_not_reused(project, model):
     project.one_arm("--eval-regrade").expect(1, "no stored run")
 
 
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_case_has_no_score_of_two_versions(project, model, workers):
+    project.case("greet", runs=2)
+    notes = project.write("skills/greet/notes.md", "Old.")
+    model.agent = lambda request: notes.write_text("New.") and "hello"
+
+    outcome = project.one_arm("-n", workers).expect(2, "edited while this case ran")
+
+    assert outcome.case()["status"] == "error"
+    model.agent = "hello"
+    project.one_arm("--eval-reuse", "all").expect(0)
+
+
+def test_data_that_a_hook_keeps_in_its_plugin_is_no_edit(project):
+    project.case("greet", runs=2)
+    project.hook("SessionStart", 'echo seen >> "$CLAUDE_PLUGIN_ROOT/hooks/state.json"')
+
+    assert project.one_arm().expect(0).case()["aggregates"]["score"] == 1
+
+
 def test_each_vote_is_paid_once_but_a_hook_is_always_asked(project, model):
     project.case("greet", graders={"tone": llm()})
     project.write(

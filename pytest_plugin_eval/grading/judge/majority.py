@@ -38,6 +38,7 @@ class VoteRecord:
     cut: bool
     scale: int | None = None  # set when the question asked for a rating
     side_labels: tuple[str, ...] = ()  # of the questions about the run's set-up that came with it
+    by_real_model: bool = False  # and not by a script, a hook or a stand-in, which may read no question
     answers: list[str] = field(default_factory=list)  # invalid ones too
 
     @property
@@ -73,6 +74,11 @@ class VoteRecord:
     def is_settled(self) -> bool:
         return self.median is not None and not is_split(self.valid_answers)
 
+    @property
+    def owes_a_side_answer(self) -> bool:
+        unanswered = [label for label in self.side_labels if side_answer(label, self.valid_answers) is None]
+        return self.by_real_model and bool(unanswered)
+
 
 @dataclass(kw_only=True)
 class Judge:
@@ -85,6 +91,7 @@ class Judge:
     grader: str
     ask: Ask
     answers_at_once: bool = False  # so that no vote needs a thread of its own
+    is_real_model: bool = False
     records: list[VoteRecord] = field(default_factory=list)
     unanswered: dict[tuple[str, str], NotMeasuredError] = field(default_factory=dict)
 
@@ -110,7 +117,13 @@ class Judge:
         side_questions = current_demands().note_criteria(criteria, _deeds_shown(evidence))
         request, cut = build_request(self.grader, criteria, asked, evidence, scale, side_questions)
         labels = tuple(each.label for each in side_questions)
-        record = VoteRecord(evidence=request.evidence, cut=cut, scale=request.scale, side_labels=labels)
+        record = VoteRecord(
+            evidence=request.evidence,
+            cut=cut,
+            scale=request.scale,
+            side_labels=labels,
+            by_real_model=self.is_real_model,
+        )
         self.records.append(record)
         question = (request.criteria, request.evidence)
         # This stands if `ask` itself raises, as a script with no vote does.
@@ -118,7 +131,8 @@ class Judge:
         outages = self._collect(request, (0, 1), record)
         # A third answer can only help after a valid one, and not if every call would fail.
         has_valid_answer = bool(record.votes or record.ratings)
-        if not record.is_settled and has_valid_answer and not any(each.stops_suite for each in outages):
+        is_open = not record.is_settled or record.owes_a_side_answer
+        if is_open and has_valid_answer and not any(each.stops_suite for each in outages):
             outages += self._collect(request, (2,), record)
         if record.median is None or (outages and not record.is_settled):
             self.unanswered[question] = _why_undecided(request, outages, record.answers)
