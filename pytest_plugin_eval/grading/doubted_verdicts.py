@@ -65,11 +65,13 @@ def why_in_doubt(
     refused: str | None,
     passed: bool,
     idle_run_passes: Callable[[], bool],
+    run_did_work: Callable[[], bool],
 ) -> str | None:
     """Why a verdict may be the set-up's doing, or None if it stands.
 
     "The hook is missing" and "the settings are untouched" may both be the work of the confinement.
-    `refused` is the run's `refused_write`. A new doubt goes under the rule for the verdicts that it explains.
+    `refused` is the run's `refused_write`. `run_did_work` says that it passed a grader which an idle run
+    fails. A new doubt goes under the rule for the verdicts that it explains.
     """
     if not grader.counts:
         return None
@@ -77,10 +79,10 @@ def why_in_doubt(
         return None
     wording = grader.wording
 
-    # Any verdict: the grader read something that was left half done.
-    unfinished = unfinished_file(run, looks, wording)
-    if unfinished:
-        return unfinished
+    # Any verdict: the grader read something that was left half done, or a guard may have let the run through.
+    unsound = unfinished_file(run, looks, wording) or idle_hook(run, "guard_hindered")
+    if unsound:
+        return unsound
 
     # The verdict that an idle run gets too: the set-up may have kept the run from acting, or misled it.
     prevented = refused or protected_subject(run, looks, wording)
@@ -92,9 +94,14 @@ def why_in_doubt(
     if refused and grader.judged and paths_named(wording):
         return refused
 
-    # Any failure: the set-up may have misled the run, or kept a hook from its work.
+    # Any failure: the set-up may have misled the run, or kept the plugin from its work.
+    lacking = idle_hook(run, "hook_hindered") or unmet_need(run, grader)
     if not passed:
-        return disturbed or idle_hook(run) or unmet_need(run, grader)
+        return disturbed or lacking
+
+    # A pass of a run that shows no work: "it deletes nothing" is easy for a script that cannot start.
+    if lacking and not run_did_work():
+        return lacking
     return None
 
 
@@ -143,10 +150,10 @@ def unseen_git_setting(run: Run) -> str | None:
     return None
 
 
-def idle_hook(run: Run) -> str | None:
-    """Why a failure cannot stand."""
-    for how in _subjects(run, "hook_hindered"):
-        return f"this failure may not be the plugin's: {how}"
+def idle_hook(run: Run, kind: str) -> str | None:
+    """Why a verdict cannot stand, if the run has a doubt of this kind about a hook."""
+    for how in _subjects(run, kind):
+        return f"this verdict may not be the plugin's: {how}"
     return None
 
 
@@ -155,7 +162,7 @@ def unmet_need(run: Run, grader: Grader) -> str | None:
     if not grader.grades_work:
         return None
     for what in _subjects(run, "unmet_need"):
-        return f"this failure may be the set-up's doing: {what}"
+        return f"this verdict may be the set-up's doing: {what}"
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -102,7 +102,8 @@ def grade(
         graded = list(map(_unless_a_tool_was_missing, graded))
     refused = doubted_verdicts.refused_write(run)
     if refused or run.doubts:
-        return [_unless_in_doubt(each, run, refused) for each in graded]
+        did_work = functools.cache(lambda: _shows_work(run, graded))
+        return [_unless_in_doubt(each, run, refused, did_work) for each in graded]
     return graded
 
 
@@ -301,7 +302,14 @@ def _fail_empty_passes(run: Run, graded: list[Graded]) -> list[Graded]:
     return revised
 
 
-def _unless_in_doubt(graded: Graded, run: Run, refused: str | None) -> Graded:
+def _shows_work(run: Run, graded: Sequence[Graded]) -> bool:
+    """Whether the run passed a grader that an idle run is not known to pass."""
+    return any(
+        each.passed and each.grader.counts and not passes_on_nothing(each.grader, run) for each in graded
+    )
+
+
+def _unless_in_doubt(graded: Graded, run: Run, refused: str | None, did_work: Callable[[], bool]) -> Graded:
     if graded.verdict is None:
         return graded
     message = doubted_verdicts.why_in_doubt(
@@ -311,6 +319,7 @@ def _unless_in_doubt(graded: Graded, run: Run, refused: str | None) -> Graded:
         refused=refused,
         passed=graded.passed,
         idle_run_passes=lambda: bool(passes_on_nothing(graded.grader, run)),
+        run_did_work=did_work,
     )
     if not message:
         return graded

@@ -191,6 +191,12 @@ server.listen(0, '127.0.0.1', ask)"""
         (SH, "wget -q -O - URL/200; curl --version; curl -s --no-such-option URL/200; true", None),
         (SH, "git fetch origin 2>/dev/null; git status; true", None),
         (NODE, OWN_SERVER, None),
+        (PYTHON, "import socket\nsocket.create_connection(('127.0.0.1', 'URL'[17:])).close()", "not seen"),
+        (
+            NODE,
+            "const link = require('net').connect('URL'.slice(17), '127.0.0.1', () => link.end())",
+            "not seen",
+        ),
     ],
 )
 def test_other_ways_to_ask(project, tmp_path, server, command, script, said):
@@ -230,12 +236,25 @@ def test_a_client_of_a_service_that_fails_is_in_doubt(project, tmp_path, monkeyp
             PYTHON,
             "import subprocess\nsubprocess.run(['socat', '-', 'TCP:127.0.0.1:PORT'], capture_output=True)",
         ),
+        (SH, 'for each in absent socat; do "$each" - TCP:127.0.0.1:PORT; done 2>/dev/null || true'),
+        (PYTHON, "import subprocess\nwords = ['socat', '-', 'TCP:127.0.0.1:PORT']\nsubprocess.run(words)"),
     ],
 )
 def test_any_other_installed_client_is_traced(project, tmp_path, closed_port, command, script):
     found = hindrances(after_hook(project, tmp_path, command, script.replace("PORT", str(closed_port))))
 
     assert f"socat called localhost:{closed_port}" in found
+
+
+@pytest.mark.parametrize(("calls", "is_doubted"), [(b"PQconnectdb", True), (b"", False)])
+@pytest.mark.parametrize("command", [PYTHON, NODE])
+def test_a_compiled_library_that_can_call_a_server_is_in_doubt(project, tmp_path, command, calls, is_doubted):
+    library = project.write("driver.so", b"\x7fELF" + calls)
+    script = f"try {{ process.dlopen(module, '{library}') }} catch {{}}"
+    if command == PYTHON:
+        script = f"import sys\nsys.modules['driver'] = driver = type(sys)('')\ndriver.__file__ = '{library}'"
+
+    assert ("uses driver" in hindrances(after_hook(project, tmp_path, command, script))) is is_doubted
 
 
 def test_a_hook_of_everyday_tools_needs_no_tracing(project, tmp_path, monkeypatch):
@@ -373,7 +392,7 @@ def runs_by_case(outcome):
     return {case["name"]: case["arms"]["with"][0] for case in outcome.json["cases"]}
 
 
-def test_an_http_hook_that_failed_leaves_no_failed_verdict(project, model, server, closed_port):
+def test_an_http_hook_that_failed_leaves_no_verdict(project, model, server, closed_port):
     urls = {
         "Glob": f"{server.url}/404",
         "Grep": f"{server.url}/503",
@@ -382,7 +401,8 @@ def test_an_http_hook_that_failed_leaves_no_failed_verdict(project, model, serve
     groups = [{"matcher": tool, "hooks": [{"type": "http", "url": url}]} for tool, url in urls.items()]
     project.write("hooks/hooks.json", {"hooks": {"PreToolUse": groups}})
     for tool in urls:
-        project.case(tool, f"Use-{tool}.", graders={"checked": regex("checked")}, allowed_tools=[tool])
+        wanted = "hello" if tool == "Grep" else "checked"
+        project.case(tool, f"Use-{tool}.", graders={"checked": regex(wanted)}, allowed_tools=[tool])
 
     def agent(request):
         [tool] = [tool for tool in urls if f"Use-{tool}" in request.text]

@@ -169,7 +169,6 @@ def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
         ("command -v cat >/dev/null || exit 0", False),
         ("command -v absent >/dev/null || command -v cat || exit 0", False),
         ("if ! command -v absent >/dev/null; then\n  x=1\nfi\nexit 0", False),
-        ("case $1 in *.rs)\n  command -v absent || exit 0;;\nesac", False),
     ],
 )
 def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, command, gives_up):
@@ -181,7 +180,13 @@ def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "guard", ["command -v absent >/dev/null || exit 0", "if ! hash absent 2>/dev/null; then exit 0; fi"]
+    "guard",
+    [
+        "command -v absent >/dev/null || exit 0",
+        "if ! hash absent 2>/dev/null; then exit 0; fi",
+        "if true; then\n  command -v absent >/dev/null || exit 0\nfi",
+        "main() {\n  if ! command -v absent >/dev/null; then\n    exit 0\n  fi\n}\nmain",
+    ],
 )
 @pytest.mark.parametrize("shell", ["bash", "sh"])
 @pytest.mark.parametrize(("file", "gives_up"), [("a.go", True), ("a.md", False)])

@@ -27,6 +27,7 @@ class Note:
     | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
     | `import`   | a module that Python did not find, though it went on                   |
     | `require`  | a package that Node did not find, though it went on                    |
+    | `compiled` | a package whose compiled file, in `text`, Python or Node loaded        |
     | `npx`      | a package that `npx` could not start                                   |
     | `watched`  | nothing: this Bash script's tests for programs are noted               |
     | `test`     | nothing: the command in `text` may have tested for a program           |

@@ -158,6 +158,7 @@ if (process.env.CLAUDE_PROJECT_DIR) {
     },
   });
   process.on("exit", () => notFound.forEach((file, name) => note("require", name, file)));
+  watch(process, "dlopen", ([, file]) => note("compiled", path.basename(file, ".node"), process.argv[1], file));
 
   watchImports();
   watchRequests();

@@ -28,11 +28,10 @@ _SCRIPT_NAME = re.compile(r"[\w${}/.-]*/[\w.-]+\.(sh|py|[cm]?js)")
 _LIST = re.compile(r"\bfor +\w+ +in +([^;\n]+)|\w=\(([^()]+)\)")
 _LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
 _TEST_FOR = r"(?:command +-v|which|type|hash) +(?P<name>[A-Za-z][\w.+-]*)(?: *\d?&?> *&?[\w/]+)* *"
-# Only a line that is not indented, since any other may be in a branch that was not taken.
 _GUARDS = (
-    re.compile(rf"^(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?P<instead>\{{[^}}]*)?\bexit\b", re.MULTILINE),
+    re.compile(rf"^[ \t]*(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?P<instead>\{{[^}}]*)?\bexit\b", re.MULTILINE),
     re.compile(
-        rf"^if ! *{_TEST_FOR}[;\s]+then\b(?P<instead>(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*)\bexit\b",
+        rf"^[ \t]*if ! *{_TEST_FOR}[;\s]+then\b(?P<instead>(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*)\bexit\b",
         re.MULTILINE,
     ),
 )

@@ -33,10 +33,20 @@ _USED_LOCALLY = (
     *("hostname", "tar", "logger", "lsof", "tmux", "openssl", "gpg", "awk", "gawk"),
     *("cargo", "go", "make", "sudo", "id", "whoami", "getent"),
 )
-_NETWORK_CALLS = (b"getaddrinfo", b"gethostbyname", b"connectdb", b"_connect\0", b"\0connect\0", b"net.Dial")
-_CODE_STARTS = re.compile(
-    r"""\b(?:run|Popen|call|check_output|check_call|system|exec\w*|spawn\w*)\(\s*\[?\s*f?["'`]([\w./-]+)"""
+_NETWORK_CALLS = (
+    b"getaddrinfo",
+    b"gethostbyname",
+    b"connectdb",
+    b"_connect\0",
+    b"\0connect\0",
+    b"net.Dial",
+    b"curl_easy",
 )
+_STARTS = r"\b(?:run|Popen|call|check_output|check_call|system|exec\w*|spawn\w*)\(\s*\[?\s*"
+_FIRST_WORD = r"""f?["'`]([\w./-]+)"""
+_CODE_STARTS = re.compile(_STARTS + _FIRST_WORD)
+_CODE_STARTS_A_VARIABLE = re.compile(rf"{_STARTS}[A-Za-z_]\w*[ ,)\]]")
+_FIRST_WORD_OF_A_VALUE = re.compile(rf"(?:[^=!]=|\bwhich\()\s*\[?\s*{_FIRST_WORD}")
 
 
 def unwatched_part(
@@ -144,20 +154,29 @@ def _other_client(scripts: Sequence[Script], path: str, clients: Collection[str]
         if name in known or any(kind.fullmatch(name) for kind in (WATCHED, _LAUNCHERS, _OTHER_INTERPRETER)):
             continue
         file = shutil.which(program, path=path)
-        if file and _can_call_a_server(file):
+        if file and can_call_a_server(file):
             return name
     return None
 
 
 def _programs_started(scripts: Sequence[Script]) -> Iterator[str]:
+    """Where a variable holds the program, any value that the script gives a variable may be one."""
     for script in scripts:
-        if script.language == "other":
+        programs = list(map(script.program_of, script.commands))
+        yield from programs
+        if any(program.startswith("$") for program in programs):
+            for command in script.commands:
+                if not command.program or command.program in ("for", "echo", "local", "export"):
+                    yield from (word.rpartition("=")[2] for word in command.words)
+        elif script.language == "other":
             yield from _CODE_STARTS.findall(script.text)
-        yield from map(script.program_of, script.commands)
+            if _CODE_STARTS_A_VARIABLE.search(script.text):
+                yield from _FIRST_WORD_OF_A_VALUE.findall(script.text)
 
 
 @functools.cache
-def _can_call_a_server(file: str) -> bool:
+def can_call_a_server(file: str) -> bool:
+    """Whether this is compiled code that has a function for it."""
     if not _start_of(file).startswith(_COMPILED):
         return False
     with open(file, "rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:

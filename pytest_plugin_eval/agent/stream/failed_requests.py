@@ -56,6 +56,17 @@ def of_commands(records: Sequence[Record], own: Collection[str]) -> Iterator[Hin
             yield Hindrance(name, f"{name} answered a hook with {record.outcome}", _WAY_OUT)
 
 
+def in_other_protocols(records: Sequence[Record], own: Collection[str]) -> Iterator[Hindrance]:
+    """The connections of processes that made no HTTP/1 request, which is all that the watchers read."""
+    speaking_http = {record.process for record in records if record.url.startswith(("//", "http"))}
+    for record in records:
+        address = address_of(record.url)
+        is_connected = record.url.startswith("tcp:") and record.outcome == "done"
+        if is_connected and record.process not in speaking_http and address not in own:
+            how = f"a hook called {address} in a protocol other than HTTP/1, so its answer was not seen"
+            yield Hindrance(address, how, "have it make its requests with `curl`")
+
+
 def of_http_hooks(log: str) -> Iterator[Hindrance]:
     """Only the debug log has every hook of type `http`. It does not say which request an answer is for."""
     posts = _HOOK_POSTS.findall(log)

@@ -12,6 +12,7 @@ from pytest_plugin_eval.agent.confinement import hook_watch
 from pytest_plugin_eval.agent.scripts import caught_errors, missing_programs
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.started import Script
+from pytest_plugin_eval.agent.scripts.unwatched_programs import can_call_a_server
 from pytest_plugin_eval.agent.stream.failed_requests import Hindrance
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
 from pytest_plugin_eval.host.links import real
@@ -21,6 +22,10 @@ from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _PLUGIN_ROOT = re.compile(r"^\$\{?CLAUDE_PLUGIN_ROOT\}?/")
 _OWN_PATH = re.compile(r"(?<!\w)PATH=(?!.*\$\{?PATH)|\benv -i")
+# Bash's DEBUG trap does not reach into a function or a subshell.
+_ESCAPES_THE_TRAP = re.compile(r"\btrap\b.*DEBUG|\w ?\(\)|\bfunction |\($", re.MULTILINE)
+# These are compiled with a way to call a server, but leave their requests to Python.
+_OFFLINE_LIBRARIES = ("cryptography", "aiohttp", "PIL")
 _PROJECT_DIR = re.compile(r"^\$\{?CLAUDE_PROJECT_DIR\}?/")
 
 
@@ -68,6 +73,14 @@ class HiddenNeeds:
                 how = f"{os.path.basename(note.script)} requires {note.name}, which is not installed"
                 yield Hindrance(note.name, how, "install it")
 
+    def unwatched_libraries(self) -> Iterator[Hindrance]:
+        """The compiled libraries that a hook loaded, and that make their own requests."""
+        for note in hook_watch.read_notes(self._folder):
+            is_own = note.kind == "compiled" and self.own_text(note.script)
+            if is_own and note.name not in _OFFLINE_LIBRARIES and can_call_a_server(note.text):
+                how = f"{os.path.basename(note.script)} uses {note.name}, whose requests cannot be seen"
+                yield Hindrance(note.name, how, "have it make them with `curl`")
+
     def own_text(self, name: str) -> str:
         return self._own_text(name, self._all_scripts)
 
@@ -78,7 +91,7 @@ class HiddenNeeds:
     def _may_have_tested_for(self, name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
         """False if the script was seen to end before its test, as a formatter's does for other files."""
         watched = [os.path.basename(note.script) for note in notes if note.kind == "watched"]
-        if script.name in watched and not re.search(r"\btrap\b.*DEBUG", script.text):
+        if script.name in watched and not _ESCAPES_THE_TRAP.search(script.text):
             return any(note.kind == "test" and name in note.text.split() for note in notes)
         has_own_path = any(_OWN_PATH.search(each.text) for each in script.lineage)
         return has_own_path or hook_watch.may_have_been_looked_up(self._folder, name)

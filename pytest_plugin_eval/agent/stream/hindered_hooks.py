@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pytest_plugin_eval.agent.confinement import hook_requests, hook_tracing
 from pytest_plugin_eval.agent.confinement.watched_hooks import unwatched_part_of
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.missing_programs import DESKTOP_PROGRAMS
-from pytest_plugin_eval.agent.stream import failed_requests
+from pytest_plugin_eval.agent.stream import failed_requests, guards
 from pytest_plugin_eval.agent.stream.failed_requests import Hindrance
 from pytest_plugin_eval.agent.stream.hidden_needs import HiddenNeeds
 from pytest_plugin_eval.agent.stream.hook_needs import HookNeeds
@@ -29,7 +29,7 @@ _SAYS_IT_LACKS = re.compile(
 
 
 class HinderedHooks:
-    """None of these shows that the hook failed, so they cost a run only its failed verdicts."""
+    """None of these shows that the hook failed at its work, so they are doubts and do not break a run."""
 
     def __init__(self, job: Job, folder: RunFolder, needs: HookNeeds, hidden: HiddenNeeds) -> None:
         self._job = job
@@ -38,6 +38,7 @@ class HinderedHooks:
         self._hidden = hidden
         self._records_before_last_reply = 0
         self._reported: list[Hindrance] = []
+        self._of_http_hooks: list[Hindrance] = []
 
     def see_reply(self) -> None:
         self._records_before_last_reply = len(hook_requests.read_records(self._folder))
@@ -56,17 +57,23 @@ class HinderedHooks:
                 self._reported.append(Hindrance(name, f"a hook says that it lacks {name}", "install it"))
 
     def read_log(self, log: str) -> None:
-        self._reported += failed_requests.of_http_hooks(log)
+        self._of_http_hooks += failed_requests.of_http_hooks(log)
 
-    def doubts(self, *, were_at_work: bool) -> list[Doubt]:
-        """`were_at_work` says that the end of the session may have stopped a hook."""
+    def doubts(self, begun: Collection[str], *, were_at_work: bool) -> list[Doubt]:
+        """`begun` are the hooks' names. `were_at_work` says that the session's end may have stopped one."""
         variables = {**environment.inherited(), **self._job.case.env}
         ignored = variables.get(IGNORED, "").replace(",", " ").split()
         doubts = []
-        for name, how, way_out in self._hindrances(were_at_work):
-            if name not in ignored:
-                message = f"{how}; {way_out}, or add {name} to {IGNORED} if no grader depends on it"
-                doubts.append(Doubt("hook_hindered", message))
+        for hindrance in (*self._of_http_hooks, *self._hindrances(were_at_work)):
+            name, how, way_out = hindrance
+            if name in ignored:
+                continue
+            if hindrance in self._of_http_hooks:
+                is_a_guards = guards.may_be_among(begun)
+            else:
+                is_a_guards = guards.may_need(name, self._hidden.scripts, self._folder.workspace)
+            message = f"{how}; {way_out}, or add {name} to {IGNORED} if no grader depends on it"
+            doubts.append(Doubt("guard_hindered" if is_a_guards else "hook_hindered", message))
         return doubts
 
     def _hindrances(self, were_at_work: bool) -> Iterator[Hindrance]:
@@ -74,9 +81,13 @@ class HinderedHooks:
         if not self._hidden.scripts:
             return
         yield from self._hidden.given_up()
+        yield from self._hidden.unwatched_libraries()
         traced = TracedHooks(hook_tracing.traces_folder(self._folder), self._hidden.own_text)
         records = hook_requests.read_records(self._folder)
         own_servers = {*traced.own_servers, *failed_requests.own_servers(records)}
+        yield from failed_requests.in_other_protocols(
+            list(filter(self._is_a_hooks_own, records)), own_servers
+        )
         if were_at_work:  # a request that began after the last reply had no time to be answered
             late = records[self._records_before_last_reply :]
             del records[self._records_before_last_reply :]

@@ -69,7 +69,7 @@ class HookOutcomes:
     def doubts(self, run: Run, *, left_processes: bool = False) -> list[Doubt]:
         """What the hooks that gave up, or were stopped as the session ended, may have left undone."""
         were_at_work = left_processes or bool(self._stopped_in_background or self.running)
-        doubts = self._hindered.doubts(were_at_work=were_at_work)
+        doubts = self._hindered.doubts(self.begun, were_at_work=were_at_work)
         cut_off = [hook for hook in self._among(self._stopped_in_background) if hook.is_async]
         if self._unfinished_end:
             doubts.append(Doubt("session_end", self._unfinished_end))
@@ -88,7 +88,7 @@ class HookOutcomes:
 
     def doubts_if_killed(self, *, timed_out: bool) -> list[Doubt]:
         """As `doubts`, for a run that we ended. A request with no answer may be why its time ran out."""
-        return self._hindered.doubts(were_at_work=not timed_out)
+        return self._hindered.doubts(self.begun, were_at_work=not timed_out)
 
     def _among(self, names: Collection[str]) -> list[CommandHook]:
         """The declared hooks that these reported names may stand for."""

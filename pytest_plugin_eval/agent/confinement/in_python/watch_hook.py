@@ -60,7 +60,12 @@ class _Watcher:
             self._not_found[name] = (script, line)
 
     def see_exit(self) -> None:
-        """Note the module whose absence ended this Python, and those that it never found."""
+        """Note the module whose absence ended this Python, those that it never found, and compiled ones."""
+        for name, module in list(sys.modules.items()):
+            if type(module) is type(sys):  # any other kind may act when it is asked for an attribute
+                file = str(vars(module).get("__file__"))
+                if file.endswith(".so") and "lib-dynload" not in file:
+                    self._note("compiled", name.partition(".")[0], sys.argv[0], 0, file)
         for name, (script, line) in self._not_found.items():
             if name not in sys.modules and not hasattr(sys, "last_value"):
                 self._note("import", name, script, line)
