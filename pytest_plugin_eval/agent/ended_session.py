@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pytest_plugin_eval.agent.confinement import git_settings, shared_tmp
+from pytest_plugin_eval.agent.confinement import command_requests, git_settings, shared_tmp
 from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
 from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
@@ -93,7 +93,8 @@ class EndedSession:
         if not self.job.reaches_outside:
             return
         calls, instructions = self._steps.tool_calls, self._instructions.text
-        outage = self.monitor.services.outage(calls, instructions, timed_out=self.end.timed_out)
+        statuses = command_requests.last_statuses(self.monitor.folder)
+        outage = self.monitor.services.outage(calls, instructions, statuses, timed_out=self.end.timed_out)
         if outage:
             raise outage
 

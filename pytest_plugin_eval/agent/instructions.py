@@ -25,12 +25,12 @@ class Instructions:
     def __init__(self, job: Job, run: Run, started: Sequence[Script], workspace: Path) -> None:
         self._job = job
         self._run = run
-        self._started = started
+        self.started = started
         self._workspace = workspace
 
     @functools.cached_property
     def scripts(self) -> list[Script]:
-        return [script for script in self._started if script.file and self._is_own(script.file)]
+        return [script for script in self.started if script.file and self._is_own(script.file)]
 
     @functools.cached_property
     def text(self) -> str:

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pytest_plugin_eval.agent.confinement.openings import search_path
 from pytest_plugin_eval.agent.instructions import Instructions
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.missing_programs import called_unseen
+from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.stream.services import names_host
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.model.event_fields import field_of
@@ -38,6 +40,7 @@ _NO_LIBRARY = re.compile(
     rf"No module named '?(\w{{1,80}})(?![\w.])|Cannot find (?:module|package) '((?:@{_NAME}/)?{_NAME})"
 )
 _DOWNLOAD = re.compile(r"\b(?:(?:pip3?|npm|pnpm|yarn|uv|cargo|gem|go) (?:install|add|ci|sync|get)|uvx|npx)\b")
+_SAYS_TO_INSTALL = re.compile(r"not installed|is required but|\b(?:pip3?|pipx|brew|apt|apt-get) install")
 _FAILED_DOWNLOAD = re.compile(r"npm (?:error|ERR!)")
 
 
@@ -51,20 +54,55 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
                 yield from _missing_programs(job, call, instructions)
                 yield from _missing_libraries(job, run, call, instructions)
                 yield from _refused_hosts(job, call, instructions)
+                yield from _asked_to_install(call, instructions)
+        yield from _missed_silently(job, instructions)
     yield from _withheld_servers(job, run, instructions)
     yield from _unmocked_tools(job, run, instructions)
 
 
 def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
     for name in (*_names(_NO_PROGRAM, call), *_looked_up_in_vain(call)):
-        path = search_path(job, environment.inherited().get("PATH", os.defpath))
+        path = _path_of(job)
         if shutil.which(name, path=path):
             continue
         code = instructions.code
         if shutil.which(f"{name}3", path=path):  # Claude can turn from `python` to `python3`; a script cannot
             code = "\n".join(script.text for script in instructions.scripts if script.language != "other")
         if _has_word(code, name):
-            yield f"the plugin uses {name}, which is not installed; install it, or give it a stand-in"
+            yield _lacks_program(name)
+
+
+def _missed_silently(job: Job, instructions: Instructions) -> Iterator[str]:
+    """The absent programs that a command or script calls with its errors hidden."""
+    path = _path_of(job)
+    for script in instructions.started:
+        for name in called_unseen(script, instructions.started, path, bash_tells=False):
+            if _has_word(instructions.code, name) and not shutil.which(f"{name}3", path=path):
+                yield _lacks_program(name)
+
+
+def _asked_to_install(call: ToolCall, instructions: Instructions) -> Iterator[str]:
+    """A script may catch the error, and say in its own words what it lacks."""
+    for line in (call.result or "").splitlines():
+        found = _SAYS_TO_INSTALL.search(line)
+        if not found or not (call.is_error or found[0] == "not installed"):
+            continue
+        for script in _started_by(call, instructions):
+            if found[0] in script.text:
+                yield f"{script.name} says {line.strip()[:200]!r}; install that"
+
+
+def _started_by(call: ToolCall, instructions: Instructions) -> list[Script]:
+    command = field_of(call.input, "command", str)
+    return [script for script in instructions.scripts if script.lineage[-1].text == command]
+
+
+def _lacks_program(name: str) -> str:
+    return f"the plugin uses {name}, which is not installed; install it, or give it a stand-in"
+
+
+def _path_of(job: Job) -> str:
+    return search_path(job, environment.inherited().get("PATH", os.defpath))
 
 
 def _looked_up_in_vain(call: ToolCall) -> list[str]:
@@ -109,10 +147,9 @@ def _is_failed_step_of_plugin(call: ToolCall, instructions: Instructions) -> boo
     """Whether the command failed in a script of the plugin, or in a download that the plugin asks for."""
     if not call.is_error:
         return False
-    command = field_of(call.input, "command", str)
-    if any(script.lineage[-1].text == command for script in instructions.scripts):
+    if _started_by(call, instructions):
         return True
-    for download in _DOWNLOAD.findall(command):
+    for download in _DOWNLOAD.findall(field_of(call.input, "command", str)):
         # npx downloads nothing for a tool that is installed, which may fail by itself.
         is_download = download != "npx" or _FAILED_DOWNLOAD.search(call.result or "")
         if is_download and download in instructions.code:

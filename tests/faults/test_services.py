@@ -1,12 +1,13 @@
 """An outage of a web site or a remote server leaves a run missing. A dead link among good ones does not."""
 
+import contextlib
 import http.server
 import json
 import threading
 from types import SimpleNamespace
 
 import pytest
-from harness import needs_sandbox
+from harness import needs, needs_sandbox
 
 from pytest_plugin_eval import call, say
 from pytest_plugin_eval.agent.job import Job
@@ -44,7 +45,7 @@ def outage(calls, *, lines=(), timed_out=False):
     services = Services(JOB)
     for line in lines:
         services.see_error_line(f"[SandboxDebug] {line}\n")
-    failure = services.outage(calls, "See https://skill.test.", timed_out=timed_out)
+    failure = services.outage(calls, "See https://skill.test.", {}, timed_out=timed_out)
     assert failure is None or failure.ending is Ending.API_ERROR
     return failure and failure.message.removeprefix("the run could not reach ")
 
@@ -173,12 +174,20 @@ class Failing(http.server.BaseHTTPRequestHandler):
         pass
 
 
+@contextlib.contextmanager
+def serving(handler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def failing():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Failing) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(Failing) as url:
+        yield url
 
 
 @needs_sandbox
@@ -200,3 +209,57 @@ def test_claude_code_reports_each_outage_as_we_expect(project, model, failing):
         [run] = outcome.case(name)["arms"]["with"]
         assert (run["ending"], run["score"]) == ("api_error", None)
         assert f"could not reach {service}" in run["error"]
+
+
+class Overloaded(http.server.BaseHTTPRequestHandler):
+    """A proxy behind which each site answers with the status in the path."""
+
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        self.handle_one_request()
+
+    def do_GET(self):
+        self.send_response(int(self.path[-3:]))
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+ASKS_IN_NODE = """node -e '
+const { hostname, port, username, password } = new URL(process.env.HTTP_PROXY)
+const login = "Basic " + btoa(decodeURIComponent(`${username}:${password}`))
+const headers = {host: "docs.test", "proxy-authorization": login}
+require("http").get({hostname, port, headers, family: 4, path: "http://docs.test/503"}, r => r.resume())'"""
+SILENT_COMMANDS = {
+    "by-curl": "curl -s http://docs.test/503",
+    "by-python": "python3 -c \"import urllib.request as u; u.urlopen('http://docs.test/429')\" 2>&-; true",
+    "by-node": ASKS_IN_NODE,
+    "answered": "curl -s http://docs.test/503; curl -s http://docs.test/404",
+}
+
+
+@needs_sandbox
+@needs("curl", "node")
+def test_a_status_that_no_output_shows_is_an_outage(project, model):
+    for name in SILENT_COMMANDS:
+        project.case(name, f"Try {name}.")
+
+    def agent(request):
+        [name] = [name for name in SILENT_COMMANDS if f"Try {name}." in request.text]
+        return [call("Bash", command=SILENT_COMMANDS[name]), say("No.")]
+
+    model.agent = agent
+    with serving(Overloaded) as proxy:
+        project.env |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "127.0.0.1"}
+        outcome = project.one_arm("--eval-allow-tools=Bash,WebFetch(domain:docs.test)", "-n2").expect(2)
+
+    runs = {case["name"]: case["arms"]["with"][0] for case in outcome.json["cases"]}
+    assert {name: run["score"] for name, run in runs.items()} == dict.fromkeys(runs) | {"answered": 0}
+    assert [runs[name]["error"][-8:] for name in ("by-curl", "by-python", "by-node")] == [
+        "HTTP 503",
+        "HTTP 429",
+        "HTTP 503",
+    ]

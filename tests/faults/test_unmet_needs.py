@@ -48,6 +48,8 @@ def needs_of(project, tmp_path):
     project.write("skills/slides/helpers/__init__.py", "")
     project.write("skills/slides/more.md", "Convert it with `deck2pdf`.")
     project.write("scripts/draw.py", "import cairo")
+    project.write("scripts/count.sh", "pagecount deck.pdf 2>/dev/null | wc -l")
+    project.write("scripts/fill.py", "print('pypdf is not installed. First pip install pypdf')")
     folder = RunFolder(tmp_path / "run")
     folder.workspace.mkdir(parents=True)
 
@@ -73,6 +75,8 @@ def needs_of(project, tmp_path):
         (bash("sh a.sh", "a.sh: 1: slidemaker: not found\ndone", is_error=False), "slidemaker"),
         (bash("which slider slidemaker 2>/dev/null", ""), "slidemaker"),
         (bash("cd a && command -v slidemaker || echo no", "no", is_error=False), "slidemaker"),
+        (bash("slidemaker a 2>/dev/null || true", "", is_error=False), "slidemaker"),
+        (bash("bash $R/scripts/count.sh", "0", is_error=False), "pagecount"),
         (bash("node a.js", "Error: spawnSync slidemaker ENOENT"), "slidemaker"),
         (
             bash("python3 a.py", "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"),
@@ -98,6 +102,11 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
     [
         bash("frobnicate", "/bin/bash: line 1: frobnicate: command not found"),
         bash("which frobnicate", ""),
+        bash("frobnicate 2>/dev/null", ""),
+        bash("slidemaker a 2>/dev/null || cat a", "", is_error=False),
+        bash(". env/bin/activate; slidemaker a 2>/dev/null", "", is_error=False),
+        bash("python3 $R/scripts/fill.py --help", "First pip install pypdf", is_error=False),
+        bash("cat $R/scripts/fill.py", "pypdf is not installed"),
         bash("which slidemaker sh", "/bin/sh"),
         bash("echo which deck is it", "which deck is it", is_error=False),
         bash(". env/bin/activate; which slidemaker", "/work/env/bin/slidemaker", is_error=False),
@@ -114,6 +123,15 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
 )
 def test_the_models_own_mistake_is_no_need(needs_of, command):
     assert needs_of(FIRED, command) == ""
+
+
+@pytest.mark.parametrize(
+    ("said", "is_error"), [("pypdf is not installed.", False), ("First pip install pypdf", True)]
+)
+def test_a_script_may_say_in_its_own_words_what_it_lacks(needs_of, said, is_error):
+    command = bash("python3 $R/scripts/fill.py", f"Filling.\n{said}", is_error=is_error)
+
+    assert needs_of(FIRED, command) == f"fill.py says {said!r}; install that"
 
 
 def test_only_what_the_run_was_shown_counts(needs_of, project):

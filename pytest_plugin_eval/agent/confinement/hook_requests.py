@@ -58,26 +58,37 @@ def wrap_clients(folder: RunFolder, scripts: Iterable[Script], path: str, but: C
             wanted[name] = subcommands
     wrappers = hook_watch.place(folder) / "clients"
     wrappers.mkdir(parents=True, exist_ok=True)
-    first_line, *lines = Path(__file__).with_name("watch_client.sh").read_text("utf-8").splitlines()
     for name, subcommands in wanted.items():
         program = shutil.which(name, path=path)
         if program is None or name in but:
             continue
-        values = {
-            "NAME": name,
-            "PROGRAM": os.path.abspath(program),
-            "SUBCOMMANDS": " ".join(subcommands),
-            "RECORDS": str(hook_watch.requests_file(folder)),
-        }
-        assignments = [f"_W_{key}={shlex.quote(value)}" for key, value in values.items()]
-        (wrappers / name).write_bytes(os.fsencode("\n".join([first_line, *assignments, *lines, ""])))
-        (wrappers / name).chmod(0o755)
+        write_wrapper(wrappers / name, program, hook_watch.requests_file(folder), subcommands)
     return wrappers
 
 
+def write_wrapper(
+    file: Path, program: str, records: Path, subcommands: Iterable[str] = (), *, in_sandbox: bool = False
+) -> None:
+    first_line, *lines = Path(__file__).with_name("watch_client.sh").read_text("utf-8").splitlines()
+    values = {
+        "NAME": file.name,
+        "PROGRAM": os.path.abspath(program),
+        "SUBCOMMANDS": " ".join(subcommands),
+        "RECORDS": str(records),
+        "IN_SANDBOX": "yes" if in_sandbox else "",
+    }
+    assignments = [f"_W_{key}={shlex.quote(value)}" for key, value in values.items()]
+    file.write_bytes(os.fsencode("\n".join([first_line, *assignments, *lines, ""])))
+    file.chmod(0o755)
+
+
 def read_records(folder: RunFolder) -> list[Record]:
+    return records_in(hook_watch.requests_file(folder))
+
+
+def records_in(file: Path) -> list[Record]:
     try:
-        lines = hook_watch.requests_file(folder).read_text("utf-8", "replace").split("\n")
+        lines = file.read_text("utf-8", "replace").split("\n")
     except OSError:
         return []
     rows = [line.split("\t") for line in lines]

@@ -58,15 +58,21 @@ def install(folder: RunFolder, python_path: str | None) -> dict[str, str]:
     text = Path(__file__).with_name(for_bash.name).read_text("utf-8")
     for_bash.write_bytes(os.fsencode(f"_notes_of_hooks={shlex.quote(str(place(folder) / 'notes'))}\n{text}"))
     # Node stops if it cannot read its watcher, so that is put where the sandbox shows it.
-    for_node = folder.shell / "watch_hook.cjs"
-    for_node.parent.mkdir(parents=True, exist_ok=True)
-    text = Path(__file__).with_name(for_node.name).read_text("utf-8")
-    for_node.write_text(f"const PLACE = {json.dumps(str(place(folder)))};\n{text}", "utf-8")
+    node_options = install_for_node(folder.shell / "watch_hook.cjs", place(folder), in_sandbox=False)
     return {
         "BASH_ENV": str(for_bash),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(place(folder)), python_path])),
-        "NODE_OPTIONS": f"--require {json.dumps(str(for_node), ensure_ascii=False)}",
+        "NODE_OPTIONS": node_options,
     }
+
+
+def install_for_node(file: Path, notes_folder: Path, *, in_sandbox: bool) -> str:
+    """Write Node's watcher, and return the options that load it. In the sandbox it records only requests."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    text = Path(__file__).with_name("watch_hook.cjs").read_text("utf-8")
+    settings = f"const PLACE = {json.dumps(str(notes_folder))}, IN_SANDBOX = {json.dumps(in_sandbox)};"
+    file.write_text(f"{settings}\n{text}", "utf-8")
+    return f"--require {json.dumps(str(file), ensure_ascii=False)}"
 
 
 def watch_lookups(folder: RunFolder, names: Iterable[str]) -> Path:

@@ -10,9 +10,9 @@ _SITECUSTOMIZE = """\
 import sys
 
 if sys.version_info >= (3, 8):
-    import _plugin_eval_start_up
+    import _plugin_eval_{module}
 
-    _plugin_eval_start_up.start({argument!r})
+    _plugin_eval_{module}.{function}({argument!r})
 sys.path[:] = [entry for entry in sys.path if entry != {folder!r}]
 this = sys.modules.pop("sitecustomize")
 try:
@@ -22,9 +22,11 @@ except ImportError:
 """
 
 
-def install(folder: Path, module: str, argument: str) -> None:
-    """Fill the folder, so that `start(argument)` of that module is called."""
+def install(folder: Path, module: str, argument: str, function: str = "start") -> None:
+    """Fill the folder, so that `function(argument)` of that module is called."""
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(Path(__file__).parent / "in_python" / f"{module}.py", folder / "_plugin_eval_start_up.py")
-    text = _SITECUSTOMIZE.format(argument=argument, folder=str(folder))
+    shutil.copyfile(
+        Path(__file__).parent / "in_python" / f"{module}.py", folder / f"_plugin_eval_{module}.py"
+    )
+    text = _SITECUSTOMIZE.format(module=module, function=function, argument=argument, folder=str(folder))
     (folder / "sitecustomize.py").write_text(text, "utf-8")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.agent.confinement import (
+    command_requests,
     git_settings,
     permissions,
     placeholders,
@@ -67,6 +68,8 @@ def _write_prelude(job: Job, folder: RunFolder, path: str, links: Mapping[Path, 
     lines += _pass_placeholders(folder, path)
     lines += _keep_tmp(folder, path)
     lines += spare_side_requests(job)
+    if job.grants.reaches_network:
+        lines += command_requests.prelude_lines(folder, path)
     lines.append(f"export TMPDIR={_quote(folder.tmp)}")  # as hooks have it, and not a folder below
     lines += stand_ins.prelude_lines(job, folder)
     if job.project_env.ordinary:

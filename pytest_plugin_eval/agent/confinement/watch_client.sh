@@ -4,7 +4,7 @@
 
 # Claude Code shares its PATH with hooks, but sets CLAUDE_PROJECT_DIR only for them. A caller with neither
 # variable is a hook that cleared its environment.
-if [ -z "${CLAUDE_PROJECT_DIR:-}" ] && [ -n "${CLAUDE_CONFIG_DIR:-}" ]; then
+if [ -z "$_W_IN_SANDBOX${CLAUDE_PROJECT_DIR:-}" ] && [ -n "${CLAUDE_CONFIG_DIR:-}" ]; then
     exec "$_W_PROGRAM" "$@"
 fi
 

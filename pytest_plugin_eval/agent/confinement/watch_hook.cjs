@@ -1,5 +1,5 @@
 // Node reads this as it starts. In a hook it notes the programs and packages that are not found, and records
-// requests, even if no error is shown. hook_watch.py sets PLACE above this comment.
+// requests, even if no error is shown. hook_watch.py sets PLACE and IN_SANDBOX above this comment.
 
 const fs = require("fs");
 const path = require("path");
@@ -86,7 +86,10 @@ function watchRequests() {
   subscribe("undici:request:headers", ({ request, response }) => record(urlOfFetch(request), response.statusCode));
   subscribe("undici:request:error", ({ request }) => record(urlOfFetch(request), "failed"));
 
-  const urlOf = (request) => `//${request.getHeader("host") || request.host}${request.path.split("?")[0]}`;
+  const urlOf = (request) => {
+    const target = request.path.split("?")[0]; // a proxy is given the whole URL
+    return target.startsWith("http") ? target : `//${request.getHeader("host") || request.host}${target}`;
+  };
   subscribe("http.client.request.start", ({ request }) => request.res || record(urlOf(request), "begun"));
   subscribe("http.client.response.finish", ({ request, response }) => {
     record(urlOf(request), response.statusCode);
@@ -135,7 +138,9 @@ function watchImports() {
   } catch {} // an argument that is no file
 }
 
-if (process.env.CLAUDE_PROJECT_DIR) {
+if (IN_SANDBOX) {
+  watchRequests();
+} else if (process.env.CLAUDE_PROJECT_DIR) {
   const children = require("child_process");
   for (const name of ["execSync", "execFileSync", "spawnSync"]) {
     watch(children, name, (given) => seeArguments(name, given));

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_plugin_eval.agent.scripts.shell_syntax import ASSIGNMENT, BUILT_IN, Command, commands_in
 from pytest_plugin_eval.agent.scripts.started import Script
@@ -80,18 +80,24 @@ def unseen_missing_call(scripts: Sequence[Script], path: str, *, bash_tells: boo
         name = _missing_interpreter(script, path)
         if name and not _is_provided_for(name, scripts):
             return f"{script.name} needs {name}, which is not installed, and the error is hidden"
-        for command in script.commands:
-            name = script.program_of(command)
-            if name in BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
-                continue
-            is_plain = "/" not in name and all(map(ASSIGNMENT.match, command.prefix))
-            if bash_tells and script.language == "bash" and is_plain:
-                continue
-            if name in DESKTOP_PROGRAMS or shutil.which(name, path=path):
-                continue
-            if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
-                return f"{script.name} calls {name}, which is not installed, and hides the error"
+        for name in called_unseen(script, scripts, path, bash_tells=bash_tells):
+            return f"{script.name} calls {name}, which is not installed, and hides the error"
     return None
+
+
+def called_unseen(script: Script, scripts: Sequence[Script], path: str, *, bash_tells: bool) -> Iterator[str]:
+    """The programs of such calls in one of the scripts."""
+    for command in script.commands:
+        name = script.program_of(command)
+        if name in BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
+            continue
+        is_plain = "/" not in name and all(map(ASSIGNMENT.match, command.prefix))
+        if bash_tells and script.language == "bash" and is_plain:
+            continue
+        if name in DESKTOP_PROGRAMS or shutil.which(name, path=path):
+            continue
+        if not (_is_planned(command, script.commands, path) or _is_provided_for(name, scripts)):
+            yield name
 
 
 def gives_up_without(script: Script, path: str) -> list[str]:
@@ -148,7 +154,9 @@ def _is_one_of_several_tried(name: str, text: str, path: str) -> bool:
 def _is_provided_for(name: str, scripts: Iterable[Script]) -> bool:
     """Whether a script tests for the program, defines it, or adds folders to PATH that may have it."""
     word = rf"{re.escape(name)}(?![\w.-])"
-    direct = re.compile(rf"{_LOOKS_UP}{word}|(?<![\w-]){word} *\(\)|function +{word}|(?<!\w)PATH=")
+    direct = re.compile(
+        rf"{_LOOKS_UP}{word}|(?<![\w-]){word} *\(\)|function +{word}|(?<!\w)PATH=|bin/activate"
+    )
     for script in scripts:
         if direct.search(script.text):
             return True

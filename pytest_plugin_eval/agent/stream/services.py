@@ -7,7 +7,7 @@ service that the case relies on fails and is not heard from again, or when nothi
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_plugin_eval.agent.job import Job
@@ -20,11 +20,12 @@ from pytest_plugin_eval.model.trace import ToolCall
 PROXY_LOG_VARIABLE = "SRT_DEBUG"
 _PROXY_ALLOWED = re.compile(r"\[SandboxDebug\] Allowed by config rule: (\S+):\d+$")
 _PROXY_FAILED = re.compile(r"\[SandboxDebug\] (?:CONNECT tunnel|Proxy request) failed: .*?(E[A-Z_]{3,}|$)")
-# The proxy cannot see a status, so it is taken from the errors of curl, git, wget, gh, Python and Node.
+# The proxy cannot see a status, so it is also taken from the errors of clients such as git, wget and gh.
 _BAD_STATUS = re.compile(
     r"(?:returned error:|HTTP Error|ERROR|[Ss]erver error|status code|\(HTTP) '?(429|50[0234])\b"
     r"|\b(429|50[0234]) (?:Client|Server) Error:"
 )
+_OUTAGES = (429, 500, 502, 503, 504)
 _HOST = re.compile(r"\w+://(?:[^/@]*@)?([^/:?#]+)")
 _BAD_ADDRESS = ("Claude Code is unable to fetch", "WebFetch cannot fetch", "Invalid URL")
 _NO_SUCH_HOST = "ENOTFOUND"
@@ -54,10 +55,13 @@ class Services:
             self._fail_latest_connection(failed[1] or "the connection failed")
 
     def outage(
-        self, calls: Sequence[ToolCall], instructions: str, *, timed_out: bool
+        self, calls: Sequence[ToolCall], instructions: str, recorded: Mapping[str, int], *, timed_out: bool
     ) -> NotMeasuredError | None:
-        """`instructions` are the plugin's texts that the run used. A host in them is relied on."""
-        requests = [*self._with_statuses(calls), *self._of_tools(calls, timed_out=timed_out)]
+        """`instructions` are the plugin's texts that the run used. A host in them is relied on.
+
+        `recorded` is the last status that a watched command got from each host.
+        """
+        requests = [*self._with_statuses(calls, recorded), *self._of_tools(calls, timed_out=timed_out)]
         anything_answered = any(request.problem is None for request in requests)
         rules = [rule.scope or "" for rule in self._job.grants.allowed]
         named = "\n".join([self._job.case.prompt, instructions, *rules]).lower()
@@ -78,8 +82,8 @@ class Services:
                 self._of_commands[index] = self._of_commands[index]._replace(problem=problem)
                 return
 
-    def _with_statuses(self, calls: Sequence[ToolCall]) -> list[_Request]:
-        """The commands' connections. Those to a host fail if its last command told of a bad status."""
+    def _with_statuses(self, calls: Sequence[ToolCall], recorded: Mapping[str, int]) -> list[_Request]:
+        """The commands' connections. Those to a host fail if its last command got or told of a bad status."""
         hosts = list(dict.fromkeys(request.service for request in self._of_commands))
         statuses: dict[str, str | None] = {}
         hosts_of_failed: dict[str, list[str]] = {}  # by command, since a script need not name its host
@@ -94,6 +98,9 @@ class Services:
                 hosts_of_failed[command] = named
             for host in named or hosts_of_failed.get(command, []):
                 statuses[host] = found and f"HTTP {found[1] or found[2]}"
+        for host, status in recorded.items():
+            if status in _OUTAGES:
+                statuses[host] = f"HTTP {status}"
         return [
             each._replace(problem=each.problem or statuses.get(each.service)) for each in self._of_commands
         ]

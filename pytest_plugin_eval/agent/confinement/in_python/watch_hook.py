@@ -21,13 +21,17 @@ _LIBRARY = os.path.dirname(os.__file__)
 def start(place: str) -> None:
     if not os.environ.get("CLAUDE_PROJECT_DIR"):  # Claude Code sets it for hooks only
         return
-    requests = _Requests(os.path.join(place, "requests"))
-    atexit.register(requests.see_exit)
-    sys.addaudithook(requests.see_event)
+    watch_requests(place)
     watcher = _Watcher(os.path.join(place, "notes"))
     atexit.register(watcher.see_exit)
     sys.meta_path.append(watcher)
     sys.addaudithook(watcher.see_event)
+
+
+def watch_requests(place: str) -> None:
+    requests = _Requests(os.path.join(place, "requests"))
+    atexit.register(requests.see_exit)
+    sys.addaudithook(requests.see_event)
 
 
 class _Watcher:
