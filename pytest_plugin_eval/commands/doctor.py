@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.agent.sandboxed_command import check_sandbox
-from pytest_plugin_eval.commands.outage_probes import MISSED_OUTAGES, outage_signs
+from pytest_plugin_eval.commands.outage_probes import MISSED_OUTAGES, network_signs, outage_signs
 from pytest_plugin_eval.commands.probes import Probes
 from pytest_plugin_eval.commands.sign_in_probe import sign_in_problem
 from pytest_plugin_eval.errors import UserError
@@ -51,8 +52,9 @@ def _findings(chosen: str | None) -> Iterator[_Finding]:
         yield _Finding("ok", f"Claude Code {claude.version} at {claude.path}")
         yield _credentials(claude)
         with contextlib.closing(Runner(claude)) as runner:
-            yield from _isolation(runner)
-            yield from _outages(runner)
+            no_sandbox = _sandbox_problem(runner)
+            yield from _isolation(runner, no_sandbox)
+            yield from _outages(runner, has_sandbox=no_sandbox is None)
     except UserError as error:
         yield _Finding("FAIL", str(error))
 
@@ -73,24 +75,27 @@ def _credentials(claude: Claude) -> _Finding:
     return _Finding("ok", f"credentials: {credentials.label}; a run finds them; not tried on the API")
 
 
-def _outages(runner: Runner) -> Iterator[_Finding]:
+def _sandbox_problem(runner: Runner) -> _Finding | None:
+    try:
+        check_sandbox(runner)
+    except UserError as error:
+        return _Finding("warn", f"{error}\nOnly suites that grant Bash or use run.exec need it.")
+    return None
+
+
+def _outages(runner: Runner, *, has_sandbox: bool) -> Iterator[_Finding]:
     all_hold = True
-    for claim, holds in outage_signs(runner):
+    for claim, holds in itertools.chain(outage_signs(runner), network_signs(runner, has_sandbox=has_sandbox)):
         all_hold &= holds
         yield _checked(claim, holds)
     if not all_hold:
         raise UserError(MISSED_OUTAGES)
 
 
-def _isolation(runner: Runner) -> Iterator[_Finding]:
+def _isolation(runner: Runner, no_sandbox: _Finding | None) -> Iterator[_Finding]:
     probes = Probes(runner)
     claims = dict(probes.confinement())
-    no_sandbox = None
-    try:
-        check_sandbox(runner)
-    except UserError as error:
-        no_sandbox = _Finding("warn", f"{error}\nOnly suites that grant Bash or use run.exec need it.")
-    else:
+    if no_sandbox is None:
         claims.update(probes.sandbox())
     for claim, holds in claims.items():
         yield _checked(claim, holds)

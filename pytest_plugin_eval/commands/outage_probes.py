@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import shutil
+import socket
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model.case import Case
-from pytest_plugin_eval.model.grants import resolve_grants
+from pytest_plugin_eval.model.grants import Rule, resolve_grants
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.suite import Plugin, Suite
 from pytest_plugin_eval.scripted.api import Failure, Reply, Request, Responder
@@ -20,7 +22,7 @@ from pytest_plugin_eval.scripted.replies import refusal
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
 
 MISSED_OUTAGES = (
-    "With this Claude Code, an outage in a hook or a subagent could be scored. "
+    "With this Claude Code, an outage in a hook, a subagent or a command could be scored. "
     "Use another version of it (--eval-claude)."
 )
 _TIMEOUT_SECONDS = 120
@@ -80,8 +82,25 @@ def outage_signs(runner: Runner) -> Iterator[tuple[str, bool]]:
     yield "a subagent's answer that breaks off is noticed", log.cut_answers > 0
 
 
+def network_signs(runner: Runner, *, has_sandbox: bool) -> Iterator[tuple[str, bool]]:
+    """As `outage_signs`, for requests to a port on loopback at which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        run, _ = _play(runner, [], hook={"type": "http", "url": url})
+        yield "an `http` hook that reaches nothing is noticed", bool(run.doubts)
+        if has_sandbox and shutil.which("curl"):
+            silent = call("Bash", command=f"curl -s --noproxy '' {url} >/dev/null")
+            run, _ = _play(runner, [silent], grants=[Rule("Bash"), Rule("WebFetch", "domain:127.0.0.1")])
+            yield "a command that reaches nothing is noticed", "could not reach" in (run.error or "")
+
+
 def _play(
-    runner: Runner, turns: list[Turn], *asides: Reply | Failure, hook: dict[str, object] | None = None
+    runner: Runner,
+    turns: list[Turn],
+    *asides: Reply | Failure,
+    hook: dict[str, object] | None = None,
+    grants: Sequence[Rule] = (),
 ) -> tuple[Run, DebugLog]:
     plugin = Plugin(name="outages", path=runner.supervisor.folder / "outages")
     _write(plugin.path / ".claude-plugin" / "plugin.json", {"name": plugin.name})
@@ -99,7 +118,7 @@ def _play(
     script = _WithAsides(turns=[*turns, say("Done.")], asides=asides)
     job = Job(
         case=case,
-        grants=resolve_grants(["Agent"], [], ()),
+        grants=resolve_grants(["Agent"], grants, ()),
         plugins=(plugin,),
         plugin_hashes=("",),
         source=ScriptedModel(script),

@@ -8,13 +8,15 @@ from types import SimpleNamespace
 
 import pytest
 from fault_suites import BAD_KEY, OVERLOADED, RATE_LIMITED, RESET, UNKNOWN_MODEL, in_turn
-from harness import CLAUDE, HANG, Played, streamed
+from harness import CLAUDE, HANG, Played, needs, needs_sandbox, streamed
 
 from pytest_plugin_eval import call, say
+from pytest_plugin_eval.agent import launch
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
-from pytest_plugin_eval.commands.outage_probes import outage_signs
+from pytest_plugin_eval.agent.stream import failed_requests
+from pytest_plugin_eval.commands.outage_probes import network_signs, outage_signs
 from pytest_plugin_eval.host import live_input
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.debug_log import DebugLog
@@ -267,3 +269,13 @@ def test_doctor_notices_a_debug_log_that_tells_nothing(monkeypatch):
 
     with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
         assert next(outage_signs(runner)) == ("an API error in a prompt hook is noticed", False)
+
+
+@needs_sandbox
+@needs("curl")
+def test_doctor_notices_logs_that_tell_of_no_request(monkeypatch):
+    monkeypatch.setattr(failed_requests, "of_http_hooks", lambda log: [])
+    monkeypatch.setattr(launch, "PROXY_LOG_VARIABLE", "RENAMED")
+
+    with contextlib.closing(Runner(find_claude(str(CLAUDE)))) as runner:
+        assert [holds for _, holds in network_signs(runner, has_sandbox=True)] == [False, False]
