@@ -72,7 +72,10 @@ class Selected:
         if not problems:
             problems = self.all_problems(resources)
         if self.plan and not has_error(problems):
-            hooks = extensions_for(self.item, self.plan.case).workspace_hooks
+            extensions = extensions_for(self.item, self.plan.case)
+            hooks = list(extensions.workspace_hooks)
+            if any(grader.judge_questions for grader in self.plan.graders):
+                hooks += extensions.judge_hooks
             return record_case(self.plan, self.slots, problems, hooks)
         tags = [mark.kwargs["name"] for mark in self.item.iter_markers("eval_tag")]
         return record_load_error(self.item.nodeid, self.name, self.item.path, self.suite, problems, tags)

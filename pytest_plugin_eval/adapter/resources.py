@@ -143,7 +143,7 @@ def extensions_for(item: pytest.Item, case: Case) -> Extensions:
         workspace_hooks=[each.function for each in prepare.get_hookimpls()],
         workspace_files=workspace_files,
         judge=functools.partial(vote_by_hook, item),
-        has_judge=bool(hooks.pytest_eval_judge.get_hookimpls()),
+        judge_hooks=[each.function for each in hooks.pytest_eval_judge.get_hookimpls()],
     )
 
 

@@ -172,7 +172,7 @@ class EndedSession:
             tokens=tokens,
             duration_seconds=self.duration_seconds,
             started_at=self.started_at,
-            model=self.monitor.model,
+            model=self.monitor.answering_model,
             scripted=self.job.source.is_scripted,
             warnings=tuple(dict.fromkeys([*self.monitor.warnings, *more_warnings])),
             hooks=tuple(sorted(self.monitor.hooks.begun)),

@@ -27,6 +27,11 @@ MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes
 _TIMED_OUT = 124
 _START_UP_SECONDS = 30
 _OUTPUT_KEPT_BYTES = 1 << 20
+# Any other module that `python -m` does not find may be one that the agent was to write.
+_PYTHON_TOOLS = (
+    *("pytest", "coverage", "flake8", "pyflakes", "pycodestyle", "pylint", "ruff", "black", "isort"),
+    *("mypy", "pyright", "bandit", "pip", "build", "yamllint", "jsonschema"),
+)
 # Inside the sandbox. Python, since `timeout` is not on every system.
 _LAUNCHER = f"""
 import subprocess, sys
@@ -56,6 +61,11 @@ def execute(
     is_missing = result.returncode == 127 and result.stderr.startswith(f"[Errno {errno.ENOENT}]")
     if is_missing and os.sep not in command[0]:
         raise UserError(f"run.exec found no program {command[0]}; install it, or put it on PATH")
+    for tool in _PYTHON_TOOLS:
+        if list(command[1:3]) == ["-m", tool] and result.stderr.rstrip().endswith(
+            f": No module named {tool}"
+        ):
+            raise UserError(f"run.exec found no module {tool}; install it beside pytest")
     return result
 
 

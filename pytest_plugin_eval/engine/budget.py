@@ -16,7 +16,7 @@ from pytest_plugin_eval.grading.judge.transport import Answer, JudgeModel
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import NO_CREDENTIALS, Credentials
 from pytest_plugin_eval.host.prices import cautious_usd
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, is_same_model
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.trace import Tokens
 from pytest_plugin_eval.settings import Settings
@@ -64,6 +64,7 @@ class Budget:
         self._counted_usd = 0.0  # toward the ceiling, with an estimate for calls that have no price
         self._judge: JudgeModel | None = None
         self._needed_judge = False
+        self._models_that_judged: set[str] = set()
         self._cancelled: Future[None] = Future()
         self.throttle = Throttle(announce)
         self.stopped_by: NotMeasuredError | None = None
@@ -87,10 +88,16 @@ class Budget:
 
     @property
     def resolved_judge_model(self) -> str | None:
-        """The full name of the judge's model, if the session needed it and was not cancelled."""
+        """The full name of the judge's model, if the session needed it and was not cancelled.
+
+        If the API said that others voted, as a gateway's fallback does, it is their names.
+        """
         if self._judge is None or not self._needed_judge or self._cancelled.done():
             return None
-        return self._judge.model
+        chosen = self._judge.model
+        with self._lock:
+            names = {chosen if is_same_model(name, chosen) else name for name in self._models_that_judged}
+        return ", ".join(sorted(names)) or chosen
 
     def stop(self, cause: NotMeasuredError) -> None:
         """Start no further run. The first cause stands."""
@@ -163,6 +170,8 @@ class Budget:
         self.charge(call.slot, answer.cost_usd, answer.tokens, is_vote=call.is_vote)
         if answer.failure:
             raise answer.failure
+        with self._lock:
+            self._models_that_judged.add(answer.model)
         return answer
 
     def _check_ceiling(self, consequence: str) -> None:

@@ -26,16 +26,16 @@ def record_case(
     plan: Plan,
     selected_slots: Sequence[Slot],
     warnings: Sequence[Problem],
-    workspace_hooks: Sequence[Callable[..., object]] = (),
+    hooks: Sequence[Callable[..., object]] = (),
 ) -> CaseRecord:
-    """The record of a case that will run."""
+    """The record of a case that will run. `hooks` are those of its conftests that fill or judge its runs."""
     case = plan.case
     definitions = _definitions(plan)
     context = [path and hash_file(path) for path in (case.scaffold_script, case.history_file)]
     context += [*map(hash_folder, case.add_dirs), plan.mocks.digest, case.append_system_prompt]
     context += content_inputs(case)
     limits = (case.max_turns, case.timeout_seconds, case.allowed_tools, case.disallowed_tools, dict(case.env))
-    data = workspace_data(case, workspace_hooks)
+    data = workspace_data(case, hooks)
     description = CaseResult(
         name=case.name,
         dir=os.path.relpath(case.folder, case.suite.root),

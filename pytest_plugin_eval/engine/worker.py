@@ -52,7 +52,7 @@ class Extensions:
 
     prepare_workspace: Callable[[Path], object] = lambda workspace: None
     judge: Callable[[JudgeRequest], str | None] = lambda request: None
-    has_judge: bool = False
+    judge_hooks: Sequence[Callable[..., object]] = ()
     # What `prepare_workspace` works from, so that a regrade can tell a change without calling it.
     workspace_hooks: Sequence[Callable[..., object]] = ()
     workspace_files: Callable[[], Files] = Files
@@ -147,7 +147,7 @@ class Worker:
             # A hook's votes are never stored, since nothing tells us when its code has changed.
             return extensions.judge(request) or obtained.votes.ask(request)
 
-        if script or extensions.has_judge:
+        if script or extensions.judge_hooks:
             return grade(run, graders, ask)
         recall = obtained.votes.recall if obtained.votes.notes.answers else None
         # 0.1.0 put no side questions, so its stored votes have passed over none.

@@ -15,6 +15,8 @@ _SPENT = re.compile(
     re.IGNORECASE,
 )
 _LOGGED_OUT = re.compile(r"not logged in|run /login|login (has )?expired", re.IGNORECASE)
+# A firewall or a filter may refuse one request and let the next through. A refused key is worded otherwise.
+_TURNED_AWAY = re.compile(r"403 Forbidden|<html|firewall|\bWAF\b|moderation|guardrail|flagged", re.IGNORECASE)
 _LASTING_CAUSES = {
     "usage_limit_reached": "the account's usage limit is reached",
     "enforced_spend_limit_reached": "the account's spend limit is reached",
@@ -112,6 +114,8 @@ def api_failure(
     """
     if code in _LASTING_CAUSES:
         return NotMeasuredError(outage, f"{_LASTING_CAUSES[code]}: {message}", stops_suite=True)
+    if status == 403 and (not model_is_shared or _TURNED_AWAY.search(message)):
+        return NotMeasuredError(outage, message, of_this_case=not model_is_shared)
     if status in (401, 403) or (status is None and _LOGGED_OUT.search(message)):
         advice = "check ANTHROPIC_API_KEY or your login with `plugin-eval doctor`"
         return NotMeasuredError(Ending.AUTH_FAILED, f"{message}; {advice}", stops_suite=True)
@@ -130,6 +134,12 @@ def is_lasting(code: str | None) -> bool:
 def is_too_long(api_error: str) -> bool:
     """Whether the API rejected a request for its length. It has no code for that, only this wording."""
     return api_error.startswith("400") and "prompt is too long" in api_error.lower()
+
+
+def is_same_model(one: str, other: str) -> bool:
+    """Providers add to a model's name, as in `us.anthropic.claude-haiku-4-5-20251001-v1:0`."""
+    shorter, longer = sorted((name.partition("[")[0].replace("@", "-") for name in (one, other)), key=len)
+    return shorter in longer
 
 
 def machine_took_the_time(timed_out: str) -> NotMeasuredError:

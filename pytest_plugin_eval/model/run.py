@@ -48,11 +48,14 @@ class MockCall:
 
 @dataclass(frozen=True, kw_only=True)
 class ExecResult:
-    """How a command of `Run.exec` ended, and what it printed."""
+    """How a command of `Run.exec` ended, and what it printed. It is true if the command succeeded."""
 
     returncode: int
     stdout: str
     stderr: str
+
+    def __bool__(self) -> bool:
+        return self.returncode == 0
 
 
 Executor = Callable[["Run", Sequence[str], float], ExecResult]

@@ -232,7 +232,7 @@ class CaseResult(Part):
     threshold: float = 1
     content_hash: str | None = None  # of the prompt, limits, context and graders
     python_hash: str | None = None  # the same, with the helpers and data that Python graders reach
-    data_hash: str | None = None  # of a row's files, the workspace's hooks, and the files that scripts name
+    data_hash: str | None = None  # of a row's files, the conftests' hooks, and the files that scripts name
     route: Route | None = None
     outside_delta: list[str] | None = None  # scored graders that the baseline cannot pass, or cannot fail
     partly_in_delta: list[str] | None = None  # graders of which Δ counts the `work_score`

@@ -37,3 +37,16 @@ def test_a_case_is_stopped_by_its_third_failure_in_a_row():
 
     stops(breaker, "a", OUTAGE)
     assert breaker.stopped_cases == {"a": OUTAGE}
+
+
+def test_a_403_stops_the_suite_at_once_only_if_it_is_about_the_key():
+    assert api_failure(403, "Your API key does not have permission").stops_suite
+    assert not api_failure(403, "Your API key does not have permission", model_is_shared=False).stops_suite
+    for message in ("API Error: 403 Forbidden", "403 Your input was flagged"):
+        breaker = Breaker()
+        failure = api_failure(403, message)
+        assert [failure.stops_suite or stops(breaker, case, failure) for case in "abc"] == [
+            False,
+            False,
+            True,
+        ]

@@ -105,7 +105,7 @@ MEASURED = {
     "a refusal": (Ending.REFUSED, {"main": refusal()}),
     "a refusal that another model would answer": (Ending.REFUSED, {"main": only_opus_refuses}),
     "a full context": (Ending.CONTEXT_LIMIT, {"main": [LOOK, TOO_LONG]}),
-    "nothing to add after a tool": (Ending.FINISHED, {"main": [LOOK, EMPTY]}),
+    "nothing to add after a tool": (Ending.FINISHED, {"main": [LOOK, replace(EMPTY, output_tokens=3)]}),
     "a subagent that writes of an API error": (
         Ending.FINISHED,
         {"main": [delegate(), "hello"], "sub": "API error: HTTP 401 (error type server_error)"},
@@ -131,6 +131,8 @@ def test_what_the_model_did_is_measured_and_not_made_again(attempt, model, endin
 
 MISSING = {
     "an empty first answer": ("answer was empty", {"main": EMPTY}),
+    "an answer without a token, after a tool": ("answer was empty", {"main": [LOOK, EMPTY]}),
+    "a gateway's fallback": ("another model", {"main": [LOOK, streamed("hello", model="claude-haiku-4-5")]}),
     "an error in mid-stream": ("mid-response", {"main": BROKEN_OFF}),
     "a background subagent": (
         "529",

@@ -20,7 +20,7 @@ from fault_suites import (
     in_turn,
     only_run,
 )
-from harness import HANG, wait_until
+from harness import HANG, JUDGE, llm, streamed, wait_until
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.scripted.api import Failure, Reply
@@ -217,3 +217,13 @@ def test_a_model_that_falls_silent_after_its_first_turn_is_an_outage(project, mo
     model.agent = [call("Glob", pattern="*"), HANG]
     outcome = project.one_arm().expect(2, "with no answer from the model for")
     assert outcome.case()["aggregates"]["score"] is None
+
+
+def test_the_result_names_the_models_that_answered(project, model):
+    project.case("a", graders={"tone": llm()})
+    model.agent = streamed("hello", model="claude-sonnet-5")
+    model.judge = streamed("PASS", model="fallback-1")
+
+    suite = project.one_arm(*JUDGE, "--eval-model=claude-opus-5-6").expect(0).json["suite"]
+
+    assert (suite["resolvedModels"], suite["resolvedJudgeModel"]) == (["claude-sonnet-5"], "fallback-1")

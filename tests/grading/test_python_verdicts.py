@@ -51,6 +51,7 @@ def outcome(tmp_path, body):
         raise NotMeasuredError(Ending.JUDGE_ERROR, "529 overloaded")
 
     run = Run.sample("It is 41.", files=FILES)
+    (tmp_path / "expected.json").write_text('{"total": 42,}')
     result = result_of(apply(load(tmp_path, body), run, judge_is_down))
     return result.error or ("passed" if result.passed else "failed")
 
@@ -79,6 +80,9 @@ def outcome(tmp_path, body):
         'raise ExceptionGroup("two", [KeyError("a"), AssertionError("b")])',
         'sys.exit("42" not in run.last_message)',
         'return _says(run, "42")',
+        'assert ExecResult(returncode=1, stdout="", stderr="")',
+        'import contextlib\nwith contextlib.chdir(run.workspace):\n    open("never-written.json")',
+        'import yaml\nyaml.safe_load(run.last_message + ": pip install: [")',
         'verdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
     ],
 )
@@ -95,6 +99,13 @@ def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
         "run.tool_calls()",
         'assert "42" in run',
         "json.lods",
+        'assert_regex(run.last_message, "42")',
+        'assert re.search("42", run)',
+        "assert run.tokens < 50000",
+        'assert run.tokens["output"]',
+        'import jsonschema\njsonschema.validate(run.turns, {"type": "whole"})',
+        'from PIL import ImageFont\nImageFont.truetype("no-such-font.ttf")',
+        'path = os.path.dirname(__file__) + "/expected.json"\nwith open(path) as file:\n    json.load(file)',
         'assert_regex(run, "42", flag="i")',
         'assert_regex(run, "42", **{"flag": "i"})',
         "_says(run)",
@@ -143,6 +154,10 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'if "42" not in run.last_message:\n    return "the total is off"',
         'if not _has(run, "42"):\n    return "the total is off"',
         'assert run.turns\nif "42" not in run.last_message:\n    return f"got {run.last_message}"',
+        'assert [word in run.last_message for word in "ab"]',
+        'assert llm_score(run, "It is warm.")',
+        're.findall("42", run.last_message)',
+        'assert run.turns\nreturn "ok" if "42" in run.last_message else "missing the total"',
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
@@ -161,6 +176,8 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'json.loads(run.read_text("out.json"))',
         'json.loads(run.read_text("out.json"))["sum"]',
         'return assert_regex(run, "41")',
+        'assert [word == "41." for word in run.last_message.split() if "4" in word]',
+        'assert run.turns\nreturn "short" if run.turns < 3 else "long"',
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
         'if not run.skills:\n    return "no skill to check"\nassert run.tool_calls',
         '"41" in run.last_message or pytest.fail("wrong total")',

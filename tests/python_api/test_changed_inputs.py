@@ -1,5 +1,6 @@
 """`compare` tells an edit of a Python case from a regression."""
 
+from harness import llm
 from inner_tests import write_python
 
 TESTS = """
@@ -32,6 +33,10 @@ TESTS = """
     def test_data(run, name):
         assert (HERE / f"{name}.txt").read_text()
 
+    @pytest.mark.parametrize("name", ["edited", "kept"])
+    def test_prefixed(run, name):
+        assert (HERE / f"want_{name}.txt").read_text()
+
     def test_untouched(run, tmp_path):
         # COMMENT
         assert helpers.other(run.last_message) and HERE.exists()
@@ -60,19 +65,26 @@ def test_only_the_cases_that_an_edit_reaches_are_listed_as_changed(project):
         write_python(project, "evals/test_table.py", tests)
         project.write("evals/helpers.py", helpers)
         project.write("evals/expected.txt", f"hello{edit}")
+        project.write("evals/want_edited.txt", f"hello{edit}")
+        project.write("evals/want_kept.txt", "hello")
+        project.write("evals/judged/conftest.py", f"def pytest_eval_judge():\n    return 'PASS: {edit}'")
         project.write("evals/golden/golden.json", f'"hello{edit}"')
         return project.one_arm().folder
 
     project.case("golden", graders={})
+    project.case("judged", graders={"tone": llm()})
     write_python(project, "evals/golden/graders/checks.py", GRADER)
     before = evaluate("")
     project.root = project.root.rename(project.root.with_name("another-checkout"))
     before = project.root / "evals/results" / before.name
 
-    compared = project.command("compare", before, evaluate("_2")).expect(0, "· 2 cases ·")
+    compared = project.command("compare", before, evaluate("_2")).expect(0, "· 3 cases ·")
 
     same, changed = compared.stdout.split("Changed, so not compared")
     assert "test_row[kept]" in same
     assert "test_untouched" in same
     for name in ("test_row[edited]", "test_constant", "test_helper", "test_fixture", "test_data", "golden"):
         assert name in changed
+    assert ("test_prefixed[edited]" in changed, "test_prefixed[kept]" in same, "judged" in changed) == (
+        True,
+    ) * 3

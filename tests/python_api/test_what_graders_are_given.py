@@ -23,6 +23,14 @@ GRADERS = """
     @grader
     def missing_program(run):
         assert run.exec(["no-such-program"]).returncode == 0
+
+    @grader
+    def missing_tool(run):
+        assert run.exec(["python", "-m", "pycodestyle", "."])
+
+    @grader
+    def unwritten_module(run):
+        assert run.exec(["python", "-m", "wordcount"])
     """
 
 
@@ -46,4 +54,6 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
             "repository": True,
             "program_in_home": True,
             "missing_program": "broken",
+            "missing_tool": "broken",
+            "unwritten_module": False,
         }

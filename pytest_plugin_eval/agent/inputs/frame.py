@@ -26,6 +26,7 @@ _PARAMETERS = (
     *("tool_choice", "context_management", "speed"),
 )
 _CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
+_OWN_MODEL = re.compile(r"""\bmodel["']?\s*:""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
 _KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
 
@@ -51,6 +52,16 @@ def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answ
 def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:
     """Whether the prompt is a command that can have a model of its own. That is part of what is tested."""
     return _command_may_set(_CHOICE_OF_MODEL, prompt, arm, case)
+
+
+def may_change_model(job: Job) -> bool:
+    """Whether a run may turn to another model by itself: by a skill that has its own, or by `/model`."""
+    if job.projects or any("/model" in reply.say for reply in job.case.replies):
+        return True
+    files = [
+        file for plugin in job.plugins for name, file in component_files(plugin) if "agents/" not in name
+    ]
+    return any(_OWN_MODEL.search(frontmatter_of(file)) for file in files)
 
 
 def effort_not_sent(job: Job, body: dict[str, Any]) -> NotMeasuredError | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.ending import is_same_model
+from pytest_plugin_eval.model.event_fields import field_of, figure_of
 from pytest_plugin_eval.model.trace import Event, message_of
 
 
@@ -22,6 +23,8 @@ class Answers:
         self.has_begun = False  # a block has started, so the model is at work
         self.was_asked = False
         self.first_model = ""  # as the API names it
+        self.models: list[str] = []  # those that answered the main agent, in order
+        self.last_was_void = False  # it had no block and no token, which is not how a model ends its turn
         self.cuts = 0
         self.calls_were_cut = False  # which can cost the model a turn
         self.reply_is_split = False
@@ -35,17 +38,24 @@ class Answers:
         self.has_begun = False
         self.was_asked = False
         self.calls_were_cut = False
+        self.last_was_void = False
 
     def see_stream(self, part: dict[str, Any]) -> None:
         kind = part.get("type")
         if kind == "message_start":
             self.was_asked = True
-            self.first_model = self.first_model or field_of(message_of(part), "model", str)
+            model = field_of(message_of(part), "model", str)
+            self.first_model = self.first_model or model
+            if model and not any(is_same_model(model, each) for each in self.models):
+                self.models.append(model)
+            self.last_was_void = True
             self._streaming = str(message_of(part).get("id"))
             self._kept_blocks = set()
         elif kind == "content_block_start":
             self.has_begun = True
+            self.last_was_void = False
         elif kind == "message_delta":
+            self.last_was_void &= not figure_of(part.get("usage"), "output_tokens")
             self._streaming = None
         elif kind == "message_stop" and self._streaming:
             self._streaming = None
@@ -59,6 +69,7 @@ class Answers:
         self.first_model = self.first_model or field_of(message, "model", str)
         if event.get("parent_tool_use_id"):
             return
+        self.last_was_void = False  # Claude Code may have asked again without streaming
         kinds = {field_of(block, "type", str) for block in field_of(message, "content", list)}
         self._kept_blocks |= kinds
         if "tool_use" in kinds:  # so what was split was not the closing reply

@@ -110,7 +110,7 @@ def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | No
         return _reported_as_api_error(monitor, error), error
     if end.returncode or not result or result.get("is_error"):
         raise NotMeasuredError(Ending.BROKEN, error)
-    if monitor.was_answered:
+    if monitor.was_answered and not monitor.answers.last_was_void:
         return Ending.FINISHED, None
     if monitor.answers.was_asked:
         raise api_failure(None, "the API's answer was empty")

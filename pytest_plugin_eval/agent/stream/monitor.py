@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_plugin_eval.agent.inputs.frame import effort_not_sent, frame_of
+from pytest_plugin_eval.agent.inputs.frame import effort_not_sent, frame_of, may_change_model
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
@@ -28,7 +28,7 @@ from pytest_plugin_eval.host.prices import unpriced_models
 from pytest_plugin_eval.host.processor_waits import ProcessorWaits, descendants
 from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.host.tcp import connections_of
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, another_model_answered, is_same_model
 from pytest_plugin_eval.model.event_fields import field_of, figure_of, kind_of
 from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
@@ -111,6 +111,14 @@ class StreamMonitor:
     @property
     def trace(self) -> str:
         return "\n".join(self._lines)
+
+    @property
+    def answering_model(self) -> str | None:
+        """The chosen model, unless the API says that another answered, as a gateway's fallback does."""
+        for answered in self.answers.models[:1]:
+            if not (is_same_model(self.model or "", answered) or may_change_model(self.job)):
+                return answered
+        return self.model
 
     @property
     def turns(self) -> int:
@@ -314,6 +322,8 @@ class StreamMonitor:
         self.disk.see_turn(event)
         if self._fallback:
             self.halt(another_model_answered(self._fallback))
+        if len(self.answers.models) > 1 and not may_change_model(self.job):
+            self.halt(another_model_answered(f"the API went from {' to '.join(self.answers.models)}"))
 
     def _see_result(self, event: Event) -> None:
         self.result = event

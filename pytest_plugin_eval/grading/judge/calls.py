@@ -29,6 +29,7 @@ class Answer:
     text: str
     cost_usd: float | None
     tokens: Tokens
+    model: str = ""  # as the API names it
     failure: NotMeasuredError | None = None  # the call was paid for, but its text must not be used
     waited_seconds: float = 0.0  # on the rate limit
 

@@ -170,7 +170,13 @@ def _answer_in(response: Response, model: str) -> Answer:
     failure = None
     if message.get("stop_reason") == "refusal":
         failure = refusal(model)
-    return Answer(text=text, cost_usd=price_usd(model, tokens), tokens=tokens, failure=failure)
+    return Answer(
+        text=text,
+        cost_usd=price_usd(model, tokens),
+        tokens=tokens,
+        model=field_of(message, "model", str),
+        failure=failure,
+    )
 
 
 def _pause_seconds(response: Response | None, attempt: int) -> float | None:

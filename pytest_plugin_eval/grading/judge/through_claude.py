@@ -24,8 +24,9 @@ from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.host.prices import unpriced_models
 from pytest_plugin_eval.host.supervisor import Supervisor
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.rate_limits import TOO_MANY_REQUESTS, announced_wait
-from pytest_plugin_eval.model.trace import Event, Tokens, parse_event, parse_events
+from pytest_plugin_eval.model.trace import Event, Tokens, is_model_turn, message_of, parse_event, parse_events
 from pytest_plugin_eval.scripted.api import Reply, Request, ScriptedApi
 from pytest_plugin_eval.scripted.script import say
 
@@ -79,6 +80,9 @@ class ClaudeCaller:
             text=result.get("result") or "",
             cost_usd=None if unpriced_models(result) else result.get("total_cost_usd"),
             tokens=Tokens.of(result.get("usage", {})),
+            model=next(
+                (field_of(message_of(event), "model", str) for event in events if is_model_turn(event)), ""
+            ),
             failure=_failure_in(events, result, model),
         )
 

@@ -50,6 +50,12 @@ _VOTE = re.compile(
 )
 # Below a PASS: a criterion that is marked as failed, or a change of mind at the end.
 _LATER_FAIL = re.compile(r"^[\W\d]*FAIL[*_` ]*[-:\u2013\u2014]|: [*_`]*FAIL\W*$|\bFAIL\W*\Z", re.MULTILINE)
+_SECOND_THOUGHT = re.compile(
+    r"\b(?:verdict|final answer|correction|(?:this|it|answer) should be)(?: is)?(?: an?)?"
+    r"\W{1,8}(pass|fail)\b(?![ -]?\w)"
+    r"|\b(pass|fail)\W{1,4}instead\b(?! of)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,6 +192,8 @@ def read_vote(answer: str) -> bool | None:
     if passed and _LATER_FAIL.search("\n".join(others)):
         return None
     for line in (reason, *others):
+        if any(opposite == "".join(words).upper() for words in _SECOND_THOUGHT.findall(line)):
+            return None
         later = _VOTE.fullmatch(line)
         # Below the vote, "Pass: the headings" may be a note on one criterion.
         if later and later["word"].upper() == opposite and not later["reason"]:

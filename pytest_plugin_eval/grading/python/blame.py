@@ -9,6 +9,7 @@ from __future__ import annotations
 import difflib
 import dis
 import inspect
+import json
 import os
 import re
 import traceback
@@ -17,6 +18,8 @@ from pathlib import Path
 from types import FrameType
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _OUR_PACKAGE = "pytest_plugin_eval"
 _NETWORK_PACKAGES = frozenset(
@@ -31,8 +34,13 @@ _WRONG_ARGUMENTS = re.compile(
 )
 _WRONG_USE = re.compile(
     r"object is not callable"
-    r"|'(Run|ToolCall|MockCall|ExecResult|method|function|builtin_function_or_method|module)'"
-    r" (object )?(is not|has no)"
+    r"|'(method|function|builtin_function_or_method|module)' (object )?(is not|has no)"
+    r"|('|, not )(Run|ToolCall|MockCall|ExecResult|Tokens|Subagent)('|$)"
+)
+# A library that lacks its data, its browser or its font says so in an exception of any type.
+_NOT_SET_UP = re.compile(
+    r"\b(pip3?|conda|playwright|apt(-get)?|brew) install\b|\.download\(|Can't find model|is not installed"
+    r"|^cannot open resource$"
 )
 
 
@@ -46,6 +54,8 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         return False
     if isinstance(error, UserError | MemoryError) or any(map(_is_network_or_timeout, with_causes(error))):
         return True
+    if frames and _is_in_a_library(frames[-1]) and _is_about_the_library(error):
+        return True
     match error:
         case SystemExit():
             return not error.code  # leaving with success is no way to say that the run was wrong
@@ -58,7 +68,12 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         case SyntaxError():
             return os.path.isfile(error.filename or "") and not _is_inside(error.filename, workspace)
         case AttributeError():
-            return _is_misspelt_attribute(error, workspace)
+            # In our own code, it means that a helper was given something other than a run.
+            return _is_misspelt_attribute(error, workspace) or (
+                bool(frames) and _is_in(frames[-1], _OUR_PACKAGE)
+            )
+        case json.JSONDecodeError():
+            return _is_text_of_own_file(error.doc, frames)
         case TypeError():
             return _is_wrong_call(error)
         case OSError():
@@ -95,6 +110,35 @@ def _is_agents_code(frame: FrameType, workspace: Path | None) -> bool:
     code = frame.f_code
     is_evaluated_text = (code.co_filename, code.co_name) == ("<string>", "<module>")
     return is_evaluated_text or (os.path.isabs(code.co_filename) and _is_inside(code.co_filename, workspace))
+
+
+def _is_in_a_library(frame: FrameType) -> bool:
+    return bool(re.search("/(site|dist)-packages/", frame.f_code.co_filename)) and not _is_in(
+        frame, _OUR_PACKAGE
+    )
+
+
+def _is_about_the_library(error: BaseException) -> bool:
+    """Errors about a value are left out, since they may quote what the run wrote."""
+    if type(error).__name__ == "SchemaError" and _package_of(type(error).__module__) == "jsonschema":
+        return True
+    is_about_a_value = isinstance(error, ValueError | KeyError) or hasattr(error, "instance")
+    is_about_syntax = hasattr(error, "problem_mark")
+    return not (is_about_a_value or is_about_syntax) and bool(_NOT_SET_UP.search(str(error)))
+
+
+def _is_text_of_own_file(text: str, frames: list[FrameType]) -> bool:
+    """Whether a JSON file in or just above the folder of a grader's code holds this text."""
+    files = {frame.f_code.co_filename for frame in frames}
+    for folder in {Path(file).parent for file in files if is_own_file(file)}:
+        for file in (*folder.glob("*.json"), *folder.parent.glob("*.json")):
+            if text.strip() and _is_named_by(frames, file) and text_or_nothing(file) == text:
+                return True
+    return False
+
+
+def _is_named_by(frames: list[FrameType], file: Path) -> bool:
+    return any(file.name in str(constant) for frame in frames for constant in frame.f_code.co_consts)
 
 
 def _is_network_or_timeout(error: BaseException) -> bool:
@@ -147,6 +191,9 @@ def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace:
             return True
         started_in = frames[-1].f_locals.get("cwd") or ""
         return not _is_inside(os.path.join(started_in, error.filename), workspace)
+    has_changed_folder = any("chdir" in frame.f_code.co_names for frame in frames)
+    if has_changed_folder and workspace and not os.path.isabs(error.filename):  # it may have changed back
+        return False
     return not _is_inside(error.filename, workspace)
 
 

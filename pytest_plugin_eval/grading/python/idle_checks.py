@@ -27,7 +27,8 @@ from pytest_plugin_eval.grading.python.syntax import (
 )
 
 COMPLAINT = re.compile(r"\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))")
-_MATCHING_CALLS = frozenset({"search", "match", "fullmatch"})
+_APPROVAL = re.compile(r"(ok|pass(ed)?|good|correct|right)\W*", re.IGNORECASE)
+_MATCHING_CALLS = frozenset({"search", "match", "fullmatch", "findall"})
 _TESTING_CALLS = frozenset(
     {"all", "any", "bool", "isinstance", "isclose", "startswith", "endswith", "exists", "is_file"}
 )
@@ -135,6 +136,12 @@ class _Source:
                 yield self._problem(node, "a tuple is always true; drop the parentheses after `assert`")
             elif isinstance(node, ast.Assert) and isinstance(node.test, ast.GeneratorExp):
                 yield self._problem(node, "a generator is always true; write `assert all(...)`")
+            elif isinstance(node, ast.Assert) and self._is_list_of_tests(node.test, depth):
+                yield self._problem(node, "a list is true whatever it holds; write `assert all(...)`")
+            elif isinstance(node, ast.Assert) and called_name(node.test) == "llm_score":
+                yield self._problem(node, "any rating above 1 is true; return it, or `assert` a comparison")
+            elif isinstance(node, ast.Expr) and called_name(node.value) == "llm_score":
+                yield self._problem(node, "nothing uses this rating; return it, or `assert` a comparison")
             elif isinstance(node, ast.Expr) and called_name(node.value) == "AssertionError":
                 yield self._problem(node, "nothing raises this error; use `raise` or `assert`")
             elif isinstance(node, ast.Expr) and node not in guarded:
@@ -148,6 +155,11 @@ class _Source:
                     helper = self._helper(node.value)
                     if helper:
                         yield from helper.unused_results(depth - 1)
+
+    def _is_list_of_tests(self, value: ast.expr, depth: int) -> bool:
+        if not isinstance(value, ast.ListComp) or any(each.ifs for each in value.generators):
+            return False
+        return self._only_tests(value.elt, depth)
 
     def forgotten_verdict(self) -> Iterator[Problem]:
         """Find a last line such as `ok = "42" in text`, which nothing can go on to use."""
@@ -223,6 +235,10 @@ class _Source:
         """Whether this statement seems to return text in order to fail the run."""
         assert node.value is not None
         if any(COMPLAINT.match(opening_text(choice)) for choice in choices(node.value)):
+            return True
+        texts = list(map(opening_text, choices(node.value)))
+        is_a_choice = isinstance(node.value, ast.IfExp)
+        if is_a_choice and any(map(_APPROVAL.fullmatch, texts)):  # so the other text is its opposite
             return True
         checks = list(filter(self._may_check, self.nodes))
         if not checks:

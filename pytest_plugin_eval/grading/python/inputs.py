@@ -255,12 +255,7 @@ def _files_named(path: Path) -> list[Path]:
     by_stem = _files_by_stem(path.parent)
     if not path.name.startswith("*."):
         return by_stem.get(path.name, [])
-    matching = []
-    for files in by_stem.values():
-        for file in files:
-            if file.match(path.name):
-                matching.append(file)
-    return matching
+    return list({file for files in by_stem.values() for file in files if file.match(path.name)})
 
 
 @functools.cache
@@ -270,8 +265,15 @@ def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
         return found
     for file in folder.iterdir():
         if _is_data(file) and file.suffix != ".py":
-            found.setdefault(file.stem, []).append(file)
+            for key in _ends_of(file.stem):
+                found.setdefault(key, []).append(file)
     return found
+
+
+def _ends_of(stem: str) -> set[str]:
+    """The stem, and what an f-string such as `f"expected_{name}"` or `f"{name}.expected"` may put into it."""
+    words = re.split(r"([-_.])", stem)
+    return {stem, "".join(words[2:]), "".join(words[:-2])} - {""}
 
 
 def _is_data(file: Path) -> bool:
