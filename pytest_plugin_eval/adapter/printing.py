@@ -33,6 +33,11 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
         safe = for_terminal(text)
         if safe != text:
             report.longrepr = safe
+    elif isinstance(report.longrepr, tuple):  # the place of a skip, and its reason
+        report.longrepr = (*report.longrepr[:2], for_terminal(report.longrepr[2]))
+    elif hasattr(report, "wasxfail"):
+        report.wasxfail = for_terminal(report.wasxfail)
+        report.longrepr = report.longrepr and for_terminal(report.longreprtext)
     report.sections = [(title, for_terminal(output)) for title, output in report.sections]
     return report
 

@@ -160,7 +160,7 @@ def _pattern_of(secret: str) -> str:
 
 
 def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
-    """Add each secret as it stands in a URL, in base64, in a trace, and in JSON that a tool printed.
+    """Add each secret in lower case, in base64, and escaped: in a URL, a trace, or JSON that a tool printed.
 
     Stored runs hold the names of these forms.
     """
@@ -171,6 +171,8 @@ def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
             twice = json.dumps(once, ensure_ascii=False)[1:-1]
             names.setdefault(once, f"{name}.{2 * number + 1}")
             names.setdefault(twice, f"{name}.{2 * number + 2}")
+        if len(value) >= _SHORTEST_PIECE:  # a failed `assert "x" in text.lower()` shows it so
+            names.setdefault(value.lower(), f"{name}.lower")
         names.setdefault(urllib.parse.quote(_encoded(value), safe=""), f"{name}.url")
         for number, form in enumerate(_base64_forms(_encoded(value)), start=1):
             if len(form) >= SHORTEST_SECRET:

@@ -18,15 +18,25 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _SECRET_WORD = re.compile(
-    r"(^|_)(KEY|APIKEY|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH|CREDENTIALS?|COOKIE|WEBHOOK)(_|$)"
+    r"(^|_)(KEY|API_?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH(ORIZATION)?|CREDENTIALS?"
+    r"|COOKIE|WEBHOOK)(_|$)"
 )
 # These keys name a thing and open nothing, and these endings describe a secret without being one.
 _NO_SECRET = re.compile(
     r"(PROJECT|ISSUE|TICKET|SPACE|TEAM|BOARD|PARTITION|SORT|PRIMARY|FOREIGN|CACHE|OBJECT|PUBLIC)_KEY$"
     r"|_(FILE|PATH|DIR|NAME|TYPE|MODE|METHOD|LIMIT|BUDGET|COUNT|RATE)$"
 )
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"[\w+.-]+://[^/:@]*:([^/]+)@")
+_SECRET_FIELD = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
+_DESCRIBES = re.compile(r"(ur[il]|type|id|method|domain)$", re.IGNORECASE)
+_JSON_FIELD = re.compile(r'"([\w-]{1,80})"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_LONG_PIECE = re.compile(r"(?<![^\s,])(?!-----)[^\s,]{16,}(?<!-----)(?![^\s,])")
+_ADDRESS = re.compile(r"[\w+.:-]{1,40}://")
+_URL_WITH_PASSWORD = re.compile(r"^[\w+.:-]{1,40}://[^/:@]*:([^/]+)@")
+_URL_WITH_TOKEN = re.compile(r"^https?://([^/:@]{16,})@")
+_PARAMETER = re.compile(
+    r"(?:(?:^|[?&; ])(?:password|pwd)=|[?&;]\w{0,20}(?:secret|token|key|sig)=(?=[^&;\s]{16}))([^&;\s]+)",
+    re.IGNORECASE,
+)
 
 # What cases have brought, as names by value. It only grows, so each thread may read it.
 _remembered: dict[str, str] = {}
@@ -67,25 +77,51 @@ def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
     """Find the secrets in some variables. Returns the name of each, by its value."""
     found = {}
     for name, value in env.items():
-        for secret in _secret_parts(name, value):
-            if len(secret) >= SHORTEST_SECRET:
-                found[secret] = name
+        for number, secret in enumerate(_secret_parts(name, value), start=1):
+            found[secret] = name if number == 1 else f"{name}-{number}"  # each is put back by its name
     return found
 
 
-def _secret_parts(name: str, value: str) -> Iterator[str]:
-    password = _PASSWORD_IN_URL.match(value)
-    if name.endswith("HEADERS"):
+@functools.lru_cache(maxsize=1024)
+def _secret_parts(name: str, value: str) -> list[str]:
+    """The value if it is a secret, and each part of it that would be one by itself."""
+    parts = []
+    if name.endswith("HEADERS") and not value.lstrip().startswith("{"):
         for line in value.splitlines():
             header, _, content = line.partition(":")
-            if _SECRET_HEADER.search(header):
-                yield from content.split()[-1:]
-    elif password:
-        # As in postgres://postgres:postgres@localhost. To redact that word would garble what the judge reads.
-        if value.count(password[1]) == 1 and password[1].lower() != "password":
-            yield password[1]
+            if _SECRET_FIELD.search(header):
+                parts += content.split()[-1:]
+    elif name.endswith("HEADERS"):
+        parts += _in_json(value)
+    elif _URL_WITH_PASSWORD.match(value):
+        parts += _in_address(value)
     elif names_a_secret(name):
-        yield value.strip()
+        parts += [value.strip(), *_in_json(value), *_pieces(value), *_in_address(value)]
+    elif name.startswith("EVAL_") or _ADDRESS.match(value):
+        parts += _in_address(value)
+    return [part for part in dict.fromkeys(parts) if len(part) >= SHORTEST_SECRET]
+
+
+def _pieces(secret: str) -> list[str]:
+    """The token after `Bearer`, each key of a list, and each line of a private key."""
+    return _LONG_PIECE.findall(secret) if not secret.lstrip().startswith("{") else []
+
+
+def _in_json(text: str) -> Iterator[str]:
+    for field, quoted in _JSON_FIELD.findall(text):
+        if _SECRET_FIELD.search(field) and not _DESCRIBES.search(field):
+            content = quoted.replace("\\n", "\n")
+            yield content
+            yield from _pieces(content)
+
+
+def _in_address(text: str) -> Iterator[str]:
+    """The credentials in a URL or a connection string."""
+    found = [*_URL_WITH_PASSWORD.findall(text), *_URL_WITH_TOKEN.findall(text), *_PARAMETER.findall(text)]
+    for secret in found:
+        # As in postgres://postgres:postgres@localhost. To redact that word would garble what the judge reads.
+        if text.count(secret) == 1 and secret.lower() != "password":
+            yield secret
 
 
 @functools.cache

@@ -52,6 +52,9 @@ class _FirstSurvey(Survey):
             return Kind.HIDDEN
         return Kind.PART
 
+    def installed_among(self, names: set[str]) -> set[str]:
+        return names
+
     def linked_packages(self, node_modules: Path) -> list[Path]:
         return []
 
@@ -68,7 +71,7 @@ def _looked_like_output(file: Path) -> bool:
 @functools.cache
 def _plugin_hash(root: Path, hidden: tuple[Path, ...]) -> str:
     # Which files are hidden is decided anew, by the old rules.
-    folders = [path for path in hidden if not path.is_file()]
+    folders = [path for path in hidden if not path.is_file() and path != root / stray_files.WORKTREES]
     return _FirstSurvey(root, folders).take().content_hash
 
 

@@ -18,8 +18,11 @@ _BY_PRODUCT = re.compile(
     r"\.(idea|vscode|vs|fleet|zed|history|direnv)|.*\.(iml|code-workspace|sublime-workspace)|Session\.vim|tags"
     r"|coverage\.(xml|json|lcov)|\.coverage\..*|lcov\.info|htmlcov|.*\.egg-info"
     r"|.*\.(log|out|err|tmp)|\.\w+_history"
+    r"|\.(eslintcache|stylelintcache|nyc_output|turbo|ipynb_checkpoints|last-run\.json)"
 )
 _OF_CLAUDE_CODE = re.compile(r"\.claude/[^/]+\.(local\.\w+|lock)|CLAUDE\.local\.md")
+_OF_A_COVERAGE_REPORT = ("lcov.info", "coverage-final.json", "clover.xml")
+WORKTREES = ".claude/worktrees"  # Claude Code keeps the author's other checkouts there
 _REPORT_FOLDERS = ("log", "logs", "reports", "test-results", "tmp")
 
 _TEXT_SUFFIXES = (".json", ".html", ".xml", ".md", ".txt", ".log", ".out")
@@ -66,7 +69,16 @@ def looks_like_by_product(path: Path) -> bool:
     """An editor's settings, a log or a test report."""
     if _BY_PRODUCT.fullmatch(path.name):
         return path.name != "tags" or path.is_file()
+    if path.name == "coverage":
+        return any(os.path.exists(path / name) for name in _OF_A_COVERAGE_REPORT)
+    if path.suffix == ".jsonl":
+        return path.parent.name in ("log", "logs")
     return path.suffix != ".md" and path.is_file() and bool(PYTESTS_OUTPUT.search(head_of(path)))
+
+
+def is_style_of_a_report(path: Path) -> bool:
+    """pytest-html writes this beside its page."""
+    return path.parts[-2:] == ("assets", "style.css") and b"#results-table" in _both_ends(path)
 
 
 def is_our_output(path: Path, relative: Path) -> bool:

@@ -107,6 +107,10 @@ class Survey:
             return Kind.PART
         return kind
 
+    def installed_among(self, names: set[str]) -> set[str]:
+        """The entries of `node_modules`, less the caches that linters and test runners make there."""
+        return names - {".cache", ".vite", ".vite-temp", ".tmp"}
+
     def linked_packages(self, node_modules: Path) -> list[Path]:
         """The packages that are edited in place, as with `npm link`. Their version does not show an edit."""
         packages = [*node_modules.glob("*"), *node_modules.glob("@*/*")]
@@ -144,7 +148,7 @@ class Survey:
         elif path.name == "node_modules" and names:  # likewise, by its packages' manifests
             manifests = sorted([*path.glob("*/package.json"), *path.glob("@*/*/package.json")])
             self.read += [*path.glob("*"), *path.glob("@*/*"), *manifests]
-            yield path, " ".join([*sorted(names), *map(hash_file, manifests)])
+            yield path, " ".join([*sorted(self.installed_among(names)), *map(hash_file, manifests)])
             for package in self.linked_packages(path):
                 yield from self._describe_entry(package, above)
         elif stat.S_ISDIR(mode) and path.resolve() not in above:
@@ -165,8 +169,10 @@ def _apparent_kind(path: Path, name: str, version: tuple[int, ...], is_file: boo
         return Kind.HIDDEN
     if stray_files.is_where_output_goes(relative) and stray_files.looks_like_by_product(path):
         return Kind.STRAY
-    if stray_files.is_authors_setting(relative):
+    if stray_files.is_authors_setting(relative) or (is_file and stray_files.is_style_of_a_report(path)):
         return Kind.STRAY
+    if name == stray_files.WORKTREES:
+        return Kind.HIDDEN
     return Kind.PART
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import urllib.parse
 
@@ -89,6 +90,13 @@ def test_case(run, token):
     assert_llm(run, "It worked.")
     assert "42" in run.last_message, run.last_message
 
+@pytest.mark.eval_case("Skip it.", runs=1)
+def test_skipped(run):
+    pytest.skip(run.last_message)
+
+def test_expected(plugin_eval):
+    pytest.xfail(plugin_eval.run("Go.", env={"EVAL_TOKEN_2": os.environ["SERVICE_TOKEN"]}).last_message)
+
 def test_fixture(plugin_eval):
     run = plugin_eval.run("Go.", env={"EVAL_TOKEN_2": os.environ["SERVICE_TOKEN"]})
     print(run.last_message)
@@ -102,7 +110,7 @@ def test_a_reply_gives_a_log_neither_a_cases_secret_nor_a_command(project, model
     project.write("evals/test_service.py", BRINGS_SECRETS)
     model.agent = f"It is {secret}.\n::error::boom\n##[error]boom"
 
-    outcome = project.one_arm(*JUDGE, *REPORTS, "-n", "2").expect(1, "2 failed", "[REDACTED:", "boom")
+    outcome = project.one_arm(*JUDGE, *REPORTS, "-n", "2", "-ra").expect(1, "2 failed", "[REDACTED:", "boom")
 
     assert secret not in outcome.output + "".join(request.text for request in model.judge_requests)
     assert [path for path in written(project) if secret.encode() in path.read_bytes()] == []
@@ -136,6 +144,33 @@ def test_each_kind_of_credential_is_known(name, value):
 
     assert redactor.text("evaluation hunter2hunter2.") == f"evaluation [REDACTED:{name}]."
     assert redactor.data(b"\xff hunter2hunter2") == b"\xff [REDACTED:%s]" % name.encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("EVAL_AUTH_HEADER", "Bearer {}"),
+        ("EVAL_AUTHORIZATION", "{}"),
+        ("EVAL_API_KEYS", "another-key-of-some-length,{}"),
+        ("EVAL_SSH_KEY", "-----BEGIN KEY-----\nAAAAAAAAAAAAAAAAAAAA\n{}\n-----END KEY-----"),
+        ("EVAL_GCP_CREDENTIALS", '{"type": "service_account", "private_key": "-----BEGIN\\n{}\\n"}'),
+        ("EVAL_AUTH_HEADERS", '{"Authorization": "Bearer {}", "Accept": "service_account"}'),
+        ("EVAL_REPO", "https://{}@git.test/a.git"),
+        ("EVAL_SERVICE_URL", "https://api.test/?kind=service_account&api_key={}"),
+        ("EVAL_DATABASE", "jdbc:postgresql://me:{}@db.test/a"),
+        ("EVAL_DATABASE", "Server=db.test;User=service_account;Password={};"),
+    ],
+)
+def test_a_secret_that_is_a_part_of_a_value_is_known(monkeypatch, name, value):
+    monkeypatch.setenv(name, value.replace("{}", KEY[13:]))
+    text = f"service_account {KEY[13:]} {KEY[13:].lower()} {os.environ[name]}"
+    redactor = Redactor()
+
+    stored = redactor.text(text)
+
+    assert stored.startswith(f"service_account [REDACTED:{name}")
+    assert TELLTALE.lower() not in stored.lower()
+    assert Restorer(sorted(redactor.taken_out)).text(stored) == text
 
 
 @pytest.mark.parametrize("name", ["EVAL_PROJECT_KEY", "EVAL_TOKEN_FILE", "EVAL_KEYWORD", "EVAL_AUTHOR"])

@@ -15,7 +15,7 @@ def seen_as(project, path, content):
     if after.content_hash != before:
         assert file not in after.hidden
         return "part"
-    return "hidden" if file in after.hidden else "stray"
+    return "hidden" if any(map(file.is_relative_to, after.hidden)) else "stray"
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,13 @@ def seen_as(project, path, content):
         (".idea/workspace.xml", "x", "stray"),
         (".vscode/settings.json", "{}", "stray"),
         ("coverage.xml", "<coverage/>", "stray"),
+        ("coverage/lcov.info", "TN:", "stray"),
+        ("coverage/cars.md", "What is insured.", "part"),
+        ("assets/style.css", "#results-table {}", "stray"),
+        ("assets/style.css", "body {}", "part"),
+        ("logs/session.jsonl", "{}", "stray"),
+        (".eslintcache", "[]", "stray"),
+        (".claude/worktrees/a/README.md", "x", "hidden"),
         ("nohup.out", "serving", "stray"),
         ("unit-tests.txt", PYTEST_LOG, "stray"),
         ("reports/junit.xml", JUNIT.format(""), "stray"),
@@ -68,5 +75,7 @@ def test_a_linked_package_counts_by_its_files(project, tmp_path):
     (project.root / "node_modules").mkdir()
     (project.root / "node_modules/core").symlink_to(tmp_path / "core")
     before = survey(project.root).content_hash
+    project.write("node_modules/.vite/results.json", "{}")
+    assert survey(project.root).content_hash == before
     (tmp_path / "core/index.js").write_text("edited")
     assert survey(project.root).content_hash != before
