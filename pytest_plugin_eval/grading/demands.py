@@ -38,6 +38,7 @@ class Demands:
     passed_by_plugin_text: bool = False
     failed_by_plugin_text: bool = False
     counted_failed_calls: bool = False
+    matched_a_namesake: bool = False  # it names a file of the plugin, and found the workspace's own
     read_an_unchanged_file: bool = False
     attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read
     may_forbid: set[Deed] = field(default_factory=set)

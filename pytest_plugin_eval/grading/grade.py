@@ -173,11 +173,23 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
     needs_plugin = demands.needs_plugin or judge_said
     if needs_plugin is None:
         needs_plugin = criteria_name_the_plugin(run, demands, has_credit=verdict.score > 0)
-    if needs_plugin or (grader.python and code_needed_plugin(run, grader.texts, demands)):
+    if demands.matched_a_namesake and verdict.passed and not grader.python:
+        return replace(graded, needs_plugin=False)
+    if needs_plugin or _code_needs_plugin(grader, run, demands, verdict.score):
         return replace(graded, needs_plugin=True, reads_arm="arm" in demands.attributes)
     if judge_said is False and not grader.python:  # in Python, the judge is shown only a part of the grader
         return replace(graded, needs_plugin=False)
     return graded
+
+
+def _code_needs_plugin(grader: Grader, run: Run, demands: Demands, score: float) -> bool:
+    """Code may name `Skill` only to pass over such calls. So it is tried on the run without the plugin's."""
+    if not (grader.python and demands.parts and code_needed_plugin(run, grader.texts, demands)):
+        return False
+    if not (score and Arm(run.arm).has_plugin) or "mock_calls" in demands.attributes:
+        return True
+    without = _score_alone(grader, replace(run, trace=demands.parts.trace_without_plugin(run)))
+    return without is None or without < score
 
 
 def _unless_a_tool_was_missing(graded: Graded) -> Graded:
@@ -230,8 +242,12 @@ def _score_on_nothing(grader: Grader, like: Run | None) -> float | None:
         return None
     like = like or Run.sample(mock_calls=[])
     unchanged = Files(before=like.files.before, after=like.files.before, contents=like.files.contents)
-    grader = replace(grader, may_leave_delta=False)  # only its verdict is wanted
-    graded = apply(grader, replace(like, trace="", files=unchanged, mock_calls=(), values={}), _no_judge)
+    return _score_alone(grader, replace(like, trace="", files=unchanged, mock_calls=()))
+
+
+def _score_alone(grader: Grader, made_up: Run) -> float | None:
+    """What a grader gives a run that did not happen. Nothing is recorded, and no judge is asked."""
+    graded = apply(replace(grader, may_leave_delta=False), replace(made_up, values={}), _no_judge)
     if graded.verdict is None:
         return None
     return graded.verdict.score

@@ -86,6 +86,7 @@ def _note_own_paths(run: Run, pattern: str, inputs: list[str]) -> None:
     for text in inputs:
         rest = without_paths(text)
         if rest == text or javascript.search(pattern, rest) is not None:
+            demands.matched_a_namesake |= demands.parts.has_namesake(pattern, run)
             return
     demands.note_sight("match")
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 
 from pytest_plugin_eval.grading.demands import Demands
+from pytest_plugin_eval.grading.plugin_paths import is_in_workspace
 from pytest_plugin_eval.grading.watched_run import CALL_ATTRIBUTES
 from pytest_plugin_eval.model.run import Run
 
@@ -24,7 +25,8 @@ def criteria_name_the_plugin(run: Run, demands: Demands, *, has_credit: bool) ->
     if any(map(parts.is_named_in_full, demands.criteria)):
         return True
     for criteria in demands.criteria_on_calls:
-        if parts.is_about_own_skill(criteria):
+        wrote_a_skill = "SKILL.md" in criteria and is_in_workspace("SKILL.md", run)
+        if parts.is_about_own_skill(criteria) and not wrote_a_skill:
             return True
         if has_credit and any(parts.is_only_in_own_calls(name, run) for name in parts.names_in(criteria)):
             return True

@@ -8,6 +8,11 @@ from collections.abc import Callable
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.run import Run
 
+_SCRIPT = re.compile(
+    r"(?<![\w./$-])(?P<file>[\w.$-][\w./$-]{0,200}\.(?:py|sh|[cm]?[jt]s|rb))\b"
+    r"|(?<=python -m |ython3 -m )(?P<module>\w+\.[\w.]+)"
+)
+
 
 def path_remover(run: Run, eval_dir_name: str) -> Callable[[str], str]:
     """A function that takes those paths out of a text. Fixtures in the eval directory are for both arms.
@@ -26,4 +31,23 @@ def path_remover(run: Run, eval_dir_name: str) -> Callable[[str], str]:
             return found[0]
         return ""
 
-    return lambda text: path.sub(unless_a_fixture, text)
+    enters_the_plugin = re.compile(rf"""(?:\b(?:cd|pushd) |=)[\\"']{{0,3}}(?:{roots})(?![\w-])""")
+
+    def unless_in_the_workspace(found: re.Match[str]) -> str:
+        name = found["file"] or f"{found['module'].replace('.', '/')}.py"
+        if is_in_workspace(name, run):
+            return found[0]
+        return ""
+
+    def remove(line: str) -> str:
+        if enters_the_plugin.search(line):  # after that, a script needs no full path
+            line = _SCRIPT.sub(unless_in_the_workspace, line)
+        return path.sub(unless_a_fixture, line)
+
+    return lambda text: "\n".join(map(remove, text.split("\n")))
+
+
+def is_in_workspace(path: str, run: Run) -> bool:
+    """Whether the run left a file with this one's base name."""
+    name = path.rpartition("/")[2]
+    return any(each.rpartition("/")[2] == name for each in run.files.after)

@@ -21,6 +21,12 @@ def graders_needing_plugin(case: CaseResult) -> list[str]:
     return found
 
 
+def graders_met_by_the_workspace(case: CaseResult) -> set[str]:
+    """The graders that name a file of the plugin, and that a run passed with its own file of that name."""
+    verdicts = [grader for _, grader in _scored_verdicts(case)]
+    return {each.name for each in verdicts if each.needs_plugin is False and not each.judge_answers}
+
+
 def graders_partly_in_delta(case: CaseResult) -> list[str]:
     """The Python graders that look for a part of the plugin and also check the work, which Δ counts."""
     return [name for name, verdicts in _by_grader(case).items() if _is_split(verdicts)]

@@ -11,6 +11,7 @@ from typing import Any
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.results.chances import (
+    graders_met_by_the_workspace,
     graders_needing_plugin,
     graders_partly_in_delta,
     has_dropped_verdict,
@@ -117,7 +118,9 @@ def _with_observed_needs(case: CaseResult, bar: Bar) -> Bar:
     if bar.no_delta_because:
         return bar
     observed = graders_needing_plugin(case)
-    bar = replace(bar, outside_delta=tuple(dict.fromkeys([*bar.outside_delta, *observed])))
+    fair = graders_met_by_the_workspace(case)
+    foreseen = [name for name in bar.outside_delta if name not in fair]
+    bar = replace(bar, outside_delta=tuple(dict.fromkeys([*foreseen, *observed])))
     scored = scored_grader_names(case)
     # Graders that cannot fail would give a Δ of 0, whatever the plugin does.
     if not scored.isdisjoint(bar.outside_delta) and scored <= {*bar.outside_delta, *bar.cannot_fail}:

@@ -105,7 +105,7 @@ def test_any_other_value_breaks_the_grader(tmp_path, body, cause):
         ("if run.skills:\n    return run.turns / 4", "on every path"),
         ("if run.skills:\n    return _clear(run)", "on every path"),
         ('if run.skills:\n    return 0.5\nassert run.turns\nreturn "fine"', "on every path"),
-        ('llm_score(run, "Clear.")', "nothing uses the result"),
+        ('llm_score(run, "Clear.")', "nothing uses this rating"),
     ],
 )
 def test_what_the_source_makes_plain_is_an_error_before_any_run(tmp_path, body, cause):

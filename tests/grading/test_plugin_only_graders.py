@@ -150,10 +150,61 @@ def reads_the_card(run):
 )
 def test_reading_any_file_of_the_plugin_is_no_gain(bench, grader, path, delta):
     bench.case(grader)
-    start = json.dumps({"type": "system", "subtype": "init", "plugins": [{"path": "/demo"}]})
     run = Run.sample("hello", tool_calls=[call("Read", file_path=path)])
 
-    assert figures(bench.score(replace(run, trace=f"{start}\n{run.trace}"), GOOD)) == ("passed", 1, delta)
+    assert figures(bench.score(after_start(run), GOOD)) == ("passed", 1, delta)
+
+
+def after_start(run):
+    start = json.dumps({"type": "system", "subtype": "init", "plugins": [{"path": "/demo"}]})
+    return replace(run, trace=f"{start}\n{run.trace}")
+
+
+def runs_the_filler(run):
+    assert "fill.py" in inputs_of(run)
+
+
+@pytest.mark.parametrize("grader", [tool_used("Bash", input_match=r"fill\.py"), runs_the_filler])
+@pytest.mark.parametrize("folder", ["tools", "scripts"])
+@pytest.mark.parametrize(
+    ("command", "files", "delta"),
+    [
+        ("cd /demo/skills/greet && python3 FOLDER/fill.py", {}, 0),
+        ('S="/demo/skills/greet"; python3 $S/FOLDER/fill.py', {}, 0),
+        ("python3 fill.py", {"fill.py": ""}, 0.5),
+    ],
+)
+def test_a_script_counts_as_whose_it_is_however_it_is_named(bench, grader, folder, command, files, delta):
+    bench.project.write(f"skills/greet/{folder}/fill.py", "")
+    bench.case(grader, ["Bash"])
+    run = Run.sample(
+        "hello", tool_calls=[call("Bash", command=command.replace("FOLDER", folder))], files=files
+    )
+
+    assert figures(bench.score(after_start(run), GOOD, allow_tools=("Bash",))) == ("passed", 1, delta)
+
+
+def test_a_module_that_is_run_in_the_plugin_is_no_gain(bench):
+    bench.case(tool_used("Bash", input_match="package_it"), ["Bash"])
+    run = Run.sample("hello", tool_calls=[call("Bash", command="cd /demo && python -m scripts.package_it")])
+
+    assert figures(bench.score(after_start(run), GOOD, allow_tools=("Bash",))) == ("passed", 1, 0)
+
+
+def passes_over_skills(run):
+    assert [each.name for each in run.tool_calls if each.name != "Skill"] == ["Glob"]
+
+
+def test_code_that_names_a_part_and_needs_none_stays_in_delta(bench):
+    bench.case(passes_over_skills)
+
+    assert figures(bench.score(FIRED, GOOD)) == ("passed", 1, 0.5)
+
+
+def test_criteria_on_a_skill_that_the_run_wrote_stay_in_delta(bench):
+    bench.case(llm("The SKILL.md has a name.", focus="trace"))
+
+    assert figures(bench.score(Run.sample("hello", files={"new/SKILL.md": ""}), BAD)) == ("passed", 1, 0.5)
 
 
 _SKILL = {"type": "text", "text": "Base directory for this skill: /demo/skills/greet\n\nFind *.rst"}

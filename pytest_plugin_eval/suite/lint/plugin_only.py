@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import LoadError
 from pytest_plugin_eval.grading.patterns import matches_input
-from pytest_plugin_eval.grading.plugin_paths import path_remover
+from pytest_plugin_eval.grading.plugin_paths import is_in_workspace, path_remover
 from pytest_plugin_eval.grading.python.statements import may_decide
 from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
@@ -124,23 +124,31 @@ class PluginOnly:
     def own_call_test(self, run: Run) -> Callable[[ToolCall], bool]:
         """A function that tells whether a call of this run uses a part or a file of the plugin."""
         without_paths = self.path_remover(run)
+        namesakes = self._namesakes(run)
 
         def is_own(call: ToolCall) -> bool:
             file = str(call.input.get("file_path"))
-            return self._uses_a_part(call) or without_paths(file) != file
+            return self._uses_a_part(call, namesakes) or without_paths(file) != file
 
         return is_own
+
+    def has_namesake(self, pattern: str, run: Run) -> bool:
+        """Whether the pattern names a file of the plugin, and the run's workspace has one of that name."""
+        return needs_one_of(pattern, self._namesakes(run))
+
+    def _namesakes(self, run: Run) -> list[str]:
+        return [name for name in self._own_file_names if "/" not in name and is_in_workspace(name, run)]
 
     def trace_without_plugin(self, run: Run) -> str:
         return self.path_remover(run)(trace_without(run, self.own_call_test(run)))
 
-    def _uses_a_part(self, call: ToolCall) -> bool:
+    def _uses_a_part(self, call: ToolCall, namesakes: Collection[str] = ()) -> bool:
         if call.name.startswith(_PLUGIN_TOOL_PREFIX):
             return True
         if call.name in ("Skill", "Agent", "Task"):
             name = call.input.get("skill") or call.input.get("subagent_type")
             return _bare(str(name)) in self._bare_names
-        return any(_has_word(_place(call), name) for name in self._own_file_names)
+        return any(_has_word(_place(call), name) for name in self._own_file_names if name not in namesakes)
 
     @functools.cached_property
     def _bare_names(self) -> set[str]:
