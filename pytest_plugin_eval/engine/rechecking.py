@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 from pytest_plugin_eval.agent.inputs.plain_commands import may_have_looked_further
 from pytest_plugin_eval.agent.inputs.surroundings import changed_since_named
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.replay import documents
 from pytest_plugin_eval.agent.replay.names import Names
 from pytest_plugin_eval.agent.replay.playback import ReplayedModel
 from pytest_plugin_eval.agent.replay.sight import results_in
@@ -123,7 +124,9 @@ def _outcome(run: Run, names: Names, hook_responses: Iterable[Event]) -> str:
         if state == run.files.before.get(path) or differs_by_itself(path):
             continue
         content = state.content
-        if state.kind != "link" and state.size <= _LARGEST_MASKED_BYTES:  # it may name the run's folder
+        if state.kind != "link" and path.endswith(documents.SUFFIXES):
+            content = hash_of(documents.without_its_time(run.files.contents(state.content)))
+        elif state.kind != "link" and state.size <= _LARGEST_MASKED_BYTES:  # it may name the run's folder
             content = run.files.contents(state.content).decode("latin-1")
         in_git = _STEADY_IN_GIT.fullmatch(path)
         if in_git and in_git["log"]:

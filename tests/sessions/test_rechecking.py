@@ -1,7 +1,9 @@
 """A stored baseline stands only while its programs find on the machine what they found."""
 
 import contextlib
+import io
 import os
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -9,6 +11,7 @@ from harness import CLAUDE, needs_sandbox
 
 from pytest_plugin_eval import Run, call
 from pytest_plugin_eval.agent.inputs.plain_commands import is_plain
+from pytest_plugin_eval.agent.replay.documents import without_its_time
 from pytest_plugin_eval.agent.replay.taping import TapedModel
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Planner
@@ -150,3 +153,19 @@ def test_the_notice_names_few_files_and_shortens_long_paths():
     assert changed_files({"/etc/rates": "20"}, {"/etc/rates": "35", **packages}) == (
         "/etc/rates, …/site-packages/a.dist-info added, …/site-packages/b.dist-info added, and 3 more"
     )
+
+
+def test_a_document_is_compared_without_its_time():
+    def book(year, cell):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, text in {"docProps/core.xml": str(year), "xl/sheet1.xml": cell}.items():
+                archive.writestr(zipfile.ZipInfo(name, (year, 1, 1, 0, 0, 0)), text)
+        return content.getvalue()
+
+    def page(year, text):
+        return f"%PDF-1.4 /CreationDate (D:{year}0101000000+00'00') ({text}) /ID\n[<{year}><{year}>]".encode()
+
+    for made in (book, page):
+        old, new, other = map(without_its_time, [made(2026, "a"), made(2027, "a"), made(2027, "b")])
+        assert old == new != other
