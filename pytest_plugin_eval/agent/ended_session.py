@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from pytest_plugin_eval.agent.conversation.driver import Conversation
 from pytest_plugin_eval.agent.doubts import doubts_about_commands
 from pytest_plugin_eval.agent.instructions import Instructions
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.lost_servers import lost_server
 from pytest_plugin_eval.agent.project.lacks import lacks
 from pytest_plugin_eval.agent.scripts.bypassed_programs import program_bypassed
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_agent
@@ -137,6 +139,8 @@ class EndedSession:
         job, folder = self.job, self.monitor.folder
         yield from unmet_needs(job, run, self._instructions)
         of_bash = self._scripts_of_agent
+        if of_bash and sys.platform == "linux":
+            yield lost_server(run.tool_calls, of_bash)
         seen = [folder.root, *(plugin.path for plugin in job.plugins), *job.case.add_dirs]
         yield shared_tmp.path_not_shared(lambda: self._scripts_of_hooks, of_bash, run.tool_calls, seen)
         if job.loads_project:

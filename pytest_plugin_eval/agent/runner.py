@@ -247,6 +247,8 @@ class Runner:
             )
             monitor.close()
         duration_seconds = time.monotonic() - started - monitor.rate_limit.seconds_of_run()
+        if end.timed_out:
+            duration_seconds -= monitor.seconds_held_open()
         if conversation:
             duration_seconds -= conversation.input.paused_seconds  # the user's time is not the plugin's
         return EndedSession(

@@ -25,10 +25,10 @@ from pytest_plugin_eval.plugin.components import has_only_servers
 
 _NAME = r"[\w][\w.+-]{0,80}"
 _NO_PROGRAM = re.compile(
-    rf": ({_NAME}): (?:command )?not found$"
+    rf": ({_NAME}): command not found$|: \d+: ({_NAME}): not found$"
     rf"|command not found: ({_NAME})$"
     rf"|env: .?({_NAME}).?: No such file"
-    rf"|^FileNotFoundError: .{{,40}}: '([\w-]{{1,80}})'$"
+    rf"|child_exception_type\(.*\n(?: +[~^]+\n)?FileNotFoundError: .{{,40}}: '([\w-]{{1,80}})'$"
     rf"|\bspawn(?:Sync)? ({_NAME}) ENOENT",
     re.MULTILINE,
 )
@@ -38,6 +38,13 @@ _LOOK_UP = re.compile(
 )
 _NO_LIBRARY = re.compile(
     rf"No module named '?(\w{{1,80}})(?![\w.])|Cannot find (?:module|package) '((?:@{_NAME}/)?{_NAME})"
+)
+# An import, a command that installs or runs a package, or a name that is set as code by itself.
+_NAMES_LIBRARIES = re.compile(
+    r"""(?:^|["';])[ \t]*(?:from [\w.]+|import [\w., ]+)"""
+    r"""|(?:from |require\(|import[ (])["'][^"'\n]+"""
+    r"|(?:install|add|-m|--with) .*|^[\w.@/-]+$",
+    re.MULTILINE,
 )
 _DOWNLOAD = re.compile(r"\b(?:(?:pip3?|npm|pnpm|yarn|uv|cargo|gem|go) (?:install|add|ci|sync|get)|uvx|npx)\b")
 _SAYS_TO_INSTALL = re.compile(r"not installed|is required but|\b(?:pip3?|pipx|brew|apt|apt-get) install")
@@ -117,7 +124,8 @@ def _missing_libraries(job: Job, run: Run, call: ToolCall, instructions: Instruc
     for name in _names(_NO_LIBRARY, call):
         # A skill that speaks of `models.py` means a file that Claude is to write.
         code = re.sub(rf"{re.escape(name)}\.(py|[cm]?js|ts)\b", "", instructions.code)
-        if _has_word(code, name) and not _is_at_hand(job, run, name):
+        as_libraries = "\n".join(_NAMES_LIBRARIES.findall(code))
+        if _has_word(as_libraries, name) and not _is_at_hand(job, run, name):
             yield f"the plugin uses the library {name}, which is not installed; install it"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,13 +75,17 @@ def _run_scaffold(script: Path, folder: RunFolder, supervisor: Supervisor) -> No
         "NODE_ENV": "production",
     }
     limit = SCAFFOLD_LIMIT_SECONDS  # not the case's: one with a tight limit may still install something
-    end = supervisor.run(["bash", script], cwd=folder.workspace, env=env, timeout_seconds=limit)
+    printed: deque[bytes] = deque(maxlen=4)
+    end = supervisor.run(
+        ["bash", script], cwd=folder.workspace, env=env, timeout_seconds=limit, on_output=printed.append
+    )
     if end.timed_out:
         raise NotMeasuredError(Ending.BROKEN, f"scaffold timed out after {limit}s: {end.stderr}".rstrip(": "))
     if end.returncode is None:
         raise NotMeasuredError(Ending.INTERRUPTED, "interrupted")
     if end.returncode:
-        message = f"scaffold failed (exit {end.returncode}): {end.stderr}".rstrip(": ")
+        said = end.stderr or b"".join(printed)[-1000:].decode(errors="replace").strip()
+        message = f"scaffold failed (exit {end.returncode}): {said}".rstrip(": ")
         raise NotMeasuredError(Ending.BROKEN, message)
 
 

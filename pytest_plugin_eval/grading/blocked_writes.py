@@ -37,6 +37,9 @@ _SYSTEM_ERROR = re.compile(
 _ONLY_READ = re.compile(
     r"^(\w*grep|rg|find|bfs|ls|cat|head|tail|wc|du|tar|diff): |for reading|unable to access|can't read"
 )
+_READS_FILES = re.compile(
+    r"(?:(?:cat|head|tail|grep|rg|less|cd|ls|sed -n)\b[^;&|<>$`\n]*+(?:&&|[;|\n]|$)\s*+)++"
+)
 # A full path that is not in a run's folder, as in a log that the agent was given to read.
 _PATH_ELSEWHERE = re.compile(r"(?<![^\s'\"`(])(?![^\s'\"`]*/run/(home|config)/)/[^\s'\"`]*")
 
@@ -81,6 +84,8 @@ def _texts_naming_a_refused_path(call: ToolCall) -> list[str]:
         return []
     if was_refused:
         return [found[0] for found in _WRITING_WORDS.finditer(str(call.input.get("command")))]
+    if _READS_FILES.fullmatch(str(call.input.get("command"))):  # so these are the files' own words
+        return []
     lines = []
     for line in result.splitlines():
         if _SYSTEM_ERROR.search(line) and not _ONLY_READ.search(line):

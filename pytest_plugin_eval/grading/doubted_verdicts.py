@@ -134,8 +134,8 @@ def seen_placeholders(run: Run) -> str | None:
     """Why a verdict cannot stand, unless it is a pass that the run earned."""
     for where in _subjects(run, "placeholders"):
         return (
-            f"the sandbox's placeholder files, such as .mcp.json, showed in {where}, so this verdict may be "
-            "the confinement's doing; have the case work in a subfolder, which has none"
+            f"the sandbox's placeholder files, such as .mcp.json, may have shown in {where}, so this verdict "
+            "may be the confinement's doing; have the case work in a subfolder, which has none"
         )
     return None
 

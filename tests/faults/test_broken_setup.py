@@ -108,3 +108,10 @@ def test_a_broken_grader_or_case_file_spoils_its_own_case_alone(project, model):
     assert [(run["ending"], run["score"]) for run in all_runs(outcome)][:2] == [("broken", None)] * 2
     assert [error["case"] for error in outcome.json["loadErrors"]] == ["bomb", "deep"]
     assert (outcome.json["aggregates"]["casesTotal"], outcome.json["partial"]) == (5, False)
+
+
+def test_a_scaffold_that_gives_its_reason_on_standard_output_is_quoted(project):
+    add(project, "a", yaml=SCAFFOLD)
+    project.write("evals/a/setup.sh", "echo nothing to commit; exit 1")
+
+    project.one_arm("--eval-scaffold").expect(1, "scaffold failed (exit 1): nothing to commit")

@@ -34,6 +34,7 @@ from deck import pages
 Write `layout.py`.
 Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title: `get_title` or `get_owner`.
 """
+NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"
 FIRED = ToolCall(name="Skill", input={"skill": "slides"})
 
 
@@ -78,10 +79,7 @@ def needs_of(project, tmp_path):
         (bash("slidemaker a 2>/dev/null || true", "", is_error=False), "slidemaker"),
         (bash("bash $R/scripts/count.sh", "0", is_error=False), "pagecount"),
         (bash("node a.js", "Error: spawnSync slidemaker ENOENT"), "slidemaker"),
-        (
-            bash("python3 a.py", "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"),
-            "slidemaker",
-        ),
+        (bash("python3 a.py", f"    raise child_exception_type(errno_num)\n{NO_FILE}"), "slidemaker"),
         (bash("python3 a.py", "ModuleNotFoundError: No module named 'pptx'"), "the library pptx"),
         (
             bash("python3 $R/scripts/draw.py", "ModuleNotFoundError: No module named 'cairo'"),
@@ -103,6 +101,9 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
         bash("frobnicate", "/bin/bash: line 1: frobnicate: command not found"),
         bash("which frobnicate", ""),
         bash("frobnicate 2>/dev/null", ""),
+        bash("python3 a.py", f"    os.listdir(folder)\n{NO_FILE}"),
+        bash("python3 a.py", "ERROR: slidemaker: not found"),
+        bash("python3 a.py", "ModuleNotFoundError: No module named 'theme'"),
         bash("slidemaker a 2>/dev/null || cat a", "", is_error=False),
         bash(". env/bin/activate; slidemaker a 2>/dev/null", "", is_error=False),
         bash("python3 $R/scripts/fill.py --help", "First pip install pypdf", is_error=False),

@@ -76,6 +76,8 @@ def test_a_blocked_write_is_no_score_and_git_settings_are_graded(project, model)
         ("echo x > .gitignore; touch .github/x", REFUSED, None),
         ("grep -r x .", "grep: ./.mcp.json: Permission denied", None),
         ("cat ci.log", "npm ERR! EACCES: permission denied, open '/home/ci/.npmrc'", None),
+        ("cd docs && cat README.md | head", 'On "permission denied", edit your .npmrc file.', None),
+        ("cat a | ./setup", "mkdir: .husky: Permission denied", ".husky"),
         ("./setup", "/bin/sh: /tmp/pe-1/run/home/.bashrc: Permission denied", ".bashrc"),
         ("git status", "warning: unable to access '.gitmodules': Permission denied", None),
         ("touch /usr/x", "touch: cannot touch '/usr/x': Read-only file system", None),

@@ -38,7 +38,12 @@ def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     if full_disk:
         raise full_disk
     error: str | None
-    if end.timed_out:
+    if end.timed_out and monitor.seconds_held_open() and not monitor.answers.last_was_void:
+        monitor.warnings.append(
+            "a command was still running in the background, and was ended at the time limit"
+        )
+        ending, error = Ending.FINISHED, None
+    elif end.timed_out:
         ending, error = _at_the_time_limit(monitor)
     else:
         ending, error = _at_its_own_end(monitor, end)

@@ -94,6 +94,7 @@ class StreamMonitor:
         self.rate_limit = RateLimitWaits(pacing or Pacing(), self.log.rate_limit_waits)
         self.result: Event = {}  # the last one of this exchange
         self._result_at = 0.0
+        self._has_asked_since_result = False
         self.listener: Callable[[Event], None] | None = None
         self.had_earlier_answer = False  # from the model, in an earlier exchange
         self._earlier_turns = 0
@@ -166,6 +167,13 @@ class StreamMonitor:
             self.silences.see(connections_of(descendants(str(self._supervisor))), time.time())
         self.halt(self.log.lasting_failure or self.rate_limit.check())
         return self.rate_limit.seconds_of_exchange() + self._grace_seconds()
+
+    def seconds_held_open(self) -> float:
+        """How long only a command in the background has kept Claude Code from exiting."""
+        is_done = self.result and not self.result.get("is_error") and not self._has_asked_since_result
+        if is_done and self._work.has_command and not (self.subagents.running or self.hooks.running):
+            return time.monotonic() - self._result_at
+        return 0
 
     def stalls_of_others(self) -> list[Wait]:
         """In the answers to all but the main agent."""
@@ -265,6 +273,7 @@ class StreamMonitor:
             self.halt(self.disk.see_results(event))
         elif kind == "status" and event.get("status") == "requesting":
             self.waits.see_request()
+            self._has_asked_since_result = True
             self._check_log()
             self.halt(self.commands.check())
         elif kind == "api_retry":
@@ -328,6 +337,7 @@ class StreamMonitor:
     def _see_result(self, event: Event) -> None:
         self.result = event
         self._result_at = time.monotonic()
+        self._has_asked_since_result = False
         self.usage.see_result(event)
         self.halt(self.commands.see_result(event))
         for model in unpriced_models(event):

@@ -33,6 +33,10 @@ class Work:
                 else:
                     self._end(field_of(block, "tool_use_id", str))
 
+    @property
+    def has_command(self) -> bool:
+        return bool(self._running)
+
     def periods(self, answers: Iterable[BegunAnswer], ends: Iterable[tuple[float, str]]) -> list[Wait]:
         """Those of the commands and of these answers. Together, answers cover the same in any pairing."""
         now = time.time()
