@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -99,6 +99,10 @@ class Budget:
             names = {chosen if is_same_model(name, chosen) else name for name in self._models_that_judged}
         return ", ".join(sorted(names)) or chosen
 
+    def note_voters(self, models: Iterable[str]) -> None:
+        with self._lock:
+            self._models_that_judged.update(models)
+
     def stop(self, cause: NotMeasuredError) -> None:
         """Start no further run. The first cause stands."""
         with self._lock:
@@ -170,8 +174,7 @@ class Budget:
         self.charge(call.slot, answer.cost_usd, answer.tokens, is_vote=call.is_vote)
         if answer.failure:
             raise answer.failure
-        with self._lock:
-            self._models_that_judged.add(answer.model)
+        self.note_voters([answer.model])
         return answer
 
     def _check_ceiling(self, consequence: str) -> None:

@@ -238,5 +238,6 @@ class LocalController:
         conflict = conflict or self._observations.version_conflict(run.slot, message.versions)
         if conflict and (run.failure is None or gravity(conflict) > gravity(run.failure)):
             run = replace(run, failure=conflict)
+        self._budget.note_voters(message.voters)
         self._ledger.finish(run, unreachable=message.unreachable)
         self._budget.throttle.leave(self._worker)

@@ -75,6 +75,7 @@ class FinishRun:
     unreachable: bool = False  # the API could not be reached at all
     frame: Frame = field(default_factory=dict)  # if the agent's part went well
     versions: Sequence[str] = ()  # of the plugin's source, at the run's start and end
+    voters: Sequence[str] = ()  # the models whose stored votes were used
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from pytest_plugin_eval.engine.budget import Budget, Expense, ModelCall
 from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import StoreGradingNotes
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest, has_reason, without_side_questions
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.redaction import redact
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.ending import is_same_model
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.grading_notes import GradingNotes
@@ -46,6 +48,7 @@ class Votes:
         self._model = functools.cache(controller.judge_model)
         self._is_allowed = False
         self.notes = earlier
+        self.voters: set[str] = set()  # the models of the stored answers that were used
 
     def recall(self, request: JudgeRequest) -> str:
         """The stored answer. Raises `UserError` if there is none."""
@@ -64,13 +67,17 @@ class Votes:
             if not self._is_allowed:
                 self._controller.allow(Expense.VOTES)
                 self._is_allowed = True
-        text = self._controller.ask(vote_call(self._slot, request, self._deadline_seconds)).text
-        if request.is_answered_by(text):
-            key = vote_key(self._model(), request)
-            with self._lock:
-                self.notes = replace(self.notes, answers={**self.notes.answers, key: text})
-                self._controller.send(StoreGradingNotes(self._slot, self.notes))
-        return text
+        answer = self._controller.ask(vote_call(self._slot, request, self._deadline_seconds))
+        if request.is_answered_by(answer.text):
+            self._store(vote_key(self._model(), request), answer)
+        return answer.text
+
+    def _store(self, key: str, answer: Answer) -> None:
+        with self._lock:
+            self.notes = replace(self.notes, answers={**self.notes.answers, key: answer.text})
+            if not is_same_model(answer.model, self._model()):
+                self.notes = replace(self.notes, voters={**self.notes.voters, key: answer.model})
+            self._controller.send(StoreGradingNotes(self._slot, self.notes))
 
     def _stored(self, request: JudgeRequest) -> str | None:
         """A bare vote that was cast with no side questions serves too, since they do not change a verdict.
@@ -79,13 +86,15 @@ class Votes:
         """
         if not self._earlier_answers:
             return None
-        stored = self._earlier_answers.get(vote_key(self._model(), request), "")
-        if request.is_answered_by(stored):
-            return stored
-        plain = self._earlier_answers.get(vote_key(self._model(), without_side_questions(request)), "")
-        if request.is_answered_by(plain) and not has_reason(plain, request.scale):
-            return plain
-        return None
+        key = vote_key(self._model(), request)
+        stored = self._earlier_answers.get(key, "")
+        if not request.is_answered_by(stored):
+            key = vote_key(self._model(), without_side_questions(request))
+            stored = self._earlier_answers.get(key, "")
+            if not request.is_answered_by(stored) or has_reason(stored, request.scale):
+                return None
+        self.voters.add(self.notes.voters.get(key, self._model()))
+        return stored
 
 
 def vote_on_example(archive: Archive, budget: Budget, slot: Slot, request: JudgeRequest) -> str:

@@ -188,7 +188,10 @@ class Worker:
         )
         answered_by = "" if attempt.failure else answering_model(attempt.run, plan.case)
         frame = {} if attempt.failure else attempt.frame
-        self._controller.send(FinishRun(run, answered_by, attempt.unreachable, frame, obtained.versions))
+        voters = sorted(obtained.votes.voters)
+        self._controller.send(
+            FinishRun(run, answered_by, attempt.unreachable, frame, obtained.versions, voters)
+        )
 
     def give_up(self, slot: Slot, failure: NotMeasuredError) -> None:
         """Tell the controller that the slot has no run."""

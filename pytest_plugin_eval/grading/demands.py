@@ -40,6 +40,7 @@ class Demands:
     counted_failed_calls: bool = False
     matched_a_namesake: bool = False  # it names a file of the plugin, and found the workspace's own
     read_an_unchanged_file: bool = False
+    read_the_run: bool = False  # anything of it, through whatever code
     attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read
     may_forbid: set[Deed] = field(default_factory=set)
     limited_tools: set[str] = field(default_factory=set)

@@ -27,7 +27,14 @@ def why_no_verdict(error: BaseException, grader: Grader, workspace: Path | None)
         return None
     if grader.python and not isinstance(error, TimeUp) and not is_graders_fault(error, workspace):
         return None
-    return NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_describe(error, grader.python)}")
+    return _broken(grader, error)
+
+
+def as_error_of_the_grader(error: BaseException, grader: Grader) -> BaseException:
+    """Blame a grader for what it raised before it read anything of the run, unless that is a verdict."""
+    if isinstance(error, AssertionError | Warning) or why_no_verdict(error, grader, None):
+        return error
+    return _broken(grader, error)
 
 
 def explain_failure(error: BaseException, grader: Grader, workspace: Path | None) -> str:
@@ -58,6 +65,10 @@ def as_teardown_error(error: BaseException) -> BaseException:
     if isinstance(error, AssertionError | NotMeasuredError):
         return error
     return NotMeasuredError(Ending.BROKEN, f"teardown failed: {_describe(error, None)}")
+
+
+def _broken(grader: Grader, error: BaseException) -> NotMeasuredError:
+    return NotMeasuredError(Ending.BROKEN, f"grader {grader.name} broke: {_describe(error, grader.python)}")
 
 
 def _missing_file(error: BaseException, workspace: Path | None) -> Path | None:

@@ -13,6 +13,7 @@ from pytest_plugin_eval.grading import doubted_verdicts
 from pytest_plugin_eval.grading.calls_seen import CallsSeen, calls_seen
 from pytest_plugin_eval.grading.demands import Demands, noting
 from pytest_plugin_eval.grading.exceptions import (
+    as_error_of_the_grader,
     as_teardown_error,
     explain_failure,
     why_no_verdict,
@@ -133,6 +134,8 @@ def apply(
         raise
     except BaseException as error:
         errors = leaves(error)
+        if grader.python and not demands.read_the_run:
+            errors = [as_error_of_the_grader(each, grader) for each in errors]
         graded = _after_errors(Graded(grader=grader), errors, workspace_behind(errors, run))
     if graded.verdict and demands.body and run.ending is not Ending.NO_MODEL_TURN:
         note_texts_sought(unwatched, demands, errors)

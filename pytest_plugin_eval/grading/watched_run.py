@@ -34,6 +34,8 @@ class WatchedRun(Run):
     demands: Demands
 
     def __getattribute__(self, name: str) -> Any:
+        if name not in ("demands", "__class__"):
+            self.demands.read_the_run = True
         if name in _WATCHED and _is_a_check(inspect.currentframe()):
             _note_attribute(self.demands, name)
         elif name == "has_mocks" and _has_only_own_mocks(

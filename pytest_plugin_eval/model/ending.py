@@ -137,9 +137,17 @@ def is_too_long(api_error: str) -> bool:
 
 
 def is_same_model(one: str, other: str) -> bool:
-    """Providers add to a model's name, as in `us.anthropic.claude-haiku-4-5-20251001-v1:0`."""
-    shorter, longer = sorted((name.partition("[")[0].replace("@", "-") for name in (one, other)), key=len)
-    return shorter in longer
+    """Providers add to a model's name, as in `us.anthropic.claude-haiku-4-5-20251001-v1:0`.
+
+    A further digit makes another version, though: `claude-opus-5-6` is not `claude-opus-5`.
+    """
+    shorter, longer = sorted(map(_plain_name, (one, other)), key=len)
+    return bool(re.search(rf"{re.escape(shorter)}(?!(?<=\d)-\d\d?\b)", longer))
+
+
+def _plain_name(model: str) -> str:
+    name = re.sub("[@.]", "-", model.partition("[")[0].lower())
+    return re.sub("-(latest|0)$", "", name)
 
 
 def machine_took_the_time(timed_out: str) -> NotMeasuredError:

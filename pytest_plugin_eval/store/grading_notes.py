@@ -15,6 +15,7 @@ class GradingNotes:
     """The judge's answers, so that none is paid for twice, and which graders passed last time."""
 
     answers: dict[str, str] = field(default_factory=dict)  # by a hash of model, request and vote
+    voters: dict[str, str] = field(default_factory=dict)  # by that hash, where another model answered
     case: str = ""  # the case that graded the run
     passed: dict[str, bool] = field(default_factory=dict)  # by grader of that case
     scores: dict[str, float] = field(default_factory=dict)  # of those that gave partial credit

@@ -23,6 +23,7 @@ from fault_suites import (
 from harness import HANG, JUDGE, llm, streamed, wait_until
 
 from pytest_plugin_eval import call
+from pytest_plugin_eval.model.ending import is_same_model
 from pytest_plugin_eval.scripted.api import Failure, Reply
 
 LOOK = call("Glob", pattern="*")
@@ -224,6 +225,24 @@ def test_the_result_names_the_models_that_answered(project, model):
     model.agent = streamed("hello", model="claude-sonnet-5")
     model.judge = streamed("PASS", model="fallback-1")
 
-    suite = project.one_arm(*JUDGE, "--eval-model=claude-opus-5-6").expect(0).json["suite"]
+    for regrade in ([], ["--eval-regrade"]):
+        suite = project.one_arm(*JUDGE, "--eval-model=claude-opus-5-6", *regrade).expect(0).json["suite"]
+        assert (suite["resolvedModels"], suite["resolvedJudgeModel"]) == (["claude-sonnet-5"], "fallback-1")
 
-    assert (suite["resolvedModels"], suite["resolvedJudgeModel"]) == (["claude-sonnet-5"], "fallback-1")
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("claude-haiku-4-5", "us.anthropic.claude-haiku-4-5-20251001-v1:0", True),
+        ("claude-haiku-4-5@20251001", "claude-haiku-4-5-20251001", True),
+        ("claude-opus-5-6[1m]", "anthropic/claude-opus-5.6", True),
+        ("claude-opus-4-0", "claude-opus-4-20250514", True),
+        ("claude-3-7-sonnet-latest", "claude-3-7-sonnet-20250219", True),
+        ("opus", "claude-opus-5-6", True),
+        ("claude-opus-5", "claude-opus-5-6", False),
+        ("claude-opus-4-0", "claude-opus-4-1-20250805", False),
+        ("claude-opus-5", "claude-sonnet-5", False),
+    ],
+)
+def test_a_providers_spelling_is_the_same_model_and_another_version_is_not(one, other, is_same):
+    assert is_same_model(one, other) is is_same_model(other, one) is is_same

@@ -12,6 +12,8 @@ import inspect
 import json
 import os
 import re
+import shutil
+import subprocess
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,6 +80,8 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
             return _is_wrong_call(error)
         case OSError():
             return _is_fault_of_the_machine(error, frames, workspace)
+        case subprocess.CalledProcessError(returncode=127, cmd=str(command)):
+            return _starts_an_absent_program(command)
         case re.error():
             return any(error.pattern in frame.f_code.co_consts for frame in frames if not _is_in(frame, "re"))
         case KeyError():
@@ -195,6 +199,12 @@ def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace:
     if has_changed_folder and workspace and not os.path.isabs(error.filename):  # it may have changed back
         return False
     return not _is_inside(error.filename, workspace)
+
+
+def _starts_an_absent_program(command: str) -> bool:
+    """Whether a shell's command names a program that is not on PATH. A path may be the run's to write."""
+    programs = re.findall(r"(?:^|&&|[;|])\s*(\w[\w.+-]*)(?=\s|$)", command)
+    return any(name not in ("cd", "export", "set", "source") and not shutil.which(name) for name in programs)
 
 
 def _is_inside(path: str | os.PathLike[str] | None, folder: Path | None) -> bool:
