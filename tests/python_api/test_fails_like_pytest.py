@@ -88,7 +88,7 @@ GRADERS = """
 
     @grader
     def grouped(run):
-        raise BaseExceptionGroup("both", [pytest.fail.Exception("too curt"), KeyError("name")])
+        raise BaseExceptionGroup("both", [pytest.fail.Exception("too curt"), KeyError(run.last_message)])
     """
 SHARED = """
     @pytest.fixture(scope="module")
