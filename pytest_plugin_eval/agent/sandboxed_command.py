@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import shlex
+import shutil
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,27 +18,27 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.operating_system import sandbox_advice
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule
 from pytest_plugin_eval.model.run import ExecResult, Run
 from pytest_plugin_eval.model.suite import Suite
+from pytest_plugin_eval.reading.documents import text_or_nothing
 from pytest_plugin_eval.scripted.script import Script, call, say
 
 MAX_EXEC_SECONDS = 540  # Claude Code's Bash tool allows ten minutes
 _TIMED_OUT = 124
 _START_UP_SECONDS = 30
 _OUTPUT_KEPT_BYTES = 1 << 20
-# Any other module that `python -m` does not find may be one that the agent was to write.
-_PYTHON_TOOLS = (
-    *("pytest", "coverage", "flake8", "pyflakes", "pycodestyle", "pylint", "ruff", "black", "isort"),
-    *("mypy", "pyright", "bandit", "pip", "build", "yamllint", "jsonschema"),
-)
+_ONE_AT_A_TIME = threading.Lock()  # a runner has one folder, and a grader may use threads
 # Inside the sandbox. Python, since `timeout` is not on every system.
 _LAUNCHER = f"""
-import subprocess, sys
+import os, subprocess, sys
 out, seconds, *command = sys.argv[1:]
+paths = [word.partition("::")[0].rpartition("=")[2] for word in command]
+unseen = [path for path in paths if os.path.isabs(path) and not os.access(path, os.R_OK)]
 with open(out + "/stdout", "wb") as stdout, open(out + "/stderr", "wb") as stderr:
     streams = dict(stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
     try:
@@ -45,6 +48,8 @@ with open(out + "/stdout", "wb") as stdout, open(out + "/stderr", "wb") as stder
     except OSError as error:
         stderr.write(str(error).encode())
         code = 127
+with open(out + "/unseen", "wb") as file:
+    file.write(b"\\0".join(map(os.fsencode, unseen)))
 with open(out + "/code", "w") as file:
     file.write(str(code))
 """
@@ -57,16 +62,39 @@ def execute(
 
     A program that this machine lacks is no fault of the run, so that raises `UserError`.
     """
-    result = _execute(runner, hidden, run, command, timeout_seconds)
+    with _ONE_AT_A_TIME:
+        result = _execute(runner, hidden, run, command, timeout_seconds)
+    if not result:
+        _check_installed(run, command, result)
+    return result
+
+
+def _check_installed(run: Run, command: Sequence[str], result: ExecResult) -> None:
     is_missing = result.returncode == 127 and result.stderr.startswith(f"[Errno {errno.ENOENT}]")
     if is_missing and os.sep not in command[0]:
         raise UserError(f"run.exec found no program {command[0]}; install it, or put it on PATH")
-    for tool in _PYTHON_TOOLS:
-        if list(command[1:3]) == ["-m", tool] and result.stderr.rstrip().endswith(
-            f": No module named {tool}"
-        ):
-            raise UserError(f"run.exec found no module {tool}; install it beside pytest")
-    return result
+    output = result.stdout + result.stderr
+    if os.path.basename(command[0]) in ("sh", "bash", "zsh"):
+        for program in absent_programs("\n".join(command[2:3])):
+            if f"{program}: command not found" in output or f"{program}: not found" in output:
+                raise UserError(f"run.exec found no program {program}; install it, or put it on PATH")
+    for module in absent_modules([" ".join(command), *command, *_scripts_of_the_grader(run)]):
+        if re.search(rf"No module named '?{module}(?![\w.])", output):
+            raise UserError(f"run.exec found no module {module}; install it beside pytest")
+
+
+def _scripts_of_the_grader(run: Run) -> list[str]:
+    """The Python files that the grader has added to its copy of the workspace."""
+    copy = _graders_copy(run)
+    if copy is None:
+        return []
+    added = [file for file in copy.rglob("*.py") if str(file.relative_to(copy)) not in run.files.after]
+    return list(map(text_or_nothing, added))
+
+
+def _graders_copy(run: Run) -> Path | None:
+    """`run.workspace`, if the grader has asked for it, and so may have put its own files there."""
+    return run.workspace if "workspace" in vars(run) else None
 
 
 def _execute(
@@ -74,6 +102,9 @@ def _execute(
 ) -> ExecResult:
     if not 0 < timeout_seconds <= MAX_EXEC_SECONDS:
         raise UserError(f"run.exec: timeout_seconds must be above 0 and at most {MAX_EXEC_SECONDS}")
+    copy = _graders_copy(run)
+    if copy:
+        command = [word.replace(str(copy), str(runner.folder.workspace)) for word in command]
     out = runner.folder.tmp
     limit = int(timeout_seconds) + _START_UP_SECONDS
     path = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"  # `python` is the tests' own
@@ -96,7 +127,10 @@ def _execute(
     def prepare() -> Prepared:
         # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
         prepared = replace(runner.prepare(job), job=with_python)
-        run.files.write_to(runner.folder.workspace)
+        if copy:
+            shutil.copytree(copy, runner.folder.workspace, symlinks=True, dirs_exist_ok=True)
+        else:
+            run.files.write_to(runner.folder.workspace)
         (out / "launch").write_text(f"exec {launch}\n")
         return prepared
 
@@ -110,6 +144,12 @@ def _execute(
             f"Claude Code's sandbox does not work here, so no command is run: {cause}\n"
             + sandbox_advice(cause)
         )
+    for unseen in _read(out / "unseen").split("\0"):
+        if int(code) and os.path.exists(unseen):
+            raise UserError(
+                f"run.exec cannot read {unseen}, which the sandbox hides; "
+                "copy it into run.workspace first, and name it there"
+            )
     return ExecResult(returncode=int(code), stdout=_read(out / "stdout"), stderr=_read(out / "stderr"))
 
 

@@ -34,7 +34,7 @@ class WatchedRun(Run):
     demands: Demands
 
     def __getattribute__(self, name: str) -> Any:
-        if name not in ("demands", "__class__"):
+        if name != "demands" and not name.startswith("__"):
             self.demands.read_the_run = True
         if name in _WATCHED and _is_a_check(inspect.currentframe()):
             _note_attribute(self.demands, name)
@@ -43,6 +43,9 @@ class WatchedRun(Run):
         ):  # a helper is about to read their calls
             self.demands.note_sight("part")
         return super().__getattribute__(name)
+
+    def __deepcopy__(self, copied: object) -> Run:
+        return watched_copy(self, self.demands)
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         __tracebackhide__ = True

@@ -17,7 +17,7 @@ from pytest_plugin_eval.results.document import CaseResult, GraderResult, RunRes
 from pytest_plugin_eval.results.scoring import Bar, conclude
 
 SOURCE = """\
-import ast, dataclasses, gzip, json, os, re, runpy, subprocess, sys, unittest, urllib.error, pytest
+import ast, dataclasses, gzip, json, os, pathlib, re, runpy, subprocess, sys, unittest, urllib.error, pytest
 from pytest_plugin_eval import *
 
 @dataclasses.dataclass
@@ -32,12 +32,14 @@ def _has(run, text):
 
 def _find(run):
     return re.search("42", run.last_message)
-
+open_own = lambda name: pathlib.Path(__file__).with_name(name).read_text()
 @grader
 def check(run):
 {body}
 """
 FILES = {"out.json": '{"sum": 41}', "list.json": "[41]", "bad.py": "undefined_name", "folder/a": ""}
+FILES |= {"where.txt": "/path/to/report.md", "calc.py": "def add(numbers): ..."}
+READ = "reply = run.last_message\n"
 
 
 def load(tmp_path, body):
@@ -84,6 +86,23 @@ def outcome(tmp_path, body):
         'assert ExecResult(returncode=1, stdout="", stderr="")',
         'import contextlib\nwith contextlib.chdir(run.workspace):\n    open("never-written.json")',
         'import yaml\nyaml.safe_load(run.last_message + ": pip install: [")',
+        'found = next(iter(run.tool_calls), "")\nassert found.name',
+        "ast.parse(run.last_message[:2]).body[0].name",
+        'found = {}\nfound.update(json.loads(run.read_text("out.json")))\nfound["total"]',
+        'found = {}\nif "42" in run.last_message:\n    found["total"] = 42\nfound["total"]',
+        'found = {}\ndef note():\n    found.update(dict.fromkeys(run.skills))\nnote()\nfound["greet"]',
+        "import contextlib\nwith contextlib.chdir(run.workspace):\n"
+        '    json.loads(pathlib.Path("bad.py").read_text())',
+        'if "42" not in run.last_message:\n    raise ValueError("wrong total")',
+        'def complain():\n    raise ValueError("wrong total")\n'
+        'if "42" not in run.last_message:\n    complain()',
+        "sys.path.append(str(run.workspace))\ntry:\n    import calc\n    calc.subtract\n"
+        'finally:\n    sys.path.pop()\n    del sys.modules["calc"]',
+        'json.loads(run.read_text("out.json"))["sum"] in run.last_message or pytest.fail("no")',
+        '(run.workspace / run.read_text("where.txt")).read_text()',
+        'copy = run.workspace.with_suffix(".copy")\nrun.workspace.rename(copy)\ntry:\n'
+        '    (copy / "report.md").read_text()\nfinally:\n    copy.rename(run.workspace)',
+        'runpy.run_path(str(run.workspace / "calc.py"))["add"](1, 2)',
         'verdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
     ],
 )
@@ -119,6 +138,19 @@ def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
         'import sqlite3\nsqlite3.connect(":memory:").execute("select * from expected")',
         'expected = {"total": 41}["totl"]\nassert str(expected) in run.last_message',
         "raise NotImplementedError",
+        f'{READ}import yaml\nassert yaml.safe_load(open_own("expected.json") + ":: [")["total"] in reply',
+        f'{READ}for line in open_own("expected.json").splitlines():\n    assert json.loads(line) in reply',
+        f'{READ}wanted = dict(total="41")\nassert wanted["totl"] in reply',
+        f"{READ}wanted = 41\nassert wanted in reply",
+        f'{READ}import shutil\nshutil.copy(pathlib.Path(__file__).with_name("absent.py"), run.workspace)',
+        '(run.workspace / "/no/such/file").read_text()',
+        "assert run.ending == Ending.SUCCESS",
+        "assert Order(total=run.turns).totl",
+        "assert run.last_message.text",
+        "assert run.last_message.decode()",
+        'assert any(file.suffix == ".json" for file in run.created_files)',
+        'json.load(run.read_text("out.json"))',
+        'subprocess.run([sys.executable, "-m", "pyright"], check=True, cwd=run.workspace)',
         'raise urllib.error.URLError("no route")',
         'raise RuntimeError("no service") from ConnectionRefusedError()',
         'raise subprocess.TimeoutExpired("lint", 1)',
@@ -180,6 +212,7 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'return _says(run, "41")',
         'json.loads(run.read_text("out.json"))',
         'json.loads(run.read_text("out.json"))["sum"]',
+        'import copy\nassert "41" in copy.deepcopy(run).last_message',
         'return assert_regex(run, "41")',
         'assert [word == "41." for word in run.last_message.split() if "4" in word]',
         'assert run.turns\nreturn "short" if run.turns < 3 else "long"',

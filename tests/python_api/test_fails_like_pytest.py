@@ -110,9 +110,6 @@ GUARD = """
 
 @with_and_without_workers
 def test_what_would_fail_a_test_fails_the_run(project, model, workers):
-    project.write(
-        "pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestUnhandledThreadExceptionWarning"
-    )
     write_python(project, "evals/test_bodies.py", BODIES)
     project.case("files", graders={})
     write_python(project, "evals/files/graders/checks.py", GRADERS)

@@ -31,6 +31,30 @@ GRADERS = """
     @grader
     def unwritten_module(run):
         assert run.exec(["python", "-m", "wordcount"])
+
+    @grader
+    def missing_in_a_shell(run):
+        assert run.exec(["bash", "-c", "cd logs && no-such-linter ."])
+
+    @grader
+    def own_test_fails(run):
+        (run.workspace / "logs/check.sh").write_text("exit 3")
+        assert run.exec(["sh", "-c", "for file in logs/*.sh; do ! test -f $file || . $file; done"])
+
+    @grader
+    def own_script_lacks_a_library(run):
+        (run.workspace / "check.py").write_text("import pdfplumber")
+        assert run.exec(["python", run.workspace / "check.py"])
+
+    @grader
+    def own_file_is_hidden(run):
+        assert run.exec(["grep", "grader", __file__])
+
+    @grader
+    def in_threads(run):
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor() as pool:
+            assert list(pool.map(lambda word: run.exec(["printf", word]).stdout, "ab")) == ["a", "b"]
     """
 
 
@@ -45,15 +69,24 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
     hook = "def pytest_eval_prepare_workspace(workspace):\n    os.system(f'git init -q {workspace}')"
     write_python(project, "evals/conftest.py", hook)
 
-    for how in ((), ("--eval-regrade",)):
-        outcome = project.one_arm("--eval-allow-tools=Bash", *how).expect(1, "no program no-such-program")
+    outcome = project.one_arm("--eval-allow-tools=Bash")
 
-        found = {name: each.get("error", each["passed"]) for name, each in verdicts(outcome.case()).items()}
-        assert found == {
-            "folders": True,
-            "repository": True,
-            "program_in_home": True,
-            "missing_program": "broken",
-            "missing_tool": "broken",
-            "unwritten_module": False,
-        }
+    outcome.expect(1, "no program no-such-linter", "no module pdfplumber", "copy it into run.workspace")
+    found = {name: each.get("error", each["passed"]) for name, each in verdicts(outcome.case()).items()}
+    assert found == {
+        "folders": True,
+        "repository": True,
+        "program_in_home": True,
+        "missing_program": "broken",
+        "missing_tool": "broken",
+        "unwritten_module": False,
+        "missing_in_a_shell": "broken",
+        "own_test_fails": False,
+        "own_script_lacks_a_library": "broken",
+        "own_file_is_hidden": "broken",
+        "in_threads": True,
+    }
+
+    stored = project.root / "evals/layout/graders/checks.py"
+    stored.write_text(stored.read_text().partition("@grader\ndef program_in_home")[0])
+    project.one_arm("--eval-allow-tools=Bash", "--eval-regrade").expect(0)

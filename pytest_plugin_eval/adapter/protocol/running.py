@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -88,7 +89,8 @@ def unraised_failures(item: pytest.Item) -> list[BaseException]:
         plugin = item.config.pluginmanager.get_plugin(name)
         if plugin:
             try:
-                plugin.pytest_runtest_call(item)
+                with _failed_asserts_raise():
+                    plugin.pytest_runtest_call(item)
             except Exception as error:
                 errors.append(error)
     with _xfail_ignored(item.config):
@@ -96,6 +98,16 @@ def unraised_failures(item: pytest.Item) -> list[BaseException]:
     if changed:
         errors.append(changed)
     return errors
+
+
+@contextlib.contextmanager
+def _failed_asserts_raise() -> Iterator[None]:
+    """pytest only warns of an assert that failed in a thread, which would pass a wrong answer."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "error", r"(?s).*\n(AssertionError|Failed)\b", pytest.PytestUnhandledThreadExceptionWarning
+        )
+        yield
 
 
 def _run_phase(

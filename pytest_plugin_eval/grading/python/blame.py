@@ -6,21 +6,25 @@ verdict unless no run could have caused it.
 
 from __future__ import annotations
 
+import ast
+import datetime
+import decimal
 import difflib
 import dis
 import inspect
-import json
 import os
 import re
-import shutil
 import subprocess
+import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
+from pytest_plugin_eval.grading.python.failed_expression import failed_expression
+from pytest_plugin_eval.grading.python.own_code import is_own_class, is_own_file
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _OUR_PACKAGE = "pytest_plugin_eval"
@@ -29,13 +33,14 @@ _NETWORK_PACKAGES = frozenset(
     | {"httpx", "httpx2", "httpcore", "httpcore2", "anthropic", "openai"}
 )
 # The built-in types in which a grader holds what a run wrote.
-_DATA_TYPES = (str, bytes, int, float, bool, list, tuple, set, dict, re.Match, type(Path()))
+_PARSED_TYPES = (str, int, float, bool, list, tuple, set, dict, datetime.datetime, decimal.Decimal)
+_FIXED_TYPES = (bytes, re.Match, type(Path()))
 _WRONG_ARGUMENTS = re.compile(
     r"\(\) (got an unexpected keyword|got multiple values|missing \d+ required|takes )"
     r"|is an invalid keyword argument"
 )
 _WRONG_USE = re.compile(
-    r"object is not callable"
+    r"object is not callable|^cannot pickle"
     r"|'(method|function|builtin_function_or_method|module)' (object )?(is not|has no)"
     r"|('|, not )(Run|ToolCall|MockCall|ExecResult|Tokens|Subagent)('|$)"
 )
@@ -58,6 +63,8 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         return True
     if frames and _is_in_a_library(frames[-1]) and _is_about_the_library(error):
         return True
+    if _is_about_own_data(error, frames):
+        return True
     match error:
         case SystemExit():
             return not error.code  # leaving with success is no way to say that the run was wrong
@@ -74,14 +81,14 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
             return _is_misspelt_attribute(error, workspace) or (
                 bool(frames) and _is_in(frames[-1], _OUR_PACKAGE)
             )
-        case json.JSONDecodeError():
-            return _is_text_of_own_file(error.doc, frames)
         case TypeError():
-            return _is_wrong_call(error)
+            return _is_wrong_call(error, workspace)
         case OSError():
             return _is_fault_of_the_machine(error, frames, workspace)
         case subprocess.CalledProcessError(returncode=127, cmd=str(command)):
-            return _starts_an_absent_program(command)
+            return bool(absent_programs(command))
+        case subprocess.CalledProcessError(cmd=[sys.executable, *arguments]):
+            return bool(absent_modules([" ".join(map(str, arguments)), *map(str, arguments)]))
         case re.error():
             return any(error.pattern in frame.f_code.co_consts for frame in frames if not _is_in(frame, "re"))
         case KeyError():
@@ -131,18 +138,20 @@ def _is_about_the_library(error: BaseException) -> bool:
     return not (is_about_a_value or is_about_syntax) and bool(_NOT_SET_UP.search(str(error)))
 
 
-def _is_text_of_own_file(text: str, frames: list[FrameType]) -> bool:
-    """Whether a JSON file in or just above the folder of a grader's code holds this text."""
-    files = {frame.f_code.co_filename for frame in frames}
-    for folder in {Path(file).parent for file in files if is_own_file(file)}:
-        for file in (*folder.glob("*.json"), *folder.parent.glob("*.json")):
-            if text.strip() and _is_named_by(frames, file) and text_or_nothing(file) == text:
-                return True
-    return False
-
-
-def _is_named_by(frames: list[FrameType], file: Path) -> bool:
-    return any(file.name in str(constant) for frame in frames for constant in frame.f_code.co_consts)
+def _is_about_own_data(error: BaseException, frames: list[FrameType]) -> bool:
+    """Whether the expression that failed has nothing of the run in it, such as the grader's own file."""
+    if not frames or isinstance(error, SystemExit | Warning | ImportError | OSError | NameError):
+        return False
+    last = frames[-1]
+    if is_own_file(last.f_code.co_filename) and _last_instruction(error) == "RAISE_VARARGS":
+        return False  # a verdict, in the grader's own words
+    failed = failed_expression(error)
+    if failed is None:
+        return False
+    part = failed.node
+    if isinstance(part, ast.Compare) and "as left operand" in str(error):
+        part = part.left
+    return not failed.uses_the_run(part)
 
 
 def _is_network_or_timeout(error: BaseException) -> bool:
@@ -157,31 +166,46 @@ def _is_misspelt_attribute(error: AttributeError, workspace: Path | None) -> boo
         return not _is_inside(getattr(owner, "__file__", None), workspace)
     if inspect.isroutine(owner) or _package_of(type(owner).__module__) == _OUR_PACKAGE:
         return True
-    if type(owner) not in _DATA_TYPES or not error.name:
+    kind = type(owner)
+    if owner is None or not error.name or hasattr(kind, "__getattr__") or isinstance(owner, ast.AST):
         return False
-    if any(hasattr(kind, error.name) for kind in _DATA_TYPES):
+    if kind in _PARSED_TYPES and any(hasattr(other, error.name) for other in _PARSED_TYPES):
         return False  # such as a list where the grader wanted a dictionary
-    return bool(difflib.get_close_matches(error.name, dir(owner), cutoff=0.8))
+    if kind in (*_PARSED_TYPES, *_FIXED_TYPES) and owner:  # an empty value may stand for "not found"
+        return True
+    if _is_inside(getattr(sys.modules.get(kind.__module__), "__file__", None), workspace):
+        return False
+    has_fixed_attributes = is_own_class(kind) or not hasattr(owner, "__dict__")
+    return has_fixed_attributes and bool(difflib.get_close_matches(error.name, dir(owner), cutoff=0.8))
 
 
-def _is_wrong_call(error: TypeError) -> bool:
+def _is_wrong_call(error: TypeError, workspace: Path | None) -> bool:
     message = str(error)
     if _WRONG_USE.search(message):
         return True
     if not _WRONG_ARGUMENTS.search(message):
         return False
-    is_our_helper = message.startswith(("assert_", "Run."))
-    return is_our_helper or not _unpacked_its_arguments(error)
+    if message.startswith(("assert_", "Run.")):
+        return True
+    # As in `Order(**json.loads(text))`, where the run chose the keywords.
+    has_unpacked = _last_instruction(error) == "CALL_FUNCTION_EX"
+    return not (has_unpacked or _is_agents_function(message.partition("(")[0], workspace))
 
 
-def _unpacked_its_arguments(error: TypeError) -> bool:
-    """Whether the failed call was like `Order(**json.loads(text))`, where the run chose the keywords."""
+def _is_agents_function(qualified_name: str, workspace: Path | None) -> bool:
+    if workspace is None:
+        return False
+    definition = re.compile(rf"\b(def|class) {re.escape(qualified_name.partition('.')[0])}\b")
+    return any(definition.search(text_or_nothing(file)) for file in workspace.rglob("*.py"))
+
+
+def _last_instruction(error: BaseException) -> str:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
     if last is None:
-        return False
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "CALL_FUNCTION_EX"
+        return ""
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
 
 
 def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace: Path | None) -> bool:
@@ -198,13 +222,21 @@ def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace:
     has_changed_folder = any("chdir" in frame.f_code.co_names for frame in frames)
     if has_changed_folder and workspace and not os.path.isabs(error.filename):  # it may have changed back
         return False
-    return not _is_inside(error.filename, workspace)
+    return not (_is_inside(error.filename, workspace) or _is_path_from_the_run(error))
 
 
-def _starts_an_absent_program(command: str) -> bool:
-    """Whether a shell's command names a program that is not on PATH. A path may be the run's to write."""
-    programs = re.findall(r"(?:^|&&|[;|])\s*(\w[\w.+-]*)(?=\s|$)", command)
-    return any(name not in ("cd", "export", "set", "source") and not shutil.which(name) for name in programs)
+def _is_path_from_the_run(error: OSError) -> bool:
+    """Whether the run named the missing file, or was to leave it in a folder that the grader copied."""
+    if not (isinstance(error, FileNotFoundError) and os.path.isabs(error.filename)):
+        return False
+    failed = failed_expression(error)
+    if failed is None or not failed.uses_only_the_run:
+        return False
+    own_folders = (Path.cwd(), Path(failed.frame.f_code.co_filename).parent)
+    if any(_is_inside(error.filename, folder) for folder in own_folders):
+        return False
+    texts = [each.value for each in ast.walk(failed.node) if isinstance(each, ast.Constant)]
+    return not any(isinstance(text, str) and os.path.isabs(text) for text in texts)
 
 
 def _is_inside(path: str | os.PathLike[str] | None, folder: Path | None) -> bool:

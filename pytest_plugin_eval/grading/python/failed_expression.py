@@ -1,0 +1,127 @@
+"""Finds the expression of a grader that raised an error, and whether the run had a part in it."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import linecache
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType, TracebackType
+
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.model.run import Run
+
+_BYTES_PER_INSTRUCTION = 2
+_ENTERS_A_FOLDER = re.compile(r"\b(chdir|sys\.path|syspath_prepend|exec)\b(?!\(\[)")
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class FailedExpression:
+    """An expression in the outermost function that was given a run."""
+
+    node: ast.expr
+    frame: FrameType
+    of_the_run: frozenset[str]  # the names whose values the run may have shaped by then
+
+    def uses_the_run(self, part: ast.expr) -> bool:
+        return not self.of_the_run.isdisjoint(_names_in(part))
+
+    @property
+    def uses_only_the_run(self) -> bool:
+        """Whether all its data is the run's, or written out in the expression."""
+        names = {name for name in _names_in(self.node) if _is_data(name, self.frame)}
+        return bool(names) and names <= self.of_the_run and names <= self.frame.f_locals.keys()
+
+
+def failed_expression(error: BaseException) -> FailedExpression | None:
+    """None if the source does not tell."""
+    step = error.__traceback__
+    while step and not _runs_in(step.tb_frame):
+        step = step.tb_next
+    if step is None:
+        return None
+    frame = step.tb_frame
+    try:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):  # the file has been edited since it was imported
+        return None
+    place = _place_of(step)
+    for function in ast.walk(tree):
+        if isinstance(function, _Function) and function.name == frame.f_code.co_name:
+            for node in ast.walk(function):
+                if isinstance(node, ast.expr) and _span(node) == place:
+                    return FailedExpression(node, frame, _names_of_the_run(function, node, frame))
+    return None
+
+
+def _runs_in(frame: FrameType) -> set[str]:
+    if not is_own_file(frame.f_code.co_filename):
+        return set()
+    return {name for name, value in frame.f_locals.items() if isinstance(value, Run)}
+
+
+def _place_of(step: TracebackType) -> tuple[int | None, ...]:
+    positions = step.tb_frame.f_code.co_positions()
+    return next(itertools.islice(positions, step.tb_lasti // _BYTES_PER_INSTRUCTION, None))
+
+
+def _span(node: ast.expr) -> tuple[int | None, ...]:
+    return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+
+
+def _names_of_the_run(function: _Function, failed: ast.expr, frame: FrameType) -> frozenset[str]:
+    earlier = [each for each in _statements_in(function.body) if each.lineno <= failed.lineno]
+    names = _runs_in(frame)
+    while True:
+        count = len(names)
+        for statement in earlier:
+            if not names.isdisjoint(_names_in(_head_of(statement))):
+                names |= _changed_by(statement, failed, frame)
+        if len(names) == count:
+            return frozenset(names)
+
+
+def _statements_in(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for outer in block:
+        yield from (node for node in ast.walk(outer) if isinstance(node, ast.stmt))
+
+
+def _head_of(statement: ast.stmt) -> ast.AST:
+    """The part of a statement that decides what it does. A block's lines are statements of their own."""
+    match statement:
+        case ast.If(test=head) | ast.While(test=head) | ast.For(iter=head) | ast.Match(subject=head):
+            return head
+        case ast.With(items=items):
+            return ast.Tuple([item.context_expr for item in items])
+    return statement
+
+
+def _changed_by(statement: ast.stmt, failed: ast.expr, frame: FrameType) -> set[str]:
+    """The names that a statement sets, or whose values or folders it may change."""
+    nodes = list(ast.walk(statement))
+    changed = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    changed |= {node.name for node in nodes if isinstance(node, _Function | ast.MatchAs) and node.name}
+    if isinstance(statement, ast.Assert) or (failed in nodes and _head_of(statement) is statement):
+        return changed
+    changed |= {name for name in _names_in(statement) if _is_data(name, frame)}
+    if _ENTERS_A_FOLDER.search(ast.unparse(statement)):
+        changed |= _names_in(failed)  # any relative path or import may now be the run's
+    return changed
+
+
+def _is_data(name: str, frame: FrameType) -> bool:
+    """Whether a name stands for something other than a module, or a function or class from outside."""
+    if name in frame.f_locals:
+        value = frame.f_locals[name]
+    elif name in frame.f_globals:
+        value = frame.f_globals[name]
+    else:
+        return False
+    return not (callable(value) or hasattr(value, "__spec__"))
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
