@@ -49,6 +49,16 @@ _NAMES_LIBRARIES = re.compile(
 _DOWNLOAD = re.compile(r"\b(?:(?:pip3?|npm|pnpm|yarn|uv|cargo|gem|go) (?:install|add|ci|sync|get)|uvx|npx)\b")
 _SAYS_TO_INSTALL = re.compile(r"not installed|is required but|\b(?:pip3?|pipx|brew|apt|apt-get) install")
 _FAILED_DOWNLOAD = re.compile(r"npm (?:error|ERR!)")
+# What an installed library says if it lacks what it drives or loads.
+_NOT_SET_UP = {
+    "playwright": re.compile(r"[Bb]rowserType\.launch\w*: .*|Executable doesn't exist at .*"),
+    "puppeteer": re.compile(r"Could not find (?:Chrom|Firefox).*|Failed to launch the browser process.*"),
+    "selenium": re.compile(r"Unable to obtain driver for .*"),
+    "nltk": re.compile(r"Resource \S+ not found\."),
+    "spacy": re.compile(r"Can't find model \S+"),
+    "pytesseract": re.compile(r"tesseract is not installed"),
+    "pdf2image": re.compile(r"Is poppler installed"),
+}
 
 
 def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]:
@@ -60,6 +70,7 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
             if call.name == "Bash":
                 yield from _missing_programs(job, call, instructions)
                 yield from _missing_libraries(job, run, call, instructions)
+                yield from _libraries_not_set_up(call, instructions)
                 yield from _refused_hosts(job, call, instructions)
                 yield from _asked_to_install(call, instructions)
         yield from _missed_silently(job, instructions)
@@ -70,13 +81,26 @@ def unmet_needs(job: Job, run: Run, instructions: Instructions) -> Iterator[str]
 def _missing_programs(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
     for name in (*_names(_NO_PROGRAM, call), *_looked_up_in_vain(call)):
         path = _path_of(job)
-        if shutil.which(name, path=path):
+        if shutil.which(name, path=path) or _is_slip_of_the_model(job, name, instructions):
             continue
         code = instructions.code
         if shutil.which(f"{name}3", path=path):  # Claude can turn from `python` to `python3`; a script cannot
             code = "\n".join(script.text for script in instructions.scripts if script.language != "other")
         if _has_word(code, name):
             yield _lacks_program(name)
+
+
+def _is_slip_of_the_model(job: Job, name: str, instructions: Instructions) -> bool:
+    """Whether Claude called the plugin's own script without its path, or wrote `name = value` in a shell."""
+    assignment = re.compile(rf"(?:^|;)[ \t]*{re.escape(name)}[ \t]+=", re.MULTILINE)
+    for script in instructions.started:
+        if (
+            script.language != "other"
+            and script not in instructions.scripts
+            and assignment.search(script.text)
+        ):
+            return True
+    return "." in name and any(any(plugin.path.rglob(name)) for plugin in job.plugins)
 
 
 def _missed_silently(job: Job, instructions: Instructions) -> Iterator[str]:
@@ -125,19 +149,33 @@ def _missing_libraries(job: Job, run: Run, call: ToolCall, instructions: Instruc
         # A skill that speaks of `models.py` means a file that Claude is to write.
         code = re.sub(rf"{re.escape(name)}\.(py|[cm]?js|ts)\b", "", instructions.code)
         as_libraries = "\n".join(_NAMES_LIBRARIES.findall(code))
-        if _has_word(as_libraries, name) and not _is_at_hand(job, run, name):
+        is_python = "No module named" in (call.result or "")
+        if _has_word(as_libraries, name) and not _is_at_hand(job, run, name, is_python=is_python):
             yield f"the plugin uses the library {name}, which is not installed; install it"
 
 
-def _is_at_hand(job: Job, run: Run, module: str) -> bool:
+def _is_at_hand(job: Job, run: Run, module: str, *, is_python: bool) -> bool:
     """Whether the workspace or the plugin has it, so that it was only imported in the wrong way."""
-    as_path = re.compile(rf"(^|/){re.escape(module)}(/|\.\w+$)")
+    suffixes = ("py",) if is_python else ("js", "mjs", "cjs", "ts")
+    as_path = re.compile(rf"(^|/){re.escape(module)}(/.*)?\.({'|'.join(suffixes)})$")
     if any(map(as_path.search, run.files.after)):
         return True
+    if not is_python:  # JavaScript names a file of its own by a path
+        return False
     for plugin in job.plugins:
-        if any(plugin.path.rglob(f"{module}.py")) or any(plugin.path.rglob(f"{module}/*.py")):
-            return True
+        for found in (*plugin.path.rglob(f"{module}.py"), *plugin.path.rglob(f"{module}/")):
+            # Deep in a package, as in `validators/docx.py`, it only shares the library's name.
+            is_namesake = found.parent.name != "scripts" and (found.parent / "__init__.py").exists()
+            if not is_namesake and (found.is_file() or any(found.glob("*.py"))):
+                return True
     return False
+
+
+def _libraries_not_set_up(call: ToolCall, instructions: Instructions) -> Iterator[str]:
+    for library, complaint in _NOT_SET_UP.items():
+        found = complaint.search(call.result or "")
+        if found and _has_word(instructions.code, library):
+            yield f"the plugin uses {library}, which says {found[0][:200]!r}; finish its installation"
 
 
 def _refused_hosts(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
 
 from pytest_plugin_eval.host import environment
 
@@ -19,7 +20,7 @@ _PLACEHOLDER = re.compile(
 )
 _SECRET_WORD = re.compile(
     r"(^|_)(KEY|API_?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH(ORIZATION)?|CREDENTIALS?"
-    r"|COOKIE|WEBHOOK)(_|$)"
+    r"|COOKIE|WEBHOOK|JWT)(_|$)"
 )
 # These keys name a thing and open nothing, and these endings describe a secret without being one.
 _NO_SECRET = re.compile(
@@ -30,6 +31,8 @@ _SECRET_FIELD = re.compile("auth|key|token|secret|cookie|password", re.IGNORECAS
 _DESCRIBES = re.compile(r"(ur[il]|type|id|method|domain)$", re.IGNORECASE)
 _JSON_FIELD = re.compile(r'"([\w-]{1,80})"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _LONG_PIECE = re.compile(r"(?<![^\s,])(?!-----)[^\s,]{16,}(?<!-----)(?![^\s,])")
+_NAMED_VALUE = re.compile(r"(?:^|[; ])[\w.@-]{1,80}[:=]([^\s;]+)")
+_LETTERS_AND_DIGITS = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])")
 _ADDRESS = re.compile(r"[\w+.:-]{1,40}://")
 _URL_WITH_PASSWORD = re.compile(r"^[\w+.:-]{1,40}://[^/:@]*:([^/]+)@")
 _URL_WITH_TOKEN = re.compile(r"^https?://([^/:@]{16,})@")
@@ -96,7 +99,7 @@ def _secret_parts(name: str, value: str) -> list[str]:
     elif _URL_WITH_PASSWORD.match(value):
         parts += _in_address(value)
     elif names_a_secret(name):
-        parts += [value.strip(), *_in_json(value), *_pieces(value), *_in_address(value)]
+        parts += [value.strip(), *_in_json(value), *_pieces(value), *_in_address(value), *_values(value)]
     elif name.startswith("EVAL_") or _ADDRESS.match(value):
         parts += _in_address(value)
     return [part for part in dict.fromkeys(parts) if len(part) >= SHORTEST_SECRET]
@@ -105,6 +108,13 @@ def _secret_parts(name: str, value: str) -> list[str]:
 def _pieces(secret: str) -> list[str]:
     """The token after `Bearer`, each key of a list, and each line of a private key."""
     return _LONG_PIECE.findall(secret) if not secret.lstrip().startswith("{") else []
+
+
+def _values(secret: str) -> list[str]:
+    """The password of `user:password`, and the value of each cookie that is no plain word."""
+    if _ADDRESS.match(secret):
+        return []
+    return list(filter(_LETTERS_AND_DIGITS.match, _NAMED_VALUE.findall(secret)))
 
 
 def _in_json(text: str) -> Iterator[str]:
@@ -122,6 +132,7 @@ def _in_address(text: str) -> Iterator[str]:
         # As in postgres://postgres:postgres@localhost. To redact that word would garble what the judge reads.
         if text.count(secret) == 1 and secret.lower() != "password":
             yield secret
+            yield unquote(secret)
 
 
 @functools.cache

@@ -147,7 +147,7 @@ def is_same_model(one: str, other: str) -> bool:
 
 def _plain_name(model: str) -> str:
     name = re.sub("[@.]", "-", model.partition("[")[0].lower())
-    return re.sub("-(latest|0)$", "", name)
+    return re.sub(r"^.*(?=claude-)|-(latest|0|v\d(:\d)?)$", "", name)
 
 
 def machine_took_the_time(timed_out: str) -> NotMeasuredError:

@@ -238,6 +238,8 @@ def test_the_result_names_the_models_that_answered(project, model):
         ("claude-opus-5-6[1m]", "anthropic/claude-opus-5.6", True),
         ("claude-opus-4-0", "claude-opus-4-20250514", True),
         ("claude-3-7-sonnet-latest", "claude-3-7-sonnet-20250219", True),
+        ("anthropic/claude-sonnet-5", "us.anthropic.claude-sonnet-5-v1:0", True),
+        ("anthropic/claude-sonnet-5", "claude-sonnet-5-20261001", True),
         ("opus", "claude-opus-5-6", True),
         ("claude-opus-5", "claude-opus-5-6", False),
         ("claude-opus-4-0", "claude-opus-4-1-20250805", False),

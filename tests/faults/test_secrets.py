@@ -151,6 +151,9 @@ def test_each_kind_of_credential_is_known(name, value):
     [
         ("EVAL_AUTH_HEADER", "Bearer {}"),
         ("EVAL_AUTHORIZATION", "{}"),
+        ("EVAL_JWT", "{}"),
+        ("EVAL_BASIC_AUTH", "service_account:{}"),
+        ("EVAL_COOKIE", "role=service_account; sid={}"),
         ("EVAL_API_KEYS", "another-key-of-some-length,{}"),
         ("EVAL_SSH_KEY", "-----BEGIN KEY-----\nAAAAAAAAAAAAAAAAAAAA\n{}\n-----END KEY-----"),
         ("EVAL_GCP_CREDENTIALS", '{"type": "service_account", "private_key": "-----BEGIN\\n{}\\n"}'),
@@ -171,6 +174,12 @@ def test_a_secret_that_is_a_part_of_a_value_is_known(monkeypatch, name, value):
     assert stored.startswith(f"service_account [REDACTED:{name}")
     assert TELLTALE.lower() not in stored.lower()
     assert Restorer(sorted(redactor.taken_out)).text(stored) == text
+
+
+def test_the_password_in_a_url_is_known_as_it_is_typed():
+    redactor = Redactor({"EVAL_DATABASE": "mongodb://me:p%40ssw0rd-1234@db.test/a"})
+
+    assert redactor.text("p@ssw0rd-1234") == "[REDACTED:EVAL_DATABASE-2]"
 
 
 @pytest.mark.parametrize("name", ["EVAL_PROJECT_KEY", "EVAL_TOKEN_FILE", "EVAL_KEYWORD", "EVAL_AUTHOR"])

@@ -29,9 +29,11 @@ Run `pip install python-pptx`, then `slidemaker deck.md` or `npx decklint`. Ask 
 import pptx
 from helpers import theme
 from deck import pages
+from playwright.sync_api import sync_playwright
+const docx = require('docx')
 ```
 
-Write `layout.py`.
+Write `layout.py`. Check it with `count.sh`, and set `pages=$(wc -l)`.
 Unlike frobnicate, `sh` is always there. The Tracker MCP server knows the title: `get_title` or `get_owner`.
 """
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'slidemaker'"
@@ -47,6 +49,8 @@ def bash(command, result, blocked=None, is_error=True):
 def needs_of(project, tmp_path):
     project.write("skills/slides/SKILL.md", SKILL)
     project.write("skills/slides/helpers/__init__.py", "")
+    project.write("skills/slides/helpers/docx.py", "")
+    project.write("skills/slides/helpers/pptx.py", "")
     project.write("skills/slides/more.md", "Convert it with `deck2pdf`.")
     project.write("scripts/draw.py", "import cairo")
     project.write("scripts/count.sh", "pagecount deck.pdf 2>/dev/null | wc -l")
@@ -85,6 +89,8 @@ def needs_of(project, tmp_path):
             bash("python3 $R/scripts/draw.py", "ModuleNotFoundError: No module named 'cairo'"),
             "the library cairo",
         ),
+        (bash("node a.js", "Error: Cannot find module 'docx'"), "the library docx"),
+        (bash("python3 a.py", "Error: BrowserType.launch: Executable doesn't exist at /a"), "playwright"),
         (bash("curl -s api.slides.test", "", "api.slides.test", is_error=False), "api.slides.test"),
         (bash("pip install python-pptx", "ERROR", "index.test"), "index.test"),
         (bash("npx decklint", "npm error 403", "index.test"), "index.test"),
@@ -99,6 +105,9 @@ def test_what_the_plugin_asks_for_and_lacks_is_named(needs_of, command, need):
     "command",
     [
         bash("frobnicate", "/bin/bash: line 1: frobnicate: command not found"),
+        bash("count.sh", "/bin/bash: line 1: count.sh: command not found"),
+        bash("pages = $(wc -l)", "/bin/bash: line 1: pages: command not found"),
+        bash("python3 a.py", "OSError: [E050] Can't find model 'en_core_web_sm'."),
         bash("which frobnicate", ""),
         bash("frobnicate 2>/dev/null", ""),
         bash("python3 a.py", f"    os.listdir(folder)\n{NO_FILE}"),
@@ -195,3 +204,10 @@ def test_a_failure_is_an_error_unless_it_is_about_the_choice_of_a_skill(project,
     )
     assert [case["status"] for case in outcome.json["cases"]] == ["error", "error", "failed"]
     assert outcome.case("case-passes")["aggregates"]["score"] == 0.5
+
+
+def test_a_script_that_was_first_asked_for_help_is_heard_when_it_fails(needs_of):
+    asked = bash("python3 $R/scripts/fill.py --help", "usage", is_error=False)
+    failed = bash("python3 $R/scripts/fill.py a.pdf", "pypdf is not installed")
+
+    assert needs_of(FIRED, asked, failed) == "fill.py says 'pypdf is not installed'; install that"

@@ -22,6 +22,7 @@ FETCH = (
         (["npm start &", "curl -s localhost:3000"], True),
         (["npm start & curl -s localhost:3000", "ls"], False),
         (["npm start &", "npm start & curl -s localhost:3000"], False),
+        (["npm start & curl localhost:3000", "echo 'Open http://localhost:3000' >>README.md"], False),
         (["make && make test 2>&1", "curl -s localhost:3000"], False),
     ],
 )

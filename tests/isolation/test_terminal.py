@@ -70,6 +70,9 @@ def install_tools(home):
     script(home / ".cargo/bin/rust", 'cat "$RUSTUP_HOME/toolchains/stable/lib/word"')
     plant(home / ".rustup/toolchains/stable/lib/word", "RAN-rust")
 
+    script(bin_folder / "browser", 'cat "$PUPPETEER_CACHE_DIR/chrome/word"')
+    plant(home / ".cache/puppeteer/chrome/word", "RAN-browser")
+
     plant(home / "conda/envs/a/conda-meta/history", "")
     script(home / "conda/envs/a/bin/conda", 'cat "$(dirname "$0")/../share/data/word"')
     plant(home / "conda/envs/a/share/data/word", "RAN-conda")
@@ -111,13 +114,19 @@ def install_tools(home):
 
 
 TOOLS = {"shimmed", "asdf", "rust", "conda", "brewed", "node", "editable", "mapped", "interpreter", "user"}
-TOOLS |= {"loose", "athome"}
+TOOLS |= {"loose", "athome", "browser"}
 PRIVATE = (
     *("notes.txt", ".ssh/id", ".local/share/app/token", ".local/state/history", ".local/bin/.env"),
     *(".pyenv/notes", ".asdf/notes", ".cargo/credentials.toml", ".rustup/notes", ".fnm/notes"),
     *("conda/.condarc", "conda/envs/a/etc/conda/activate.d/keys.sh", "brew/etc/my.cnf", "brew/var/db"),
     *("code/flat/.env", "code/flat/notes.txt", "code/flat/test_answers.py", "code/mapped/notes.txt"),
-    *("code/loose/notes.txt", "envs/notes.txt", ".local/share/pipx/logs/log", ".claude/plugins/x/bin/x"),
+    *(
+        "code/loose/notes.txt",
+        "envs/notes.txt",
+        ".cache/app/token",
+        ".local/share/pipx/logs/log",
+        ".claude/plugins/x/bin/x",
+    ),
 )
 
 

@@ -124,9 +124,11 @@ class ScriptFinder:
 
     def follow(self, script: Script) -> Iterator[Script]:
         """The script itself, and all that it starts."""
-        # A script is read again only if it is started in another way, such as with its errors hidden.
+        # A script is read again only if it is started in another way, such as with its errors hidden,
+        # or directly by another command line.
         how = script.starter and (tuple(script.starter.prefix), script.starter.hides_errors)
-        key = (script.text, script.language, script.file, how)
+        command_line = script.parent.text if script.parent and not script.parent.parent else None
+        key = (script.text, script.language, script.file, how, command_line)
         if key in self._seen or len(script.lineage) > _MAX_DEPTH:
             return
         self._seen.add(key)

@@ -50,7 +50,11 @@ _VOTE = re.compile(
 )
 # Below a PASS: a criterion that is marked as failed, or a change of mind at the end.
 _LATER_FAIL = re.compile(r"^[\W\d]*FAIL[*_` ]*[-:\u2013\u2014]|: [*_`]*FAIL\W*$|\bFAIL\W*\Z", re.MULTILINE)
+_FENCED = re.compile(r"```(?:text|markdown)?\n(.*?)(?:\n```)?", re.DOTALL)
+_TICK = r"(?: ?[\u2705\u274c\u2713\u2714\u2717\u2718]\ufe0f? ?)?"
+_DECORATED_WORD = re.compile(rf'\A{_TICK}"?([*_]*(?:PASS|FAIL)[*_]*)"?{_TICK}')
 _SECOND_THOUGHT = re.compile(
+    r"(?<!'s )(?<!its )(?<!correct )(?<!expected )"  # these speak of a verdict in the agent's work
     r"\b(?:verdict|final answer|correction|(?:this|it|answer) should be)(?: is)?(?: an?)?"
     r"\W{1,8}(pass|fail)\b(?![ -]?\w)"
     r"|\b(pass|fail)\W{1,4}instead\b(?! of)",
@@ -180,14 +184,16 @@ def read_vote(answer: str) -> bool | None:
 
     Returns None if there is neither, or if the answer also gives the opposite.
     """
-    first, *others = without_side_answers(answer).split("\n")
+    first, *others = _lines_of(answer)
     vote = _VOTE.fullmatch(first)
     if vote is None:
         return None
     passed = vote["word"].lower() == "pass"
     opposite = vote_word(not passed)
     reason = vote["reason"] or ""
-    if re.search(rf"\b{opposite}\b", reason) or re.fullmatch(r"(?i)\W*(no|false)\W*", reason):
+    # The reason for a FAIL may quote a PASS from the agent's work, in the middle of its sentence.
+    contradiction = r"\bFAIL\b" if passed else r"^\W*PASS\b|\bPASS\W*$"
+    if re.search(contradiction, reason) or re.fullmatch(r"(?i)\W*(no|false)\W*", reason):
         return None
     if passed and _LATER_FAIL.search("\n".join(others)):
         return None
@@ -213,10 +219,19 @@ def is_vote_or_rating(answer: str) -> bool:
 
 def read_reason(answer: str) -> str:
     """What follows the word of a valid vote."""
-    first, _, rest = without_side_answers(answer).partition("\n")
+    first, *others = _lines_of(answer)
     vote = _VOTE.fullmatch(first)
     assert vote is not None
-    return f"{vote['reason'] or ''}\n{rest}".strip()
+    return "\n".join([vote["reason"] or "", *others]).strip()
+
+
+def _lines_of(answer: str) -> list[str]:
+    """Without a fence around the answer, or the quotes and tick around its first word."""
+    text = without_side_answers(answer)
+    fenced = _FENCED.fullmatch(text)
+    if fenced:
+        text = fenced[1]
+    return _DECORATED_WORD.sub(r"\1", text).split("\n")
 
 
 def has_reason(answer: str, scale: int | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tomllib
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _CHOICES = (
     *("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN"),
     *("ASDF_DIR", "CONDA_PREFIX"),
 )
+_CACHES = "Library/Caches" if sys.platform == "darwin" else ".cache"
 # Variable: its default below the home, and the parts that are opened without being on PATH.
 _MANAGERS = {
     "RUSTUP_HOME": (".rustup", ("toolchains", "settings.toml")),
@@ -28,6 +30,8 @@ _MANAGERS = {
     "NODENV_ROOT": (".nodenv", ()),
     "ASDF_DATA_DIR": (".asdf", ()),
     "MISE_DATA_DIR": (".local/share/mise", ()),
+    "PLAYWRIGHT_BROWSERS_PATH": (f"{_CACHES}/ms-playwright", ("*-*",)),
+    "PUPPETEER_CACHE_DIR": (".cache/puppeteer", ("*",)),
 }
 
 
