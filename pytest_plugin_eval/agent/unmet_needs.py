@@ -175,7 +175,7 @@ def _libraries_not_set_up(call: ToolCall, instructions: Instructions) -> Iterato
     for library, complaint in _NOT_SET_UP.items():
         found = complaint.search(call.result or "")
         if found and _has_word(instructions.code, library):
-            yield f"the plugin uses {library}, which says {found[0][:200]!r}; finish its installation"
+            yield f"the plugin uses {library}, which says {found[0][:200]!r}; supply what it lacks"
 
 
 def _refused_hosts(job: Job, call: ToolCall, instructions: Instructions) -> Iterator[str]:
