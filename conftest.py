@@ -37,6 +37,12 @@ def asking_anew(monkeypatch):
 
 
 @pytest.fixture
+def measuring_workers(monkeypatch):
+    """Coverage follows a session into the workers of `-n`. That is slow, so only their own tests ask."""
+    monkeypatch.setenv(warm_pytest.MEASURE_WORKERS, "1")
+
+
+@pytest.fixture
 def model():
     model = Model()
     with model.api:

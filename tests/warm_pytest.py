@@ -35,6 +35,8 @@ LIBRARIES = (
 )
 PLUGINS_OFF = ("hypothesispytest", "anyio")  # each would add to the start-up of every session
 
+MEASURE_WORKERS = "MEASURE_COVERAGE_OF_WORKERS"
+
 
 class Process:
     """A session that has started, with as much of `Popen` as the tests use. One can run at a time."""
@@ -103,6 +105,8 @@ def _become_pytest(order):
     os.chdir(order["cwd"])
     os.environ.clear()
     os.environ.update(order["env"])
+    if MEASURE_WORKERS not in os.environ:  # the session itself is measured, as a fork of the server
+        os.environ.pop("COVERAGE_PROCESS_CONFIG", None)
     tempfile.tempdir = None
     for number, path in enumerate([os.devnull, *order["streams"]]):
         opened = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)

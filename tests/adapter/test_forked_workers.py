@@ -9,6 +9,8 @@ import pytest
 
 from pytest_plugin_eval.adapter.protocol import package_metadata
 
+pytestmark = pytest.mark.usefixtures("measuring_workers")
+
 ON_LINUX = sys.platform == "linux"
 CONFTEST = """
 import atexit, importlib.metadata, json, os, random, signal, sys, tempfile, psutil, pytest

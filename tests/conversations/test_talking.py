@@ -14,8 +14,10 @@ from pytest_plugin_eval.agent.conversation import protocol
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Runner
+from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host import live_input
 from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.processor_waits import ProcessorWaits
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
@@ -151,6 +153,9 @@ def clock(monkeypatch):
     """The clock of the time limit. It moves only when the test adds to `seconds`."""
     clock = SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
     monkeypatch.setattr(live_input, "time", clock)
+    # These go by the real clock, so on a busy machine they would decide.
+    monkeypatch.setattr(ProcessorWaits, "held_up", lambda self, since: False)
+    monkeypatch.setattr(StreamMonitor, "may_owe_its_end_to_extra_time", lambda self: False)
     return clock
 
 

@@ -12,6 +12,8 @@ from harness import JUDGE, llm, regex, wait_until
 
 from pytest_plugin_eval import Run, call
 
+pytestmark = pytest.mark.usefixtures("measuring_workers")
+
 
 @pytest.fixture
 def workers(project, tmp_path):
