@@ -52,7 +52,7 @@ def record_case(
         tags=list(case.tags),
         plugins=[plugin.name for plugin in case.plugins],
         threshold=plan.bar.threshold,
-        content_hash=hash_of(
+        content_hash=_hash_of_any_checkout(
             [case.prompt, limits, context + _python_files(plan), [each.model_dump() for each in definitions]]
         ),
         python_hash=_python_hash(plan, [case.prompt, limits, context], definitions),
@@ -134,9 +134,25 @@ def _python_hash(plan: Plan, situation: object, definitions: Sequence[GraderDefi
     inputs = [hash_python_inputs(grader.python, eval_dir) for grader in plan.graders if grader.python]
     if not inputs:
         return None
-    return hash_of(
+    return _hash_of_any_checkout(
         [situation, inputs, [each.model_dump(exclude={"grader_markdown"}) for each in definitions]]
     )
+
+
+def _hash_of_any_checkout(inputs: list[object]) -> str:
+    """A checkout with CRLF holds the same case."""
+    return hash_of(_with_lf(inputs))
+
+
+def _with_lf(value: object) -> object:
+    match value:
+        case str():
+            return value.replace("\r\n", "\n")
+        case list():
+            return list(map(_with_lf, value))
+        case dict():
+            return {key: _with_lf(each) for key, each in value.items()}
+    return value
 
 
 def _definition(spec: GraderSpec) -> GraderDefinition:

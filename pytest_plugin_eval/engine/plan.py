@@ -28,7 +28,12 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.model.suite import Plugin, with_dependencies
 from pytest_plugin_eval.plugin.agents import routable_names
 from pytest_plugin_eval.plugin.earlier.agent_models import check_agents_model
-from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version, is_new_since
+from pytest_plugin_eval.plugin.earlier.version import (
+    check_against,
+    earlier_version,
+    has_same_surroundings,
+    is_new_since,
+)
 from pytest_plugin_eval.plugin.options import secrets_in
 from pytest_plugin_eval.results.scoring import IDENTICAL, Bar
 from pytest_plugin_eval.scripted.script import Script
@@ -225,7 +230,7 @@ class Planner:
             self._check_against(case.plugins[0], settings.against)
             if not plan.combination.model:
                 check_agents_model(case, settings.against)
-            if self._versions_are_identical(replace(plan, arms=ablation.arms)):
+            if self._versions_are_identical(replace(plan, arms=ablation.arms), settings.against):
                 ablation = replace(ablation, arms=(Arm.WITH,), no_delta_because=IDENTICAL)
         if ablation.drops_indicators:
             graders = [replace(grader, with_only=grader.name in ablation.indicators) for grader in graders]
@@ -244,13 +249,14 @@ class Planner:
         )
         return replace(plan, graders=watched_graders(plan, is_scripted=bool(settings.scripted)))
 
-    def _versions_are_identical(self, plan: Plan) -> bool:
+    def _versions_are_identical(self, plan: Plan, against: str) -> bool:
         """Whether both arms would load the same files, by the hashes that reuse goes by."""
         key = plan.case.suite.eval_dir, plan.case.plugins
         if key not in self._identical:
             with tempfile.TemporaryDirectory(prefix="plugin-eval-") as scratch:
                 current, earlier = (self.job(plan, arm, Path(scratch)) for arm in plan.arms)
-            self._identical[key] = _loaded_by(current) == _loaded_by(earlier)
+            is_same = _loaded_by(current) == _loaded_by(earlier)
+            self._identical[key] = is_same and has_same_surroundings(plan.case.plugins[0], against)
         return self._identical[key]
 
 

@@ -6,12 +6,22 @@ import os
 import subprocess
 from pathlib import Path
 
+_SET_FOR_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+def outside_any_hook() -> dict[str, str]:
+    """The environment without what git sets for a hook, which would overrule the folder that we name."""
+    return {name: value for name, value in os.environ.items() if name not in _SET_FOR_A_HOOK}
+
 
 def git_output(folder: Path, *arguments: str, env: dict[str, str] | None = None) -> str | None:
     """Run git in a folder and return what it printed. None when git is missing or fails."""
     try:
         done = subprocess.run(
-            ["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL, env=env
+            ["git", "-C", folder, *arguments],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            env=outside_any_hook() if env is None else env,
         )
     except FileNotFoundError:
         return None

@@ -10,7 +10,7 @@ from probing import plant, words
 
 from pytest_plugin_eval import call
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version
+from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version, has_same_surroundings
 from pytest_plugin_eval.plugin.finding import read_plugin
 
 
@@ -88,6 +88,45 @@ def test_a_submodule_that_was_removed_since_is_still_there(project, earlier, tmp
     commit(project)
     project.git("rm", "-qf", "shared")
     assert (earlier() / "shared/rule.txt").read_text() == "then"
+
+
+def test_versions_differ_if_only_a_workspace_package_has_changed(project):
+    add_workspace(project)
+    commit(project)
+    project.write("../unrelated.txt", "today")
+    assert has_same_surroundings(read_plugin(project.root), "HEAD")
+
+    project.write("../core/rule.txt", "today")
+    assert not has_same_surroundings(read_plugin(project.root), "HEAD")
+
+
+@pytest.mark.parametrize(
+    ("ignored", "file"),
+    [
+        ("SKILL.md", "skills/greet/SKILL.md"),
+        ("commands/", "commands/greet.md"),
+        ("generated/", "hooks/generated/__init__.py"),
+        ("built/", "skills/coverage-report/built/rule.md"),
+    ],
+)
+def test_a_generated_part_is_refused(project, ignored, file):
+    project.write("../.gitignore", ignored)
+    project.write("hooks/start.py", "from generated import RULE")
+    project.write("skills/coverage-report/steps.md", "Read built/rule.md.")
+    project.write("skills/greet/template.md", "Say hello.")
+    project.write(file, "")
+    commit(project)
+    assert "git ignores" in refusal(project)
+
+
+def test_gits_settings_and_a_hooks_variables_leave_the_version_as_it_was(project, earlier, monkeypatch):
+    project.write("start.sh", "echo then\n")
+    (project.root / "../CLAUDE.md").symlink_to(".gitignore")
+    commit(project)
+    project.git("config", "core.autocrlf", "true")
+    project.git("config", "core.symlinks", "false")
+    monkeypatch.setenv("GIT_DIR", str(project.root.parent / ".git"))
+    assert (earlier() / "start.sh").read_bytes() == b"echo then\n"
 
 
 def test_a_missing_submodule_is_refused(project):

@@ -88,3 +88,12 @@ def test_only_the_cases_that_an_edit_reaches_are_listed_as_changed(project):
     assert ("test_prefixed[edited]" in changed, "test_prefixed[kept]" in same, "judged" in changed) == (
         True,
     ) * 3
+
+
+def test_a_checkout_with_crlf_holds_the_same_case(project):
+    project.case("a", "Greet me.\nBe brief.")
+    before = project.one_arm().case()["contentHash"]
+    prompt = project.root / "evals/a/prompt.md"
+    prompt.write_bytes(prompt.read_bytes().replace(b"\n", b"\r\n"))
+
+    assert project.one_arm().case()["contentHash"] == before

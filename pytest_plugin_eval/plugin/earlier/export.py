@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.host.git import git_output
+from pytest_plugin_eval.host.git import git_output, outside_any_hook
 from pytest_plugin_eval.host.links import is_within, links_out_of, real
 
 _SUBMODULE, _LINK = "160000", "120000"
@@ -61,7 +61,7 @@ class Export:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             # The user's index stays as it is, and nothing is downloaded.
-            env = {**os.environ, "GIT_INDEX_FILE": f"{scratch}/index", "GIT_LFS_SKIP_SMUDGE": "1"}
+            env = {**outside_any_hook(), "GIT_INDEX_FILE": f"{scratch}/index", "GIT_LFS_SKIP_SMUDGE": "1"}
             git = (f"--work-tree={folder}", "-c", "core.sparseCheckout=false")
             steps = (("read-tree", commit), ("checkout-index", "--all", "--force"))
             if any(git_output(source, *git, *step, env=env) is None for step in steps):
@@ -73,9 +73,21 @@ class Export:
             if mode == _SUBMODULE:
                 self._add_submodule(source, name, object_id, folder / name)
             elif mode == _LINK:
-                self.retarget(folder / name)
-            elif int(size) < _MAX_POINTER_BYTES:
-                self._fill_large_file(source, folder / name)
+                if (folder / name).is_symlink():  # under `core.symlinks=false` it is a text file
+                    self.retarget(folder / name)
+            else:
+                self._match_line_ends(folder / name, int(size))
+                if int(size) < _MAX_POINTER_BYTES:
+                    self._fill_large_file(source, folder / name)
+
+    def _match_line_ends(self, file: Path, stored_size: int) -> None:
+        """Under `core.autocrlf` git writes CRLF, even where the working tree has kept an editor's LF."""
+        today = self.today(file)
+        if file.stat().st_size == stored_size or not today.is_file() or b"\r\n" in today.read_bytes():
+            return
+        as_stored = file.read_bytes().replace(b"\r\n", b"\n")
+        if len(as_stored) == stored_size:
+            file.write_bytes(as_stored)
 
     def _add_submodule(self, parent: Path, name: str, commit: str, folder: Path) -> None:
         # One that has been removed since is still in the parent's own storage.

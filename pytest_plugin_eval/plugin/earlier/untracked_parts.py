@@ -25,7 +25,8 @@ from pytest_plugin_eval.plugin.earlier.export import Export
 PACKAGES = "node_modules"
 _OTHER_LOCKS = ("yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb")
 _LEFTOVERS = (
-    *("__pycache__", "*.pyc", "*.egg-info", ".*_cache", ".DS_Store", "*.log", ".coverage", "coverage*"),
+    *("__pycache__", "*.pyc", "*.egg-info", ".*_cache", ".DS_Store", "*.log", ".coverage"),
+    *("coverage", "coverage.xml", "coverage.json", "coverage.lcov"),
     *("htmlcov", ".tox", ".nox", ".hypothesis", ".idea", ".vscode", ".claude", ".git", "evals", "*.swp"),
 )
 # These describe or develop a plugin. That they name a file does not show that a run uses it.
@@ -33,6 +34,10 @@ _NOT_RUN = (
     *("README*", "CHANGELOG*", "CONTRIBUTING*", "CLAUDE.md", "AGENTS.md", "LICENSE*", "Makefile", "tests"),
     *(".*ignore", ".git*", "*.lock", "*-lock.*", "*.toml", "*.ini", "*.cfg", "tsconfig*", "conftest.py"),
     *(PACKAGES, *_LEFTOVERS),
+)
+_LOADED_UNNAMED = re.compile(
+    r"bin/.*|(.*/)?SKILL\.md|(skills|hooks|\.claude-plugin)/|hooks/hooks\.json|\.claude-plugin/plugin\.json"
+    r"|(commands|agents|output-styles)/(.*(\.md|/))?"
 )
 _MAX_TEXT_BYTES = 1 << 20
 _BUILD_IT = "build that version in a folder and pass the folder"
@@ -151,9 +156,11 @@ def note_ignored_files(export: Export, parts: list[Path]) -> None:
 
 def _is_used(source: Path, name: str, text: str) -> bool:
     """Whether a plugin with this text seems to use an ignored file or folder."""
-    if name.startswith("bin/") or (source / "SKILL.md").exists():  # found without being named
+    if _LOADED_UNNAMED.fullmatch(name) or (source / "SKILL.md").exists():
         return True
     word = re.escape(source.name)
+    if source.is_dir() and re.search(rf"\b(from|import) \.?{word}\b", text) and any(source.glob("*.py")):
+        return True
     if (source / "pyvenv.cfg").exists():  # `.venv` alone means the one of the user's project
         return bool(re.search(rf"(ROOT|\.\.|\))[}}\"'\\]*/{word}/", text))
     if source.is_dir():

@@ -71,6 +71,24 @@ def earlier_version(plugin: Plugin, against: str, scratch: Path) -> Plugin:
     return _sound(read_plugin(export.then(today), like=plugin))
 
 
+def has_same_surroundings(plugin: Plugin, against: str) -> bool:
+    """Whether what the plugin uses outside its own folder, such as a workspace's package, is unchanged."""
+    today = real(plugin.path)
+    commit = _commit_named(today, against)
+    if commit is None:  # another folder finds its packages above itself
+        folder = real(Path(against).expanduser())
+        return _packages_above(folder) == _packages_above(today)
+    with tempfile.TemporaryDirectory() as scratch:
+        export, parts = _export(plugin, commit, Path(scratch), links_only=True)
+        outside = [part for part in parts if not is_within(part, [export.then(today)])]
+        return not any(untracked_parts.differs(part, export.today(part)) for part in outside)
+
+
+def _packages_above(folder: Path) -> list[Path]:
+    packages = [parent / untracked_parts.PACKAGES for parent in folder.parents]
+    return list(filter(Path.is_dir, packages))
+
+
 def _commit_named(folder: Path, ref: str) -> str | None:
     return git_output(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
