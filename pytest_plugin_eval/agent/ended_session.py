@@ -27,6 +27,7 @@ from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.files import Files, Manifest
+from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST, is_stall
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.plugin import plugin_loading
 
@@ -56,6 +57,8 @@ class EndedSession:
             ending, error = Ending.ABORTED, None
         else:
             ending, error = conclude(self.monitor, self.end)
+        if ending is Ending.TIME_LIMIT:
+            self._check_waits_for_mocks()
         if self.conversation and self.conversation.failure:
             raise self.conversation.failure
         plugin_loading.check_inline_commands(self.monitor.trace)
@@ -63,6 +66,14 @@ class EndedSession:
         self._check_services()
         self._check_stand_ins()
         return ending, error
+
+    def _check_waits_for_mocks(self) -> None:
+        """The time that an agent mock's model took was the API's, and not the run's own."""
+        waits = self.mocks.waits if self.mocks else []
+        limit = self.job.case.timeout_seconds
+        if any(map(is_stall, waits)) or sum(waits) > limit * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST:
+            message = f"timed out after {limit}s, of which {sum(waits):.0f}s went on an agent mock's model"
+            raise NotMeasuredError(Ending.API_ERROR, message)
 
     @functools.cached_property
     def _steps(self) -> Run:

@@ -66,6 +66,7 @@ class MockSession:
         # An answer depends on the ones before it, so each server's agent takes one call at a time.
         self._turns = {server.name: threading.Lock() for server in mock_set.servers}
         self._asking_since: dict[str, float] = {}
+        self.waits: list[float] = []  # the seconds that each answer of an agent mock's model took
         self._recordings: list[Recording] = []
         self._agent_calls = 0
         self._hits = 0  # calls that a recording answered
@@ -240,7 +241,7 @@ class MockSession:
         finally:
             with self._lock:
                 self.cost_usd += cost
-                del self._asking_since[server.name]
+                self.waits.append(time.monotonic() - self._asking_since.pop(server.name))
 
     def _count(self, *, hit: bool) -> None:
         with self._lock:

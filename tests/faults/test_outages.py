@@ -248,3 +248,15 @@ def test_the_result_names_the_models_that_answered(project, model):
 )
 def test_a_providers_spelling_is_the_same_model_and_another_version_is_not(one, other, is_same):
     assert is_same_model(one, other) is is_same_model(other, one) is is_same
+
+
+def test_a_time_limit_that_an_agent_mocks_model_used_up_is_no_score(project, model):
+    project.write(".mcp.json", {"mcpServers": {"tracker": {"command": "true"}}})
+    project.markdown("evals/mocks/tracker/find.md", {"type": "agent"}, "Answer as a tracker.")
+    project.case("a", timeout_seconds=10)
+    model.agent = [call("mcp__plugin_demo_tracker__find"), streamed("so", pause_seconds=600)]
+    model.judge = streamed("none found", delay_seconds=3)
+
+    outcome = project.one_arm().expect(2, "went on an agent mock's model")
+
+    assert outcome.case()["aggregates"]["score"] is None
