@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import errno
 import os
@@ -20,6 +21,7 @@ from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
 from pytest_plugin_eval.host.binary import find_claude
+from pytest_plugin_eval.host.links import links_out_of
 from pytest_plugin_eval.host.operating_system import sandbox_advice
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.grants import Grants, Rule
@@ -66,6 +68,7 @@ def execute(
         result = _execute(runner, hidden, run, command, timeout_seconds)
     if not result:
         _check_installed(run, command, result)
+        _check_syntax_of_own_scripts(run, result)
     return result
 
 
@@ -78,18 +81,44 @@ def _check_installed(run: Run, command: Sequence[str], result: ExecResult) -> No
         for program in absent_programs("\n".join(command[2:3])):
             if f"{program}: command not found" in output or f"{program}: not found" in output:
                 raise UserError(f"run.exec found no program {program}; install it, or put it on PATH")
-    for module in absent_modules([" ".join(command), *command, *_scripts_of_the_grader(run)]):
+    for module in absent_modules([" ".join(command), *command, *_scripts_of_the_grader(run).values()]):
         if re.search(rf"No module named '?{module}(?![\w.])", output):
             raise UserError(f"run.exec found no module {module}; install it beside pytest")
+    refused = re.search(r"pytest.*: error: unrecognized arguments: (\S+)", result.stderr)
+    if refused and refused[1] in command:
+        raise UserError(f"run.exec: pytest has no option {refused[1]}; correct it, or install its plugin")
 
 
-def _scripts_of_the_grader(run: Run) -> list[str]:
-    """The Python files that the grader has added to its copy of the workspace."""
+def _check_syntax_of_own_scripts(run: Run, result: ExecResult) -> None:
+    for name, text in _scripts_of_the_grader(run).items():
+        if name in result.stdout + result.stderr:
+            try:
+                ast.parse(text)
+            except SyntaxError as error:
+                raise UserError(
+                    f"the grader's own {name}:{error.lineno} does not parse: {error.msg}"
+                ) from None
+
+
+def _scripts_of_the_grader(run: Run) -> dict[str, str]:
+    """The texts of the Python files that the grader has added to its copy of the workspace, by path."""
     copy = _graders_copy(run)
     if copy is None:
-        return []
-    added = [file for file in copy.rglob("*.py") if str(file.relative_to(copy)) not in run.files.after]
-    return list(map(text_or_nothing, added))
+        return {}
+    files = {str(file.relative_to(copy)): file for file in copy.rglob("*.py")}
+    return {name: text_or_nothing(file) for name, file in files.items() if name not in run.files.after}
+
+
+def _copy_with_linked_files(source: Path, target: Path) -> None:
+    """Only the grader can have made a link that leads out, and the sandbox would hide its target."""
+    shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    for link in filter(Path.exists, links_out_of(source)):
+        copied = target / link.relative_to(source)
+        copied.unlink()
+        if link.is_dir():
+            shutil.copytree(link, copied, symlinks=True)
+        else:
+            shutil.copy(link, copied)
 
 
 def _graders_copy(run: Run) -> Path | None:
@@ -128,7 +157,7 @@ def _execute(
         # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
         prepared = replace(runner.prepare(job), job=with_python)
         if copy:
-            shutil.copytree(copy, runner.folder.workspace, symlinks=True, dirs_exist_ok=True)
+            _copy_with_linked_files(copy, runner.folder.workspace)
         else:
             run.files.write_to(runner.folder.workspace)
         (out / "launch").write_text(f"exec {launch}\n")

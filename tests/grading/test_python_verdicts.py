@@ -103,6 +103,13 @@ def outcome(tmp_path, body):
         'copy = run.workspace.with_suffix(".copy")\nrun.workspace.rename(copy)\ntry:\n'
         '    (copy / "report.md").read_text()\nfinally:\n    copy.rename(run.workspace)',
         'runpy.run_path(str(run.workspace / "calc.py"))["add"](1, 2)',
+        'import contextlib, sqlite3\nwith contextlib.closing(sqlite3.connect(":memory:")) as db:\n'
+        '    db.cursor().execute(f"create table s(a{run.turns})")\n    db.execute("select b from s")',
+        "rows = []\nadd = rows.append\nfor skill in run.skills:\n    add(skill)\nrows[0]",
+        "import contextlib\n@contextlib.contextmanager\ndef cd(path):\n    with contextlib.chdir(path):\n"
+        '        yield\nwith cd(run.workspace):\n    open("never-written.json")',
+        'import collections\nrow = collections.namedtuple("Row", run.last_message[:2], module="csv")(1)\n'
+        "assert row.amount",
         'verdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
     ],
 )
@@ -145,6 +152,13 @@ def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
         f'{READ}import shutil\nshutil.copy(pathlib.Path(__file__).with_name("absent.py"), run.workspace)',
         '(run.workspace / "/no/such/file").read_text()',
         "assert run.ending == Ending.SUCCESS",
+        'assert re.search("(41)", run.last_message).group(2)',
+        'import csv\ncsv.DictReader(run.last_message.splitlines(), sep=",")',
+        'import configparser\nconfigparser.ConfigParser(dict(a=run.last_message)).get_int("DEFAULT", "a")',
+        'json.loads(run.workspace / "out.json")',
+        'run.read_bytes("out.json").split(",")',
+        'with open(run.workspace / "out.json") as file:\n    pass\njson.load(file)',
+        "import shutil\nshutil.copytree(os.path.dirname(__file__), run.workspace)",
         "assert Order(total=run.turns).totl",
         "assert run.last_message.text",
         "assert run.last_message.decode()",
@@ -183,6 +197,11 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert (word in run.last_message for word in "ab")',
         'if "42" not in run.last_message:\n    AssertionError("wrong total")',
         'is_right = "42" in run.last_message',
+        'assert (run.workspace / "report.md").exists',
+        'assert run.workspace / "docs" / "report.md"',
+        'assert "42" or "forty-two" in run.last_message',
+        "assert run.turns, 42",
+        'if "42" not in run.last_message:\n    ValueError("wrong total")',
         'return re.search("42", run.last_message)',
         'found = re.search("42", run.last_message)\nreturn found',
         "return _find(run)",

@@ -38,13 +38,18 @@ GRADERS = """
 
     @grader
     def own_test_fails(run):
-        (run.workspace / "logs/check.sh").write_text("exit 3")
+        (run.workspace / "logs/check.sh").symlink_to(__file__.replace("checks.py", "fails.sh"))
         assert run.exec(["sh", "-c", "for file in logs/*.sh; do ! test -f $file || . $file; done"])
 
     @grader
     def own_script_lacks_a_library(run):
         (run.workspace / "check.py").write_text("import pdfplumber")
         assert run.exec(["python", run.workspace / "check.py"])
+
+    @grader
+    def own_script_is_malformed(run):
+        (run.workspace / "check.py").write_text("if True:")
+        assert run.exec(["python", "check.py"])
 
     @grader
     def own_file_is_hidden(run):
@@ -66,6 +71,7 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
     model.agent = [call("Bash", command="mkdir logs"), "Done."]
     project.case("layout", graders={}, allowed_tools=["Bash"])
     write_python(project, "evals/layout/graders/checks.py", GRADERS)
+    project.write("evals/layout/graders/fails.sh", "exit 3")
     hook = "def pytest_eval_prepare_workspace(workspace):\n    os.system(f'git init -q {workspace}')"
     write_python(project, "evals/conftest.py", hook)
 
@@ -83,6 +89,7 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
         "missing_in_a_shell": "broken",
         "own_test_fails": False,
         "own_script_lacks_a_library": "broken",
+        "own_script_is_malformed": "broken",
         "own_file_is_hidden": "broken",
         "in_threads": True,
     }

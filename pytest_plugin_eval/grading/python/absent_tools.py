@@ -11,6 +11,7 @@ from collections.abc import Sequence
 _PUBLISHED_MODULES = frozenset(
     {"pytest", "coverage", "flake8", "pyflakes", "pycodestyle", "pylint", "ruff", "black", "isort"}
     | {"mypy", "pyright", "bandit", "pip", "build", "yamllint", "jsonschema", "hypothesis"}
+    | {"freezegun", "responses", "faker", "pytest_mock", "pytest_asyncio"}
     | {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "requests", "httpx", "pydantic", "yaml"}
     | {"openpyxl", "docx", "pptx", "pypdf", "pdfplumber", "PIL", "bs4", "lxml", "playwright"}
 )

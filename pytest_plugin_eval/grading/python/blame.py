@@ -7,11 +7,6 @@ verdict unless no run could have caused it.
 from __future__ import annotations
 
 import ast
-import datetime
-import decimal
-import difflib
-import dis
-import inspect
 import os
 import re
 import subprocess
@@ -24,25 +19,22 @@ from types import FrameType
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
 from pytest_plugin_eval.grading.python.failed_expression import failed_expression
-from pytest_plugin_eval.grading.python.own_code import is_own_class, is_own_file
-from pytest_plugin_eval.reading.documents import text_or_nothing
+from pytest_plugin_eval.grading.python.origins import (
+    OUR_PACKAGE,
+    is_in,
+    is_inside,
+    last_instruction,
+    package_of,
+)
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.python.wrong_use import is_misspelt_attribute, is_wrong_call
 
-_OUR_PACKAGE = "pytest_plugin_eval"
 _NETWORK_PACKAGES = frozenset(
     {"socket", "ssl", "http", "urllib", "urllib3", "requests", "aiohttp", "grpc", "botocore"}
     | {"httpx", "httpx2", "httpcore", "httpcore2", "anthropic", "openai"}
 )
-# The built-in types in which a grader holds what a run wrote.
-_PARSED_TYPES = (str, int, float, bool, list, tuple, set, dict, datetime.datetime, decimal.Decimal)
-_FIXED_TYPES = (bytes, re.Match, type(Path()))
-_WRONG_ARGUMENTS = re.compile(
-    r"\(\) (got an unexpected keyword|got multiple values|missing \d+ required|takes )"
-    r"|is an invalid keyword argument"
-)
-_WRONG_USE = re.compile(
-    r"object is not callable|^cannot pickle"
-    r"|'(method|function|builtin_function_or_method|module)' (object )?(is not|has no)"
-    r"|('|, not )(Run|ToolCall|MockCall|ExecResult|Tokens|Subagent)('|$)"
+_WRONG_USE_OF_A_VALUE = re.compile(
+    r"I/O operation on closed file|must have exactly one of create/read|'.' is a bad directive"
 )
 # A library that lacks its data, its browser or its font says so in an exception of any type.
 _NOT_SET_UP = re.compile(
@@ -71,18 +63,18 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         case UnboundLocalError():
             return False  # as after a loop over nothing
         case NameError():
-            return True
+            return type(error) is NameError  # pandas has its own, for a column that is not there
         case ImportError():
-            return not _is_inside(error.path, workspace)
+            return not is_inside(error.path, workspace)
         case SyntaxError():
-            return os.path.isfile(error.filename or "") and not _is_inside(error.filename, workspace)
+            return os.path.isfile(error.filename or "") and not is_inside(error.filename, workspace)
         case AttributeError():
             # In our own code, it means that a helper was given something other than a run.
-            return _is_misspelt_attribute(error, workspace) or (
-                bool(frames) and _is_in(frames[-1], _OUR_PACKAGE)
+            return is_misspelt_attribute(error, workspace) or (
+                bool(frames) and is_in(frames[-1], OUR_PACKAGE)
             )
         case TypeError():
-            return _is_wrong_call(error, workspace)
+            return is_wrong_call(error, workspace)
         case OSError():
             return _is_fault_of_the_machine(error, frames, workspace)
         case subprocess.CalledProcessError(returncode=127, cmd=str(command)):
@@ -90,9 +82,13 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         case subprocess.CalledProcessError(cmd=[sys.executable, *arguments]):
             return bool(absent_modules([" ".join(map(str, arguments)), *map(str, arguments)]))
         case re.error():
-            return any(error.pattern in frame.f_code.co_consts for frame in frames if not _is_in(frame, "re"))
+            return any(error.pattern in frame.f_code.co_consts for frame in frames if not is_in(frame, "re"))
+        case ValueError() if not isinstance(error, UnicodeError):
+            return bool(_WRONG_USE_OF_A_VALUE.match(str(error)))
+        case IndexError():
+            return str(error) == "no such group"
         case KeyError():
-            return bool(frames) and _is_in(frames[-1], "os")  # a variable that is not set
+            return bool(frames) and is_in(frames[-1], "os")  # a variable that is not set
     return False
 
 
@@ -120,18 +116,20 @@ def _is_agents_code(frame: FrameType, workspace: Path | None) -> bool:
     """Whether the frame runs code that the agent wrote, which the grader imported or evaluated."""
     code = frame.f_code
     is_evaluated_text = (code.co_filename, code.co_name) == ("<string>", "<module>")
-    return is_evaluated_text or (os.path.isabs(code.co_filename) and _is_inside(code.co_filename, workspace))
+    return is_evaluated_text or (os.path.isabs(code.co_filename) and is_inside(code.co_filename, workspace))
 
 
 def _is_in_a_library(frame: FrameType) -> bool:
-    return bool(re.search("/(site|dist)-packages/", frame.f_code.co_filename)) and not _is_in(
-        frame, _OUR_PACKAGE
+    return bool(re.search("/(site|dist)-packages/", frame.f_code.co_filename)) and not is_in(
+        frame, OUR_PACKAGE
     )
 
 
 def _is_about_the_library(error: BaseException) -> bool:
     """Errors about a value are left out, since they may quote what the run wrote."""
-    if type(error).__name__ == "SchemaError" and _package_of(type(error).__module__) == "jsonschema":
+    if type(error).__name__ == "SchemaError" and package_of(type(error).__module__) == "jsonschema":
+        return True
+    if type(error).__name__ == "FeatureNotFound":  # Beautiful Soup lacks the parser
         return True
     is_about_a_value = isinstance(error, ValueError | KeyError) or hasattr(error, "instance")
     is_about_syntax = hasattr(error, "problem_mark")
@@ -143,7 +141,7 @@ def _is_about_own_data(error: BaseException, frames: list[FrameType]) -> bool:
     if not frames or isinstance(error, SystemExit | Warning | ImportError | OSError | NameError):
         return False
     last = frames[-1]
-    if is_own_file(last.f_code.co_filename) and _last_instruction(error) == "RAISE_VARARGS":
+    if is_own_file(last.f_code.co_filename) and last_instruction(error) == "RAISE_VARARGS":
         return False  # a verdict, in the grader's own words
     failed = failed_expression(error)
     if failed is None:
@@ -157,55 +155,7 @@ def _is_about_own_data(error: BaseException, frames: list[FrameType]) -> bool:
 def _is_network_or_timeout(error: BaseException) -> bool:
     if isinstance(error, ConnectionError | TimeoutError) or type(error).__name__ == "TimeoutExpired":
         return True
-    return any(_package_of(kind.__module__) in _NETWORK_PACKAGES for kind in type(error).__mro__)
-
-
-def _is_misspelt_attribute(error: AttributeError, workspace: Path | None) -> bool:
-    owner = error.obj
-    if inspect.ismodule(owner):
-        return not _is_inside(getattr(owner, "__file__", None), workspace)
-    if inspect.isroutine(owner) or _package_of(type(owner).__module__) == _OUR_PACKAGE:
-        return True
-    kind = type(owner)
-    if owner is None or not error.name or hasattr(kind, "__getattr__") or isinstance(owner, ast.AST):
-        return False
-    if kind in _PARSED_TYPES and any(hasattr(other, error.name) for other in _PARSED_TYPES):
-        return False  # such as a list where the grader wanted a dictionary
-    if kind in (*_PARSED_TYPES, *_FIXED_TYPES) and owner:  # an empty value may stand for "not found"
-        return True
-    if _is_inside(getattr(sys.modules.get(kind.__module__), "__file__", None), workspace):
-        return False
-    has_fixed_attributes = is_own_class(kind) or not hasattr(owner, "__dict__")
-    return has_fixed_attributes and bool(difflib.get_close_matches(error.name, dir(owner), cutoff=0.8))
-
-
-def _is_wrong_call(error: TypeError, workspace: Path | None) -> bool:
-    message = str(error)
-    if _WRONG_USE.search(message):
-        return True
-    if not _WRONG_ARGUMENTS.search(message):
-        return False
-    if message.startswith(("assert_", "Run.")):
-        return True
-    # As in `Order(**json.loads(text))`, where the run chose the keywords.
-    has_unpacked = _last_instruction(error) == "CALL_FUNCTION_EX"
-    return not (has_unpacked or _is_agents_function(message.partition("(")[0], workspace))
-
-
-def _is_agents_function(qualified_name: str, workspace: Path | None) -> bool:
-    if workspace is None:
-        return False
-    definition = re.compile(rf"\b(def|class) {re.escape(qualified_name.partition('.')[0])}\b")
-    return any(definition.search(text_or_nothing(file)) for file in workspace.rglob("*.py"))
-
-
-def _last_instruction(error: BaseException) -> str:
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    if last is None:
-        return ""
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+    return any(package_of(kind.__module__) in _NETWORK_PACKAGES for kind in type(error).__mro__)
 
 
 def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace: Path | None) -> bool:
@@ -213,16 +163,20 @@ def _is_fault_of_the_machine(error: OSError, frames: list[FrameType], workspace:
         return False  # gzip and image libraries report bad content this way
     if not isinstance(error.filename, str | os.PathLike):
         return True
-    if frames and _is_in(frames[-1], "subprocess"):
+    if frames and is_in(frames[-1], "subprocess"):
         is_program_on_path = os.sep not in os.fspath(error.filename)
         if is_program_on_path:
             return True
         started_in = frames[-1].f_locals.get("cwd") or ""
-        return not _is_inside(os.path.join(started_in, error.filename), workspace)
+        return not is_inside(os.path.join(started_in, error.filename), workspace)
+    if isinstance(error, FileExistsError) and error.filename in (workspace, str(workspace)):
+        return True  # `copytree` was given the workspace itself
+    failed = failed_expression(error)
     has_changed_folder = any("chdir" in frame.f_code.co_names for frame in frames)
+    has_changed_folder |= failed is not None and failed.is_in_another_folder
     if has_changed_folder and workspace and not os.path.isabs(error.filename):  # it may have changed back
         return False
-    return not (_is_inside(error.filename, workspace) or _is_path_from_the_run(error))
+    return not (is_inside(error.filename, workspace) or _is_path_from_the_run(error))
 
 
 def _is_path_from_the_run(error: OSError) -> bool:
@@ -233,19 +187,7 @@ def _is_path_from_the_run(error: OSError) -> bool:
     if failed is None or not failed.uses_only_the_run:
         return False
     own_folders = (Path.cwd(), Path(failed.frame.f_code.co_filename).parent)
-    if any(_is_inside(error.filename, folder) for folder in own_folders):
+    if any(is_inside(error.filename, folder) for folder in own_folders):
         return False
     texts = [each.value for each in ast.walk(failed.node) if isinstance(each, ast.Constant)]
     return not any(isinstance(text, str) and os.path.isabs(text) for text in texts)
-
-
-def _is_inside(path: str | os.PathLike[str] | None, folder: Path | None) -> bool:
-    return path is not None and folder is not None and Path(os.path.abspath(path)).is_relative_to(folder)
-
-
-def _is_in(frame: FrameType, package: str) -> bool:
-    return _package_of(frame.f_globals.get("__name__", "")) == package
-
-
-def _package_of(module: str) -> str:
-    return module.partition(".")[0]

@@ -8,13 +8,13 @@ import linecache
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FrameType, TracebackType
+from types import FrameType, FunctionType, ModuleType, TracebackType
 
-from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.python.own_code import is_own_file, own_layers
 from pytest_plugin_eval.model.run import Run
 
 _BYTES_PER_INSTRUCTION = 2
-_ENTERS_A_FOLDER = re.compile(r"\b(chdir|sys\.path|syspath_prepend|exec)\b(?!\(\[)")
+_ENTERS_A_FOLDER = re.compile(r"\b(chdir|sys\.path|syspath_prepend)\b|(?<![\w.])exec\(")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -25,9 +25,11 @@ class FailedExpression:
     node: ast.expr
     frame: FrameType
     of_the_run: frozenset[str]  # the names whose values the run may have shaped by then
+    is_in_another_folder: bool
 
     def uses_the_run(self, part: ast.expr) -> bool:
-        return not self.of_the_run.isdisjoint(_names_in(part))
+        # In another folder, any relative path or import may be the run's.
+        return self.is_in_another_folder or not self.of_the_run.isdisjoint(_names_in(part))
 
     @property
     def uses_only_the_run(self) -> bool:
@@ -53,7 +55,9 @@ def failed_expression(error: BaseException) -> FailedExpression | None:
         if isinstance(function, _Function) and function.name == frame.f_code.co_name:
             for node in ast.walk(function):
                 if isinstance(node, ast.expr) and _span(node) == place:
-                    return FailedExpression(node, frame, _names_of_the_run(function, node, frame))
+                    earlier = [each for each in _statements_in(function.body) if each.lineno <= node.lineno]
+                    has_moved = any(_enters_a_folder(each, frame) for each in earlier)
+                    return FailedExpression(node, frame, _names_of_the_run(earlier, node, frame), has_moved)
     return None
 
 
@@ -72,8 +76,7 @@ def _span(node: ast.expr) -> tuple[int | None, ...]:
     return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
 
 
-def _names_of_the_run(function: _Function, failed: ast.expr, frame: FrameType) -> frozenset[str]:
-    earlier = [each for each in _statements_in(function.body) if each.lineno <= failed.lineno]
+def _names_of_the_run(earlier: list[ast.stmt], failed: ast.expr, frame: FrameType) -> frozenset[str]:
     names = _runs_in(frame)
     while True:
         count = len(names)
@@ -107,20 +110,22 @@ def _changed_by(statement: ast.stmt, failed: ast.expr, frame: FrameType) -> set[
     if isinstance(statement, ast.Assert) or (failed in nodes and _head_of(statement) is statement):
         return changed
     changed |= {name for name in _names_in(statement) if _is_data(name, frame)}
-    if _ENTERS_A_FOLDER.search(ast.unparse(statement)):
-        changed |= _names_in(failed)  # any relative path or import may now be the run's
     return changed
 
 
 def _is_data(name: str, frame: FrameType) -> bool:
-    """Whether a name stands for something other than a module, or a function or class from outside."""
-    if name in frame.f_locals:
-        value = frame.f_locals[name]
-    elif name in frame.f_globals:
-        value = frame.f_globals[name]
-    else:
-        return False
-    return not (callable(value) or hasattr(value, "__spec__"))
+    """Whether a name stands for something other than a module, a class or a plain function."""
+    names = {**frame.f_globals, **frame.f_locals}
+    return name in names and not isinstance(names[name], ModuleType | type | FunctionType)
+
+
+def _enters_a_folder(statement: ast.stmt, frame: FrameType) -> bool:
+    """Whether it may change what a relative path or an import means, itself or through a helper."""
+    words = [ast.unparse(statement)]
+    for name in _names_in(_head_of(statement)):
+        for helper in own_layers(frame.f_locals.get(name, frame.f_globals.get(name))):
+            words += helper.__code__.co_names
+    return _ENTERS_A_FOLDER.search(" ".join(words)) is not None
 
 
 def _names_in(node: ast.AST) -> set[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import FunctionType
 
 from pytest_plugin_eval.errors import Problem
+from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert
 from pytest_plugin_eval.grading.python.own_code import node_of, own_layers, resolve
 from pytest_plugin_eval.grading.python.scores import NOT_AN_INT, ON_EVERY_PATH
 from pytest_plugin_eval.grading.python.syntax import (
@@ -26,6 +27,7 @@ from pytest_plugin_eval.grading.python.syntax import (
     walk,
 )
 
+_ERRORS = ("AssertionError", "ValueError", "RuntimeError", "Exception")
 COMPLAINT = re.compile(r"\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))")
 _APPROVAL = re.compile(r"(ok|pass(ed)?|good|correct|right)\W*", re.IGNORECASE)
 _MATCHING_CALLS = frozenset({"search", "match", "fullmatch", "findall"})
@@ -138,11 +140,13 @@ class _Source:
                 yield self._problem(node, "a generator is always true; write `assert all(...)`")
             elif isinstance(node, ast.Assert) and self._is_list_of_tests(node.test, depth):
                 yield self._problem(node, "a list is true whatever it holds; write `assert all(...)`")
+            elif isinstance(node, ast.Assert) and (slip := slip_in_assert(node)):
+                yield self._problem(node, slip)
             elif isinstance(node, ast.Assert) and called_name(node.test) == "llm_score":
                 yield self._problem(node, "any rating above 1 is true; return it, or `assert` a comparison")
             elif isinstance(node, ast.Expr) and called_name(node.value) == "llm_score":
                 yield self._problem(node, "nothing uses this rating; return it, or `assert` a comparison")
-            elif isinstance(node, ast.Expr) and called_name(node.value) == "AssertionError":
+            elif isinstance(node, ast.Expr) and called_name(node.value) in _ERRORS:
                 yield self._problem(node, "nothing raises this error; use `raise` or `assert`")
             elif isinstance(node, ast.Expr) and node not in guarded:
                 if self._only_tests(node.value, depth):
