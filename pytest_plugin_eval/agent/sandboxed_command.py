@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import errno
 import os
@@ -20,6 +19,7 @@ from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
+from pytest_plugin_eval.grading.python.own_scripts import check_own_script
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.links import links_out_of
 from pytest_plugin_eval.host.operating_system import sandbox_advice
@@ -68,7 +68,7 @@ def execute(
         result = _execute(runner, hidden, run, command, timeout_seconds)
     if not result:
         _check_installed(run, command, result)
-        _check_syntax_of_own_scripts(run, result)
+        _check_own_scripts(run, result)
     return result
 
 
@@ -89,15 +89,11 @@ def _check_installed(run: Run, command: Sequence[str], result: ExecResult) -> No
         raise UserError(f"run.exec: pytest has no option {refused[1]}; correct it, or install its plugin")
 
 
-def _check_syntax_of_own_scripts(run: Run, result: ExecResult) -> None:
+def _check_own_scripts(run: Run, result: ExecResult) -> None:
+    output = result.stdout + result.stderr
     for name, text in _scripts_of_the_grader(run).items():
-        if name in result.stdout + result.stderr:
-            try:
-                ast.parse(text)
-            except SyntaxError as error:
-                raise UserError(
-                    f"the grader's own {name}:{error.lineno} does not parse: {error.msg}"
-                ) from None
+        if name in output:
+            check_own_script(name, text, output)
 
 
 def _scripts_of_the_grader(run: Run) -> dict[str, str]:

@@ -176,6 +176,40 @@ def test_what_no_run_can_cause_breaks_the_grader(tmp_path, body):
     assert outcome(tmp_path, body) == "broken"
 
 
+SQL = (
+    "import contextlib, sqlite3\n"
+    'with contextlib.closing(sqlite3.connect(f"file:{run.turns}?mode=memory", uri=True)) as db:\n    '
+)
+XML = 'import xml.etree.ElementTree as ET\nroot = ET.fromstring(f"<a>{run.last_message}</a>")\n'
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (SQL + 'assert db.execute("selct 1").fetchone()', "broken"),
+        (SQL + 'assert (db\n        .execute("select 1 from")\n        .fetchone())', "broken"),
+        (SQL + 'assert db.execute("select lenght(?)", [run.last_message])', "broken"),
+        (SQL + 'rows = lambda query: db.execute(query)\n    assert rows("select 1; select 2")', "broken"),
+        (SQL + 'for query in ["select 1", "selct 2"]:\n        assert db.execute(query)', "broken"),
+        (SQL + "assert db.execute(run.last_message)", "failed"),
+        (SQL + "query = run.last_message\n    assert db.execute(query)", "failed"),
+        (SQL + 'assert db.execute(f"select {run.last_message}")', "failed"),
+        (SQL + 'assert db.execute("select total from orders")', "failed"),
+        (
+            SQL + 'db.execute("create view v as select odd(1)")\n    assert db.execute("select * from v")',
+            "failed",
+        ),
+        (XML + 'assert root.findall("//total")', "broken"),
+        (XML + 'assert root.findtext("total/@unit")', "broken"),
+        (XML + 'assert root.findall("total[")', "broken"),
+        (XML + 'assert root.findall("/" + run.last_message)', "failed"),
+        (XML + 'assert root.find("total").text', "failed"),
+    ],
+)
+def test_a_malformed_query_is_the_fault_of_whoever_wrote_it(tmp_path, body, expected):
+    assert outcome(tmp_path, body) == expected
+
+
 @pytest.mark.parametrize("handler", ["pass", 'raise AssertionError("impolite")'])
 def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
     body = f'try:\n    assert_llm(run, "It is polite.")\nexcept Exception:\n    {handler}'

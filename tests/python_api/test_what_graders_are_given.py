@@ -52,6 +52,11 @@ GRADERS = """
         assert run.exec(["python", "check.py"])
 
     @grader
+    def own_script_has_a_typo(run):
+        (run.workspace / "check.py").write_text("total = 42\\nassert totl == 42")
+        assert run.exec(["python", "check.py"])
+
+    @grader
     def own_file_is_hidden(run):
         assert run.exec(["grep", "grader", __file__])
 
@@ -90,6 +95,7 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
         "own_test_fails": False,
         "own_script_lacks_a_library": "broken",
         "own_script_is_malformed": "broken",
+        "own_script_has_a_typo": "broken",
         "own_file_is_hidden": "broken",
         "in_threads": True,
     }

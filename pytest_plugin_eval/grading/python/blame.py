@@ -18,6 +18,7 @@ from types import FrameType
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
+from pytest_plugin_eval.grading.python.bad_queries import is_own_malformed_query
 from pytest_plugin_eval.grading.python.failed_expression import failed_expression
 from pytest_plugin_eval.grading.python.origins import (
     OUR_PACKAGE,
@@ -55,7 +56,7 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
         return True
     if frames and _is_in_a_library(frames[-1]) and _is_about_the_library(error):
         return True
-    if _is_about_own_data(error, frames):
+    if _is_about_own_data(error, frames) or is_own_malformed_query(error, frames):
         return True
     match error:
         case SystemExit():

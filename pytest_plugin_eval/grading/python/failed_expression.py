@@ -46,12 +46,8 @@ def failed_expression(error: BaseException) -> FailedExpression | None:
     if step is None:
         return None
     frame = step.tb_frame
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except (SyntaxError, ValueError):  # the file has been edited since it was imported
-        return None
     place = _place_of(step)
-    for function in ast.walk(tree):
+    for function in _nodes_in_file_of(frame):
         if isinstance(function, _Function) and function.name == frame.f_code.co_name:
             for node in ast.walk(function):
                 if isinstance(node, ast.expr) and _span(node) == place:
@@ -59,6 +55,31 @@ def failed_expression(error: BaseException) -> FailedExpression | None:
                     has_moved = any(_enters_a_folder(each, frame) for each in earlier)
                     return FailedExpression(node, frame, _names_of_the_run(earlier, node, frame), has_moved)
     return None
+
+
+def last_own_call(error: BaseException) -> tuple[ast.Call, FrameType] | None:
+    """The call by which the error came into the user's code. None if the source does not tell."""
+    last = None
+    step = error.__traceback__
+    while step:
+        if is_own_file(step.tb_frame.f_code.co_filename):
+            last = step
+        step = step.tb_next
+    if last is None:
+        return None
+    # Only its end is compared, since Python moves the start of a call that is chained over several lines.
+    _, line, _, column = _place_of(last)
+    for node in _nodes_in_file_of(last.tb_frame):
+        if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == (line, column):
+            return node, last.tb_frame
+    return None
+
+
+def _nodes_in_file_of(frame: FrameType) -> Iterator[ast.AST]:
+    try:
+        return ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
+    except (SyntaxError, ValueError):  # the file has been edited since it was imported
+        return iter(())
 
 
 def _runs_in(frame: FrameType) -> set[str]:
