@@ -9,6 +9,7 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.host.secrets import secrets_in
 from pytest_plugin_eval.report.text import without_log_commands
@@ -19,6 +20,10 @@ SCORES_PROPERTY = "scores"  # the line of figures that JUnit and pytest-html sho
 def for_terminal(text: str) -> str:
     """The text without secrets, and with nothing that a CI service would obey."""
     return without_log_commands(redact_message(text))
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    protocol.filter_logs(session.config, for_terminal)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

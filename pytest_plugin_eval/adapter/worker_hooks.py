@@ -251,12 +251,14 @@ class WorkerHooks:
 
     def _finish(self, run: _RunItem, observed: protocol.Observed) -> None:
         if run.obtained is None:
-            error = observed.setup_error or next(iter(observed.errors), None)
+            error = observed.setup_error or next(iter(observed.errors), observed.teardown_error)
             if error:  # no effect if the call has already given up
                 self.worker.give_up(run.slot, setup_failure(error))
             return
         has_body = run.plan.case.source == "python"
-        graded = after_teardown(run.graded, run.graders, translated(observed.errors), has_body=has_body)
+        of_fixtures = translated(filter(None, [observed.teardown_error]))
+        errors = translated(observed.errors)
+        graded = after_teardown(run.graded, run.graders, errors, of_fixtures, has_body=has_body)
         output = {}
         for title, text in observed.output.items():
             if text:  # secrets go before the cut, which could leave half of one

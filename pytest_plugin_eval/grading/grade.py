@@ -204,21 +204,30 @@ def _unless_a_tool_was_missing(graded: Graded) -> Graded:
 
 
 def after_teardown(
-    graded: Sequence[Graded], graders: Sequence[Grader], errors: Sequence[BaseException], *, has_body: bool
+    graded: Sequence[Graded],
+    graders: Sequence[Grader],
+    of_the_call: Sequence[BaseException],
+    of_fixtures: Sequence[BaseException],
+    *,
+    has_body: bool,
 ) -> list[Graded]:
-    """Revise the verdicts for the errors with which the run's fixtures ended.
+    """Revise the verdicts for the errors that pytest found after grading.
 
-    The fixtures of a test are part of its body, which is the first grader. Those of a case on disk belong
-    to no grader: there a failed assertion fails them all, and any other error is a fault of the set-up.
+    A fixture's failed assertion fails the test's body, which is the first grader, or all graders of a case
+    on disk. Its other errors are faults of the set-up, unless they may follow from a body that had failed.
     """
+    errors = [*of_the_call, *of_fixtures]
     if not errors:
         return list(graded)
     if not has_body:
         errors = list(map(as_teardown_error, errors))
+        return [_after_errors(each, errors, None) for each in graded]
     revised = []
     for each in graded:
-        if has_body and each.grader.name != graders[0].name:
+        if each.grader.name != graders[0].name:
             revised.append(each)
+        elif each.verdict and each.verdict.score > 0 and not of_the_call:
+            revised.append(_after_errors(each, list(map(as_teardown_error, errors)), None))
         else:
             revised.append(_after_errors(each, errors, None))
     return revised

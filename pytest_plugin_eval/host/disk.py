@@ -7,11 +7,15 @@ from pathlib import Path
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
-from pytest_plugin_eval.model.trace import Event, message_of
+from pytest_plugin_eval.model.trace import Event, ToolCall, message_of
 
 _WRITING_TOOLS = ("Write", "Edit", "NotebookEdit")
 _NO_ROOM = ("ENOSPC:", "EDQUOT:")  # how such a tool's own error starts
 _LEAST_FREE_BYTES = 64 << 10
+
+
+def found_no_room(call: ToolCall) -> bool:
+    return call.name in _WRITING_TOOLS and (call.result or "").startswith(_NO_ROOM)
 
 
 class Disk:

@@ -117,6 +117,29 @@ def test_a_reply_gives_a_log_neither_a_cases_secret_nor_a_command(project, model
     assert not re.search(r"^\s*::|##\[", outcome.output, re.MULTILINE)
 
 
+LOGS_ITS_RUN = """
+import logging
+import pytest
+
+@pytest.mark.eval_case("Go.", runs=1)
+def test_logs(run, caplog):
+    logging.getLogger("grader").warning("it said %s", run.last_message)
+    assert caplog.messages[-1] == f"it said {run.last_message}"
+"""
+
+
+def test_pytests_live_log_and_log_file_get_no_secret(project, model):
+    project.env["ANTHROPIC_API_KEY"] = KEY
+    project.write("evals/test_logs.py", LOGS_ITS_RUN)
+    model.agent = f"{KEY}\n::error::boom"
+
+    outcome = project.one_arm("--log-cli-level=WARNING", "--log-file=evals/pytest.log").expect(0)
+
+    for text in (outcome.output, (project.root / "evals/pytest.log").read_text()):
+        assert "it said [REDACTED:ANTHROPIC_API_KEY]\n\\::error" in text
+        assert TELLTALE not in text
+
+
 def test_a_key_in_a_case_that_does_not_load_is_not_shown(project):
     project.env["ANTHROPIC_API_KEY"] = KEY
     add(project, "a", graders={"leak": regex(f"(?i){KEY}", match="not_contains")})

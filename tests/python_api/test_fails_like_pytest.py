@@ -37,6 +37,19 @@ BODIES = """
     def test_late_assert(run, problems):
         problems.append("too curt")
 
+    @pytest.fixture
+    def notes():
+        kept = {}
+        yield kept
+        del kept["greeting"]
+
+    def test_untidy_fixture(run, notes):
+        notes["greting"] = run.last_message
+
+    def test_fixture_upset_by_a_failure(run, notes):
+        assert run.last_message == "bye"
+        notes["greeting"] = run.last_message
+
     def test_soft_check_then_skip(run, check):
         check.equal(run.last_message, "bye")
         pytest.skip("cannot tell the rest")
@@ -132,6 +145,8 @@ def test_what_would_fail_a_test_fails_the_run(project, model, workers):
         "test_subtests_that_pass": ("passed", 1),
         "test_broken_subtest": error,
         "test_late_assert": failed,
+        "test_untidy_fixture": error,
+        "test_fixture_upset_by_a_failure": failed,
         "test_soft_check_then_skip": failed,
         "test_expected_soft_failure": failed,
         "test_unexpected_pass": ("failed", 1),
@@ -150,7 +165,7 @@ def test_what_would_fail_a_test_fails_the_run(project, model, workers):
     assert "in the subtest [bye]" in verdicts(outcome.case("test_subtests"))["test_subtests"]["explanation"]
     assert [name for name, each in verdicts(outcome.case("files")).items() if each["passed"]] == ["sound"]
     assert "otherFailures" not in outcome.json
-    assert len(model.runs) == 16
+    assert len(model.runs) == 18
 
 
 def test_a_unit_tests_limit_and_warning_filter_reach_no_run(project, model):

@@ -71,3 +71,28 @@ def test_what_may_have_been_an_outage_in_the_first_release_is_no_score(ending, c
 
     assert (why_not_measured(run) is None) == is_measured
     assert why_not_measured(replace(run, fingerprint={})) is None
+
+
+def failed_call(tool, error):
+    use = {"type": "tool_use", "id": "last", "name": tool, "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "last", "is_error": True, "content": error}
+    return [
+        {"type": "assistant", "message": {"content": [use]}},
+        {"type": "user", "message": {"content": [result]}},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("events", "is_measured"),
+    [
+        ([{"type": "system", "subtype": "model_refusal_fallback"}], False),
+        (failed_call("Write", "ENOSPC: no space left on device, write"), False),
+        (failed_call("Write", "File has not been read yet."), True),
+        (failed_call("Bash", "ENOSPC: says a log that it printed"), True),
+    ],
+)
+def test_a_finished_run_of_the_first_release_is_checked_for_what_its_trace_shows(events, is_measured):
+    old = Run.load(Path(__file__).parent / "format-1/result/runs/card/with-1")
+    run = replace(old, trace="\n".join([old.trace, *map(json.dumps, events)]))
+
+    assert (why_not_measured(run) is None) == is_measured

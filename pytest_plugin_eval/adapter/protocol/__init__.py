@@ -22,6 +22,7 @@ from pytest_plugin_eval.adapter.protocol.last_failed import (
     collect_all_despite_last_failed,
     count_as_last_failed,
 )
+from pytest_plugin_eval.adapter.protocol.logs import filter_logs
 from pytest_plugin_eval.adapter.protocol.reports import (
     leave_out_of_progress,
     log_teardown_failure,
@@ -51,6 +52,7 @@ __all__ = [
     "count_as_last_failed",
     "distribution_mode",
     "drop_fixtures",
+    "filter_logs",
     "fixture_functions",
     "fixture_module",
     "fixtures_in_force",

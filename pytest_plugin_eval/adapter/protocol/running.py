@@ -21,7 +21,8 @@ class Observed:
     """What pytest would have reported of an item."""
 
     setup_error: BaseException | None = None
-    errors: list[BaseException] = field(default_factory=list)  # of the call, and of its own fixtures
+    errors: list[BaseException] = field(default_factory=list)  # of the call, and of subtests
+    teardown_error: BaseException | None = None  # of its own fixtures
     shared_teardown: pytest.TestReport | None = None  # set if a fixture of a wider scope failed
     output: dict[str, str] = field(default_factory=dict)  # by section title
 
@@ -41,8 +42,8 @@ def run_unreported(item: pytest.Item, sibling: pytest.Item, nextitem: pytest.Ite
             if observed.setup_error is None:
                 _, error = _run_phase(item, "call")
                 observed.errors += [*watch.take_errors(), *filter(None, [error])]
-            report, error = _run_phase(item, "teardown", nextitem=sibling)
-            observed.errors += [*watch.take_errors(), *filter(None, [error])]
+            report, observed.teardown_error = _run_phase(item, "teardown", nextitem=sibling)
+            observed.errors += watch.take_errors()
             for title, text in (*report.sections, *watch.sections):
                 observed.output[title] = observed.output.get(title, "") + text
     observed.shared_teardown = leave_for(item, nextitem)
