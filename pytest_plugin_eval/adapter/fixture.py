@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import pytest
 
+from pytest_plugin_eval.adapter import printing
 from pytest_plugin_eval.adapter.planning import check_plugins
 from pytest_plugin_eval.adapter.python_cases import graders_for
 from pytest_plugin_eval.adapter.resources import extensions_for, resources_of, vote_by_hook
@@ -81,6 +82,7 @@ class PluginEval:
         self._heard: dict[str, Request] = {}  # the latest request of each conversation
 
     def __enter__(self) -> Self:
+        printing.register(self._item.config)
         self._stack.enter_context(using_judge(Judge(grader=self._item.name, ask=self._vote)))
         return self
 

@@ -82,4 +82,8 @@ def _translate(error: BaseException) -> BaseException:
 
 
 def _missing_fixture(error: pytest.FixtureLookupError) -> str:
+    if error.argname == "run":
+        return (
+            "a fixture cannot take `run`, since the agent starts after it; pass the run to a helper instead"
+        )
     return error.msg or f"fixture {error.argname!r} not found"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Generator
 
@@ -14,6 +15,7 @@ from pytest_plugin_eval.host.redaction import redact_message
 from pytest_plugin_eval.host.secrets import secrets_in
 from pytest_plugin_eval.report.text import without_log_commands
 
+_PLUGIN = "plugin-eval-printing"
 SCORES_PROPERTY = "scores"  # the line of figures that JUnit and pytest-html show beside a test
 
 
@@ -22,8 +24,15 @@ def for_terminal(text: str) -> str:
     return without_log_commands(redact_message(text))
 
 
-def pytest_collection_finish(session: pytest.Session) -> None:
-    protocol.filter_logs(session.config, for_terminal)
+def register(config: pytest.Config) -> None:
+    """For a session with cases, or from the first use of the `plugin_eval` fixture in any other."""
+    if not config.pluginmanager.has_plugin(_PLUGIN):
+        config.pluginmanager.register(sys.modules[__name__], _PLUGIN)
+
+
+def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
+    if manager.get_name(plugin) == "logging-plugin":
+        protocol.filter_logs(plugin, for_terminal)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -40,7 +40,7 @@ def register_plugins(config: pytest.Config, targets: Targets) -> None:
         register(RegressionGates(targets.settings, gates), "plugin-eval-regression-gates")
     if targets.settings.all:
         register(OtherTests(config, targets), "plugin-eval-other-tests")
-    register(printing, "plugin-eval-printing")
+    printing.register(config)
     if targets.settings.scripted:
         register(script_entries, "plugin-eval-script-entries")
     pytest.register_assert_rewrite(functions.PACKAGE)

@@ -140,6 +140,32 @@ def test_pytests_live_log_and_log_file_get_no_secret(project, model):
         assert TELLTALE not in text
 
 
+TESTS_A_HOOK = """
+import logging
+import os
+from pytest_plugin_eval import say
+
+def test_hook(plugin_eval):
+    token = os.environ["SERVICE_TOKEN"]
+    run = plugin_eval.run("Go.", script=[say(f"{token}\\n::error::boom")], env={"EVAL_TOKEN": token})
+    print(run.last_message)
+    logging.warning(run.last_message)
+    assert "tok" not in run.last_message
+"""
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_session_without_cases_keeps_the_fixtures_secrets_too(project, workers):
+    project.env["SERVICE_TOKEN"] = f"tok-{TELLTALE}"
+    project.write("tests/test_hook.py", TESTS_A_HOOK)
+
+    outcome = project.pytest("tests", workers, "--junitxml=junit.xml", "--log-cli-level=INFO", trust=False)
+
+    outcome.expect(1, "[REDACTED:EVAL_TOKEN]")
+    assert TELLTALE not in outcome.output + (project.root / "junit.xml").read_text()
+    assert not re.search(r"^\s*::", outcome.output, re.MULTILINE)
+
+
 def test_a_key_in_a_case_that_does_not_load_is_not_shown(project):
     project.env["ANTHROPIC_API_KEY"] = KEY
     add(project, "a", graders={"leak": regex(f"(?i){KEY}", match="not_contains")})

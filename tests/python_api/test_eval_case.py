@@ -107,6 +107,12 @@ def test_pytests_own_features_work_in_a_case(project, model, workers):
 
         @pytest.mark.eval_case(files={"../x": ""})
         def test_outside(run): ...
+
+        @pytest.fixture
+        def reply(run):
+            return run.last_message
+
+        def test_early(run, reply): ...
         """,
     )
 
@@ -125,6 +131,7 @@ def test_pytests_own_features_work_in_a_case(project, model, workers):
             "test_xfails": ["skipped", "known"],
             "test_breaks": ["error", "evals/test_features.py:37: AttributeError"],
             "test_unknown_fixture": ["error", "fixture 'no_such_fixture' not found"],
+            "test_early": ["error", "a fixture cannot take `run`"],
             "test_without_run": ["error", "test_features.py:41: ", "its argument `run`"],
             "test_misspelt": ["error", "test_features.py:43: ", "did you mean 'max_turns'"],
             "test_outside": ["error", "../x is not inside the workspace"],

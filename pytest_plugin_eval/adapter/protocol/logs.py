@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-
-import pytest
+from typing import Any
 
 
 class _Filtered(logging.Formatter):
@@ -18,9 +17,7 @@ class _Filtered(logging.Formatter):
         return self._change(self._formatter.format(record))
 
 
-def filter_logs(config: pytest.Config, change: Callable[[str], str]) -> None:
+def filter_logs(logging_plugin: Any, change: Callable[[str], str]) -> None:
     """Pass each line through `change`. The records stay as they are, since `caplog` shares them."""
-    plugin = config.pluginmanager.get_plugin("logging-plugin")
-    if plugin:  # not under `-p no:logging`
-        for handler in (plugin.log_cli_handler, plugin.log_file_handler):
-            handler.setFormatter(_Filtered(handler.formatter, change))
+    for handler in (logging_plugin.log_cli_handler, logging_plugin.log_file_handler):
+        handler.setFormatter(_Filtered(handler.formatter, change))
