@@ -221,10 +221,14 @@ class Collection:
             else:
                 unique[id(item)] = item
         # A case whose tags cannot be read might have the one that was asked for, so -m must not drop it.
+        # Nor must -k drop a Python file that did not import, since the names in it are unknown too.
         shielded = []
         items.clear()
         for item in unique.values():
-            if _tags_unknown_key in item.stash and config.getoption("markexpr"):
+            names_are_unknown = isinstance(item, CaseItem) and item.path.suffix == ".py"
+            if (_tags_unknown_key in item.stash and config.getoption("markexpr")) or (
+                names_are_unknown and config.getoption("keyword")
+            ):
                 shielded.append(item)
             else:
                 items.append(item)

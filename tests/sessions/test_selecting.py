@@ -218,3 +218,10 @@ def test_two_cases_never_share_a_node_id(project, model, tmp_path):
     (tmp_path / "ci/pytest.ini").write_text("[pytest]\n")
     project.pytest("-c", "ci/pytest.ini", "demo/evals", "other/evals", cwd=tmp_path).expect(4, "--rootdir")
     assert not model.agent_requests
+
+
+def test_a_file_of_cases_that_does_not_import_is_not_deselected(project):
+    project.write("evals/test_data.py", "import a_missing_library  # for an eval_case named test_refund")
+
+    for selection in (["-k", "refund"], ["-m", "smoke"]):
+        project.one_arm(*selection).expect(1, "No module named 'a_missing_library'")
