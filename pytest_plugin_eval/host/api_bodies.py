@@ -11,8 +11,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pytest_plugin_eval.host.debug_log import is_of_main_agent
 from pytest_plugin_eval.model.event_fields import field_of
-from pytest_plugin_eval.model.trace import parse_event
+from pytest_plugin_eval.model.trace import Event, parse_event
 
 VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
 
@@ -43,9 +44,21 @@ class ApiBodies:
 
     def ends(self) -> Iterator[tuple[float, str]]:
         """For each answer that arrived whole: when that was, and who had asked, as the debug log names it."""
+        for entry in self._index():
+            with contextlib.suppress(ValueError):
+                at = datetime.fromisoformat(field_of(entry, "timestamp", str)).timestamp()
+                yield at, field_of(entry, "query_source", str)
+
+    def has_unfinished_side_answer(self) -> bool:
+        """Whether an answer to any but the main agent has no stop reason, as when a gateway closes it."""
+        for entry in self._index():
+            if not is_of_main_agent(field_of(entry, "query_source", str)):
+                with contextlib.suppress(OSError):
+                    answer = parse_event((self._folder / field_of(entry, "response_file", str)).read_bytes())
+                    if answer and not answer.get("stop_reason"):
+                        return True
+        return False
+
+    def _index(self) -> Iterator[Event | None]:
         with contextlib.suppress(OSError), (self._folder / "index.jsonl").open("rb") as index:
-            for line in index:
-                entry = parse_event(line)
-                with contextlib.suppress(ValueError):
-                    at = datetime.fromisoformat(field_of(entry, "timestamp", str)).timestamp()
-                    yield at, field_of(entry, "query_source", str)
+            yield from map(parse_event, index)

@@ -11,7 +11,7 @@ PartialReason = Literal["cost_ceiling", "auth_failed", "api_error", "interrupted
 _SPENT = re.compile(
     # A login's passing rate limit is worded "not your usage limit".
     r"credit balance|(?<!not your )(usage|spend\w*) limit|(hit|reached) your .{0,30}(?<!rate )limit"
-    r"|organization has been disabled",
+    r"|organization has been disabled|budget( has been |_)exceeded",  # the last is a LiteLLM gateway's
     re.IGNORECASE,
 )
 _LOGGED_OUT = re.compile(r"not logged in|run /login|login (has )?expired", re.IGNORECASE)

@@ -135,7 +135,8 @@ class _Player:
             turn = _next_turn(self._script.turns, request.replies_so_far - first.replies_so_far)
         else:
             turn = _next_turn(self._script.subagent_turns, request.replies_so_far)
-        return Reply(blocks=list(turn.blocks))
+        is_silent = all(block.get("text") == "" for block in turn.blocks)
+        return Reply(blocks=list(turn.blocks), output_tokens=int(is_silent))  # or it would be an outage
 
 
 def _next_turn(turns: Sequence[Turn], played: int) -> Turn:

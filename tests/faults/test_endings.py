@@ -132,6 +132,15 @@ def test_what_the_model_did_is_measured_and_not_made_again(attempt, model, endin
 MISSING = {
     "an empty first answer": ("answer was empty", {"main": EMPTY}),
     "an answer without a token, after a tool": ("answer was empty", {"main": [LOOK, EMPTY]}),
+    "a subagent's empty second answer": ("was empty", {"main": [delegate(), "hello"], "sub": [LOOK, EMPTY]}),
+    "a subagent's answer with no stop reason": (
+        "broke off",
+        {"main": [delegate(), "hello"], "sub": streamed("Half", stop_reason="")},
+    ),
+    "a gateway's fallback for a subagent": (
+        "switched to claude-haiku-4-5",
+        {"main": [delegate(), "hello"], "sub": streamed("fine", model="claude-haiku-4-5")},
+    ),
     "a gateway's fallback": ("another model", {"main": [LOOK, streamed("hello", model="claude-haiku-4-5")]}),
     "an error in mid-stream": ("mid-response", {"main": BROKEN_OFF}),
     "a background subagent": (
@@ -184,6 +193,20 @@ def test_an_outage_anywhere_in_a_run_makes_it_missing(attempt, cause, play):
     assert cause in made.run.error
 
 
+def empty_unless_streamed(request):
+    return streamed("Half", cut_by=OVERLOADED) if request.body.get("stream") else EMPTY
+
+
+@pytest.mark.parametrize("reply", [streamed("", output_tokens=0), empty_unless_streamed])
+def test_an_answer_without_content_or_tokens_is_missing_in_any_form(attempt, model, reply):
+    model.thinks = False
+
+    made = attempt(reply, retries=1)
+
+    assert made.run.ending is Ending.API_ERROR
+    assert "answer was empty" in made.run.error
+
+
 def test_an_outage_during_compaction_is_missing(attempt):
     made = attempt(in_turn(LOOK, LOOK, LOOK, TOO_LONG, OVERLOADED))
 
@@ -211,6 +234,7 @@ def test_a_stream_that_breaks_matters_only_if_it_splits_the_closing_reply(attemp
         ("spend limit", {"main": SPEND_CAP}),
         ("spend limit", {"main": [delegate(), "hello"], "sub": SPEND_CAP}),
         ("usage limits", {"main": replace(RATE_LIMITED, message="You have reached your API usage limits.")}),
+        ("Budget", {"main": replace(RATE_LIMITED, message="Budget has been exceeded! Max budget: 10.0")}),
         ("disabled", {"main": replace(TOO_LONG, message="This organization has been disabled.")}),
         ("credentials", {"main": [delegate(), "hello"], "sub": BAD_KEY}),
     ],

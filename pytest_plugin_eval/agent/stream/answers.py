@@ -8,6 +8,8 @@ from pytest_plugin_eval.model.ending import is_same_model
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
 from pytest_plugin_eval.model.trace import Event, message_of
 
+_EMPTY_TEXT = {"type": "text", "text": ""}
+
 
 class Answers:
     """Follows the messages of the main agent, which are the only ones that are streamed to us.
@@ -24,7 +26,7 @@ class Answers:
         self.was_asked = False
         self.first_model = ""  # as the API names it
         self.models: list[str] = []  # those that answered the main agent, in order
-        self.last_was_void = False  # it had no block and no token, which is not how a model ends its turn
+        self.last_was_void = False  # it had no content and no token, which is not how a model ends its turn
         self.cuts = 0
         self.calls_were_cut = False  # which can cost the model a turn
         self.reply_is_split = False
@@ -53,7 +55,6 @@ class Answers:
             self._kept_blocks = set()
         elif kind == "content_block_start":
             self.has_begun = True
-            self.last_was_void = False
         elif kind == "message_delta":
             self.last_was_void &= not figure_of(part.get("usage"), "output_tokens")
             self._streaming = None
@@ -69,8 +70,9 @@ class Answers:
         self.first_model = self.first_model or field_of(message, "model", str)
         if event.get("parent_tool_use_id"):
             return
-        self.last_was_void = False  # Claude Code may have asked again without streaming
-        kinds = {field_of(block, "type", str) for block in field_of(message, "content", list)}
+        blocks = field_of(message, "content", list)
+        self.last_was_void &= all(block == _EMPTY_TEXT for block in blocks)
+        kinds = {field_of(block, "type", str) for block in blocks}
         self._kept_blocks |= kinds
         if "tool_use" in kinds:  # so what was split was not the closing reply
             self.reply_is_split = False

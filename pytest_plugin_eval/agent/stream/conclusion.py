@@ -6,6 +6,8 @@ which Claude Code leaves us unable to tell. Nothing here goes by what the model 
 
 from __future__ import annotations
 
+import re
+
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import (
@@ -19,6 +21,7 @@ from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST, is_stall
 
 _CLAUDE_CODES_HELPERS = {"bwrap", "socat", "git", "rg", "claude"}
+_ENDED_WITHOUT_CONTENT = re.compile(r"\[ede_diagnostic] result_type=assistant last_content_type=none")
 _CONTEXT_IS_FULL = ("prompt_too_long", "blocking_limit")
 
 
@@ -80,11 +83,11 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
     failure = monitor.log.side_failure(run_has_ended=True) or monitor.subagents.outage()
     if failure:
         raise failure
-    if monitor.subagents.switched_to:
-        raise another_model_answered(f"a subagent was switched to {monitor.subagents.switched_to}")
-    if monitor.log.cut_answers > monitor.answers.cuts and not (
-        monitor.skill_was_chosen or monitor.answers.is_streaming
-    ):
+    switched_to = monitor.subagents.other_model(monitor.model, monitor.answers.models)
+    if switched_to:
+        raise another_model_answered(f"a subagent was switched to {switched_to}")
+    was_cut = monitor.log.cut_answers > monitor.answers.cuts or monitor.bodies.has_unfinished_side_answer()
+    if was_cut and not (monitor.skill_was_chosen or monitor.answers.is_streaming):
         raise api_failure(None, "the API broke off an answer to a subagent, a hook or a tool")
 
 
@@ -113,6 +116,8 @@ def _at_its_own_end(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | No
         return Ending.TURN_LIMIT, error
     if result.get("is_error") and result.get("subtype") == "success":
         return _reported_as_api_error(monitor, error), error
+    if _ENDED_WITHOUT_CONTENT.match(said) and result.get("subtype") == "error_during_execution":
+        raise api_failure(None, "the API's answer was empty")
     if end.returncode or not result or result.get("is_error"):
         raise NotMeasuredError(Ending.BROKEN, error)
     if monitor.was_answered and not monitor.answers.last_was_void:

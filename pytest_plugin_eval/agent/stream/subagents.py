@@ -7,12 +7,12 @@ transcript that Claude Code keeps of each subagent has both.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from pytest_plugin_eval.agent.stream.usage import MessageUsage
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure, is_too_long
+from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure, is_same_model, is_too_long
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of, parse_event
 
@@ -31,7 +31,10 @@ class Subagents:
         self._last_errors: dict[str, Event] = {}  # by task
         self.running: set[str] = set()
         self.messages: dict[str, MessageUsage] = {}  # by id
-        self.switched_to: str | None = None  # a model that took over after a refusal
+        self._completed: set[str] = set()
+        self._unanswered: set[str] = set()  # the tasks whose last request got no content
+        self._switched_to: str | None = None  # a model that took over after a refusal
+        self._answered_by: dict[str, list[str]] = {}  # by the model that was asked for
 
     def see_start(self, event: Event) -> None:
         if event.get("task_type") == "local_agent":  # a command in the background is a task too
@@ -51,6 +54,8 @@ class Subagents:
         """The outage that ended the subagent, if the event alone shows one."""
         task = str(event.get("task_id"))
         self.running.discard(task)
+        if event.get("status") == "completed":
+            self._completed.add(task)
         if task not in self._started or event.get("status") != "failed":
             return None
         self._failed[task] = event
@@ -75,14 +80,35 @@ class Subagents:
             error = self._last_errors.get(task, {})
             if not _is_the_models_doing(error):
                 return _outage(notification, error)
+        # Claude Code keeps nothing of such an answer, so one without tokens cannot be told from the model's.
+        if (self._unanswered & self._completed) - self.running:
+            return api_failure(None, "the API's last answer to a subagent was empty")
         return None
+
+    def other_model(self, main_model: str | None, answered_main_agent: Sequence[str]) -> str | None:
+        """A model that answered a subagent in place of the one that had answered to that name."""
+        for asked, models in self._answered_by.items():
+            first = models[0]
+            if asked == main_model and answered_main_agent:
+                first = answered_main_agent[0]
+            for model in models:
+                if not is_same_model(first, model):
+                    return model
+        return self._switched_to
 
     def _read(self, path: Path, task: str) -> None:
         model_before = None
-        was_refused = False
+        was_refused = awaits_answer = False
         for entry in _entries(path):
             was_refused |= bool(entry.get("refusalRetry"))
             message = message_of(entry)
+            if entry.get("type") == "api-request":
+                awaits_answer |= field_of(entry, "querySource", str).startswith("agent:")
+            elif entry.get("type") == "assistant":
+                awaits_answer = False
+                self._unanswered.discard(task)
+            elif awaits_answer and entry.get("ownNote"):  # Claude Code asks again, for something visible
+                self._unanswered.add(task)
             if entry.get("type") == "assistant" and entry.get("error"):
                 self._last_errors[task] = entry
             elif is_model_turn(entry):
@@ -90,7 +116,9 @@ class Subagents:
                 used.written_at = _time_of(entry) or used.written_at
                 self.messages[str(message.get("id"))] = used
                 if was_refused and model_before not in (None, used.model):
-                    self.switched_to = used.model
+                    self._switched_to = used.model
+                if "requestedModel" in entry:
+                    self._answered_by.setdefault(str(entry["requestedModel"]), []).append(used.model)
                 model_before = used.model
 
 
