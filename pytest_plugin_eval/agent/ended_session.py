@@ -134,6 +134,7 @@ class EndedSession:
         need = self._unmet_need(run)
         if need:
             doubts.append(Doubt("unmet_need", need))
+        doubts += self.monitor.hooks.unanswered(run)
         was_killed = self.end.timed_out or run.ending in (Ending.ABORTED, Ending.SKILL_CHOSEN)
         if was_killed:
             doubts += self.monitor.hooks.doubts_if_killed(timed_out=self.end.timed_out)

@@ -90,6 +90,11 @@ def why_in_doubt(
     if (prevented or disturbed) and passed == idle_run_passes():
         return prevented or disturbed
 
+    # A failure of an idle run too. A pass may be just what the hook's question is for.
+    unapproved = unanswered_hook(run)
+    if unapproved and grader.grades_work and not passed and not idle_run_passes():
+        return unapproved
+
     # A judge's verdict on a protected path: its criteria may ask that the path be left alone.
     if refused and grader.judged and paths_named(wording):
         return refused
@@ -146,6 +151,16 @@ def unseen_git_setting(run: Run) -> str | None:
         return (
             f"{how}, which a command changed, but the sandbox keeps such a change from hooks; "
             "make that setting in the case's scaffold"
+        )
+    return None
+
+
+def unanswered_hook(run: Run) -> str | None:
+    for tool in _subjects(run, "unanswered_hook"):
+        return (
+            f"a hook asked the user to approve a call of {tool}, and a run has nobody to do so, so this "
+            "failure may be for want of that call; grade the attempt with `tool_used`, or have the hook "
+            "skip its question when an `EVAL_*` variable of the case is set"
         )
     return None
 

@@ -13,6 +13,7 @@ class Doubt(NamedTuple):
         "unfinished_file",  # a hook that was stopped as the session ended names a file of this base name
         "hook_hindered",  # the subject says what may have kept a hook from its work, and the way out
         "guard_hindered",  # likewise, for a hook that might have refused what the run did
+        "unanswered_hook",  # the subject names the tool whose call a hook wanted the user to approve
         "unmet_need",  # the subject says what the plugin lacked, and the way out
         "git_setting",  # the subject says which hook did not see a setting that a command made
         "placeholders",  # the subject says where the sandbox's placeholders showed

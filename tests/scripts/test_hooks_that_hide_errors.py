@@ -198,6 +198,66 @@ def test_a_test_for_a_program_counts_only_if_it_was_reached(project, tmp_path, g
     assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_hindered"] * gives_up
 
 
+IMPORTS = "import shutil, subprocess, sys\n"
+TRIES = IMPORTS + "try:\n    subprocess.run({})\nexcept FileNotFoundError:\n    {}"
+TRIES_IN_NODE = CHILDREN + "try { children.%s } catch { %s }"
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "gives_up"),
+    [
+        (PYTHON, IMPORTS + "if not shutil.which('absent'):\n    sys.exit(0)", True),
+        (
+            PYTHON,
+            "from shutil import which\na = which('absent')\nif a is None:\n    print(1)\n    exit()",
+            True,
+        ),
+        (PYTHON, IMPORTS + "def main():\n    if not shutil.which('absent'):\n        return\nmain()", True),
+        (
+            PYTHON,
+            IMPORTS + "def has(a):\n    return shutil.which(a)\nif not has('absent'):\n    exit()",
+            True,
+        ),
+        (PYTHON, TRIES.format(["absent", "x"], "sys.exit(0)"), True),
+        (PYTHON, TRIES.format(["absent", "--version"], "sys.exit(0)"), True),
+        (NODE, TRIES_IN_NODE % ("execSync('command -v absent')", "process.exit(0)"), True),
+        (NODE, TRIES_IN_NODE % ("execFileSync('absent', ['--version'])", "process.exit(0)"), True),
+        (PYTHON, IMPORTS + "if not shutil.which('cat'):\n    sys.exit(0)", False),
+        (PYTHON, IMPORTS + "if not shutil.which('afplay'):\n    sys.exit(0)", False),
+        (PYTHON, IMPORTS + "if sys.argv[1:] and not shutil.which('absent'):\n    sys.exit(0)", False),
+        (PYTHON, IMPORTS + "a = shutil.which('absent') or shutil.which('cat')\nif not a:\n    exit()", False),
+        (PYTHON, IMPORTS + "if not shutil.which('absent'):\n    subprocess.run('ls')\n    exit()", False),
+        (PYTHON, IMPORTS + "def fast():\n    if not shutil.which('absent'):\n        return\nfast()", False),
+        (PYTHON, TRIES.format(["absent", "x"], "subprocess.run('ls')"), False),
+        (NODE, TRIES_IN_NODE % ("execSync('command -v absent')", "children.execSync('ls')"), False),
+        (NODE, TRIES_IN_NODE % ("execSync('command -v cat')", "process.exit(0)"), False),
+    ],
+)
+def test_code_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, command, script, gives_up):
+    outcomes = after_hook(project, tmp_path, command, script)
+
+    assert outcomes.failure is None
+    assert ("exits at once without" in hindrances(outcomes)) is gives_up
+
+
+@pytest.mark.parametrize(("first_place", "is_lost"), [("$NOWHERE", True), ("$CLAUDE_PLUGIN_ROOT", False)])
+def test_a_hook_that_expects_to_be_installed_at_home_is_in_doubt(project, tmp_path, first_place, is_lost):
+    command = (
+        f'for s in "{first_place}/a.sh" "$HOME/.claude/skills/demo/a.sh"; do [ -f $s ] && sh $s; done; :'
+    )
+
+    assert ("in ~/.claude" in hindrances(after_hook(project, tmp_path, command, ""))) is is_lost
+
+
+def test_python_is_watched_if_an_installed_package_has_imported_its_library_first(project, tmp_path):
+    start = "import shutil, socket, site; site.main(); import runpy, sys; runpy.run_path(sys.argv[1])"
+    script = IMPORTS + "if not shutil.which('absent'):\n    sys.exit()"
+
+    outcomes = after_hook(project, tmp_path, f'{sys.executable} -S -c "{start}" "$ROOT/hook"', script)
+
+    assert "without absent" in hindrances(outcomes)
+
+
 def test_a_test_for_a_program_on_a_path_of_the_hooks_own_counts(project, tmp_path):
     outcomes = after_hook(project, tmp_path, SH, "PATH=/usr/bin\ncommand -v absent >/dev/null || exit 0")
 

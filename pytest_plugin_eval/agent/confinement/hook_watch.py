@@ -23,6 +23,7 @@ class Note:
     |------------|------------------------------------------------------------------------|
     | `bash`     | a program that Bash did not find                                       |
     | `call`     | a program that Python or Node did not find                             |
+    | `lookup`   | a program that Python or Node only tested for, and did not find        |
     | `shell`    | the PATH with which Python or Node had `sh` run the command in `text`  |
     | `module`   | a module whose absence ended Python or Node, with the error in `text`  |
     | `import`   | a module that Python did not find, though it went on                   |

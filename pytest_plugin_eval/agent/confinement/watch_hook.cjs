@@ -39,7 +39,7 @@ function seeCall(program, words, searchPath) {
   }
   const isProbe = words.length === 1 && PROBES.includes(words[0]);
   const isInstalled = searchPath.split(":").some((folder) => fs.existsSync(path.resolve(folder, program)));
-  if (!isProbe && !isInstalled && !program.includes("/")) note("call", program, callingFile());
+  if (!isInstalled && !program.includes("/")) note(isProbe ? "lookup" : "call", program, callingFile());
 }
 
 function seeArguments(name, [program, ...rest]) {

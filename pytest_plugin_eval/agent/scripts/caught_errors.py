@@ -7,13 +7,13 @@ import re
 
 _IMPORT_ERRORS = "ImportError|ModuleNotFoundError"
 _BLOCK = r"\{(?:[^{}]|\{[^{}]*\})*\}"
-_SHORT_TRY = re.compile(rf"\btry\s*({_BLOCK})\s*catch\s*(?:\(\w*\))?\s*({_BLOCK})")
+SHORT_TRY = re.compile(rf"\btry\s*({_BLOCK})\s*catch\s*(?:\(\w*\))?\s*({_BLOCK})")
 _PROGRAM_ERRORS = "FileNotFoundError|OSError|IOError"
 
 
 def expects_missing_program(code: str, line: int) -> bool:
     """Whether the call on this line is within code that catches the error of a missing program by name."""
-    tree = _parse(code)
+    tree = parse(code)
     if tree is None:  # it is JavaScript, or for a later Python
         return bool(re.search(r"FileNotFoundError|ENOENT|(?<!console)\.error\b|on\(.error", code))
     return any(_catches_missing_program(tree, each) for each in _with_callers(tree, line))
@@ -25,9 +25,9 @@ def _with_callers(tree: ast.Module, line: int) -> list[int]:
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     lines = [line]
     for each in lines:  # it grows meanwhile
-        if _tries_around(tree, each):  # the error may get no further
+        if tries_around(tree, each):  # the error may get no further
             continue
-        names = {function.name for function in functions if _holds(function, each)}
+        names = {function.name for function in functions if holds(function, each)}
         for call in calls:
             if ast.unparse(call.func).rpartition(".")[2] in names and call.lineno not in lines:
                 lines.append(call.lineno)
@@ -36,26 +36,26 @@ def _with_callers(tree: ast.Module, line: int) -> list[int]:
 
 def _catches_missing_program(tree: ast.Module, line: int) -> bool:
     for node in ast.walk(tree):
-        if isinstance(node, ast.With) and _holds(node, line):
+        if isinstance(node, ast.With) and holds(node, line):
             managers = "\n".join(map(ast.unparse, node.items))
             if re.search(rf"suppress\(.*({_PROGRAM_ERRORS})", managers):
                 return True
-    return any(_names(block, _PROGRAM_ERRORS) for block in _tries_around(tree, line))
+    return any(_names(block, _PROGRAM_ERRORS) for block in tries_around(tree, line))
 
 
-def _holds(statement: ast.stmt, line: int) -> bool:
+def holds(statement: ast.stmt, line: int) -> bool:
     return statement.lineno <= line <= (statement.end_lineno or 0)
 
 
 def gives_up_by_accident(python: str, line: int) -> bool:
     """Whether the import on this line fails into a handler for any error, which leaves the work undone."""
-    tree = _parse(python)
+    tree = parse(python)
     if tree is None:
         return False
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     if all(node.lineno != line for node in imports):
         return False
-    blocks = _tries_around(tree, line)
+    blocks = tries_around(tree, line)
     if any(_names(block, _IMPORT_ERRORS) for block in blocks):
         return False
     if not blocks:  # a caller caught it
@@ -73,7 +73,7 @@ def gives_up_without_package(javascript: str, name: str) -> bool:
     handler = re.search(rf"\bimport\(\s*{quoted}\s*\)\s*\.catch\((.*)", javascript)
     if handler:
         return "exit(" in handler[1]
-    for block in _SHORT_TRY.finditer(javascript):
+    for block in SHORT_TRY.finditer(javascript):
         if call.search(block[1]):
             does_nothing = not re.sub(r"//.*|/\*.*?\*/|console\.error\(.*\)", "", block[2]).strip("{}; \n")
             rest = re.sub(r"process\.exit\(\d*\)", "", javascript[block.end() :])
@@ -87,14 +87,14 @@ def _is_all_that_runs(block: ast.Try, tree: ast.Module) -> bool:
     return block is tree.body[-1] and all(isinstance(statement, ast.Pass) for statement in statements)
 
 
-def _parse(python: str) -> ast.Module | None:
+def parse(python: str) -> ast.Module | None:
     try:
         return ast.parse(python)
     except (SyntaxError, ValueError):
         return None
 
 
-def _tries_around(tree: ast.Module, line: int) -> list[ast.Try]:
+def tries_around(tree: ast.Module, line: int) -> list[ast.Try]:
     """The outermost comes first."""
     blocks = []
     for node in ast.walk(tree):

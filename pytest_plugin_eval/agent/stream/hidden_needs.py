@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.confinement import hook_watch
-from pytest_plugin_eval.agent.scripts import caught_errors, missing_programs
+from pytest_plugin_eval.agent.scripts import caught_errors, early_exits, missing_programs
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.scripts.unwatched_programs import can_call_a_server
@@ -26,6 +27,11 @@ _OWN_PATH = re.compile(r"(?<!\w)PATH=(?!.*\$\{?PATH)|\benv -i")
 _ESCAPES_THE_TRAP = re.compile(r"\btrap\b.*DEBUG|\w ?\(\)|\bfunction |\($", re.MULTILINE)
 # These are compiled with a way to call a server, but leave their requests to Python.
 _OFFLINE_LIBRARIES = ("cryptography", "aiohttp", "PIL")
+_ONLY_A_TEST = re.compile(r"(?:(?:command -v|which) ([\w.+-]+)|([\w.+-]+) --version)(?: *\d?>[ &]*[\w/]+)*")
+_IN_THE_USERS_FOLDER = re.compile(
+    r"""(?:~|\$\{?HOME\}?)"?/\.claude/(?:plugins|skills)/[^\s"']*?([\w.-]+\.(?:sh|py|[cm]?js))\b"""
+)
+_OWN_FOLDERS = re.compile("CLAUDE_PLUGIN_ROOT|CLAUDE_PROJECT_DIR")
 _PROJECT_DIR = re.compile(r"^\$\{?CLAUDE_PROJECT_DIR\}?/")
 
 
@@ -64,8 +70,16 @@ class HiddenNeeds:
         for script in self._all_scripts:
             for name in missing_programs.gives_up_without(script, self._needs.path):
                 if self._may_have_tested_for(name, script, notes):
-                    how = f"{script.name} exits at once without {name}, which is not installed"
-                    yield Hindrance(name, how, "install it, or give it a stand-in")
+                    yield _early_exit(script.name, name)
+        for note in notes:
+            for name in self._absent_programs(note):
+                if early_exits.exits_without(name, self.own_text(note.script), note.line):
+                    yield _early_exit(os.path.basename(note.script), name)
+        for hook in self.scripts:
+            installed = _IN_THE_USERS_FOLDER.search(hook.command)
+            if installed and not _OWN_FOLDERS.search(hook.command):
+                how = f"a {hook.event} hook looks for its script in ~/.claude, which is empty in a run"
+                yield Hindrance(installed[1], how, "start the path with ${CLAUDE_PLUGIN_ROOT}")
         for note in notes:  # in a library, whose caller may or may not have a plan
             if note.kind == "require" and caught_errors.gives_up_without_package(
                 self.own_text(note.script), note.name
@@ -87,6 +101,15 @@ class HiddenNeeds:
     @property
     def _all_scripts(self) -> list[Script]:
         return list(itertools.chain(*self.scripts.values()))
+
+    def _absent_programs(self, note: hook_watch.Note) -> list[str]:
+        """Those that Python or Node looked for in vain, by itself or through `sh`."""
+        names = [note.name] if note.kind in ("call", "lookup") else []
+        if note.kind == "shell":
+            tested = _ONLY_A_TEST.fullmatch(note.text)
+            if tested and not shutil.which(tested[1] or tested[2], path=note.name):
+                names.append(tested[1] or tested[2])
+        return [name for name in names if name not in missing_programs.DESKTOP_PROGRAMS]
 
     def _may_have_tested_for(self, name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
         """False if the script was seen to end before its test, as a formatter's does for other files."""
@@ -206,3 +229,8 @@ class HiddenNeeds:
             if script.file and script.name == file.name and not name.startswith("/"):
                 return script.text
         return ""
+
+
+def _early_exit(script: str, program: str) -> Hindrance:
+    how = f"{script} exits at once without {program}, which is not installed"
+    return Hindrance(program, how, "install it, or give it a stand-in")

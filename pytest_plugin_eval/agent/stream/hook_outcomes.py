@@ -22,6 +22,7 @@ from pytest_plugin_eval.host.run_folder import RunFolder
 from pytest_plugin_eval.model.doubt import Doubt
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, machine_took_the_time
 from pytest_plugin_eval.model.event_fields import field_of, kind_of
+from pytest_plugin_eval.model.replies import QUESTION_TOOL
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.tools import WRITE_TOOLS
 from pytest_plugin_eval.model.trace import Event, message_of
@@ -29,6 +30,7 @@ from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 
 HOOK_EVENTS = ("hook_started", "hook_progress", "hook_response")
 STARTING_HOOKS = ("SessionStart", "Setup")
+_ASKS_THE_USER = re.compile(r'"permissionDecision"\s*:\s*"ask"')
 _REFUSES = 2  # as an exit code
 
 
@@ -51,6 +53,7 @@ class HookOutcomes:
         self._hindered = HinderedHooks(job, folder, self._needs, self._hidden)
         self.running: dict[str, str] = {}  # names, by id
         self.begun: set[str] = set()  # names
+        self._asked_about: set[str] = set()  # tools
         self._ended_session: set[str] = set()
         # The skills, commands and agents that were called. The hooks in their frontmatter wait for that.
         self._parts: set[str] = set()
@@ -85,6 +88,12 @@ class HookOutcomes:
                 names += [os.path.basename(str(path)) for path in written[-1:]]
             doubts += [Doubt("unfinished_file", name) for name in names]
         return list(dict.fromkeys(doubts))
+
+    def unanswered(self, run: Run) -> list[Doubt]:
+        """The calls that were turned down because a hook asked the user, and a run has none to approve."""
+        calls = [call for call in run.tool_calls if call.is_error and not call.denied]
+        tools = {call.name for call in calls if call.name in self._asked_about} - {QUESTION_TOOL}
+        return [Doubt("unanswered_hook", tool) for tool in sorted(tools)]
 
     def doubts_if_killed(self, *, timed_out: bool) -> list[Doubt]:
         """As `doubts`, for a run that we ended. A request with no answer may be why its time ran out."""
@@ -163,6 +172,8 @@ class HookOutcomes:
         if outcome == "cancelled":
             self._see_stop(str(name), began_at)
             return f"hook {name} was stopped before it ended"
+        if _ASKS_THE_USER.search(field_of(event, "stdout", str)):
+            self._asked_about.add(str(name).removeprefix("PreToolUse:"))
         lacking = self._needs.lacking(field_of(event, "exit_code", int), field_of(event, "stderr", str))
         self._fail_for(f"hook {name}", lacking or self._hidden.lacking(self._among(self.begun)))
         refused = code == _REFUSES and event.get("hook_event") not in STARTING_HOOKS

@@ -25,22 +25,31 @@ def start(place: str) -> None:
     watcher = _Watcher(os.path.join(place, "notes"))
     atexit.register(watcher.see_exit)
     sys.meta_path.append(watcher)
-    sys.addaudithook(watcher.see_event)
+    _listen(watcher.see_event)
 
 
 def watch_requests(place: str) -> None:
     requests = _Requests(os.path.join(place, "requests"))
     atexit.register(requests.see_exit)
-    sys.addaudithook(requests.see_event)
+    _listen(requests.see_event)
+
+
+def _listen(see_event: Callable[[str, tuple[Any, ...]], None]) -> None:
+    sys.addaudithook(see_event)
+    for name in list(sys.modules):  # a package's .pth file may have imported it before us
+        see_event("import", (name,))
 
 
 class _Watcher:
     def __init__(self, notes: str) -> None:
         self._notes = notes
+        self._watches_lookups = False
         self._not_found: dict[str, tuple[str, int]] = {}  # the file and line that asked for each module
 
     def see_event(self, event: str, details: tuple[object, ...]) -> None:
         """Note a call of a program that is absent, and each command that is given to `sh`."""
+        if event == "import" and details[0] == "shutil":
+            self._watch_lookups()
         if event == "os.system" and isinstance(details[0], bytes):
             details = ("/bin/sh", ["/bin/sh", "-c", os.fsdecode(details[0])], None, None)
         elif event != "subprocess.Popen":
@@ -54,8 +63,21 @@ class _Watcher:
             self._note("shell", os.pathsep.join(folders), script, line, str(arguments[2]))
         is_probe = len(arguments) == 2 and arguments[1] in _PROBES
         is_installed = any(os.path.exists(os.path.join(folder, name)) for folder in folders)
-        if not (is_probe or is_installed or "/" in name):
-            self._note("call", name, script, line)
+        if not (is_installed or "/" in name):
+            self._note("lookup" if is_probe else "call", name, script, line)
+
+    def _watch_lookups(self) -> None:
+        if not self._watches_lookups:
+            self._watches_lookups = True
+            import shutil
+
+            _wrap(shutil, ["which"], self._look_up)
+
+    def _look_up(self, call: Callable[[], Any], name: object = None, *rest: object) -> Any:
+        found = call()
+        if found is None and isinstance(name, str):
+            self._note("lookup", name, *_caller(past=__file__))
+        return found
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Python asks this last, so no other finder has the module."""
