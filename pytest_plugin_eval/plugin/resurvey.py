@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.host.links import SETTLING_SECONDS
+from pytest_plugin_eval.plugin.mentions import Mentions
 from pytest_plugin_eval.plugin.survey import Kind, PluginFiles, Survey
 
 # Up to this many files, a glance is a full look.
@@ -26,6 +27,7 @@ class Remembered:
     stamps: dict[str, _Stamp]  # by path
     stamps_at_a_glance: dict[str, _Stamp]
     passed_over: dict[Path, Kind | None]
+    mentions: Mentions
 
 
 class Surveys:
@@ -47,12 +49,12 @@ class Surveys:
 
         It is only for a caller that takes a full look before it relies on the hash.
         """
-        survey = Survey(root, private, self._holds_cases)
         last = self._last.get(root)
-        if last and _still_holds(last, survey, root, private, at_a_glance):
+        if last and _still_holds(last, Survey(root, private, self._holds_cases), root, private, at_a_glance):
             return last.files
         self._last.pop(root, None)
         settled_ns = time.time_ns() - SETTLING_SECONDS * 10**9
+        survey = Survey(root, private, self._holds_cases)
         files = survey.take()
         stamps = {str(path): _stamp(str(path)) for path in (root, *survey.read)}
         if all(stamp[0] < settled_ns for stamp in stamps.values()):  # so nothing changed during the walk
@@ -61,6 +63,7 @@ class Surveys:
                 stamps=stamps,
                 stamps_at_a_glance=_for_a_glance(stamps),
                 passed_over=survey.passed_over,
+                mentions=survey.mentions,
             )
         return files
 
@@ -77,6 +80,7 @@ def _still_holds(
     for path in private:
         if path != root and str(path) in last.stamps:
             return False
+    survey.mentions = last.mentions  # an edit of the text behind them shows in the stamps
     # Logs and results change all the time, which does not matter while they stay what they were.
     for path, kind in last.passed_over.items():
         if _kind_now(path, survey) is not kind:

@@ -15,15 +15,20 @@ _EDITORS_FILE = re.compile(
 _BACKUP_SUFFIXES = (".bak", ".orig", ".rej", ".save", ".tmp")
 # A skill may ship any of these as an example, so they are by-products only where commands are typed.
 _BY_PRODUCT = re.compile(
-    r"\.(idea|vscode|vs|fleet|zed|history|direnv)|.*\.(iml|code-workspace|sublime-workspace)|Session\.vim|tags"
-    r"|coverage\.(xml|json|lcov)|\.coverage\..*|lcov\.info|htmlcov|.*\.egg-info"
-    r"|.*\.(log|out|err|tmp)|\.\w+_history"
+    r"\.(idea|vscode|vs|fleet|zed|history|direnv|cursor|windsurf|obsidian|nova|helix)|\.aider\..*"
+    r"|.*\.(iml|code-workspace|sublime-workspace)|Session\.vim"
+    r"|coverage\.(xml|json|lcov)|\.coverage\..*|lcov\.info|htmlcov|playwright-report|.*\.egg-info"
+    r"|.*\.(log|out|err|tmp|tsbuildinfo)|.*\.log[.-][\d-]+(\.gz)?|\.\w+_history"
     r"|\.(eslintcache|stylelintcache|nyc_output|turbo|ipynb_checkpoints|last-run\.json)"
 )
+_BY_PRODUCT_FILES = ("tags", ".project", ".classpath", ".pydevproject")  # a folder so named is none
+_JUNIT_REPORT = re.compile(rb"<testsuites?[\s/>]")
 _OF_CLAUDE_CODE = re.compile(r"\.claude/[^/]+\.(local\.\w+|lock)|CLAUDE\.local\.md")
 _OF_A_COVERAGE_REPORT = ("lcov.info", "coverage-final.json", "clover.xml")
+_OF_A_WEB_PAGE = (".html", ".css", ".js", ".png")
 WORKTREES = ".claude/worktrees"  # Claude Code keeps the author's other checkouts there
 _REPORT_FOLDERS = ("log", "logs", "reports", "test-results", "tmp")
+OUTPUT_FOLDERS = (*_REPORT_FOLDERS, "coverage")
 
 _TEXT_SUFFIXES = (".json", ".html", ".xml", ".md", ".txt", ".log", ".out")
 _HEAD_BYTES = 2000
@@ -68,12 +73,25 @@ def is_where_output_goes(relative: Path) -> bool:
 def looks_like_by_product(path: Path) -> bool:
     """An editor's settings, a log or a test report."""
     if _BY_PRODUCT.fullmatch(path.name):
-        return path.name != "tags" or path.is_file()
+        return True
+    if path.name in _BY_PRODUCT_FILES:
+        return path.is_file()
     if path.name == "coverage":
         return any(os.path.exists(path / name) for name in _OF_A_COVERAGE_REPORT)
     if path.suffix == ".jsonl":
         return path.parent.name in ("log", "logs")
-    return path.suffix != ".md" and path.is_file() and bool(PYTESTS_OUTPUT.search(head_of(path)))
+    if path.suffix == ".md" or not path.is_file():
+        return False
+    head = head_of(path)
+    return bool(PYTESTS_OUTPUT.search(head) or (path.suffix == ".xml" and _JUNIT_REPORT.search(head)))
+
+
+def is_in_a_test_report(file: Path, relative: Path) -> bool:
+    """These folders are judged file by file, since our output or the plugin's own text may be there too."""
+    top = relative.parts[0]
+    if top == "coverage" and file.suffix in _OF_A_WEB_PAGE:
+        return os.path.exists(file.parents[len(relative.parts) - 2] / "index.html")
+    return top == "test-results" and len(relative.parts) > 1
 
 
 def is_style_of_a_report(path: Path) -> bool:

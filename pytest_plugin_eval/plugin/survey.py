@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_plugin_eval.plugin import stray_files
+from pytest_plugin_eval.plugin.mentions import Mentions
 
 RESULTS_MARKER = "stored-runs.jsonl"
 NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".tox", ".nox"} | {
@@ -19,19 +20,6 @@ NEVER_PART = {".git", "__pycache__", ".DS_Store", ".coverage", ".hypothesis", ".
 }
 _IN_A_SUITE = ("evals.json", "trigger-eval.json", "routing.yaml", "mocks", "results")
 _BESIDE_A_SUITE = ("SKILL.md", ".claude-plugin", "plugin.json")
-_COMPONENTS = {
-    "SKILL.md",
-    ".mcp.json",
-    ".claude-plugin",
-    "skills",
-    "commands",
-    "agents",
-    "hooks",
-    "scripts",
-    "bin",
-}
-_NO_COMPONENTS = {"node_modules", "site-packages", "evals"}
-_LARGEST_COMPONENT_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 16
 
 Listing = Mapping[str, str]  # what each file holds, by its path
@@ -67,6 +55,7 @@ class Survey:
         self._prefix = os.path.join(root, "")
         self._private = frozenset(private)
         self._hidden: list[Path] = []
+        self.mentions = Mentions(root, files_below)
         self.read: list[Path] = []
         self.passed_over: dict[Path, Kind | None] = {}  # None for what could not be read
 
@@ -97,13 +86,16 @@ class Survey:
         return self.kind_of(path)
 
     def kind_of(self, path: Path) -> Kind:
-        if stray_files.is_editors_file(path):
+        if stray_files.is_editors_file(path) and self._stray_unless_read(path) is Kind.STRAY:
             return Kind.STRAY
         if self._holds_cases(path):  # it would give the expectations away
             return Kind.HIDDEN
         status = path.stat()
         kind = _apparent_kind(path, self.name_of(path), _version(status), stat.S_ISREG(status.st_mode))
-        if kind is not Kind.PART and not self._is_surely_hidden(path) and _is_named(self._root, path):
+        if kind is Kind.STRAY:
+            return self._stray_unless_read(path)
+        is_doubtful = kind is Kind.HIDDEN and not self._is_surely_hidden(path)
+        if is_doubtful and self.mentions.gives_path(Path(self.name_of(path))):
             return Kind.PART
         return kind
 
@@ -116,6 +108,11 @@ class Survey:
         packages = [*node_modules.glob("*"), *node_modules.glob("@*/*")]
         linked = [package for package in packages if package.is_symlink() and package.is_dir()]
         return sorted(each for each in linked if "node_modules" not in each.resolve().parts)
+
+    def _stray_unless_read(self, path: Path) -> Kind:
+        if self.mentions.may_read(Path(self.name_of(path))):
+            return Kind.PART
+        return Kind.STRAY
 
     def _is_surely_hidden(self, path: Path) -> bool:
         return path.is_file() and stray_files.is_our_output(path, path.relative_to(self._root))
@@ -169,24 +166,13 @@ def _apparent_kind(path: Path, name: str, version: tuple[int, ...], is_file: boo
         return Kind.HIDDEN
     if stray_files.is_where_output_goes(relative) and stray_files.looks_like_by_product(path):
         return Kind.STRAY
+    if is_file and stray_files.is_in_a_test_report(path, relative):
+        return Kind.STRAY
     if stray_files.is_authors_setting(relative) or (is_file and stray_files.is_style_of_a_report(path)):
         return Kind.STRAY
     if name == stray_files.WORKTREES:
         return Kind.HIDDEN
     return Kind.PART
-
-
-@functools.cache
-def _is_named(root: Path, path: Path) -> bool:
-    """Whether a skill, hook or script of the plugin gives the path, and so may read it."""
-    wanted = os.fsencode(f"/{path.relative_to(root)}")
-    for name in _COMPONENTS:
-        for file in files_below(root / name):
-            if file != path and _NO_COMPONENTS.isdisjoint(file.relative_to(root).parts):
-                with file.open("rb") as opened:
-                    if wanted in opened.read(_LARGEST_COMPONENT_BYTES):
-                        return True
-    return False
 
 
 def files_below(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:

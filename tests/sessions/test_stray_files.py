@@ -35,6 +35,21 @@ def seen_as(project, path, content):
         ("logs/session.jsonl", "{}", "stray"),
         (".eslintcache", "[]", "stray"),
         (".claude/worktrees/a/README.md", "x", "hidden"),
+        ("junit.xml", '<testsuites name="jest tests">', "stray"),
+        ("reports/junit.xml", '<testsuites name="vitest tests">', "stray"),
+        ("rules.xml", "<rules/>", "part"),
+        ("test-results/login/error-context.md", "x", "stray"),
+        ("test-results/junit.xml", JUNIT.format('<property name="scores" value="1"/>'), "hidden"),
+        ("playwright-report/index.html", "x", "stray"),
+        ("coverage/index.html", "x", "stray"),
+        ("coverage/cars.html", "What is insured.", "part"),
+        ("logs/app.log.1", "x", "stray"),
+        (".cursor/rules/a.mdc", "x", "stray"),
+        (".obsidian/workspace.json", "{}", "stray"),
+        (".project", "x", "stray"),
+        (".project/goals.md", "x", "part"),
+        (".aider.chat.history.md", "x", "stray"),
+        ("tsconfig.tsbuildinfo", "{}", "stray"),
         ("nohup.out", "serving", "stray"),
         ("unit-tests.txt", PYTEST_LOG, "stray"),
         ("reports/junit.xml", JUNIT.format(""), "stray"),
@@ -62,6 +77,49 @@ def test_each_file_is_part_of_the_plugin_or_a_stray_or_hidden(project, path, con
 def test_a_log_that_a_hook_names_is_part_of_the_plugin(project):
     project.hook("SessionStart", 'cat "${CLAUDE_PLUGIN_ROOT}/rules.log"')
     assert seen_as(project, "rules.log", "Be brief.") == "part"
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "kind"),
+    [
+        ('cat "${CLAUDE_PLUGIN_ROOT}"/*.log', "samples.log", "part"),
+        ('cat "${CLAUDE_PLUGIN_ROOT}"/*.log', "nohup.out", "stray"),
+        ('cat "$ROOT/"*', "nohup.out", "part"),
+        ('cat "$dir/$name.log"', "logs/a.log", "part"),
+        ("cat ../*.{out,log}", "a.log", "part"),
+        ("cat run-[0-9].log", "run-1.log", "part"),
+        ('root.glob("**/*.html")', "playwright-report/data/a.html", "part"),
+        ('name.endsWith(".log")', "a.log", "part"),
+        ("Read `samples.log`.", "samples.log", "part"),
+        ("Read every *.log.", "samples.log", "part"),
+        ('os.listdir(root / "logs")', "logs/app.log.1", "part"),
+        ("grep -r x $ROOT/test-results", "test-results/a.xml", "part"),
+        ("cat $ROOT/.cursor/rules/a.mdc", ".cursor/rules/a.mdc", "part"),
+        ("cat $ROOT/rules/*", "rules/a.md~", "part"),
+        ("cat $ROOT/rules/*", "rules/.a.md.swp", "stray"),
+        ("cat $ROOT/rules/*.md", "rules/a.md~", "stray"),
+        ("cat *.json", ".vscode/settings.json", "stray"),
+        ("cat src/**/* /var/spool/*.log", "a.log", "stray"),
+        (r'* **app** 2 * 3 \w* .* "$a/$b" console.log(logs) > /tmp/x', "logs/app.log", "stray"),
+        ("Raise the coverage.", "coverage/index.html", "stray"),
+    ],
+)
+def test_a_stray_that_a_script_may_read_is_part_of_the_plugin(project, text, path, kind):
+    project.write("scripts/load", text)
+    assert seen_as(project, path, "text") == kind
+
+
+def test_code_that_a_hook_runs_may_name_a_stray_but_the_authors_tools_may_not(project):
+    project.hook("SessionStart", 'node "${CLAUDE_PLUGIN_ROOT}/dist/hook.js"')
+    project.write("dist/hook.js", 'read("rules.log")')
+    project.write(".gitignore", "*.log")
+    assert seen_as(project, "rules.log", "text") == "part"
+    assert seen_as(project, "debug.log", "text") == "stray"
+
+
+def test_a_glob_does_not_open_a_log_that_may_be_receiving_our_output(project):
+    project.write("scripts/load", "cat *.log")
+    assert seen_as(project, "run.log", "") == "hidden"
 
 
 def test_the_lock_that_emacs_leaves_is_a_stray(project):

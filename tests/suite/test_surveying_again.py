@@ -105,6 +105,14 @@ def test_a_growing_log_costs_no_new_survey(root, surveys):
     assert surveys.take(root, ()) is before
 
 
+def test_a_log_counts_once_an_edit_names_it(root, surveys):
+    assert "run.log" not in surveys.take(root, ()).listing
+
+    write(root / "skills/a/SKILL.md", "Read *.log")
+
+    assert "run.log" in surveys.take(root, ()).listing
+
+
 def test_each_caller_has_its_own_private_paths(root, surveys):
     for private in [(), (root / "skills/a",), (root / "run.log",), ()]:
         assert surveys.take(root, private) == Survey(root, private, no_cases).take()

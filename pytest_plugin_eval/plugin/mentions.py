@@ -1,0 +1,146 @@
+"""Tells which paths a plugin's skills, hooks and scripts may read, from the names and globs in their text."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from pytest_plugin_eval.plugin import stray_files
+
+_COMPONENTS = (
+    "SKILL.md",
+    ".mcp.json",
+    ".claude-plugin",
+    "skills",
+    "commands",
+    "agents",
+    "hooks",
+    "scripts",
+    "bin",
+    "references",
+)
+_NO_COMPONENTS = {"node_modules", "site-packages", "evals", ".git", ".venv", "venv"}
+_LARGEST_COMPONENT_BYTES = 1 << 20
+_BELOW_THE_ROOT = re.compile(r"""CLAUDE_PLUGIN_ROOT\}?\\?"?/(\.?\w[\w.-]*)""")
+
+_MAY_HOLD_A_GLOB = re.compile(r"""[*?$\[{]|["']\.\w""")
+_SUFFIX = re.compile(r"""["'](\.\w+)["']""")  # as in `name.endswith(".log")`
+_QUOTE_IN_A_PATH = re.compile(r'\\?"(?=/)|(?<=/)\\?"(?=\*)')
+_ROOT_VARIABLE = re.compile(r"\$\{?\w*(?:ROOT|(?:PLUGIN|SKILL)_DIR)\}?(?=/)")
+_VARIABLE = re.compile(r"\$\w+|\$?\{[\w.]*\}")
+_WORD = re.compile(r"(?:[\w./*?$-]|\[[\w!-]+\]|\{[\w.,-]+\})+")
+_CHOICES = re.compile(r"\{(.*?)\}")
+_BOLD = re.compile(r"^\*\*(?=\w)|(?<=[\w.])\*\*\.?$|(?<=\w)\.$")  # and the full stop of a sentence
+_START = re.compile(r"^(?:(?:\$|\.\.?)?/)+")
+_WILDCARD = re.compile(r"[*?]|\[.*?\]")
+_PART_OF_A_NAME = re.compile(r"[\w.-]{3}")
+
+Glob = tuple[str, ...]  # its segments
+
+
+class Mentions:
+    """What the text of one plugin refers to. It keeps its answers, so make a new one after an edit.
+
+    In doubt a path is taken to be read, since a stale run costs more than a new one.
+    `files_below` lists the files at or below a path.
+    """
+
+    def __init__(self, root: Path, files_below: Callable[[Path], Iterator[Path]]) -> None:
+        self._root = root
+        self._files_below = files_below
+        self._found: dict[str, bool] = {}  # by regex
+        self._matched: dict[Path, bool] = {}
+
+    def gives_path(self, relative: Path) -> bool:
+        """Whether the text has this very path, as in `${CLAUDE_PLUGIN_ROOT}/rules.log`."""
+        return self._has(f"/{relative}")
+
+    def may_read(self, relative: Path) -> bool:
+        """Whether the text has the path's name, that of its folder of reports, or a glob that matches it."""
+        if self._has_name(relative.name) or self._is_matched(relative):
+            return True
+        if relative.parts[0] in stray_files.OUTPUT_FOLDERS and self._has_name(relative.parts[0]):
+            return True
+        if relative.name.startswith(".") or not os.path.isdir(self._root / relative):
+            return False
+        files = self._files_below(self._root / relative)
+        return any(self._is_matched(file.relative_to(self._root)) for file in files)
+
+    def _has_name(self, name: str) -> bool:
+        if name.isalnum():  # a word such as "coverage" must be written as a path or a string
+            return self._has(name, rf"""[\w}})."']/{name}\b|(?<![\w/.-]){name}/|["']{name}["'](?!:)""")
+        return self._has(name, rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
+
+    def _has(self, literal: str, spelling: str = "") -> bool:
+        regex = spelling or re.escape(literal)
+        if regex not in self._found:
+            self._found[regex] = any(literal in text and re.search(regex, text) for text in self._texts())
+        return self._found[regex]
+
+    def _is_matched(self, relative: Path) -> bool:
+        if relative not in self._matched:
+            self._matched[relative] = any(_matches(glob, relative.parts) for glob in self._globs)
+        return self._matched[relative]
+
+    @functools.cached_property
+    def _globs(self) -> set[Glob]:
+        chunks: set[str] = set()
+        for text in self._texts():
+            chunks.update(text.split())
+        return {glob for chunk in filter(_MAY_HOLD_A_GLOB.search, chunks) for glob in _globs_in(chunk)}
+
+    def _texts(self) -> Iterator[str]:
+        """The text of the components, and of what they run from elsewhere in the plugin, such as `dist/`."""
+        names = list(_COMPONENTS)
+        for name in names:  # which grows
+            for file in self._files_below(self._root / name):
+                if _NO_COMPONENTS.isdisjoint(file.relative_to(self._root).parts):
+                    with file.open("rb") as opened:
+                        text = os.fsdecode(opened.read(_LARGEST_COMPONENT_BYTES))
+                    names += set(_BELOW_THE_ROOT.findall(text)).difference(names, _NO_COMPONENTS)
+                    yield text
+
+
+def _globs_in(chunk: str) -> Iterator[Glob]:
+    """The globs in a text without spaces. A variable in a name counts as `*`."""
+    chunk = _SUFFIX.sub(r" *\1 ", _QUOTE_IN_A_PATH.sub("", chunk))
+    chunk = _VARIABLE.sub("$", _ROOT_VARIABLE.sub("..", chunk))
+    for word in _WORD.findall(chunk):
+        for choice in _with_each_choice(_BOLD.sub("", word)):
+            pattern = _START.sub("", choice).replace("$", "*")
+            starts_at_the_root = "../" in choice and "*" in choice
+            # Most lone asterisks are bullets, products or parts of a regex.
+            has_a_name = _PART_OF_A_NAME.search(_WILDCARD.sub("/", pattern))
+            if _WILDCARD.search(pattern) and (has_a_name or starts_at_the_root):
+                yield tuple(pattern.rstrip("/").split("/"))
+
+
+def _with_each_choice(word: str) -> list[str]:
+    """Expand the first `{a,b}`. Any other counts as `*`."""
+    choices = _CHOICES.search(word)
+    if choices is None:
+        return [word]
+    start, rest = word[: choices.start()], _CHOICES.sub("*", word[choices.end() :])
+    return [start + choice + rest for choice in choices[1].split(",")]
+
+
+def _matches(glob: Glob, parts: Sequence[str]) -> bool:
+    """Whether the glob matches the path from any folder. As in a shell, `*` passes over a leading dot."""
+    for part in parts:
+        if part.startswith(".") and not any(
+            segment.startswith(".") and fnmatch.fnmatchcase(part, segment) for segment in glob
+        ):
+            return False
+    return _matches_end(glob, parts)
+
+
+def _matches_end(glob: Glob, parts: Sequence[str]) -> bool:
+    if not glob:
+        return True
+    if glob[-1] == "**":
+        return any(_matches_end(glob[:-1], parts[:end]) for end in range(len(parts) + 1))
+    return bool(parts) and fnmatch.fnmatchcase(parts[-1], glob[-1]) and _matches_end(glob[:-1], parts[:-1])
