@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from harness import CLAUDE, regex
 
+from pytest_plugin_eval.agent.inputs import fingerprint
 from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.host.binary import Claude
@@ -57,6 +58,12 @@ def inputs(project, monkeypatch):
     return Inputs(project, monkeypatch)
 
 
+@pytest.fixture
+def by_result_alone(monkeypatch):
+    """A scaffold's text is an input too, which would hide a gap in the description of what it leaves."""
+    monkeypatch.setattr(fingerprint, "order_of_writing", lambda case: None)
+
+
 CHANGES = [
     ("prompt", lambda it: it.case("Hello.")),
     ("prompt", lambda it: it.case(append_system_prompt="Be brief.")),
@@ -101,7 +108,7 @@ CHANGES = [
 
 
 @pytest.mark.parametrize(("kind", "change"), CHANGES)
-def test_a_changed_input_misses(inputs, kind, change):
+def test_a_changed_input_misses(inputs, by_result_alone, kind, change):
     before = inputs.fingerprint()
     change(inputs)
     assert [name for name, value in inputs.fingerprint().items() if value != before[name]] == [kind]
@@ -161,7 +168,7 @@ def commits(*messages):
         (f"{COMMIT}; echo 2 > a; git stash -q", f"{COMMIT}; echo 3 > a; git stash -q"),
     ],
 )
-def test_histories_that_the_agent_could_tell_apart_differ(inputs, one, other):
+def test_histories_that_the_agent_could_tell_apart_differ(inputs, by_result_alone, one, other):
     inputs.write("evals/c/setup.sh", one)
     before = inputs.fingerprint()
     inputs.write("evals/c/setup.sh", other)
@@ -171,6 +178,21 @@ def test_histories_that_the_agent_could_tell_apart_differ(inputs, one, other):
 def test_a_history_that_was_made_just_now_matches_a_later_one(inputs):
     steps = "git tag -a v1 -m One; git checkout -qb topic; echo 2 > a; git stash -q; git merge -q v1"
     inputs.write("evals/c/setup.sh", f"{COMMIT}; {steps}; sleep 1")
+    assert inputs.fingerprint() == inputs.fingerprint()
+
+
+@pytest.mark.parametrize("script", ["setup.sh", "more.sh"])
+def test_files_that_are_written_in_another_order_miss(inputs, script):
+    inputs.write("evals/c/setup.sh", 'bash "$(dirname "$0")/more.sh"')
+    inputs.write(f"evals/c/{script}", "touch one; touch two")
+    before = inputs.fingerprint()
+    inputs.write(f"evals/c/{script}", "touch two; touch one")
+    assert inputs.fingerprint()["workspace"] != before["workspace"]
+
+
+def test_a_scaffold_that_writes_in_parallel_and_keeps_a_log_matches_itself(inputs):
+    steps = 'for n in 1 2 3 4 5 6; do touch $n & done; wait; echo ran >> "$(dirname "$0")/setup.log"'
+    inputs.write("evals/c/setup.sh", steps)
     assert inputs.fingerprint() == inputs.fingerprint()
 
 

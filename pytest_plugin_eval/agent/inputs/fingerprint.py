@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from pytest_plugin_eval.agent.conversation import played_user
 from pytest_plugin_eval.agent.inputs.request_digest import is_credential_header
+from pytest_plugin_eval.agent.inputs.workspace_recipe import order_of_writing
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream import hindered_hooks
 from pytest_plugin_eval.host import environment
@@ -58,7 +59,7 @@ def fingerprint(
         "agent mocks' model": None,
         "history": case.history_file and hash_file(case.history_file),
         "add_dirs": [(path.name, hash_folder(path)) for path in case.add_dirs],
-        "workspace": workspace,
+        "workspace": (workspace, order_of_writing(case)),
         "plugin": list(zip(loaded, job.plugin_hashes, strict=True)),
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,

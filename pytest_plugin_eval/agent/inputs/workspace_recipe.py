@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.fingerprint import hash_of
-from pytest_plugin_eval.plugin.stray_files import is_editors_file
+from pytest_plugin_eval.plugin.stray_files import is_editors_file, looks_like_by_product
 from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file, list_folder
 
 _FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
@@ -34,6 +34,22 @@ def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: 
     if case.scaffold_script:
         recipe[case.scaffold_script.name] = hash_of(_script_text(case.scaffold_script))
     return {**recipe, **workspace_data(case, hooks)}
+
+
+def order_of_writing(case: Case) -> object:
+    """What decides the order in which a case's files are written. Glob, `ls -t` and `make` show that order.
+
+    The files' own times cannot stand for it, since they differ by chance within a tick of the clock or
+    between parallel commands. Making them equal would hide from `make` a source that was edited last.
+    """
+    steps: list[object] = [*case.workspace_files, *case.inline_files]
+    if case.scaffold_script:
+        text = _script_text(case.scaffold_script)
+        steps.append(text)
+        for source in _files_named(text, case.scaffold_script, case):
+            # A scaffold may keep a log beside itself.
+            steps += [hash_file(file) for file in files_below(source) if not looks_like_by_product(file)]
+    return steps
 
 
 def workspace_data(case: Case, hooks: Sequence[Callable[..., object]] = ()) -> Listing:
