@@ -1,7 +1,14 @@
 """`compare` tells an edit of a Python case from a regression."""
 
+import runpy
+import sys
+
+import pytest
 from harness import llm
 from inner_tests import write_python
+
+from pytest_plugin_eval.grading.python.functions import PythonGrader
+from pytest_plugin_eval.grading.python.inputs import hash_python_inputs
 
 TESTS = """
     from pathlib import Path
@@ -88,6 +95,36 @@ def test_only_the_cases_that_an_edit_reaches_are_listed_as_changed(project):
     assert ("test_prefixed[edited]" in changed, "test_prefixed[kept]" in same, "judged" in changed) == (
         True,
     ) * 3
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import wants.more\ndef check(run):\n    assert wants.more.want()",
+        "def check(run):\n    import wants.more",
+        "def check(run):\n    from wants.more import want",
+        "def check(run):\n    from wants import more",
+        "def check(run):\n    from wants.relay import want",
+    ],
+)
+def test_a_helper_counts_however_it_is_imported(tmp_path, monkeypatch, code):
+    def hashed(checkout, wanted, unused):
+        root = tmp_path / checkout
+        (root / "lib/wants").mkdir(parents=True)
+        (root / "lib/wants/more.py").write_text(f"def want():\n    return {wanted}")
+        (root / "lib/wants/relay.py").write_text("from .more import want")
+        (root / "lib/wants/unused.py").write_text(f"VALUE = {unused}")
+        (root / "evals").mkdir()
+        (root / "evals/checks.py").write_text(code)
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(root / "lib")
+            check = runpy.run_path(str(root / "evals/checks.py"))["check"]
+            found = hash_python_inputs(PythonGrader(name="check", function=check), root / "evals")
+        for name in ("wants", "wants.more"):
+            sys.modules.pop(name, None)
+        return found
+
+    assert hashed("first", 1, 1) == hashed("same", 1, 2) != hashed("edited", 2, 1)
 
 
 def test_a_checkout_with_crlf_holds_the_same_case(project):

@@ -19,8 +19,9 @@ from types import FunctionType, ModuleType
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.own_code import (
     FunctionNode,
+    imported_code,
     is_own_class,
-    is_own_file,
+    is_own_module,
     nested_code,
     node_of,
     own_layers,
@@ -157,13 +158,15 @@ class _Description:
         node = node_of(function)
         if node is None:
             return function.__name__
-        self._folders.add(Path(function.__code__.co_filename).parent)
-        body = _body_without_docstring(node)
+        file = Path(function.__code__.co_filename)
+        self._folders.add(file.parent)
+        # What the function itself imports may not be loaded yet, so those modules count whole.
+        body = [*_body_without_docstring(node), *imported_code(node, file)]
         for statement in body:
             self.names.update(_possible_file_names(statement))
         names = _names_used_by(function)
         if "with_suffix" in names:
-            self.names.add(Path(function.__code__.co_filename).stem)
+            self.names.add(file.stem)
         held = (function.__defaults__, function.__kwdefaults__, _closure_of(function))
         used = self._describe_names(names, function.__globals__, ())
         return [list(map(ast.unparse, body)), self.describe(held), used]
@@ -176,7 +179,7 @@ class _Description:
             value = namespace[name]
             if name.startswith("__") or any(value is module for module in inside):
                 continue
-            if isinstance(value, ModuleType) and is_own_file(getattr(value, "__file__", None)):
+            if isinstance(value, ModuleType) and is_own_module(value):
                 described[name] = self._describe_names(names, vars(value), (*inside, value))
             else:
                 described[name] = self.describe(value)
@@ -207,7 +210,7 @@ def _possible_file_names(statement: ast.AST) -> Iterator[str]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield node.value
-        elif isinstance(node, ast.Import | ast.ImportFrom):  # inside the function, so not yet loaded
+        elif isinstance(node, ast.Import | ast.ImportFrom):  # its folder may join `sys.path` only later
             modules = [alias.name for alias in node.names]
             if isinstance(node, ast.ImportFrom) and node.module:
                 modules.append(node.module)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
+import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # The standard library, and this package.
@@ -23,10 +24,73 @@ def is_own_file(name: str | None) -> bool:
     """Whether this is a Python file of the user's."""
     if not name or not name.endswith(".py"):
         return False
-    path = Path(name)
+    return Path(name).is_file() and _is_own_path(Path(name))
+
+
+def _is_own_path(path: Path) -> bool:
     if "site-packages" in path.parts or "dist-packages" in path.parts:
         return False
-    return path.is_file() and not any(path.is_relative_to(folder) for folder in _NOT_OWN)
+    return not any(path.is_relative_to(folder) for folder in _NOT_OWN)
+
+
+def is_own_module(module: ModuleType) -> bool:
+    """Whether this is a module of the user's, or a folder of theirs without an `__init__.py`."""
+    file = vars(module).get("__file__")
+    if file:
+        return is_own_file(file)
+    return any(_is_own_path(Path(folder)) for folder in vars(module).get("__path__", ()))
+
+
+def imported_code(node: ast.AST, file: Path) -> list[ast.Module]:
+    """The user's modules that this part of `file` imports, directly or not. None of them is run."""
+    trees: dict[Path, ast.Module] = {}
+    waiting = list(_imported_files(node, file))
+    while waiting:
+        module = waiting.pop()
+        if module not in trees and module != file:
+            try:
+                trees[module] = ast.parse(module.read_bytes())
+            except (OSError, SyntaxError, ValueError):
+                continue  # the import itself will say so
+            waiting += _imported_files(trees[module], module)
+    return list(trees.values())
+
+
+def _imported_files(tree: ast.AST, file: Path) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _module_files(alias.name, 0, file)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:  # each may be a submodule
+                yield from _module_files(f"{node.module or ''}.{alias.name}".lstrip("."), node.level, file)
+
+
+def _module_files(name: str, level: int, importer: Path) -> Iterator[Path]:
+    """The user's files that importing this dotted name runs. `level` counts a relative import's dots."""
+    parts = name.split(".")
+    if level:
+        folders = list(importer.parents[level - 1 : level])
+        parts.insert(0, "")  # the package itself
+    else:
+        folders = _folders_holding(parts[0]) or [importer.parent]
+    for path in folders:
+        for part in parts:
+            candidates = [path / part / "__init__.py", path / f"{part}.py"]
+            yield from (file for file in candidates if is_own_file(str(file)))
+            path /= part
+
+
+def _folders_holding(top_level_name: str) -> list[Path]:
+    """Where Python finds a module. A dotted name will not do, since finding it imports its package."""
+    try:
+        spec = importlib.util.find_spec(top_level_name)
+    except (ImportError, ValueError):
+        return []
+    if spec is None:
+        return []
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return [Path(place).parent for place in places if Path(place).is_absolute()]
 
 
 def is_own_class(kind: type) -> bool:
