@@ -5,11 +5,12 @@ from __future__ import annotations
 import base64
 import functools
 import hashlib
+import html
 import json
 import math
 import re
 import urllib.parse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -27,6 +28,10 @@ _PUBLIC_PREFIX = re.compile(r"^sk-ant-[a-z]+\d\d-")
 _LOGIN_TOKEN = r"sk-ant-o[ar]t\d\d-[\w-]{20,}"  # we never read a login, so it is known by shape
 _LOGIN_NAME = "login-token"
 _BASE64_LINE = 76
+# The signs that an encoder leaves in a URL: none, Python's `quote`, and JavaScript's three.
+_LEFT_IN_A_URL = {"all": "", "path": "/", "part": "!'()*", "whole": "!'()*#$&+,/:;=?@", "form": "*"}
+# The signs that an encoder of JSON writes as `\u0026`, though it need not.
+_ESCAPED_IN_JSON = {"go": "&<>", "gson": "&<>'=", "dotnet": "&<>'+`"}
 _CHECK_DIGITS = 4  # enough to notice another value, and too few to confirm a guess
 
 
@@ -142,8 +147,7 @@ class _Patterns:
 def _patterns_for(secrets: tuple[tuple[str, str], ...]) -> _Patterns:
     """Compile the search for these pairs of a value and its name. It is kept until they change."""
     names = _with_encoded_forms(dict(secrets))
-    longest_first = sorted(names, key=len, reverse=True)
-    pattern = "|".join([*map(_pattern_of, longest_first), _LOGIN_TOKEN])
+    pattern = "|".join([*_alternatives(names), _LOGIN_TOKEN])
     return _Patterns(
         names=names,
         in_text=re.compile(pattern, re.ASCII),
@@ -152,17 +156,25 @@ def _patterns_for(secrets: tuple[tuple[str, str], ...]) -> _Patterns:
     )
 
 
-def _pattern_of(secret: str) -> str:
-    """A short secret counts only as a whole word, since an id or a hash may hold its characters by chance."""
-    if len(secret) >= SHORTEST_SECRET:
-        return re.escape(secret)
-    return rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){re.escape(secret)}(?![A-Za-z0-9])"
+def _alternatives(forms: Iterable[str]) -> list[str]:
+    """Patterns for the forms, longest first. Those that start alike share one, which is far faster."""
+    by_start: dict[str, list[str]] = {}
+    short = []
+    for form in sorted(forms, key=len, reverse=True):
+        if len(form) >= SHORTEST_SECRET:
+            by_start.setdefault(form[0], []).append(re.escape(form[1:]))
+        else:  # only as a whole word, since an id or a hash may hold its characters by chance
+            short.append(re.escape(form))
+    patterns = [f"{re.escape(start)}(?:{'|'.join(rests)})" for start, rests in by_start.items()]
+    if short:
+        patterns.append(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:{'|'.join(short)})(?![A-Za-z0-9])")
+    return patterns
 
 
 def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
-    """Add each secret in lower case, in base64, and escaped: in a URL, a trace, or JSON that a tool printed.
+    """Add each secret in lower case, in base64, and with the escapes of a URL, of JSON or of HTML.
 
-    Stored runs hold the names of these forms.
+    Stored runs hold the names of these forms. The first name for a text wins, so add new forms last.
     """
     names = dict(secrets)
     for value, name in secrets.items():
@@ -177,7 +189,38 @@ def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
         for number, form in enumerate(_base64_forms(_encoded(value)), start=1):
             if len(form) >= SHORTEST_SECRET:
                 names.setdefault(form, f"{name}.base64-{number}")
+    for value, name in secrets.items():
+        for kind, form in (*_url_forms(value), *_json_forms(value), *_html_forms(value)):
+            names.setdefault(form, f"{name}.{kind}")
+            names.setdefault(json.dumps(form, ensure_ascii=False)[1:-1], f"{name}.{kind}-in-json")
     return names
+
+
+def _url_forms(secret: str) -> Iterator[tuple[str, str]]:
+    for kind, left in _LEFT_IN_A_URL.items():
+        form = urllib.parse.quote(_encoded(secret), safe=left)
+        with_plus = form.replace("%20", "+")
+        for suffix, each in (("", form), ("-plus", with_plus), ("-tilde", with_plus.replace("~", "%7E"))):
+            yield f"url-{kind}{suffix}", each
+            yield f"url-{kind}{suffix}-lower", re.sub("%..", lambda code: code[0].lower(), each)
+
+
+def _json_forms(secret: str) -> Iterator[tuple[str, str]]:
+    for suffix, ascii_only in (("", False), ("-ascii", True)):
+        plain = json.dumps(secret, ensure_ascii=ascii_only)[1:-1]
+        yield f"json-slash{suffix}", plain.replace("/", "\\/")
+        for kind, signs in _ESCAPED_IN_JSON.items():
+            form = plain.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in signs})
+            yield f"json-{kind}{suffix}", form
+            yield f"json-{kind}{suffix}-upper", re.sub(r"(?<=\\u)\w{4}", lambda code: code[0].upper(), form)
+
+
+def _html_forms(secret: str) -> Iterator[tuple[str, str]]:
+    """Encoders agree on `&`, `<` and `>`, and differ on quotes."""
+    form = html.escape(secret, quote=False)
+    for first, double in enumerate(('"', "&quot;", "&#34;")):
+        for second, single in enumerate(("'", "&#x27;", "&#39;", "&#039;", "&apos;")):
+            yield f"html-{first}{second}", form.replace('"', double).replace("'", single)
 
 
 def _base64_forms(secret: bytes) -> list[str]:

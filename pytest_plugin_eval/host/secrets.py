@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _SECRET_WORD = re.compile(
-    r"(^|_)(KEY|API_?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH(ORIZATION)?|CREDENTIALS?"
+    r"(^|_)(KEY|API_?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH(ORIZATION)?|CRED(ENTIAL)?S?"
     r"|COOKIE|WEBHOOK|JWT)(_|$)"
 )
 # These keys name a thing and open nothing, and these endings describe a secret without being one.

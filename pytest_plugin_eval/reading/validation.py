@@ -33,6 +33,7 @@ _EXPECTED = {
     "less_than": "less than {lt:g}",
     "less_than_equal": "at most {le:g}",
 }
+_MAY_HOLD_SECRETS = frozenset({"env", "plugin_options"})
 _short = reprlib.Repr()
 _short.maxstring = 60
 _short.maxlevel = 2
@@ -158,6 +159,10 @@ def _message(keys: tuple[Key, ...], found: list[tuple[ErrorDetails, list[str]]])
     first_error, _ = found[0]
     given = first_error["input"]
     choices = " or ".join(dict.fromkeys(expected))
+    if given is not None and not _MAY_HOLD_SECRETS.isdisjoint(keys):
+        # The value is not quoted: it is not known as a secret until the case has loaded.
+        advice = "; write `NAME: value`" if "a mapping" in expected else _advice(given, expected)
+        return f"{_subject(keys)} must be {choices}{advice}"
     return f"{_subject(keys)} must be {choices}, not {_shown(given)}{_advice(given, expected)}"
 
 
@@ -197,6 +202,8 @@ def _subject(keys: tuple[Key, ...]) -> str:
     path = _path(keys)
     if not path:
         return "this"
+    if not _MAY_HOLD_SECRETS.isdisjoint(keys):
+        path = re.sub(r"([=: ]).+", r"\1...", path, flags=re.DOTALL)  # YAML reads `{NAME=value}` as one key
     return _short.repr(path)
 
 

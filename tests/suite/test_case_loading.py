@@ -110,7 +110,7 @@ def grader(frontmatter, body=""):
         (prompt("name: ''"), "prompt.md:2: 'name' must not be empty"),
         (prompt("schema_version: '2.0'"), "prompt.md:2: 'schema_version': '2.0' is not a supported"),
         (prompt("env: {token: x}"), "prompt.md:2: 'env': a case can set only EVAL_* variables"),
-        (prompt("env:\n  EVAL_N: 1"), "prompt.md:3: 'env.EVAL_N' must be text, not 1; put it in quotes"),
+        (prompt("env:\n  EVAL_N: 1"), "prompt.md:3: 'env.EVAL_N' must be text; put it in quotes"),
         (
             prompt("disallowed_tools: [agent]"),
             "prompt.md:2: 'disallowed_tools[0]': 'agent' is not a built-in",
