@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_plugin_eval.grading.judge.evidence import MAX_BYTES_OF_WORK, Evidence
 from pytest_plugin_eval.grading.judge.ratings import read_rating, reason_for_rating
+from pytest_plugin_eval.grading.judge.second_thoughts import takes_back_a_fail, takes_back_a_pass
 from pytest_plugin_eval.grading.judge.shortening import fitted, room_for, without_middle
 from pytest_plugin_eval.grading.judge.side_questions import (
     INTRODUCTION,
@@ -48,8 +49,10 @@ _VOTE = re.compile(
     r"(?:[\s*_`.!]*|[*_`]*(?:\s*[:\u2013\u2014]|[.,;!][*_`]*\s|\s+-+\s|\s+(?=\())[\s*_]*(?P<reason>.*))",
     re.IGNORECASE | re.ASCII,
 )
-# Below a PASS: a criterion that is marked as failed, or a change of mind at the end.
-_LATER_FAIL = re.compile(r"^[\W\d]*FAIL[*_` ]*[-:\u2013\u2014]|: [*_`]*FAIL\W*$|\bFAIL\W*\Z", re.MULTILINE)
+_FAILED = re.compile(r"\A([\W_]*(?:(?i:verdict)[\W_]+)?FAIL)ED")
+_FAIL_BECAUSE = re.compile(r"\A([\W_]*(?:verdict[\W_]+)?fail[*_`]*)(?= (?:because|since|due to) )", re.I)
+# As in "Pass: No. The headings are missing."
+_DENIAL = re.compile(r"\W*(no|false|not (met|quite|really|yet))[*_`]*(\s*[.,;:!(\u2013\u2014]| -|\s*$)", re.I)
 _FENCED = re.compile(r"```(?:text|markdown)?\n(.*?)(?:\n```)?", re.DOTALL)
 _TICK = r"(?: ?[\u2705\u274c\u2713\u2714\u2717\u2718]\ufe0f? ?)?"
 _DECORATED_WORD = re.compile(rf'\A{_TICK}"?([*_]*(?:PASS|FAIL)[*_]*)"?{_TICK}')
@@ -191,11 +194,12 @@ def read_vote(answer: str) -> bool | None:
     passed = vote["word"].lower() == "pass"
     opposite = vote_word(not passed)
     reason = vote["reason"] or ""
-    # The reason for a FAIL may quote a PASS from the agent's work, in the middle of its sentence.
-    contradiction = r"\bFAIL\b" if passed else r"^\W*PASS\b|\bPASS\W*$"
-    if re.search(contradiction, reason) or re.fullmatch(r"(?i)\W*(no|false)\W*", reason):
+    if re.fullmatch(r"(?i)\W*(no|false)\W*", reason):
         return None
-    if passed and _LATER_FAIL.search("\n".join(others)):
+    if vote["word"] != "FAIL" and _DENIAL.match(reason):  # "FAIL: No, it is too long" answers the question
+        return None
+    takes_it_back = takes_back_a_pass if passed else takes_back_a_fail
+    if takes_it_back("\n".join([reason, *others])):
         return None
     for line in (reason, *others):
         if any(opposite == "".join(words).upper() for words in _SECOND_THOUGHT.findall(line)):
@@ -226,12 +230,16 @@ def read_reason(answer: str) -> str:
 
 
 def _lines_of(answer: str) -> list[str]:
-    """Without a fence around the answer, or the quotes and tick around its first word."""
+    """Without a fence around the answer, or the quotes and tick around its first word.
+
+    "FAILED" and "FAIL because" are put in the usual form.
+    """
     text = without_side_answers(answer)
     fenced = _FENCED.fullmatch(text)
     if fenced:
         text = fenced[1]
-    return _DECORATED_WORD.sub(r"\1", text).split("\n")
+    text = _DECORATED_WORD.sub(r"\1", _FAILED.sub(r"\1", text))
+    return _FAIL_BECAUSE.sub(r"\1:", text).split("\n")
 
 
 def has_reason(answer: str, scale: int | None) -> bool:
