@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 import unittest
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import pytest
 from pytest_plugin_eval.adapter import protocol
 from pytest_plugin_eval.adapter.combinations import plain_name
 from pytest_plugin_eval.adapter.outcomes import as_a_test
-from pytest_plugin_eval.errors import LoadError, Problem, UserError
+from pytest_plugin_eval.errors import LoadError, Problem, UserError, did_you_mean
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import idle_checks
@@ -40,7 +40,20 @@ def python_case(item: pytest.Function, suite: Suite) -> Case:
     problems = idle_checks(item.function)
     if problems:
         raise LoadError(*problems)
-    return case_from_fields(_fields(item), name=plain_name(item), file=item.path, line=line, suite=suite)
+    case = case_from_fields(_fields(item), name=plain_name(item), file=item.path, line=line, suite=suite)
+    warnings = list(case.warnings)
+    for message in misspelt_placeholders(_written_fields(item), _row(item)):
+        warnings.append(Problem(path=item.path, line=line, message=message, severity="warning"))
+    return replace(case, warnings=tuple(warnings))
+
+
+def misspelt_placeholders(fields: dict[str, Any], row: dict[str, object]) -> Iterator[str]:
+    """Warnings for each `{name}` in a prompt that is close to a parameter's name. It may be meant as text."""
+    for field in ("prompt", "baseline_prompt"):
+        for name in dict.fromkeys(re.findall(r"(?<![${])\{(\w+)\}", str(fields.get(field)))):
+            advice = did_you_mean(name, row)
+            if advice and name not in row:
+                yield f"{{{name}}} in the {field} names no parameter, and is sent as it is{advice}"
 
 
 def tags_of(item: pytest.Item, suite: Suite | None) -> tuple[str, ...] | None:
@@ -105,8 +118,8 @@ def _row(item: pytest.Item) -> dict[str, object]:
     return {}
 
 
-def _fields(item: pytest.Item) -> dict[str, Any]:
-    """The fields of all the test's `eval_case` marks, where the innermost wins, filled in from its row."""
+def _written_fields(item: pytest.Item) -> dict[str, Any]:
+    """The fields of all the test's `eval_case` marks, where the innermost wins."""
     marks = list(item.iter_markers("eval_case"))
     marks.reverse()
     if hasattr(item, "callspec"):
@@ -117,6 +130,12 @@ def _fields(item: pytest.Item) -> dict[str, Any]:
         if mark.args:
             fields["prompt"] = mark.args[0]
         fields.update(mark.kwargs)
+    return fields
+
+
+def _fields(item: pytest.Item) -> dict[str, Any]:
+    """The test's fields, filled in from its row."""
+    fields = _written_fields(item)
     row = _row(item)
     filled = {name: _fill(value, row) for name, value in fields.items()}
     for name in NUMBER_FIELDS:  # `runs="{n}"` takes the row's number, not its text

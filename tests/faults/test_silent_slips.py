@@ -5,6 +5,7 @@ import json
 import pytest
 from harness import regex, tool_used
 
+from pytest_plugin_eval.adapter.python_cases import misspelt_placeholders
 from pytest_plugin_eval.host import secrets
 from pytest_plugin_eval.host.redaction import Redactor, Restorer
 from pytest_plugin_eval.settings import Settings
@@ -84,3 +85,12 @@ def test_a_short_value_is_redacted_or_refused_unless_it_is_a_placeholder():
     values = ["hunter2", "p@ss", "dummy", "test", "xxx", "", "1234", "user", "a1"]
 
     assert [value for value in values if secrets.would_be_shown(value)] == ["1234", "user", "a1"]
+
+
+def test_a_placeholder_that_is_close_to_a_parameter_is_a_warning():
+    fields = {"prompt": "Sum up {tickte} and {ticket} as {other}, with ${tickets}."}
+
+    [warning] = misspelt_placeholders(fields, {"ticket": "T-1"})
+
+    assert warning.startswith("{tickte} in the prompt")
+    assert warning.endswith("did you mean 'ticket'?")

@@ -69,6 +69,8 @@ def outcome(tmp_path, body):
         're.search("42", run.last_message).group()',
         're.compile(run.last_message + "(")',
         'ast.parse(run.last_message + "(")',
+        'assert_regex(run, run.read_text("list.json")[:2])',
+        'import http.cookies\nhttp.cookies.SimpleCookie()[run.last_message] = "x"',
         "eval(run.last_message.split()[0])",
         "run.tool_calls[0]",
         "next(iter(run.skills))",
@@ -138,6 +140,8 @@ def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
         "_says(run)",
         "import no_such_package",
         're.compile("(")',
+        'pattern = "("\nfor word in run.last_message.split():\n    assert_regex(run, pattern)',
+        'assert_regex(run, f"({run.turns}")',
         'os.environ["NO_SUCH_VARIABLE"]',
         'open("no-such-file.json")',
         'subprocess.run(["no-such-program"], cwd=run.workspace)',
@@ -235,6 +239,16 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert run.workspace / "docs" / "report.md"',
         'assert "42" or "forty-two" in run.last_message',
         "assert run.turns, 42",
+        'assert run.workspace.glob("*.md")',
+        'found = (run.workspace / "docs").glob("*.md")\nassert found',
+        'return bool(run.workspace.glob("*.md"))',
+        'assert run.turns and re.finditer("42", run.last_message)',
+        "assert filter(None, run.tool_calls)",
+        "assert run.last_message.strip().isdigit",
+        "assert all(line.isdigit for line in run.last_message.splitlines())",
+        'path = run.workspace / "report.md"\nassert path.is_file',
+        'text = run.read_text("out.json").lower()\nassert text.find("42")',
+        'return str("42" in run.last_message)',
         'if "42" not in run.last_message:\n    ValueError("wrong total")',
         'return re.search("42", run.last_message)',
         'found = re.search("42", run.last_message)\nreturn found',
@@ -267,6 +281,14 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'json.loads(run.read_text("out.json"))["sum"]',
         'import copy\nassert "41" in copy.deepcopy(run).last_message',
         'return assert_regex(run, "41")',
+        'import glob\nassert glob.glob(str(run.workspace / "*.json"))',
+        'assert list(run.workspace.glob("*.json")) and (run.workspace / "out.json").suffix',
+        'found = run.workspace.glob("*.json")\nfound = list(found)\nassert found',
+        "import xml.etree.ElementTree as ET\ntext = run.last_message\n"
+        'text = ET.fromstring(f"<a><b><c>{text}</c></b></a>")\nassert text.find("b")',
+        'assert run.last_message.find("41") >= 0',
+        "def filter(text):\n    return text\nassert filter(run.last_message)",
+        "assert run.turns\nreturn str(run.turns)",
         'assert [word == "41." for word in run.last_message.split() if "4" in word]',
         'assert run.turns\nreturn "short" if run.turns < 3 else "long"',
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
@@ -276,6 +298,7 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'found = re.search("41", run.last_message)\nassert found\nreturn found[0]',
     ],
 )
+@pytest.mark.filterwarnings("ignore:Testing an element's truth value")
 def test_sound_graders_stay_legal(tmp_path, body):
     assert outcome(tmp_path, body) == "passed"
 

@@ -1,12 +1,14 @@
-"""Tells whether an exception is about malformed SQL, XPath or CSS that the grader itself wrote."""
+"""Tells whether an exception is about malformed SQL, XPath, CSS or a regex, and who wrote it."""
 
 from __future__ import annotations
 
 import ast
 import re
+from dataclasses import replace
 from types import FrameType
 
-from pytest_plugin_eval.grading.python.failed_expression import last_own_call
+from pytest_plugin_eval import javascript
+from pytest_plugin_eval.grading.python.failed_expression import failed_expression, last_own_call
 from pytest_plugin_eval.grading.python.origins import package_of
 from pytest_plugin_eval.grading.python.own_code import is_own_file
 
@@ -29,6 +31,22 @@ def is_own_malformed_query(error: BaseException, frames: list[FrameType]) -> boo
         is_in_a_parser = bool(frames) and frames[-1].f_globals.get("__name__") in _PATH_PARSERS
         is_malformed = is_in_a_parser or type(error).__name__ in _MALFORMED_PATH
     return is_malformed and bool(_own_query(error, frames))
+
+
+def is_runs_malformed_regex(error: BaseException, frames: list[FrameType]) -> bool:
+    """Whether `assert_regex` was given a pattern that does not compile, and all of it came from the run."""
+    if not (frames and isinstance(error, javascript.RegexError)):
+        return False
+    pattern = frames[-1].f_locals.get("pattern")
+    if not isinstance(pattern, str) or not javascript.regex_error(pattern) or _is_written_in(frames, pattern):
+        return False
+    failed = failed_expression(error)
+    match failed and failed.node:
+        case ast.Call(args=[_, ast.Name() | ast.Subscript() | ast.Attribute() | ast.Call() as given]) if (
+            failed
+        ):
+            return replace(failed, node=given).uses_only_the_run
+    return False
 
 
 def _own_query(error: BaseException, frames: list[FrameType]) -> str:

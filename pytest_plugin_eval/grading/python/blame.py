@@ -18,7 +18,7 @@ from types import FrameType
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
-from pytest_plugin_eval.grading.python.bad_queries import is_own_malformed_query
+from pytest_plugin_eval.grading.python.bad_queries import is_own_malformed_query, is_runs_malformed_regex
 from pytest_plugin_eval.grading.python.failed_expression import failed_expression
 from pytest_plugin_eval.grading.python.origins import (
     OUR_PACKAGE,
@@ -50,7 +50,7 @@ def is_graders_fault(error: BaseException, workspace: Path | None) -> bool:
     `workspace` is the copy of the run's files that the grader was given, if it asked for one.
     """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if any(_is_agents_code(frame, workspace) for frame in frames):
+    if any(_is_agents_code(frame, workspace) for frame in frames) or is_runs_malformed_regex(error, frames):
         return False
     if isinstance(error, UserError | MemoryError) or any(map(_is_network_or_timeout, with_causes(error))):
         return True
@@ -156,6 +156,8 @@ def _is_about_own_data(error: BaseException, frames: list[FrameType]) -> bool:
 def _is_network_or_timeout(error: BaseException) -> bool:
     if isinstance(error, ConnectionError | TimeoutError) or type(error).__name__ == "TimeoutExpired":
         return True
+    if type(error).__module__ in ("http.cookies", "http.cookiejar"):  # they only parse
+        return False
     return any(package_of(kind.__module__) in _NETWORK_PACKAGES for kind in type(error).__mro__)
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import FunctionType
 
 from pytest_plugin_eval.errors import Problem
-from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert
+from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_in_test
+from pytest_plugin_eval.grading.python.known_values import KnownValues
 from pytest_plugin_eval.grading.python.own_code import node_of, own_layers, resolve
 from pytest_plugin_eval.grading.python.scores import NOT_AN_INT, ON_EVERY_PATH
 from pytest_plugin_eval.grading.python.syntax import (
@@ -122,6 +123,7 @@ class _Source:
     def __init__(self, function: FunctionType, node: ast.FunctionDef) -> None:
         self._function = function
         self._body = node.body
+        self._known = KnownValues(function, node)
         self.nodes: list[ast.AST] = []
         for statement in node.body:
             self.nodes += walk(statement)
@@ -140,7 +142,7 @@ class _Source:
                 yield self._problem(node, "a generator is always true; write `assert all(...)`")
             elif isinstance(node, ast.Assert) and self._is_list_of_tests(node.test, depth):
                 yield self._problem(node, "a list is true whatever it holds; write `assert all(...)`")
-            elif isinstance(node, ast.Assert) and (slip := slip_in_assert(node)):
+            elif isinstance(node, ast.Assert) and (slip := slip_in_assert(node, self._known)):
                 yield self._problem(node, slip)
             elif isinstance(node, ast.Assert) and called_name(node.test) == "llm_score":
                 yield self._problem(node, "any rating above 1 is true; return it, or `assert` a comparison")
@@ -181,6 +183,8 @@ class _Source:
                 yield self._problem(
                     node, "a returned match is None when it misses, which passes; use `assert`"
                 )
+            elif node.value and kinds == {_Kind.SCORE} and (slip := slip_in_test(node.value, self._known)):
+                yield self._problem(node, slip)
             elif self._may_be_int(node.value, _DEPTH_OF_HELPERS):
                 yield self._problem(node, f"this returns an int: {NOT_AN_INT}")
             elif node.value and any(map(is_float_out_of_range, choices(node.value))):
@@ -240,6 +244,8 @@ class _Source:
         assert node.value is not None
         if any(COMPLAINT.match(opening_text(choice)) for choice in choices(node.value)):
             return True
+        if any(map(self._is_test_as_text, choices(node.value))):
+            return True
         texts = list(map(opening_text, choices(node.value)))
         is_a_choice = isinstance(node.value, ast.IfExp)
         if is_a_choice and any(map(_APPROVAL.fullmatch, texts)):  # so the other text is its opposite
@@ -255,6 +261,18 @@ class _Source:
             if isinstance(branch, ast.If) and branch.lineno > last_check and node in walk(branch):
                 is_chosen_late = True
         return _Kind.TEXT in kinds and can_give_nothing and is_chosen_late
+
+    def _is_test_as_text(self, value: ast.expr) -> bool:
+        """Whether this is like `str("42" in text)`, for a test that is not also asserted."""
+        match value:
+            case (
+                ast.Call(func=ast.Name(id="str" | "repr"), args=[test])
+                | ast.JoinedStr(values=[ast.FormattedValue(value=test)])
+            ):
+                asserted = [ast.dump(node.test) for node in self.nodes if isinstance(node, ast.Assert)]
+                is_a_test = not isinstance(test, ast.Name) and called_name(test) != "llm_score"
+                return is_a_test and self._only_tests(test, depth=0) and ast.dump(test) not in asserted
+        return False
 
     def _may_check(self, node: ast.AST, depth: int = _DEPTH_OF_HELPERS) -> bool:
         if is_explicit_check(node):
