@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_plugin_eval.errors import UserError
@@ -13,10 +13,20 @@ from pytest_plugin_eval.mocks.loading import MockSet
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.trace import chosen_skill
+from pytest_plugin_eval.plugin.agents import agents_called
 from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
+
+# A name without the plugin's prefix needs more around it, since `GET /review` is no command.
+_NAMED_PART = re.compile(
+    r"(?<![\w/.:-])(?:/|@agent-|@)?(?P<full>[\w-]+(?::[\w-]+)+)"
+    r"|(?:^\W*?|\b(?:run|use|using|invoke|try|with|via|then) (?:the )?[`'\"]?)"
+    r"/(?P<command>[\w-]++)(?![/:]\S|\.\w)"
+    r"|(?<!\w)@(?:agent-|\"(?=[\w-]+ \(agent\)))(?P<agent>[\w-]++)(?!:\w)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +89,7 @@ def choose_ablation(
         if is_asked_for:
             return replace(two_arms, warnings=(reason,))
     else:
-        return two_arms
+        return replace(two_arms, warnings=tuple(_parts_asked_of_the_baseline(case, own_skills)))
     return replace(two_arms, arms=(Arm.WITH,), outside_delta=(), no_delta_because=reason)
 
 
@@ -139,4 +149,28 @@ def _own_command(prompt: str, case: Case, own_skills: Sequence[str]) -> str | No
     typed = re.match(r"\s*/(\S+)", prompt)
     if typed and chosen_skill(listed_names([typed[1]], case.plugins), own_skills):
         return typed[1]
+    return None
+
+
+def _parts_asked_of_the_baseline(case: Case, own_skills: Sequence[str]) -> Iterator[str]:
+    """Warn of a part that is named in passing. Both arms still run, as in `claude plugin eval`."""
+    messages = [(case.prompt, "set baseline_prompt to ask it in plain words")]
+    if case.baseline_prompt:
+        messages = [(case.baseline_prompt, "write baseline_prompt in plain words")]
+    messages += [(reply.say, "write that reply in plain words") for reply in case.replies]
+    for text, advice in messages:
+        part = _own_part_in(text, case, own_skills)
+        if part:
+            yield f"the baseline is asked for {part}, which it lacks, so Δ may be too high; {advice}"
+
+
+def _own_part_in(text: str, case: Case, own_skills: Sequence[str]) -> str | None:
+    """The full name of the first command, skill or agent of the plugin that the text names."""
+    for found in _NAMED_PART.finditer(text):
+        skill = chosen_skill(
+            listed_names([found["full"] or found["command"] or ""], case.plugins), own_skills
+        )
+        agents = agents_called(found["full"] or found["agent"] or "", case.plugins)
+        if skill or agents:
+            return skill or agents[0]
     return None

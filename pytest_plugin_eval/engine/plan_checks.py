@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_plugin_eval.engine.min_delta import min_delta_problems
-from pytest_plugin_eval.errors import Problem, did_you_mean, has_error
+from pytest_plugin_eval.errors import LoadError, Problem, did_you_mean, has_error
 from pytest_plugin_eval.grading.grade import passes_on_nothing
 from pytest_plugin_eval.grading.grader import Grader
 from pytest_plugin_eval.settings import Settings
@@ -34,6 +35,8 @@ def mistakes_in(
     for message in _errors_in_names(plan, all_graders_loaded):
         problems.append(Problem(path=case.file, message=message))
     problems += min_delta_problems(case, settings, plan.ablation)
+    if settings.scripted and all_graders_loaded:
+        problems += _unknown_votes(plan)
     if not has_error(problems):
         for message in _warnings(plan):
             problems.append(Problem(path=case.file, message=message, severity="warning"))
@@ -52,6 +55,15 @@ def _errors_in_names(plan: Plan, all_graders_loaded: bool) -> Iterator[str]:
             yield f"`required` names no grader of this case: {name!r}{did_you_mean(name, names)}"
     if not names:
         yield "no graders; mark a function in graders/*.py with @grader"
+
+
+def _unknown_votes(plan: Plan) -> list[Problem]:
+    from pytest_plugin_eval.suite.script_file import unknown_votes
+
+    names = [grader.name for grader in plan.graders]
+    with contextlib.suppress(LoadError):  # loading the scripts reports it
+        return list(dict.fromkeys(unknown_votes(plan.case, plan.arms, plan.combination.suffix, names)))
+    return []
 
 
 def _warnings(plan: Plan) -> Iterator[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,12 +17,12 @@ from pytest_plugin_eval.grading.judge.voting import is_vote_or_rating
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
-from pytest_plugin_eval.reading.documents import Document, read_yaml
+from pytest_plugin_eval.reading.documents import Document, read_yaml, text_or_nothing
 from pytest_plugin_eval.reading.loose_json import as_object
 from pytest_plugin_eval.reading.strict import Strict
 from pytest_plugin_eval.scripted.script import Script, Turn, call, say
 from pytest_plugin_eval.settings import EFFORTS, Settings
-from pytest_plugin_eval.suite.layout import as_list
+from pytest_plugin_eval.suite.layout import DEFAULTS_FILE, as_list
 
 SCRIPT_FILE = "script.yaml"
 _SLIPS = (SCRIPT_FILE, "script.yml", "scripts.yaml", "script.yaml.txt")
@@ -129,9 +131,7 @@ def load_scripts(case: Case, arms: tuple[Arm, ...], suffix: str = "") -> dict[Ar
     if not path.exists():
         raise LoadError(_not_found(path))
     document, file = _read(path, path.stat().st_mtime_ns)
-    names = [
-        name for name in (case.name + suffix, case.name, case.name.partition("[")[0]) if name in file.cases
-    ]
+    names = _entries_for(case, suffix, file)
     levels = [file.cases[name] for name in names]
     levels.append(file)
     scripts = {}
@@ -150,6 +150,44 @@ def load_scripts(case: Case, arms: tuple[Arm, ...], suffix: str = "") -> dict[Ar
             user_answers=part.user,
         )
     return scripts
+
+
+def unknown_votes(case: Case, arms: tuple[Arm, ...], suffix: str, graders: list[str]) -> Iterator[Problem]:
+    """Warn of each vote in the case's parts that is for no grader. A wrong file raises `LoadError`."""
+    path = case.folder / SCRIPT_FILE
+    if not path.exists():
+        return
+    document, file = _read(path, path.stat().st_mtime_ns)
+    names = _entries_for(case, suffix, file)
+    for arm in arms:
+        part = _part_for(arm, [*(file.cases[name] for name in names), file])
+        if part is None:
+            continue
+        keys = _keys_of(part, names, file)
+        for name in part.judge:
+            if name not in graders and (keys[0] == "cases" or not _may_be_another_cases(name, case)):
+                message = (
+                    f"the vote for {name!r} names no grader, and is not used{did_you_mean(name, graders)}"
+                )
+                yield replace(document.problem(message, *keys, "judge", name), severity="warning")
+
+
+def _may_be_another_cases(grader: str, case: Case) -> bool:
+    """Whether another case that plays the script's top level may have a grader of this name."""
+    if case.source in ("prose", "case_yaml", "mixed"):
+        return False  # the folder is this case's alone
+    for file in case.folder.iterdir():
+        if file.suffix in (".json", ".yaml", ".yml") and file.name not in (SCRIPT_FILE, DEFAULTS_FILE):
+            return True  # the graders of its rows may have names that we make up
+        if file.suffix == ".py" and re.search(rf"\b{re.escape(grader)}\b", text_or_nothing(file)):
+            return True
+    return False
+
+
+def _entries_for(case: Case, suffix: str, file: _File) -> list[str]:
+    """The entries under `cases:` that apply to the case, nearest first."""
+    names = (case.name + suffix, case.name, case.name.partition("[")[0])
+    return [name for name in names if name in file.cases]
 
 
 def case_entries(folder: Path) -> dict[str, Document]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from harness import has_plugin, regex, tool_used
+from harness import has_plugin, llm, regex, tool_used
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -164,6 +164,39 @@ def test_a_command_of_the_plugin_has_no_baseline_but_the_same_scored_graders(pla
 
     assert made.arms == arms
     assert [each.name for each in made.graders if not each.with_only] == ["answer"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "part"),
+    [
+        ("Run /demo:greet on src/", "demo:greet"),
+        ("Please run `/greet`.", "demo:greet"),
+        ("\ufeff/greet Ann", "demo:greet"),
+        ("@agent-demo:reviewer check this", "demo:reviewer"),
+        ("Ask @agent-reviewer.", "demo:reviewer"),
+        ('Ask @"demo:reviewer (agent)"', "demo:reviewer"),
+        ("Use the demo:reviewer agent.", "demo:reviewer"),
+        ("Add GET /greet, and greet the reviewer.", None),
+        ("Run /greet/main.py with /greet.txt or /other:greet", None),
+    ],
+)
+def test_a_part_that_is_named_in_passing_keeps_both_arms_with_a_warning(plan, prompt, part):
+    made = plan({"answer": regex("hello")}, prompt)
+
+    assert made.arms == BOTH
+    warnings = [each.message for each in made.warnings if "baseline_prompt" in each.message]
+    assert [f"asked for {part}," in each for each in warnings] == ([True] if part else [])
+    assert plan({"answer": regex("hello")}, prompt, baseline_prompt="Greet me.").ablation.warnings == ()
+
+
+def test_a_scripts_vote_for_no_grader_is_a_warning(plan, project):
+    part = {"turns": [{"say": "hello"}], "judge": {"tone": "PASS", "tnoe": "FAIL"}}
+    project.write("evals/a/script.yaml", {"with": part})
+
+    made = plan({"tone": llm()}, options={"scripted": True, "ablation": "none"})
+
+    [warning] = made.warnings
+    assert warning.message == "the vote for 'tnoe' names no grader, and is not used; did you mean 'tone'?"
 
 
 def test_a_blank_baseline_prompt_is_an_error(plan):
