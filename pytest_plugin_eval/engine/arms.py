@@ -15,7 +15,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.trace import chosen_skill
 from pytest_plugin_eval.plugin.agents import agents_called
 from pytest_plugin_eval.plugin.skill_aliases import listed_names
-from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
+from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER, UNFAIR_PROMPT
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
@@ -161,7 +161,7 @@ def _parts_asked_of_the_baseline(case: Case, own_skills: Sequence[str]) -> Itera
     for text, advice in messages:
         part = _own_part_in(text, case, own_skills)
         if part:
-            yield f"the baseline is asked for {part}, which it lacks, so Δ may be too high; {advice}"
+            yield f"the baseline is asked for {part}, which it lacks, {UNFAIR_PROMPT}; {advice}"
 
 
 def _own_part_in(text: str, case: Case, own_skills: Sequence[str]) -> str | None:

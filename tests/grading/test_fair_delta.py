@@ -249,3 +249,11 @@ def test_equal_answers_give_no_delta_and_the_baseline_gets_its_own_prompt(plan, 
     assert (outcome.case("only")["status"], list(outcome.case("only")["arms"])) == ("passed", ["with"])
     assert outcome.case("test_command")["aggregates"]["delta"] == 1
     assert outcome.json["aggregates"]["meanDelta"] == 0.5
+
+
+def test_the_table_says_that_the_baseline_was_asked_for_a_part(project):
+    project.case("a", "Run /demo:greet for me.")
+
+    outcome = project.evals().expect(0)
+
+    assert "the baseline is asked for demo:greet" in outcome.stdout.partition("= plugin evals")[2]
