@@ -22,10 +22,14 @@ _COMPONENTS = (
     "scripts",
     "bin",
     "references",
+    "lib",
 )
 _NO_COMPONENTS = {"node_modules", "site-packages", "evals", ".git", ".venv", "venv"}
 _LARGEST_COMPONENT_BYTES = 1 << 20
 _BELOW_THE_ROOT = re.compile(r"""CLAUDE_PLUGIN_ROOT\}?\\?"?/(\.?\w[\w.-]*)""")
+
+_IN_THE_PLUGIN = re.compile(r"ROOT|(?:PLUGIN|SKILL)_DIR|\.\./")
+_APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler""")
 
 _MAY_HOLD_A_GLOB = re.compile(r"""[*?$\[{]|["']\.\w""")
 _SUFFIX = re.compile(r"""["'](\.\w+)["']""")  # as in `name.endswith(".log")`
@@ -52,57 +56,81 @@ class Mentions:
     def __init__(self, root: Path, files_below: Callable[[Path], Iterator[Path]]) -> None:
         self._root = root
         self._files_below = files_below
-        self._found: dict[str, bool] = {}  # by regex
-        self._matched: dict[Path, bool] = {}
+        self._answers: dict[Path, bool] = {}
 
     def gives_path(self, relative: Path) -> bool:
         """Whether the text has this very path, as in `${CLAUDE_PLUGIN_ROOT}/rules.log`."""
-        return self._has(f"/{relative}")
+        return any(f"/{relative}" in text for text in self._texts.values())
 
     def may_read(self, relative: Path) -> bool:
-        """Whether the text has the path's name, that of its folder of reports, or a glob that matches it."""
-        if self._has_name(relative.name) or self._is_matched(relative):
+        """Whether the text has the path, its name, that of its folder of reports, or a glob for it."""
+        if relative not in self._answers:
+            self._answers[relative] = self.gives_path(relative) or self._is_referred_to(relative)
+        return self._answers[relative]
+
+    def _is_referred_to(self, relative: Path) -> bool:
+        if self._has_name(relative.name, relative) or self._is_matched(relative):
             return True
-        if relative.parts[0] in stray_files.OUTPUT_FOLDERS and self._has_name(relative.parts[0]):
+        if relative.parts[0] in stray_files.OUTPUT_FOLDERS and self._has_name(relative.parts[0], relative):
             return True
         if relative.name.startswith(".") or not os.path.isdir(self._root / relative):
             return False
         files = self._files_below(self._root / relative)
         return any(self._is_matched(file.relative_to(self._root)) for file in files)
 
-    def _has_name(self, name: str) -> bool:
+    def _has_name(self, name: str, relative: Path) -> bool:
+        spelling = rf"(?<![\w.-]){re.escape(name)}(?![\w-])"
         if name.isalnum():  # a word such as "coverage" must be written as a path or a string
-            return self._has(name, rf"""[\w}})."']/{name}\b|(?<![\w/.-]){name}/|["']{name}["'](?!:)""")
-        return self._has(name, rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
-
-    def _has(self, literal: str, spelling: str = "") -> bool:
-        regex = spelling or re.escape(literal)
-        if regex not in self._found:
-            self._found[regex] = any(literal in text and re.search(regex, text) for text in self._texts())
-        return self._found[regex]
+            spelling = rf"""[\w}})."']/{name}\b|(?<![\w/.-]){name}/|["']{name}["'](?!:)"""
+        for text in self._about_the_plugin:
+            if name in text and re.search(spelling, text):
+                is_its_own_log = _is_a_log(relative) and _APPENDS.search(text)
+                if not is_its_own_log:
+                    return True
+        return False
 
     def _is_matched(self, relative: Path) -> bool:
-        if relative not in self._matched:
-            self._matched[relative] = any(_matches(glob, relative.parts) for glob in self._globs)
-        return self._matched[relative]
+        """Most globs are for the user's project. Only a log is taken to be meant by one that may be."""
+        globs = [glob for glob, is_rooted in self._globs if is_rooted or _is_a_log(relative)]
+        return any(_matches(glob, relative.parts) for glob in globs)
 
     @functools.cached_property
-    def _globs(self) -> set[Glob]:
-        chunks: set[str] = set()
-        for text in self._texts():
-            chunks.update(text.split())
-        return {glob for chunk in filter(_MAY_HOLD_A_GLOB.search, chunks) for glob in _globs_in(chunk)}
+    def _globs(self) -> set[tuple[Glob, bool]]:
+        """Each with whether it starts in the plugin."""
+        chunks = {chunk for text in self._about_the_plugin for chunk in text.split()}
+        globs = set()
+        for chunk in filter(_MAY_HOLD_A_GLOB.search, chunks):
+            globs |= {(glob, bool(_IN_THE_PLUGIN.search(chunk))) for glob in _globs_in(chunk)}
+        return globs
 
-    def _texts(self) -> Iterator[str]:
+    @functools.cached_property
+    def _about_the_plugin(self) -> list[str]:
+        """Prose speaks of the user's project, but for a line with a path into the plugin or a lone skill."""
+        texts = []
+        for name, text in self._texts.items():
+            if name.suffix == ".md" and name != Path("SKILL.md"):
+                text = "\n".join(filter(_IN_THE_PLUGIN.search, text.splitlines()))
+            texts.append(text)
+        return texts
+
+    @functools.cached_property
+    def _texts(self) -> dict[Path, str]:
         """The text of the components, and of what they run from elsewhere in the plugin, such as `dist/`."""
-        names = list(_COMPONENTS)
+        texts = {}
+        names = [*_COMPONENTS, *(file.name for file in self._root.glob("*.py"))]
         for name in names:  # which grows
             for file in self._files_below(self._root / name):
-                if _NO_COMPONENTS.isdisjoint(file.relative_to(self._root).parts):
+                relative = file.relative_to(self._root)
+                if _NO_COMPONENTS.isdisjoint(relative.parts):
                     with file.open("rb") as opened:
-                        text = os.fsdecode(opened.read(_LARGEST_COMPONENT_BYTES))
-                    names += set(_BELOW_THE_ROOT.findall(text)).difference(names, _NO_COMPONENTS)
-                    yield text
+                        content = opened.read(_LARGEST_COMPONENT_BYTES)
+                    texts[relative] = "" if b"\0" in content else os.fsdecode(content)  # images name nothing
+                    names += set(_BELOW_THE_ROOT.findall(texts[relative])).difference(names, _NO_COMPONENTS)
+        return texts
+
+
+def _is_a_log(relative: Path) -> bool:
+    return ".log" in relative.suffixes or relative.parts[0] == "logs"
 
 
 def _globs_in(chunk: str) -> Iterator[Glob]:

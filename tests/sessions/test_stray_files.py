@@ -88,7 +88,9 @@ def test_a_log_that_a_hook_names_is_part_of_the_plugin(project):
         ('cat "$dir/$name.log"', "logs/a.log", "part"),
         ("cat ../*.{out,log}", "a.log", "part"),
         ("cat run-[0-9].log", "run-1.log", "part"),
-        ('root.glob("**/*.html")', "playwright-report/data/a.html", "part"),
+        ('ROOT.glob("**/*.html")', "playwright-report/data/a.html", "part"),
+        ('name.endswith(".json")', "coverage.json", "stray"),
+        ('open(here / "debug.log", "a")', "debug.log", "stray"),
         ('name.endsWith(".log")', "a.log", "part"),
         ("Read `samples.log`.", "samples.log", "part"),
         ("Read every *.log.", "samples.log", "part"),
@@ -106,6 +108,20 @@ def test_a_log_that_a_hook_names_is_part_of_the_plugin(project):
 )
 def test_a_stray_that_a_script_may_read_is_part_of_the_plugin(project, text, path, kind):
     project.write("scripts/load", text)
+    assert seen_as(project, path, "text") == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "kind"),
+    [
+        ("Skip .idea/ and dist/.", ".idea/workspace.xml", "stray"),
+        ("Ignore *.log files.", "npm-debug.log", "stray"),
+        ("Save it as $ARGUMENTS.md.", "CLAUDE.local.md", "stray"),
+        ("Read ${CLAUDE_PLUGIN_ROOT}/*.log.", "samples.log", "part"),
+    ],
+)
+def test_a_skills_prose_is_about_the_users_project(project, text, path, kind):
+    project.markdown("skills/tidy/SKILL.md", {"description": "Tidies"}, text)
     assert seen_as(project, path, "text") == kind
 
 

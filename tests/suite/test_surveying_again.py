@@ -108,7 +108,7 @@ def test_a_growing_log_costs_no_new_survey(root, surveys):
 def test_a_log_counts_once_an_edit_names_it(root, surveys):
     assert "run.log" not in surveys.take(root, ()).listing
 
-    write(root / "skills/a/SKILL.md", "Read *.log")
+    write(root / "skills/a/SKILL.md", "Read ${CLAUDE_PLUGIN_ROOT}/*.log")
 
     assert "run.log" in surveys.take(root, ()).listing
 
