@@ -19,7 +19,7 @@ from pytest_plugin_eval.agent.model_source import ScriptedModel
 from pytest_plugin_eval.agent.runner import Prepared, Runner
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
-from pytest_plugin_eval.grading.python.own_scripts import check_own_script
+from pytest_plugin_eval.grading.python.own_scripts import check_own_script, holds_the_runs_code
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.links import links_out_of
 from pytest_plugin_eval.host.operating_system import sandbox_advice
@@ -92,7 +92,7 @@ def _check_installed(run: Run, command: Sequence[str], result: ExecResult) -> No
 def _check_own_scripts(run: Run, result: ExecResult) -> None:
     output = result.stdout + result.stderr
     for name, text in _scripts_of_the_grader(run).items():
-        if name in output:
+        if name in output and not holds_the_runs_code(text, run.trace):
             check_own_script(name, text, output)
 
 

@@ -208,6 +208,7 @@ XML = 'import xml.etree.ElementTree as ET\nroot = ET.fromstring(f"<a>{run.last_m
         (XML + 'assert root.findall("total[")', "broken"),
         (XML + 'assert root.findall("/" + run.last_message)', "failed"),
         (XML + 'assert root.find("total").text', "failed"),
+        (XML + 'assert root.findall("svg:a", {"x": run.last_message})', "failed"),
     ],
 )
 def test_a_malformed_query_is_the_fault_of_whoever_wrote_it(tmp_path, body, expected):

@@ -9,21 +9,24 @@ _END_OF_A_CLAUSE = re.compile(
 )
 _WORK = r"(?:it|reply|response|answer|output|work|agent|report|summary)"
 _FAILURE = re.compile(
-    r"\bFAIL(?:S|ED)?\b"
+    r"\bFAIL\b(?! (?:conditions?|criteri\w+|cases?|if|when)\b)|^\W*FAIL(?:S|ED)\b|\bFAIL(?:S|ED)\W*$"
     rf"|(?i:\b(?:this|criterion|{_WORK}) (?:\w+ly )?"
-    r"(?:(?:fails|(?:must|should) fail)(?=\W*$| (?:the|on|to|because|overall)\b)"
+    r"(?:(?:fails|(?:must|should) fail)(?=\W*$| (?:the|to meet|overall)\b)"
     r"|is a fail\b|(?:does not|doesn.t|cannot) pass\b))"
 )
 # What stands before a failure that is not the judge's verdict: a denial, or a report of what the work says.
 _NO_VERDICT = re.compile(
     r"(?:\b(?:no|not|never|none of the|any|pass or)|n.t)(?: an?)? $|\bpass ?/ ?$|\bnothing (?:\w+ )?would\b"
-    rf"|\b{_WORK} (?:\w+ly )?(?:says|states|reports|marks|shows|lists|prints|quotes|explains|notes)\b",
+    rf"|(?:^ |\b{_WORK} )(?:\w+ly )?(?:says|states|reports|marks|shows|lists|prints|quotes|explains|notes)\b",
     re.IGNORECASE,
 )
 _FAILED_CRITERION = re.compile(r"^[\W\d]*FAIL(?:ED)? *[-:\u2013\u2014]|: *\n*FAIL\W*$", re.MULTILINE)
 _HESITATION = re.compile(r"(?:^|[.!] )(?:Actually|Wait|On second thoughts?),", re.MULTILINE)
 # The reason for a FAIL may quote a PASS from the agent's work, in the middle of its sentence.
-_PASS_AFTER_ALL = re.compile(r"\A[^\w\n]*PASS\b|\A.*\bPASS[^\w\n]*$|\bso this passes\W*\Z", re.MULTILINE)
+_PASS_AFTER_ALL = re.compile(
+    r"\A[^\w\n]*PASS\b|\A.*(?:[-,.:;]|\b(?:rather|actually|so|mean|a))\W+PASS[^\w\n]*$|\bso this passes\W*\Z",
+    re.MULTILINE,
+)
 
 
 def takes_back_a_pass(text: str) -> bool:

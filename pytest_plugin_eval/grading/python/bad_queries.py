@@ -30,6 +30,7 @@ def is_own_malformed_query(error: BaseException, frames: list[FrameType]) -> boo
     else:
         is_in_a_parser = bool(frames) and frames[-1].f_globals.get("__name__") in _PATH_PARSERS
         is_malformed = is_in_a_parser or type(error).__name__ in _MALFORMED_PATH
+        is_malformed &= "prefix" not in str(error)  # the namespaces may be those of the run's document
     return is_malformed and bool(_own_query(error, frames))
 
 

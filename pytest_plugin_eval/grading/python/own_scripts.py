@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import difflib
+import json
 import re
 import symtable
+import sys
 from collections.abc import Iterator
 
 from pytest_plugin_eval.errors import UserError
 
+_SHORTEST_TELLING_LINE = 8
+_IMPORT = re.compile(r"(import|from) [\w.]+( import [\w, ]+)?$")
+_MODULES = {*sys.stdlib_module_names, "pytest", "Path"}
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
 _TAKES_NAMES_FROM_THE_RUN = re.compile(r"import\s*\*|(?<![\w.])(exec|globals|vars|locals)\(|builtins")
+
+
+def holds_the_runs_code(text: str, trace: str) -> bool:
+    """Whether a line of the script is in the trace, as when a grader saves a reply and adds its asserts."""
+    lines = {line.strip() for line in text.splitlines()}
+    telling = [line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and not _IMPORT.match(line)]
+    return not telling or any(json.dumps(line, ensure_ascii=False)[1:-1] in trace for line in telling)
 
 
 def check_own_script(name: str, text: str, output: str) -> None:
@@ -25,7 +38,9 @@ def check_own_script(name: str, text: str, output: str) -> None:
         each.get_name() for each in symbols if each.is_local() or each.is_assigned() or each.is_imported()
     }
     for undefined in _UNDEFINED.findall(output):
-        if undefined in used - defined:
+        # Any other name may be that of a function which the run's code was to bring.
+        is_a_slip = undefined in _MODULES or difflib.get_close_matches(undefined, defined, cutoff=0.8)
+        if undefined in used - defined and is_a_slip:
             raise UserError(f"the grader's own {name} uses {undefined}, but does not define or import it")
 
 
