@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import sys
@@ -53,7 +54,24 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
         report.wasxfail = for_terminal(report.wasxfail)
         report.longrepr = report.longrepr and for_terminal(report.longreprtext)
     report.sections = [(title, for_terminal(output)) for title, output in report.sections]
+    report.user_properties = [(name, _without_secrets(value)) for name, value in report.user_properties]
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """A subtest gets its name after its report is made."""
+    context = getattr(report, "context", None)
+    if dataclasses.is_dataclass(context) and hasattr(context, "msg") and hasattr(context, "kwargs"):
+        named = {name: _without_secrets(value) for name, value in context.kwargs.items()}
+        vars(context).update(msg=_without_secrets(context.msg), kwargs=named)
+
+
+def _without_secrets(value: object) -> object:
+    """The value itself, unless its text holds a secret."""
+    text = str(value)
+    safe = redact_message(text)
+    return value if safe == text else safe
 
 
 @functools.cache

@@ -145,11 +145,14 @@ import logging
 import os
 from pytest_plugin_eval import say
 
-def test_hook(plugin_eval):
+def test_hook(plugin_eval, record_property, subtests):
     token = os.environ["SERVICE_TOKEN"]
     run = plugin_eval.run("Go.", script=[say(f"{token}\\n::error::boom")], env={"EVAL_TOKEN": token})
     print(run.last_message)
     logging.warning(run.last_message)
+    record_property("reply", run.last_message)
+    with subtests.test(token, reply=token):
+        assert not token
     assert "tok" not in run.last_message
 """
 
