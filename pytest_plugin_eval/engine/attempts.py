@@ -17,6 +17,7 @@ from pytest_plugin_eval.engine.controller import Controller
 from pytest_plugin_eval.engine.messages import AgentIsUp, Charge, FirstAnswer
 from pytest_plugin_eval.engine.plan import Plan
 from pytest_plugin_eval.engine.votes import deadline_for
+from pytest_plugin_eval.grading.judge.calls import call_failure
 from pytest_plugin_eval.grading.judge.transport import Answer
 from pytest_plugin_eval.grading.judge.voting import text_block
 from pytest_plugin_eval.host.redaction import redact
@@ -26,6 +27,8 @@ from pytest_plugin_eval.model.rate_limits import Wait
 from pytest_plugin_eval.model.slot import Slot
 
 _WITHDRAWALS = 2  # how often a run that the rate limit has kept from starting goes back into the queue
+
+_TOKENS_OF_A_SILENCE = 10  # a model that means to say nothing uses two or three
 
 
 class Attempts:
@@ -111,7 +114,12 @@ class Attempts:
             deadline_seconds=deadline_for(plan.case),
             is_vote=False,
         )
-        return self._controller.ask(call)
+        answer = self._controller.ask(call)
+        if answer.is_cut:
+            raise call_failure(None, "its answer was cut short")
+        if not (answer.text.strip() or 0 < answer.tokens.output <= _TOKENS_OF_A_SILENCE):
+            raise call_failure(None, "its answer was empty")
+        return answer
 
 
 def _expense_of(plan: Plan) -> Expense:

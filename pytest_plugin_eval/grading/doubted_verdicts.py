@@ -90,10 +90,11 @@ def why_in_doubt(
     if (prevented or disturbed) and passed == idle_run_passes():
         return prevented or disturbed
 
-    # A failure of an idle run too. A pass may be just what the hook's question is for.
-    unapproved = unanswered_hook(run)
-    if unapproved and grader.grades_work and not passed and not idle_run_passes():
-        return unapproved
+    # A failure of an idle run too, or any choice of a skill. Other passes may be what the question is for.
+    for tool in _subjects(run, "unanswered_hook"):
+        hides_the_choice = not grader.grades_work and tool in ("Skill", "Agent", "Task")
+        if hides_the_choice or (grader.grades_work and not passed and not idle_run_passes()):
+            return _unanswered_hook(tool)
 
     # A judge's verdict on a protected path: its criteria may ask that the path be left alone.
     if refused and grader.judged and paths_named(wording):
@@ -155,14 +156,12 @@ def unseen_git_setting(run: Run) -> str | None:
     return None
 
 
-def unanswered_hook(run: Run) -> str | None:
-    for tool in _subjects(run, "unanswered_hook"):
-        return (
-            f"a hook asked the user to approve a call of {tool}, and a run has nobody to do so, so this "
-            "failure may be for want of that call; grade the attempt with `tool_used`, or have the hook "
-            "skip its question when an `EVAL_*` variable of the case is set"
-        )
-    return None
+def _unanswered_hook(tool: str) -> str:
+    return (
+        f"a hook asked the user to approve a call of {tool}, and a run has nobody to do so, so this "
+        "verdict may be for want of that call; grade the attempt with `tool_used`, or have the hook "
+        "skip its question when an `EVAL_*` variable of the case is set"
+    )
 
 
 def idle_hook(run: Run, kind: str) -> str | None:

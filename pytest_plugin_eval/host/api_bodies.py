@@ -6,14 +6,14 @@ They show what a run really sent, whatever its login or provider. No telemetry i
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pytest_plugin_eval.host.debug_log import is_of_main_agent
 from pytest_plugin_eval.model.event_fields import field_of
-from pytest_plugin_eval.model.trace import Event, parse_event
+from pytest_plugin_eval.model.trace import Event, Tokens, parse_event
 
 VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
 
@@ -51,13 +51,23 @@ class ApiBodies:
 
     def has_unfinished_side_answer(self) -> bool:
         """Whether an answer to any but the main agent has no stop reason, as when a gateway closes it."""
-        for entry in self._index():
-            if not is_of_main_agent(field_of(entry, "query_source", str)):
-                with contextlib.suppress(OSError):
-                    answer = parse_event((self._folder / field_of(entry, "response_file", str)).read_bytes())
-                    if answer and not answer.get("stop_reason"):
-                        return True
-        return False
+        entries = [
+            each for each in self._index() if not is_of_main_agent(field_of(each, "query_source", str))
+        ]
+        return any(not answer.get("stop_reason") for answer in self._answers(entries))
+
+    def output_tokens(self) -> int:
+        """Of the answers that are here. One with no content is not."""
+        return sum(
+            Tokens.of(field_of(answer, "usage", dict)).output for answer in self._answers(self._index())
+        )
+
+    def _answers(self, entries: Iterable[Event | None]) -> Iterator[Event]:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                answer = parse_event((self._folder / field_of(entry, "response_file", str)).read_bytes())
+                if answer:
+                    yield answer
 
     def _index(self) -> Iterator[Event | None]:
         with contextlib.suppress(OSError), (self._folder / "index.jsonl").open("rb") as index:

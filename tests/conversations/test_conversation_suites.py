@@ -3,6 +3,7 @@
 import pytest
 from harness import JUDGE, has_plugin, regex, streamed
 
+from pytest_plugin_eval import call
 from pytest_plugin_eval.scripted.api import Failure
 
 REPLIES = [{"when": "approve", "say": "Approved."}]
@@ -68,6 +69,25 @@ def test_the_played_users_outage_is_no_score_and_its_cost_reaches_the_ceiling(pr
         ("finished", 1),
         ("cost_ceiling", None),
     ]
+
+
+def test_an_empty_or_cut_answer_of_a_played_user_or_an_agent_mock_is_no_score(project, model):
+    answers = {
+        "void": streamed("", output_tokens=0),
+        "cut": streamed("I would like the bl", stop_reason="max_tokens"),
+        "silent": streamed("", output_tokens=3),
+    }
+    for name in answers:
+        project.case(name, runs=1)
+        project.markdown(f"evals/{name}/mocks/wiki/get.md", {"type": "agent"}, f"Answer <{name}>.")
+    project.case("user", user="Answer <cut>.", max_replies=1)
+    model.agent = [call("mcp__wiki__get"), "hello"]
+    model.judge = lambda request: next(answers[name] for name in answers if f"<{name}>" in request.text)
+
+    outcome = project.one_arm(*JUDGE).expect(2, "was cut short", "was empty")
+
+    scores = {case["name"]: case["aggregates"]["score"] for case in outcome.json["cases"]}
+    assert scores == {"void": None, "cut": None, "silent": 1, "user": None}
 
 
 PYTHON = """

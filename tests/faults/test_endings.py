@@ -106,6 +106,10 @@ MEASURED = {
     "a refusal that another model would answer": (Ending.REFUSED, {"main": only_opus_refuses}),
     "a full context": (Ending.CONTEXT_LIMIT, {"main": [LOOK, TOO_LONG]}),
     "nothing to add after a tool": (Ending.FINISHED, {"main": [LOOK, replace(EMPTY, output_tokens=3)]}),
+    "a subagent with nothing to add": (
+        Ending.FINISHED,
+        {"main": [delegate(), "hello"], "sub": [LOOK, replace(EMPTY, output_tokens=3)]},
+    ),
     "a subagent that writes of an API error": (
         Ending.FINISHED,
         {"main": [delegate(), "hello"], "sub": "API error: HTTP 401 (error type server_error)"},

@@ -32,3 +32,11 @@ def test_only_a_failure_that_the_question_explains_is_dropped(project, model):
         "forbids-the-file": "passed",
         "rude": "failed",
     }
+
+
+def test_a_question_about_a_skill_decides_no_routing_case(project, model):
+    project.hook("PreToolUse", f"echo {shlex.quote(ASKS)}", "Skill")
+    project.write("evals/routing.yaml", {"greet": ["Greet me."], "none": ["Add 1 and 1."]})
+    model.agent = [call("Skill", skill="demo:greet"), "I may not."]
+
+    project.evals("--eval-runs=1").expect(1, "2 errors", "approve a call of Skill")

@@ -37,6 +37,7 @@ function seeCall(program, words, searchPath) {
     note("shell", searchPath, callingFile(), words[1]);
     return;
   }
+  if (program === "which" && words.length === 1) [program, words] = [words[0], ["--version"]];
   const isProbe = words.length === 1 && PROBES.includes(words[0]);
   const isInstalled = searchPath.split(":").some((folder) => fs.existsSync(path.resolve(folder, program)));
   if (!isInstalled && !program.includes("/")) note(isProbe ? "lookup" : "call", program, callingFile());

@@ -8,10 +8,13 @@ from collections.abc import Sequence
 
 from pytest_plugin_eval.agent.scripts.caught_errors import SHORT_TRY, holds, parse, tries_around
 
-_ONLY_TELLS = re.compile(r"pass$|(print|sys\.std\w+\.write|log\w*(\.\w+)?)\(")
+_ONLY_TELLS = re.compile(r"pass$|(print|json\.dump|sys\.std\w+\.write|log\w*(\.\w+)?)\(")
 _EXITS = re.compile(r"(sys\.exit|os\._exit|exit|raise SystemExit)\b")
 _RETURNS_NOTHING = re.compile(r"return( None| 0| False)?$")
-_EXITS_IN_JAVASCRIPT = re.compile(r"\{\s*(//.*\s*|console\.\w+\(.*\);?\s*)*process\.exit\(0?\);?\s*\}")
+_IDLE_JAVASCRIPT = (
+    r"(?:\{\s*)?(?://.*\s*|console\.\w+\(.*\);?\s*)*(?:process\.exit\(0?\)|(?P<returns>return)(?=\s*[;}]))"
+)
+_HAS_FAILED = r"\.(?:error|status\s*!==?\s*0)"
 _ENTRY_POINTS = ("main", "run")
 
 
@@ -19,9 +22,7 @@ def exits_without(name: str, code: str, line: int) -> bool:
     """`line` is where Python looked for the program in vain. Node tells no line."""
     tree = parse(code)
     if tree is None or not line:
-        word = re.compile(rf"""["'`](command -v |which )?{re.escape(name)}["'` ]""")
-        tries = [block for block in SHORT_TRY.finditer(code) if word.search(block[1])]
-        return any(_EXITS_IN_JAVASCRIPT.fullmatch(block[2]) for block in tries)
+        return _javascript_exits_without(name, code)
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and holds(node, line)]
     # After any other function returns, its caller may have a fallback.
     return_ends_it = bool(functions) and functions[-1].name in _ENTRY_POINTS
@@ -33,12 +34,27 @@ def exits_without(name: str, code: str, line: int) -> bool:
     lines = [call.lineno for call in calls if ast.unparse(call.func) == functions[-1].name]
     is_only_a_test = sum(isinstance(node, ast.Call) for node in ast.walk(functions[-1])) == 1
     return is_only_a_test and any(
-        _ends_idly(block, False) for each in lines for block in _blocks_of_negated_tests(tree, each)
+        _ends_idly(block, False) for each in lines for block in _branches_for_absence(tree, each)
     )
 
 
+def _javascript_exits_without(name: str, code: str) -> bool:
+    quoted = rf"""["'`](?:command -v |which )?{re.escape(name)}["'` ]"""
+    call = rf"[\w.]+\([^()\n]*{quoted}[^()\n]*\)"
+    tests = [rf"!{call}", rf"{call}{_HAS_FAILED}"]
+    tests += [rf"{result}{_HAS_FAILED}" for result in re.findall(rf"\b(\w+) = {call}", code)]
+    starts = [found.end() for found in re.finditer(rf"\bif\s*\((?:{'|'.join(tests)})\)\s*", code)]
+    starts += [block.start(2) for block in SHORT_TRY.finditer(code) if re.search(quoted, block[1])]
+    for start in starts:
+        idle = re.match(_IDLE_JAVASCRIPT, code[start:])
+        function = re.findall(r"\bfunction (\w+)", code[:start])[-1:]
+        if idle and (not idle["returns"] or not set(function).isdisjoint(_ENTRY_POINTS)):
+            return True
+    return False
+
+
 def _blocks_for_absence(tree: ast.Module, line: int) -> list[Sequence[ast.stmt]]:
-    blocks = _blocks_of_negated_tests(tree, line)
+    blocks = _branches_for_absence(tree, line)
     is_a_lookup = any(
         isinstance(node, ast.Call) and node.lineno == line and ast.unparse(node.func).endswith("which")
         for node in ast.walk(tree)
@@ -55,23 +71,34 @@ def _may_catch_absence(handler: ast.ExceptHandler) -> bool:
     return bool(re.search(r"FileNotFoundError|OSError|\bException\b", names))
 
 
-def _blocks_of_negated_tests(tree: ast.Module, line: int) -> list[Sequence[ast.stmt]]:
-    """The body of an `if not` that tests this line's one call, or the name that the line gives it."""
+def _branches_for_absence(tree: ast.Module, line: int) -> list[Sequence[ast.stmt]]:
+    """Those of each `if` that tests this line's one call, or the name that the line gives it."""
     tested = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Assign) and holds(node, line) and isinstance(node.value, ast.Call):
             tested.add(ast.unparse(node.targets[0]))
     blocks: list[Sequence[ast.stmt]] = []
     for node in ast.walk(tree):
-        match node:
-            case ast.If(
-                test=ast.UnaryOp(op=ast.Not(), operand=value)
-                | ast.Compare(left=value, ops=[ast.Is()], comparators=[ast.Constant(value=None)])
-            ):
-                is_the_call = isinstance(value, ast.Call) and value.lineno == line
-                if is_the_call or (node.lineno > line and ast.unparse(value) in tested):
-                    blocks.append(node.body)
-    return blocks
+        if isinstance(node, ast.If):
+            value, is_negated = _tested_value(node.test)
+            is_the_call = isinstance(value, ast.Call) and value.lineno == line
+            if is_the_call or (node.lineno > line and ast.unparse(value) in tested):
+                blocks.append(node.body if is_negated else node.orelse)
+    return [block for block in blocks if block]
+
+
+def _tested_value(test: ast.expr) -> tuple[ast.expr, bool]:
+    """What a test looks at, and whether the test is true if that found nothing."""
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=value):
+            return value, True
+        case ast.Compare(left=value, ops=[operator], comparators=[ast.Constant(value=None)]):
+            return value, isinstance(operator, ast.Is | ast.Eq)
+        case ast.Compare(
+            left=ast.Attribute(value, "returncode"), ops=[operator], comparators=[ast.Constant(0)]
+        ):
+            return value, isinstance(operator, ast.NotEq)
+    return test, False
 
 
 def _ends_idly(block: Sequence[ast.stmt], return_ends_it: bool) -> bool:

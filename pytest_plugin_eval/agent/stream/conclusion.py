@@ -83,6 +83,11 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
     failure = monitor.log.side_failure(run_has_ended=True) or monitor.subagents.outage()
     if failure:
         raise failure
+    # A model that has nothing to add still uses tokens, which show only in the run's total.
+    if monitor.subagents.one_ended_without_content:
+        _, tokens = monitor.usage.total()
+        if tokens.output <= monitor.bodies.output_tokens():
+            raise api_failure(None, "the API's last answer to a subagent was empty")
     switched_to = monitor.subagents.other_model(monitor.model, monitor.answers.models)
     if switched_to:
         raise another_model_answered(f"a subagent was switched to {switched_to}")

@@ -80,10 +80,11 @@ class Subagents:
             error = self._last_errors.get(task, {})
             if not _is_the_models_doing(error):
                 return _outage(notification, error)
-        # Claude Code keeps nothing of such an answer, so one without tokens cannot be told from the model's.
-        if (self._unanswered & self._completed) - self.running:
-            return api_failure(None, "the API's last answer to a subagent was empty")
         return None
+
+    @property
+    def one_ended_without_content(self) -> bool:
+        return bool((self._unanswered & self._completed) - self.running)
 
     def other_model(self, main_model: str | None, answered_main_agent: Sequence[str]) -> str | None:
         """A model that answered a subagent in place of the one that had answered to that name."""

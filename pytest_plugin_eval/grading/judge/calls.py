@@ -30,6 +30,7 @@ class Answer:
     cost_usd: float | None
     tokens: Tokens
     model: str = ""  # as the API names it
+    is_cut: bool = False  # at `max_tokens`, or with no stop reason
     failure: NotMeasuredError | None = None  # the call was paid for, but its text must not be used
     waited_seconds: float = 0.0  # on the rate limit
 

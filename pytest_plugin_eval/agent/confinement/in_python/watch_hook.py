@@ -44,6 +44,7 @@ class _Watcher:
     def __init__(self, notes: str) -> None:
         self._notes = notes
         self._watches_lookups = False
+        self._vain_lookups: list[tuple[str, str, int]] = []
         self._not_found: dict[str, tuple[str, int]] = {}  # the file and line that asked for each module
 
     def see_event(self, event: str, details: tuple[object, ...]) -> None:
@@ -62,9 +63,13 @@ class _Watcher:
         if arguments[:2] == ["/bin/sh", "-c"] and arguments[2:]:
             self._note("shell", os.pathsep.join(folders), script, line, str(arguments[2]))
         is_probe = len(arguments) == 2 and arguments[1] in _PROBES
+        if name == "which" and len(arguments) == 2:
+            name, is_probe = str(arguments[1]), True
         is_installed = any(os.path.exists(os.path.join(folder, name)) for folder in folders)
-        if not (is_installed or "/" in name):
-            self._note("lookup" if is_probe else "call", name, script, line)
+        if is_probe:
+            self._see_lookup(name, script, line, is_found=is_installed)
+        elif not (is_installed or "/" in name):
+            self._note("call", name, script, line)
 
     def _watch_lookups(self) -> None:
         if not self._watches_lookups:
@@ -75,9 +80,14 @@ class _Watcher:
 
     def _look_up(self, call: Callable[[], Any], name: object = None, *rest: object) -> Any:
         found = call()
-        if found is None and isinstance(name, str):
-            self._note("lookup", name, *_caller(past=__file__))
+        self._see_lookup(str(name), *_caller(past=__file__), is_found=found is not None)
         return found
+
+    def _see_lookup(self, name: str, script: str, line: int, *, is_found: bool) -> None:
+        if is_found:  # it may be the fallback for the earlier ones
+            self._vain_lookups.clear()
+        else:
+            self._vain_lookups.append((name, script, line))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Python asks this last, so no other finder has the module."""
@@ -87,6 +97,8 @@ class _Watcher:
 
     def see_exit(self) -> None:
         """Note the module whose absence ended this Python, those that it never found, and compiled ones."""
+        for lookup in self._vain_lookups:
+            self._note("lookup", *lookup)
         for name, module in list(sys.modules.items()):
             if type(module) is type(sys):  # any other kind may act when it is asked for an attribute
                 file = str(vars(module).get("__file__"))
