@@ -37,11 +37,11 @@ workspace.MAX_FILES = 50
 def test_a_run_past_a_limit_is_an_error(project, model):
     project.write("conftest.py", LOW_LIMITS)
     add(project, "trace")
-    add(project, "made")
+    add(project, "made", env={"EVAL_SIZE": "100G"})
     for name, script in {"files": "touch $(seq 51)", "sparse": "truncate -s 100G huge"}.items():
         add(project, name, yaml=SCAFFOLD)
         project.write(f"evals/{name}/setup.sh", script)
-    project.hook("Stop", "truncate -s 100G made.bin")
+    project.hook("Stop", "truncate -s ${EVAL_SIZE:-0} made.bin")
     model.agent = by_case(trace="hello " * 400_000)
 
     outcome = project.one_arm("--eval-scaffold").expect(1, "4 errors")
