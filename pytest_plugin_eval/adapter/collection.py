@@ -124,6 +124,13 @@ def add_tags(item: pytest.Item, tags: tuple[str, ...] | None) -> None:
             item.add_marker(name)
 
 
+def _may_be_asked_for(item: pytest.Item, config: pytest.Config) -> bool:
+    """Whether -m or -k must not drop it: its tags cannot be read, or its Python file did not import."""
+    if _tags_unknown_key in item.stash and config.getoption("markexpr"):
+        return True
+    return isinstance(item, CaseItem) and item.path.suffix == ".py" and bool(config.getoption("keyword"))
+
+
 class Collection:
     """The hooks that turn the files of the suites that were asked for into tests."""
 
@@ -220,15 +227,10 @@ class Collection:
                 unique[item.path, item.name] = item
             else:
                 unique[id(item)] = item
-        # A case whose tags cannot be read might have the one that was asked for, so -m must not drop it.
-        # Nor must -k drop a Python file that did not import, since the names in it are unknown too.
         shielded = []
         items.clear()
         for item in unique.values():
-            names_are_unknown = isinstance(item, CaseItem) and item.path.suffix == ".py"
-            if (_tags_unknown_key in item.stash and config.getoption("markexpr")) or (
-                names_are_unknown and config.getoption("keyword")
-            ):
+            if _may_be_asked_for(item, config):
                 shielded.append(item)
             else:
                 items.append(item)

@@ -14,9 +14,8 @@ from pytest_plugin_eval.grading.judge.side_questions import SideQuestion, about_
 from pytest_plugin_eval.grading.python.statements import Body
 from pytest_plugin_eval.grading.spec import PluginParts
 from pytest_plugin_eval.grading.targets import Target
+from pytest_plugin_eval.model.tools import STARTING_TOOLS
 from pytest_plugin_eval.model.trace import ToolCall
-
-_STARTING_TOOLS = ("Skill", "Agent", "Task")
 
 # What a verdict can rest on the absence of: calls, files that were made or changed, and files that are gone.
 Deed = Literal["calls", "writes", "removals"]
@@ -58,7 +57,7 @@ class Demands:
 
     def note_counted(self, calls: Sequence[ToolCall], least: int) -> None:
         """Take in the calls that a grader found, of which it wants at least so many."""
-        failed = [call for call in calls if call.name in _STARTING_TOOLS and call.was_turned_down]
+        failed = [call for call in calls if call.name in STARTING_TOOLS and call.was_turned_down]
         if len(calls) - len(failed) < least <= len(calls):
             self.counted_failed_calls = True
 

@@ -12,6 +12,7 @@ from pytest_plugin_eval.grading.sandbox_paths import paths_named, was_written
 from pytest_plugin_eval.grading.targets import made_files
 from pytest_plugin_eval.model.files import FileState, Manifest
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.model.tools import STARTING_TOOLS
 
 _WAY_OUT_OF_A_WRITE = (
     "have the case ask for the file in another folder, or grade the attempt with `tool_used`"
@@ -92,7 +93,7 @@ def why_in_doubt(
 
     # A failure of an idle run too, or any choice of a skill. Other passes may be what the question is for.
     for tool in _subjects(run, "unanswered_hook"):
-        hides_the_choice = not grader.grades_work and tool in ("Skill", "Agent", "Task")
+        hides_the_choice = not grader.grades_work and tool in STARTING_TOOLS
         if hides_the_choice or (grader.grades_work and not passed and not idle_run_passes()):
             return _unanswered_hook(tool)
 

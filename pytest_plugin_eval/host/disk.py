@@ -7,15 +7,15 @@ from pathlib import Path
 
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
+from pytest_plugin_eval.model.tools import WRITE_TOOLS
 from pytest_plugin_eval.model.trace import Event, ToolCall, message_of
 
-_WRITING_TOOLS = ("Write", "Edit", "NotebookEdit")
 _NO_ROOM = ("ENOSPC:", "EDQUOT:")  # how such a tool's own error starts
 _LEAST_FREE_BYTES = 64 << 10
 
 
 def found_no_room(call: ToolCall) -> bool:
-    return call.name in _WRITING_TOOLS and (call.result or "").startswith(_NO_ROOM)
+    return call.name in WRITE_TOOLS and (call.result or "").startswith(_NO_ROOM)
 
 
 class Disk:
@@ -28,7 +28,7 @@ class Disk:
     def see_turn(self, event: Event) -> None:
         """Note the calls that write a file."""
         for block in field_of(message_of(event), "content", list):
-            if field_of(block, "name", str) in _WRITING_TOOLS:
+            if field_of(block, "name", str) in WRITE_TOOLS:
                 self._writes.add(field_of(block, "id", str))
 
     def see_results(self, event: Event) -> NotMeasuredError | None:

@@ -179,8 +179,8 @@ def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
     names = dict(secrets)
     for value, name in secrets.items():
         for number, ascii_only in enumerate((False, True)):
-            once = json.dumps(value, ensure_ascii=ascii_only)[1:-1]
-            twice = json.dumps(once, ensure_ascii=False)[1:-1]
+            once = _in_json(value, ascii_only=ascii_only)
+            twice = _in_json(once)
             names.setdefault(once, f"{name}.{2 * number + 1}")
             names.setdefault(twice, f"{name}.{2 * number + 2}")
         if len(value) >= _SHORTEST_PIECE:  # a failed `assert "x" in text.lower()` shows it so
@@ -192,8 +192,12 @@ def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
     for value, name in secrets.items():
         for kind, form in (*_url_forms(value), *_json_forms(value), *_html_forms(value)):
             names.setdefault(form, f"{name}.{kind}")
-            names.setdefault(json.dumps(form, ensure_ascii=False)[1:-1], f"{name}.{kind}-in-json")
+            names.setdefault(_in_json(form), f"{name}.{kind}-in-json")
     return names
+
+
+def _in_json(text: str, *, ascii_only: bool = False) -> str:
+    return json.dumps(text, ensure_ascii=ascii_only)[1:-1]
 
 
 def _url_forms(secret: str) -> Iterator[tuple[str, str]]:
@@ -207,7 +211,7 @@ def _url_forms(secret: str) -> Iterator[tuple[str, str]]:
 
 def _json_forms(secret: str) -> Iterator[tuple[str, str]]:
     for suffix, ascii_only in (("", False), ("-ascii", True)):
-        plain = json.dumps(secret, ensure_ascii=ascii_only)[1:-1]
+        plain = _in_json(secret, ascii_only=ascii_only)
         yield f"json-slash{suffix}", plain.replace("/", "\\/")
         for kind, signs in _ESCAPED_IN_JSON.items():
             form = plain.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in signs})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 READ_TOOLS = ("Read", "Glob", "Grep")
 WRITE_TOOLS = ("Write", "Edit", "NotebookEdit")
+STARTING_TOOLS = ("Skill", "Agent", "Task")  # each starts a skill or an agent
 SHELL_TOOLS = ("Bash", "PowerShell")
 TASK_TOOLS = ("TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
 NEVER_GRANTED = ("Monitor", "EnterWorktree", "ExitWorktree")  # as in `claude plugin eval`

@@ -56,11 +56,14 @@ class Mentions:
     def __init__(self, root: Path, files_below: Callable[[Path], Iterator[Path]]) -> None:
         self._root = root
         self._files_below = files_below
+        self._given: dict[Path, bool] = {}
         self._answers: dict[Path, bool] = {}
 
     def gives_path(self, relative: Path) -> bool:
         """Whether the text has this very path, as in `${CLAUDE_PLUGIN_ROOT}/rules.log`."""
-        return any(f"/{relative}" in text for text in self._texts.values())
+        if relative not in self._given:
+            self._given[relative] = any(f"/{relative}" in text for text in self._texts.values())
+        return self._given[relative]
 
     def may_read(self, relative: Path) -> bool:
         """Whether the text has the path, its name, that of its folder of reports, or a glob for it."""

@@ -127,16 +127,10 @@ def load_scripts(case: Case, arms: tuple[Arm, ...], suffix: str = "") -> dict[Ar
     `suffix` of a model and effort comes before them all.
     The earlier version of a plugin plays the `with` part unless it has its own.
     """
-    path = case.folder / SCRIPT_FILE
-    if not path.exists():
-        raise LoadError(_not_found(path))
-    document, file = _read(path, path.stat().st_mtime_ns)
-    names = _entries_for(case, suffix, file)
-    levels = [file.cases[name] for name in names]
-    levels.append(file)
+    document, file, names = _open(case, suffix)
     scripts = {}
     for arm in arms:
-        part = _part_for(arm, levels)
+        part = _part_for(arm, names, file)
         if part is None:
             raise LoadError(_no_part(arm, case, names, document, file))
         if case.user and case.is_conversation and "user" not in part.model_fields_set:
@@ -153,14 +147,10 @@ def load_scripts(case: Case, arms: tuple[Arm, ...], suffix: str = "") -> dict[Ar
 
 
 def unknown_votes(case: Case, arms: tuple[Arm, ...], suffix: str, graders: list[str]) -> Iterator[Problem]:
-    """Warn of each vote in the case's parts that is for no grader. A wrong file raises `LoadError`."""
-    path = case.folder / SCRIPT_FILE
-    if not path.exists():
-        return
-    document, file = _read(path, path.stat().st_mtime_ns)
-    names = _entries_for(case, suffix, file)
+    """Warn of each vote in the case's parts that is for no grader. Raises as `load_scripts` does."""
+    document, file, names = _open(case, suffix)
     for arm in arms:
-        part = _part_for(arm, [*(file.cases[name] for name in names), file])
+        part = _part_for(arm, names, file)
         if part is None:
             continue
         keys = _keys_of(part, names, file)
@@ -184,10 +174,14 @@ def _may_be_another_cases(grader: str, case: Case) -> bool:
     return False
 
 
-def _entries_for(case: Case, suffix: str, file: _File) -> list[str]:
-    """The entries under `cases:` that apply to the case, nearest first."""
+def _open(case: Case, suffix: str) -> tuple[Document, _File, list[str]]:
+    """The case's script, and the entries under `cases:` that apply to the case, nearest first."""
+    path = case.folder / SCRIPT_FILE
+    if not path.exists():
+        raise LoadError(_not_found(path))
+    document, file = _read(path, path.stat().st_mtime_ns)
     names = (case.name + suffix, case.name, case.name.partition("[")[0])
-    return [name for name in names if name in file.cases]
+    return document, file, [name for name in names if name in file.cases]
 
 
 def case_entries(folder: Path) -> dict[str, Document]:
@@ -210,9 +204,9 @@ def why_no_combination(label: str, settings: Settings) -> str | None:
     return None
 
 
-def _part_for(arm: Arm, levels: list[_Parts]) -> _Part | None:
-    """The first part that the arm can play."""
-    for level in levels:
+def _part_for(arm: Arm, names: list[str], file: _File) -> _Part | None:
+    """The first part that the arm can play, of those entries or else of the top level."""
+    for level in [*(file.cases[name] for name in names), file]:
         if arm == Arm.WITHOUT:
             part = level.without
         elif arm == Arm.AGAINST:

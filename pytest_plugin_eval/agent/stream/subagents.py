@@ -34,7 +34,7 @@ class Subagents:
         self._completed: set[str] = set()
         self._unanswered: set[str] = set()  # the tasks whose last request got no content
         self._switched_to: str | None = None  # a model that took over after a refusal
-        self._answered_by: dict[str, list[str]] = {}  # by the model that was asked for
+        self._answered_by: dict[str, dict[str, None]] = {}  # in order, by the model that was asked for
 
     def see_start(self, event: Event) -> None:
         if event.get("task_type") == "local_agent":  # a command in the background is a task too
@@ -89,7 +89,7 @@ class Subagents:
     def other_model(self, main_model: str | None, answered_main_agent: Sequence[str]) -> str | None:
         """A model that answered a subagent in place of the one that had answered to that name."""
         for asked, models in self._answered_by.items():
-            first = models[0]
+            first = next(iter(models))
             if asked == main_model and answered_main_agent:
                 first = answered_main_agent[0]
             for model in models:
@@ -119,7 +119,7 @@ class Subagents:
                 if was_refused and model_before not in (None, used.model):
                     self._switched_to = used.model
                 if "requestedModel" in entry:
-                    self._answered_by.setdefault(str(entry["requestedModel"]), []).append(used.model)
+                    self._answered_by.setdefault(str(entry["requestedModel"]), {})[used.model] = None
                 model_before = used.model
 
 

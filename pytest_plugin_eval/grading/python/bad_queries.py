@@ -42,10 +42,10 @@ def is_runs_malformed_regex(error: BaseException, frames: list[FrameType]) -> bo
     if not isinstance(pattern, str) or not javascript.regex_error(pattern) or _is_written_in(frames, pattern):
         return False
     failed = failed_expression(error)
-    match failed and failed.node:
-        case ast.Call(args=[_, ast.Name() | ast.Subscript() | ast.Attribute() | ast.Call() as given]) if (
-            failed
-        ):
+    if failed is None:
+        return False
+    match failed.node:
+        case ast.Call(args=[_, ast.Name() | ast.Subscript() | ast.Attribute() | ast.Call() as given]):
             return replace(failed, node=given).uses_only_the_run
     return False
 

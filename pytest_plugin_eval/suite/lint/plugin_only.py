@@ -18,6 +18,7 @@ from pytest_plugin_eval.grading.targets import WrittenTarget
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.suite import Plugin
+from pytest_plugin_eval.model.tools import STARTING_TOOLS
 from pytest_plugin_eval.model.trace import ToolCall
 from pytest_plugin_eval.model.trace_without import trace_without
 from pytest_plugin_eval.plugin.components import agent_files
@@ -145,7 +146,7 @@ class PluginOnly:
     def _uses_a_part(self, call: ToolCall, namesakes: Collection[str] = ()) -> bool:
         if call.name.startswith(_PLUGIN_TOOL_PREFIX):
             return True
-        if call.name in ("Skill", "Agent", "Task"):
+        if call.name in STARTING_TOOLS:
             name = call.input.get("skill") or call.input.get("subagent_type")
             return _bare(str(name)) in self._bare_names
         return any(_has_word(_place(call), name) for name in self._own_file_names if name not in namesakes)
