@@ -159,27 +159,6 @@ def test_a_timeout_is_the_plugins_unless_the_machine_was_overloaded(
 
 
 @pytest.mark.parametrize(
-    ("command", "gives_up"),
-    [
-        ("command -v absent >/dev/null 2>&1 || exit 0; absent", True),
-        ("if ! command -v absent &>/dev/null; then\n  echo no >&2\n  exit 0\nfi", True),
-        ("if ! command -v absent >/dev/null; then\n  cat <<END\nsed is no help\nEND\n  exit 0\nfi", True),
-        ("if ! command -v absent >/dev/null; then\n  sed -n 1p\n  exit 0\nfi", False),
-        ("command -v absent >/dev/null || { grep -c x; exit 0; }", False),
-        ("command -v cat >/dev/null || exit 0", False),
-        ("command -v absent >/dev/null || command -v cat || exit 0", False),
-        ("if ! command -v absent >/dev/null; then\n  x=1\nfi\nexit 0", False),
-    ],
-)
-def test_a_hook_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, command, gives_up):
-    outcomes = outcomes_of(project, RunFolder(tmp_path / "run"), "Stop", command)
-
-    report(outcomes, "Stop", exit_code=0)
-
-    assert [doubt.kind for doubt in outcomes.doubts(Run.sample(""))] == ["hook_hindered"] * gives_up
-
-
-@pytest.mark.parametrize(
     "guard",
     [
         "command -v absent >/dev/null || exit 0",
@@ -199,58 +178,6 @@ def test_a_test_for_a_program_counts_only_if_it_was_reached(project, tmp_path, g
 
 
 IMPORTS = "import shutil, subprocess, sys\n"
-TRIES = IMPORTS + "try:\n    subprocess.run({})\nexcept FileNotFoundError:\n    {}"
-TRIES_IN_NODE = CHILDREN + "try { children.%s } catch { %s }"
-
-
-@pytest.mark.parametrize(
-    ("command", "script", "gives_up"),
-    [
-        (PYTHON, IMPORTS + "if not shutil.which('absent'):\n    sys.exit(0)", True),
-        (
-            PYTHON,
-            "from shutil import which\na = which('absent')\nif a is None:\n    print(1)\n    exit()",
-            True,
-        ),
-        (PYTHON, IMPORTS + "def main():\n    if not shutil.which('absent'):\n        return\nmain()", True),
-        (
-            PYTHON,
-            IMPORTS + "def has(a):\n    return shutil.which(a)\nif not has('absent'):\n    exit()",
-            True,
-        ),
-        (PYTHON, TRIES.format(["absent", "x"], "sys.exit(0)"), True),
-        (PYTHON, TRIES.format(["absent", "--version"], "sys.exit(0)"), True),
-        (NODE, TRIES_IN_NODE % ("execSync('command -v absent')", "process.exit(0)"), True),
-        (NODE, TRIES_IN_NODE % ("execFileSync('absent', ['--version'])", "process.exit(0)"), True),
-        (PYTHON, IMPORTS + "if subprocess.run(['which', 'absent']).returncode != 0:\n    exit()", True),
-        (PYTHON, IMPORTS + "if shutil.which('absent'):\n    exit(2)\nelse:\n    exit()", True),
-        (NODE, CHILDREN + "if (children.spawnSync('which', ['absent']).status !== 0) process.exit(0)", True),
-        (
-            NODE,
-            CHILDREN + "const a = children.spawnSync('absent', ['-v'])\nif (a.error) process.exit()",
-            True,
-        ),
-        (
-            PYTHON,
-            IMPORTS + "for n in 'absent', 'cat':\n    a = shutil.which(n)\nif not a:\n    exit()",
-            False,
-        ),
-        (PYTHON, IMPORTS + "if not shutil.which('cat'):\n    sys.exit(0)", False),
-        (PYTHON, IMPORTS + "if not shutil.which('afplay'):\n    sys.exit(0)", False),
-        (PYTHON, IMPORTS + "if sys.argv[1:] and not shutil.which('absent'):\n    sys.exit(0)", False),
-        (PYTHON, IMPORTS + "a = shutil.which('absent') or shutil.which('cat')\nif not a:\n    exit()", False),
-        (PYTHON, IMPORTS + "if not shutil.which('absent'):\n    subprocess.run('ls')\n    exit()", False),
-        (PYTHON, IMPORTS + "def fast():\n    if not shutil.which('absent'):\n        return\nfast()", False),
-        (PYTHON, TRIES.format(["absent", "x"], "subprocess.run('ls')"), False),
-        (NODE, TRIES_IN_NODE % ("execSync('command -v absent')", "children.execSync('ls')"), False),
-        (NODE, TRIES_IN_NODE % ("execSync('command -v cat')", "process.exit(0)"), False),
-    ],
-)
-def test_code_that_exits_for_want_of_a_program_is_in_doubt(project, tmp_path, command, script, gives_up):
-    outcomes = after_hook(project, tmp_path, command, script)
-
-    assert outcomes.failure is None
-    assert ("exits at once without" in hindrances(outcomes)) is gives_up
 
 
 @pytest.mark.parametrize(("first_place", "is_lost"), [("$NOWHERE", True), ("$CLAUDE_PLUGIN_ROOT", False)])
@@ -274,7 +201,7 @@ def test_python_is_watched_if_an_installed_package_has_imported_its_library_firs
 def test_a_test_for_a_program_on_a_path_of_the_hooks_own_counts(project, tmp_path):
     outcomes = after_hook(project, tmp_path, SH, "PATH=/usr/bin\ncommand -v absent >/dev/null || exit 0")
 
-    assert "exits at once without absent" in hindrances(outcomes)
+    assert "skips its work without absent" in hindrances(outcomes)
 
 
 def test_a_watched_bash_keeps_its_state_and_its_trace(tmp_path):

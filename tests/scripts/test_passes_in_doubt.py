@@ -69,7 +69,7 @@ def test_a_call_that_an_absent_guard_let_through_is_no_pass(project, model, work
     project.case("allows", allowed_tools=["Glob"])
     model.agent = [call("Glob", pattern="*"), "hello"]
 
-    outcome = project.one_arm("-n", workers).expect(1, "exits at once without absent")
+    outcome = project.one_arm("-n", workers).expect(1, "skips its work without absent")
 
     assert outcome.case()["aggregates"]["score"] is None
     project.env["EVAL_HOOKS_IGNORE"] = "absent"

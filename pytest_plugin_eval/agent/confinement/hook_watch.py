@@ -84,6 +84,8 @@ def watch_lookups(folder: RunFolder, names: Iterable[str]) -> Path:
     links = place(folder) / "lookups"
     links.mkdir(parents=True, exist_ok=True)
     for name in names:
+        if "/" in name:  # it is not looked for on PATH
+            continue
         link = links / name
         link.symlink_to(links / ".nowhere")
         os.utime(link, (0, 0), follow_symlinks=False)

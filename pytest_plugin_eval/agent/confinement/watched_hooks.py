@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from pytest_plugin_eval.agent.confinement import hook_requests, hook_tracing, hook_watch
 from pytest_plugin_eval.agent.job import Job
-from pytest_plugin_eval.agent.scripts.missing_programs import gives_up_without
 from pytest_plugin_eval.agent.scripts.of_run import hooks_of_job, scripts_of_hook
+from pytest_plugin_eval.agent.scripts.skipped_work import programs_done_without
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.scripts.unwatched_programs import unwatched_part
 from pytest_plugin_eval.host.programs import toolchains
@@ -23,13 +23,14 @@ def variables(job: Job, folder: RunFolder, path: str) -> dict[str, str]:
         return {}
     scripts: list[Script] = []
     to_trace = []
+    tested_for = set()
     for hook in {(hook.root, hook.command): hook for hook in hooks}.values():
         its_scripts = scripts_of_hook(hook, folder.workspace, into_code=False)
         scripts += its_scripts
+        tested_for |= {name for _, name in programs_done_without(its_scripts, path)}
         if unwatched_part_of(job, hook, its_scripts, path):
             to_trace.append(hook)
     clients = hook_requests.wrap_clients(folder, scripts, path, but=_stand_ins(job))
-    tested_for = {name for script in scripts for name in gives_up_without(script, path)}
     lookups = hook_watch.watch_lookups(folder, tested_for)
     return {
         "PATH": os.pathsep.join([str(clients), path, str(lookups)]),

@@ -6,8 +6,8 @@ import ast
 import re
 
 _IMPORT_ERRORS = "ImportError|ModuleNotFoundError"
-_BLOCK = r"\{(?:[^{}]|\{[^{}]*\})*\}"
-SHORT_TRY = re.compile(rf"\btry\s*({_BLOCK})\s*catch\s*(?:\(\w*\))?\s*({_BLOCK})")
+BLOCK = r"\{(?:[^{}]|\{[^{}]*\})*\}"
+SHORT_TRY = re.compile(rf"\btry\s*({BLOCK})\s*catch\s*(?:\(\w*\))?\s*({BLOCK})")
 _PROGRAM_ERRORS = "FileNotFoundError|OSError|IOError"
 
 

@@ -15,26 +15,13 @@ DESKTOP_PROGRAMS = (
     *("osascript", "afplay", "say", "terminal-notifier", "open", "pbcopy", "powershell.exe"),
     *("notify-send", "paplay", "aplay", "spd-say", "xdg-open", "xclip", "wl-copy"),
 )
-# A script that gives up may use these to say so, or to note that it has.
-_FOR_A_NOTICE = (
-    *("cat", "jq", "tee", "logger", "date", "uname", "tput", "mkdir", "touch", "rm", "dirname", "basename"),
-    *DESKTOP_PROGRAMS,
-)
-_PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
-_PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
+PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
+PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])
 _ONLY_IMPORTS = re.compile(r"\s*(import [\w., ]+|require(\.resolve)?\([^()]+\));?\s*")
 _INTERPRETER = re.compile(r"#! ?(?:/usr/bin/env +(?:-S +)?)?(\S+)")
 _SCRIPT_NAME = re.compile(r"[\w${}/.-]*/[\w.-]+\.(sh|py|[cm]?js)")
 _LIST = re.compile(r"\bfor +\w+ +in +([^;\n]+)|\w=\(([^()]+)\)")
-_LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
-_TEST_FOR = r"(?:command +-v|which|type|hash) +(?P<name>[A-Za-z][\w.+-]*)(?: *\d?&?> *&?[\w/]+)* *"
-_GUARDS = (
-    re.compile(rf"^[ \t]*(?:export [^\n]*; )?{_TEST_FOR}\|\| *(?P<instead>\{{[^}}]*)?\bexit\b", re.MULTILINE),
-    re.compile(
-        rf"^[ \t]*if ! *{_TEST_FOR}[;\s]+then\b(?P<instead>(?:(?!\b(?:fi|if|else|exec)\b)[\s\S])*)\bexit\b",
-        re.MULTILINE,
-    ),
-)
+LOOKS_UP = r"(?:command +-[vV]|which|type(?: +-\w+)?|hash|-[xfe]) +[\"']?"
 
 
 def has_plan_without(name: str, text: str, path: str, line: int | None = None) -> bool:
@@ -89,7 +76,7 @@ def called_unseen(script: Script, scripts: Sequence[Script], path: str, *, bash_
     """The programs of such calls in one of the scripts."""
     for command in script.commands:
         name = script.program_of(command)
-        if name in BUILT_IN or not _PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
+        if name in BUILT_IN or not PLAIN_NAME.fullmatch(name) or not script.hides_errors_of(command):
             continue
         is_plain = "/" not in name and all(map(ASSIGNMENT.match, command.prefix))
         if bash_tells and script.language == "bash" and is_plain:
@@ -100,21 +87,6 @@ def called_unseen(script: Script, scripts: Sequence[Script], path: str, *, bash_
             yield name
 
 
-def gives_up_without(script: Script, path: str) -> list[str]:
-    """The programs that are not installed, and without which the shell script exits with no fallback."""
-    if script.language == "other":
-        return []
-    names = []
-    for guard in _GUARDS:
-        for found in guard.finditer(script.text):
-            if found["name"] in DESKTOP_PROGRAMS or shutil.which(found["name"], path=path):
-                continue
-            instead = {command.program for command in commands_in(found["instead"] or "")}
-            if not any(_does_work(program, path) for program in instead.difference(_FOR_A_NOTICE)):
-                names.append(found["name"])
-    return names
-
-
 def scripts_started_unseen(script: Script, path: str) -> list[str]:
     """The paths of the scripts that this one starts with errors hidden, and with no test or fallback."""
     words = []
@@ -123,7 +95,7 @@ def scripts_started_unseen(script: Script, path: str) -> list[str]:
             continue
         has_interpreter = command.program in ("sh", "bash", "python", "python3", "node")
         for word in command.call[1:2] if has_interpreter else command.call[:1]:
-            if _SCRIPT_NAME.fullmatch(word) and not re.search(_LOOKS_UP + re.escape(word), script.text):
+            if _SCRIPT_NAME.fullmatch(word) and not re.search(LOOKS_UP + re.escape(word), script.text):
                 words.append(word)
     return words
 
@@ -144,25 +116,29 @@ def _is_one_of_several_tried(name: str, text: str, path: str) -> bool:
     """Whether a loop tries programs until one works, and one of them is installed."""
     if not re.search(r"\b(break|continue|exec|return)\b", text):
         return False
-    for in_loop, in_array in _LIST.findall(text):
-        programs = re.findall(r"[\w./+-]+", in_loop or in_array)
-        if name in programs and any(_does_work(program, path) for program in programs):
+    for programs in lists_in(text):
+        if name in programs and any(does_work(program, path) for program in programs):
             return True
     return False
+
+
+def lists_in(text: str) -> list[list[str]]:
+    """The words of each `for` loop and array."""
+    return [re.findall(r"[\w./+-]+", in_loop or in_array) for in_loop, in_array in _LIST.findall(text)]
 
 
 def _is_provided_for(name: str, scripts: Iterable[Script]) -> bool:
     """Whether a script tests for the program, defines it, or adds folders to PATH that may have it."""
     word = rf"{re.escape(name)}(?![\w.-])"
     direct = re.compile(
-        rf"{_LOOKS_UP}{word}|(?<![\w-]){word} *\(\)|function +{word}|(?<!\w)PATH=|bin/activate"
+        rf"{LOOKS_UP}{word}|(?<![\w-]){word} *\(\)|function +{word}|(?<!\w)PATH=|bin/activate"
     )
     for script in scripts:
         if direct.search(script.text):
             return True
-        looks_up_a_variable = re.search(rf"{_LOOKS_UP}\$", script.text)
+        looks_up_a_variable = re.search(rf"{LOOKS_UP}\$", script.text)
         for command in script.commands:
-            is_probe = command.program == name and command.call[1:] in _PROBES
+            is_probe = command.program == name and command.call[1:] in PROBES
             is_given = any(name in (each, each.partition("=")[2]) for each in command.words[1:])
             is_assigned = any(each.endswith(f"={name}") for each in command.words)
             if is_probe or (looks_up_a_variable and command.program != name and (is_given or is_assigned)):
@@ -171,14 +147,14 @@ def _is_provided_for(name: str, scripts: Iterable[Script]) -> bool:
 
 
 def _is_planned(command: Command, commands: Iterable[Command], path: str) -> bool:
-    if command.call[1:] in _PROBES:
+    if command.call[1:] in PROBES:
         return True
     for other in commands:
         is_alternative = other.statement == command.statement and other.alternative > command.alternative
-        if is_alternative and _does_work(other.program, path):
+        if is_alternative and does_work(other.program, path):
             return True
     return False
 
 
-def _does_work(program: str, path: str) -> bool:
+def does_work(program: str, path: str) -> bool:
     return program not in BUILT_IN and shutil.which(program, path=path) is not None

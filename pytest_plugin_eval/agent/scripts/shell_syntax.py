@@ -6,6 +6,7 @@ import functools
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 SUBSTITUTION = "$()"  # stands in a word for a command substitution
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
@@ -16,6 +17,7 @@ BUILT_IN = frozenset(
     "wait caller compgen complete dirs enable print setopt [ [[ : }".split()
 )
 _KEYWORDS = ("if", "then", "elif", "else", "do", "while", "until", "!", "{", "time")
+_MAX_BLOCKS = 50  # each command keeps a copy of those around it
 _GROUP_ENDS = ("}", "fi", "done", "esac")
 _WRAPPERS = ("env", "exec", "command", "sudo", "nohup", "nice", "timeout", "xargs", "setsid", "stdbuf")
 _OF_A_WRAPPER = re.compile(r"-.*|[\d.]+[smh]?|\{\}|PATH")
@@ -29,13 +31,29 @@ _OUTSIDE_QUOTES = re.compile(
 )
 
 
-@dataclass(kw_only=True)
+class Branch(NamedTuple):
+    """One of the ways through an `if`, or through a list of commands that `||` divides."""
+
+    kind: Literal["if", "list"]
+    choice: int  # tells this `if` or list from the others of its kind
+    number: int  # grows with each `elif`, `else` or `||`
+
+    def is_beside(self, other: Branch) -> bool:
+        """Whether it is another way through the same choice."""
+        return (self.kind, self.choice) == (other.kind, other.choice) and self.number != other.number
+
+
+@dataclass(kw_only=True, eq=False)
 class Command:
     """One simple command, with its quotes taken off."""
 
     line: int
     statement: int  # equal for commands that are joined by `|`, `&&` or `||`
     alternative: int  # grows with each `||`
+    blocks: tuple[Branch, ...] = ()  # the `if` branches and `{ }` groups around it, the outermost first
+    is_condition: bool = False  # of the last of those
+    is_negated: bool = False
+    is_substituted: bool = False  # or in a subshell
     words: list[str] = field(default_factory=list)
     redirects: list[tuple[str, str]] = field(default_factory=list)  # as in ("2>", "/dev/null")
     here_document: str = ""
@@ -56,6 +74,11 @@ class Command:
     @property
     def program(self) -> str:
         return self.call[0] if self.call else ""
+
+    @property
+    def branches(self) -> tuple[Branch, ...]:
+        """Its blocks, and its place in its own statement."""
+        return (*self.blocks, Branch("list", self.statement, self.alternative))
 
     @property
     def prefix(self) -> list[str]:
@@ -88,6 +111,7 @@ class _Level:
     redirect: str = ""  # the operator whose target comes next
     is_quoted: bool = False
     is_array: bool = False
+    is_negated: bool = False  # the next command
     open_cases: int = 0
     awaits_pattern: bool = False  # of a `case`
 
@@ -99,6 +123,8 @@ class _Scanner:
         self._line = 1
         self._statement = 0
         self._alternative = 0
+        self._blocks: list[Branch] = []
+        self._is_in_condition = False
         self._levels = [_Level()]
         self._found: list[Command] = []
         self._awaited_documents: list[tuple[Command, str]] = []
@@ -188,7 +214,15 @@ class _Scanner:
     def _add(self, text: str) -> None:
         level = self._levels[-1]
         if level.command is None:
-            level.command = Command(line=self._line, statement=self._statement, alternative=self._alternative)
+            level.command = Command(
+                line=self._line,
+                statement=self._statement,
+                alternative=self._alternative,
+                blocks=tuple(self._blocks),
+                is_condition=self._is_in_condition,
+                is_negated=level.is_negated,
+                is_substituted=len(self._levels) > 1,
+            )
         if level.word is None:
             level.word = []
         level.word.append(text)
@@ -214,13 +248,29 @@ class _Scanner:
             command.words.append(word)
         elif word in _KEYWORDS and not command.words and not command.redirects:
             level.command = None
+            self._take_keyword(word)
         else:
+            if word in ("fi", "}") and not command.words:
+                del self._blocks[-1:]
             command.words.append(word)
+
+    def _take_keyword(self, word: str) -> None:
+        if word in ("if", "elif", "then"):
+            self._is_in_condition = word != "then"
+        if word == "!":
+            self._levels[-1].is_negated = True
+        elif word in ("if", "{") and len(self._blocks) < _MAX_BLOCKS:
+            group = Branch("list", self._statement, self._alternative)
+            self._blocks.append(Branch("if", self._position, 0) if word == "if" else group)
+        elif word in ("elif", "else") and self._blocks:
+            last = self._blocks.pop()
+            self._blocks.append(last._replace(number=last.number + 1))
 
     def _end_command(self) -> None:
         self._end_word()
         level = self._levels[-1]
         if level.command and not (level.awaits_pattern or level.is_array):
             self._found.append(level.command)
+            level.is_negated = False
         level.command = None
         level.redirect = ""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_plugin_eval.agent.confinement import hook_watch
-from pytest_plugin_eval.agent.scripts import caught_errors, early_exits, missing_programs
+from pytest_plugin_eval.agent.scripts import caught_errors, fallbacks_in_code, missing_programs, skipped_work
 from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.agent.scripts.unwatched_programs import can_call_a_server
@@ -67,14 +67,15 @@ class HiddenNeeds:
     def given_up(self) -> Iterator[Hindrance]:
         """How the hooks that have begun may have done nothing, for want of a program or a package."""
         notes = hook_watch.read_notes(self._folder)
-        for script in self._all_scripts:
-            for name in missing_programs.gives_up_without(script, self._needs.path):
+        for scripts in self.scripts.values():
+            for script, name in skipped_work.programs_done_without(scripts, self._needs.path):
                 if self._may_have_tested_for(name, script, notes):
-                    yield _early_exit(script.name, name)
+                    yield _done_without(script.name, name)
         for note in notes:
             for name in self._absent_programs(note):
-                if early_exits.exits_without(name, self.own_text(note.script), note.line):
-                    yield _early_exit(os.path.basename(note.script), name)
+                code = self.own_text(note.script)
+                if name in code and not fallbacks_in_code.has_fallback(name, code, note.line):
+                    yield _done_without(os.path.basename(note.script), name)
         for hook in self.scripts:
             installed = _IN_THE_USERS_FOLDER.search(hook.command)
             if installed and not _OWN_FOLDERS.search(hook.command):
@@ -109,13 +110,16 @@ class HiddenNeeds:
             tested = _ONLY_A_TEST.fullmatch(note.text)
             if tested and not shutil.which(tested[1] or tested[2], path=note.name):
                 names.append(tested[1] or tested[2])
-        return [name for name in names if name not in missing_programs.DESKTOP_PROGRAMS]
+        return [name for name in names if not skipped_work.is_incidental(name)]
 
     def _may_have_tested_for(self, name: str, script: Script, notes: Sequence[hook_watch.Note]) -> bool:
         """False if the script was seen to end before its test, as a formatter's does for other files."""
         watched = [os.path.basename(note.script) for note in notes if note.kind == "watched"]
-        if script.name in watched and not _ESCAPES_THE_TRAP.search(script.text):
-            return any(note.kind == "test" and name in note.text.split() for note in notes)
+        is_plain_test = re.search(
+            rf"^[^#$`\n]*{missing_programs.LOOKS_UP}{re.escape(name)}\s", script.text, re.MULTILINE
+        )
+        if script.name in watched and is_plain_test and not _ESCAPES_THE_TRAP.search(script.text):
+            return any(note.kind == "test" and name in re.split(r"""[\s"']""", note.text) for note in notes)
         has_own_path = any(_OWN_PATH.search(each.text) for each in script.lineage)
         return has_own_path or hook_watch.may_have_been_looked_up(self._folder, name)
 
@@ -231,6 +235,6 @@ class HiddenNeeds:
         return ""
 
 
-def _early_exit(script: str, program: str) -> Hindrance:
-    how = f"{script} exits at once without {program}, which is not installed"
+def _done_without(script: str, program: str) -> Hindrance:
+    how = f"{script} skips its work without {program}, which is not installed"
     return Hindrance(program, how, "install it, or give it a stand-in")

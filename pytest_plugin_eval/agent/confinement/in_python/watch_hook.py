@@ -44,7 +44,7 @@ class _Watcher:
     def __init__(self, notes: str) -> None:
         self._notes = notes
         self._watches_lookups = False
-        self._vain_lookups: list[tuple[str, str, int]] = []
+        self._vain_lookups: list[tuple[list[int], tuple[str, str, int]]] = []  # each after its stack
         self._not_found: dict[str, tuple[str, int]] = {}  # the file and line that asked for each module
 
     def see_event(self, event: str, details: tuple[object, ...]) -> None:
@@ -84,10 +84,11 @@ class _Watcher:
         return found
 
     def _see_lookup(self, name: str, script: str, line: int, *, is_found: bool) -> None:
-        if is_found:  # it may be the fallback for the earlier ones
-            self._vain_lookups.clear()
+        stack = _lines_in(script)
+        if is_found:  # it is the fallback for those of the same loop or line
+            self._vain_lookups = [each for each in self._vain_lookups if each[0] != stack]
         else:
-            self._vain_lookups.append((name, script, line))
+            self._vain_lookups.append((stack, (name, script, line)))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Python asks this last, so no other finder has the module."""
@@ -97,7 +98,7 @@ class _Watcher:
 
     def see_exit(self) -> None:
         """Note the module whose absence ended this Python, those that it never found, and compiled ones."""
-        for lookup in self._vain_lookups:
+        for _, lookup in self._vain_lookups:
             self._note("lookup", *lookup)
         for name, module in list(sys.modules.items()):
             if type(module) is type(sys):  # any other kind may act when it is asked for an attribute
@@ -298,3 +299,14 @@ def _caller(*, past: str) -> tuple[str, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(past):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def _lines_in(script: str) -> list[int]:
+    """The lines of this script that are on the stack."""
+    lines = []
+    frame: Any = sys._getframe(1)
+    while frame:
+        if frame.f_code.co_filename == script:
+            lines.append(frame.f_lineno)
+        frame = frame.f_back
+    return lines
