@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pytest_plugin_eval.model.pauses import SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
 
 _PROC = Path("/proc")
 _SECONDS_THAT_A_START_MAY_WAIT = 10  # of Claude Code, on a machine that is merely busy
+_SECONDS_TOO_FEW_TO_TELL = 0.25
 
 
 class Use(NamedTuple):
@@ -29,6 +31,7 @@ class _Loss(NamedTuple):
     until: float
     own: float
     started: float
+    was_working: bool  # what it started was running or ready to, and not asleep
 
 
 class ProcessorWaits:
@@ -53,6 +56,13 @@ class ProcessorWaits:
             lost += own
         return lost > (time.monotonic() - since) * SHARE_OF_A_LIMIT_THAT_MAY_BE_LOST
 
+    def slowed_to_the_end(self, since: float) -> bool:
+        """Whether what Claude Code started has lost any time since this moment, and was still at work."""
+        losses = [loss for loss in self._losses if loss.until > since]
+        # The last look may have come after its end.
+        was_working = any(loss.was_working for loss in losses[-2:])
+        return was_working and sum(loss.started for loss in losses) > _SECONDS_TOO_FEW_TO_TELL
+
     def lost_since(self, since: float) -> float:
         """The seconds that the run lost since this moment, however few."""
         return sum(
@@ -70,8 +80,9 @@ class ProcessorWaits:
         spare_cores = (
             usable_cores() - sum(use.ran for threads in (own, *started) for use in threads) / seconds
         )
-        lost = (lost_seconds(each, seconds, spare_cores) for each in ([own], started))
-        self._losses.append(_Loss(now, *lost))
+        own_loss, loss = (lost_seconds(each, seconds, spare_cores) for each in ([own], started))
+        busy = sum(map(sum, itertools.chain(*started)))
+        self._losses.append(_Loss(now, own_loss, loss, was_working=busy > seconds / 4))
 
     def _use_since_last_look(self, pid: str) -> list[Use]:
         uses = []

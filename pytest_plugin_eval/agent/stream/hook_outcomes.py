@@ -161,7 +161,7 @@ class HookOutcomes:
         """A hook was stopped: at its `timeout`, or, if it ran in the background, as the session ended."""
         if any(hook.is_async for hook in self._among([name])):
             self._stopped_in_background.add(name)
-        elif self._processors.held_up(began_at):
+        elif self._processors.held_up(began_at) or self._processors.slowed_to_the_end(began_at):
             self.timed_out_under_load = machine_took_the_time(f"hook {name} timed out")
 
     def _see_end(self, event: Event) -> str | None:
