@@ -9,6 +9,7 @@ from dataclasses import replace
 from pytest_plugin_eval.agent.inputs.fingerprint import fingerprint
 from pytest_plugin_eval.agent.inputs.observation import observation_key, observe_first_request
 from pytest_plugin_eval.agent.inputs.surroundings import reads_unfollowed_folder, surroundings
+from pytest_plugin_eval.agent.inputs.workspace_recipe import hooks_code
 from pytest_plugin_eval.agent.inputs.workspace_state import GIT_STORAGE
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import Prepared, Runner
@@ -84,6 +85,8 @@ class RunInputs:
         """The prepared run, with its whole fingerprint."""
         listings = {**surroundings(prepared.job), RECIPE: recipe}
         inputs = {**prepared.fingerprint, **observed, **hashes_of(listings)}
+        if hooks_code(recipe):
+            inputs["workspace"] = hash_of([inputs["workspace"], hooks_code(recipe)])
         if inputs["workspace"] not in self._listed:
             listings["workspace"] = {
                 path: state.content for path, state in prepared.files.items() if not GIT_STORAGE.match(path)

@@ -181,9 +181,9 @@ def test_a_history_that_was_made_just_now_matches_a_later_one(inputs):
     assert inputs.fingerprint() == inputs.fingerprint()
 
 
-@pytest.mark.parametrize("script", ["setup.sh", "more.sh"])
+@pytest.mark.parametrize("script", ["setup.sh", "more.sh", "../../tools/fill.sh"])
 def test_files_that_are_written_in_another_order_miss(inputs, script):
-    inputs.write("evals/c/setup.sh", 'bash "$(dirname "$0")/more.sh"')
+    inputs.write("evals/c/setup.sh", f'bash "$(dirname "$0")/{script}"')
     inputs.write(f"evals/c/{script}", "touch one; touch two")
     before = inputs.fingerprint()
     inputs.write(f"evals/c/{script}", "touch two; touch one")

@@ -193,6 +193,18 @@ def test_strays_and_our_own_log_void_nothing_and_a_change_is_named_before_spendi
     assert "the plugin changed since the last run (skills/greet/rules.md)" in before_the_only_run
 
 
+def test_a_hook_that_writes_in_another_order_makes_a_new_baseline(project):
+    hook = "def pytest_eval_prepare_workspace(workspace):\n    [(workspace / n).touch() for n in {!r}]"
+    project.case("greet")
+    project.write("evals/conftest.py", hook.format("ab"))
+    project.evals().expect(0)
+    assert baseline_was_reused(project.evals().expect(0))
+
+    project.write("evals/conftest.py", "\n" + hook.format("ba"))
+
+    assert not baseline_was_reused(project.evals().expect(0))
+
+
 def test_regrading_fills_no_workspace_but_notices_what_it_is_made_from(project, tmp_path):
     tally = tmp_path / "tally"
     script = f"cp $(dirname $0)/data.txt .; date +%s%N > stamp; echo scaffold >> {tally}"

@@ -9,12 +9,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from pytest_plugin_eval.agent.scripts.started import Script, ScriptFinder
+from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.fingerprint import hash_of
 from pytest_plugin_eval.plugin.stray_files import is_editors_file, looks_like_by_product
 from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file, list_folder
 
+_HOOK = "pytest_eval_prepare_workspace #"
 _FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*\n?", re.MULTILINE)
 # These describe or grade a case, and may be edited before a regrade.
@@ -45,11 +48,18 @@ def order_of_writing(case: Case) -> object:
     steps: list[object] = [*case.workspace_files, *case.inline_files]
     if case.scaffold_script:
         text = _script_text(case.scaffold_script)
-        steps.append(text)
+        scaffold = Script(name="", text=text, language="bash", file=case.scaffold_script)
+        finder = ScriptFinder([repository_root(case.suite.root) or case.suite.root])
+        steps += [script.text for script in finder.follow(scaffold)]
         for source in _files_named(text, case.scaffold_script, case):
             # A scaffold may keep a log beside itself.
             steps += [hash_file(file) for file in files_below(source) if not looks_like_by_product(file)]
     return steps
+
+
+def hooks_code(recipe: Listing) -> list[str]:
+    """The part of a recipe that decides the order in which hooks write."""
+    return [content for name, content in recipe.items() if name.startswith(_HOOK)]
 
 
 def workspace_data(case: Case, hooks: Sequence[Callable[..., object]] = ()) -> Listing:
@@ -60,7 +70,7 @@ def workspace_data(case: Case, hooks: Sequence[Callable[..., object]] = ()) -> L
         sources += _files_named(_script_text(case.scaffold_script), case.scaffold_script, case)
     for number, hook in enumerate(hooks, 1):
         code = "\n".join(_code_of(hook, set()))
-        data[f"pytest_eval_prepare_workspace #{number}"] = hash_of(code)
+        data[f"{_HOOK}{number}"] = hash_of(code)
         sources += _files_named(code, Path(inspect.getfile(hook)), case)
     for source in sources:
         for file in files_below(source):
