@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pytest_plugin_eval.errors import UserError
@@ -15,7 +15,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.trace import chosen_skill
 from pytest_plugin_eval.plugin.agents import agents_called
 from pytest_plugin_eval.plugin.skill_aliases import listed_names
-from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER, UNFAIR_PROMPT
+from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
@@ -27,6 +27,13 @@ _NAMED_PART = re.compile(
     r"|(?<!\w)@(?:agent-|\"(?=[\w-]+ \(agent\)))(?P<agent>[\w-]++)(?!:\w)",
     re.IGNORECASE | re.MULTILINE,
 )
+# With these before or after a part's name, the sentence still gives the baseline a task.
+_IS_THE_TOPIC = re.compile(
+    r"\b(what|how|why|when|where|which|about|explain|describe|document|mention|docs|readme|not|never|don't)\b"
+    r"(?:[^.!?\n]|\.\w)*$",
+    re.IGNORECASE,
+)
+_SAYS_WHAT_FOR = re.compile(r"""[`'"]?(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? to \w+ \S""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +96,7 @@ def choose_ablation(
         if is_asked_for:
             return replace(two_arms, warnings=(reason,))
     else:
-        return replace(two_arms, warnings=tuple(_parts_asked_of_the_baseline(case, own_skills)))
+        return two_arms
     return replace(two_arms, arms=(Arm.WITH,), outside_delta=(), no_delta_because=reason)
 
 
@@ -133,14 +140,13 @@ def _settled_in_baseline(plugin_only: PluginOnly, python: Sequence[PythonGrader]
 
 
 def _why_the_baseline_cannot_follow(case: Case, own_skills: Sequence[str]) -> str | None:
-    """Name a command of the plugin that the baseline would be sent."""
-    command = _own_command(case.baseline_prompt or case.prompt, case, own_skills)
-    if command:
-        return f"the baseline has no /{command}; set baseline_prompt to ask it in plain words"
-    for reply in case.replies:
-        command = _own_command(reply.say, case, own_skills)
-        if command:
-            return f"the baseline has no /{command}; write that reply in plain words"
+    """Name a part of the plugin that the baseline would be asked to run."""
+    messages = [(case.baseline_prompt or case.prompt, "set baseline_prompt to ask it in plain words")]
+    messages += [(reply.say, "write that reply in plain words") for reply in case.replies]
+    for text, advice in messages:
+        part = _own_command(text, case, own_skills) or _own_part_asked_for(text, case, own_skills)
+        if part:
+            return f"the baseline has no {part}; {advice}"
     return None
 
 
@@ -148,29 +154,19 @@ def _own_command(prompt: str, case: Case, own_skills: Sequence[str]) -> str | No
     """The plugin's command or skill that the prompt starts, as it was typed."""
     typed = re.match(r"\s*/(\S+)", prompt)
     if typed and chosen_skill(listed_names([typed[1]], case.plugins), own_skills):
-        return typed[1]
+        return f"/{typed[1]}"
     return None
 
 
-def _parts_asked_of_the_baseline(case: Case, own_skills: Sequence[str]) -> Iterator[str]:
-    """Warn of a part that is named in passing. Both arms still run, as in `claude plugin eval`."""
-    messages = [(case.prompt, "set baseline_prompt to ask it in plain words")]
-    if case.baseline_prompt:
-        messages = [(case.baseline_prompt, "write baseline_prompt in plain words")]
-    messages += [(reply.say, "write that reply in plain words") for reply in case.replies]
-    for text, advice in messages:
-        part = _own_part_in(text, case, own_skills)
-        if part:
-            yield f"the baseline is asked for {part}, which it lacks, {UNFAIR_PROMPT}; {advice}"
-
-
-def _own_part_in(text: str, case: Case, own_skills: Sequence[str]) -> str | None:
-    """The full name of the first command, skill or agent of the plugin that the text names."""
+def _own_part_asked_for(text: str, case: Case, own_skills: Sequence[str]) -> str | None:
+    """The first command, skill or agent of the plugin whose name stands in for a task in the text."""
     for found in _NAMED_PART.finditer(text):
         skill = chosen_skill(
             listed_names([found["full"] or found["command"] or ""], case.plugins), own_skills
         )
         agents = agents_called(found["full"] or found["agent"] or "", case.plugins)
-        if skill or agents:
+        if not (skill or agents) or _SAYS_WHAT_FOR.match(text, found.end()):
+            continue
+        if not _IS_THE_TOPIC.search(text, max(0, found.start() - 200), found.start()):
             return skill or agents[0]
     return None

@@ -41,6 +41,8 @@ def result_of(graded: Graded) -> GraderResult:
         fields["doubted"] = True
     if graded.rests_on_plugin_text:
         fields["rests_on_plugin_text"] = True
+    if graded.one_sided:
+        fields["one_sided"] = True
     if graded.reads_arm:
         fields["reads_arm"] = True
     if graded.needs_plugin is not None:

@@ -39,6 +39,7 @@ class Demands:
     counted_failed_calls: bool = False
     matched_a_namesake: bool = False  # it names a file of the plugin, and found the workspace's own
     read_an_unchanged_file: bool = False
+    saw_the_work: bool = False  # the reply, the files, or a figure such as the number of turns
     read_the_run: bool = False  # anything of it, through whatever code
     attributes: set[str] = field(default_factory=set)  # those of the run that the user's own code read
     may_forbid: set[Deed] = field(default_factory=set)
@@ -52,6 +53,7 @@ class Demands:
     def note_sight(self, sight: Sight) -> None:
         if sight in ("part", "match"):
             self.needs_plugin = True
+        self.saw_the_work |= sight == "work"
         if self.body:
             self.sights[sight].add(self.body.running_statement())
 

@@ -30,6 +30,7 @@ from pytest_plugin_eval.grading.judge.majority import (
 )
 from pytest_plugin_eval.grading.judge.side_questions import NEEDS_PLUGIN
 from pytest_plugin_eval.grading.judge.voting import JudgeRequest
+from pytest_plugin_eval.grading.one_sided import code_is_one_sided, criteria_forbid_a_part
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
 from pytest_plugin_eval.grading.python.statements import body_of
@@ -58,6 +59,7 @@ class Graded:
     needs_plugin: bool | None = None
     rests_on_plugin_text: bool = False  # a skill's or hook's text decided it, and not the run's work
     reads_arm: bool = False  # so it may ask of one arm what it does not ask of the other
+    one_sided: bool = False  # it forbids a part of the plugin, or asks nothing of the baseline
     work_score: float | None = None  # without its checks for the plugin, if it has others too
     calls_seen: CallsSeen | None = None
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it
@@ -178,7 +180,13 @@ def _with_needs(graded: Graded, run: Run, demands: Demands) -> Graded:
         needs_plugin = criteria_name_the_plugin(run, demands, has_credit=verdict.score > 0)
     if demands.matched_a_namesake and verdict.passed and not grader.python:
         return replace(graded, needs_plugin=False)
-    if needs_plugin or _code_needs_plugin(grader, run, demands, verdict.score):
+    needs_plugin = needs_plugin or _code_needs_plugin(grader, run, demands, verdict.score)
+    score_of = functools.partial(_score_alone, grader)
+    if criteria_forbid_a_part(demands, graded.vote_records) or code_is_one_sided(
+        grader, run, demands, verdict.score, score_of, names_a_part=needs_plugin
+    ):
+        graded = replace(graded, one_sided=True)
+    if needs_plugin:
         return replace(graded, needs_plugin=True, reads_arm="arm" in demands.attributes)
     if judge_said is False and not grader.python:  # in Python, the judge is shown only a part of the grader
         return replace(graded, needs_plugin=False)

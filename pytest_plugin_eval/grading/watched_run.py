@@ -24,7 +24,8 @@ _DEEDS: dict[str, tuple[Deed, ...]] = {
     "files": ("writes", "removals"),
 }
 _WORK_ATTRIBUTES = frozenset({"last_message", "read_text", "read_bytes", *_DEEDS}) - CALL_ATTRIBUTES
-_WATCHED = frozenset({*CALL_ATTRIBUTES, *_PLUGIN_ATTRIBUTES, *_WORK_ATTRIBUTES, "arm"})
+_FIGURES = frozenset({"turns", "tokens", "cost_usd", "duration_seconds", "ending", "error", "exchanges"})
+_WATCHED = frozenset({*CALL_ATTRIBUTES, *_PLUGIN_ATTRIBUTES, *_WORK_ATTRIBUTES, *_FIGURES, "arm"})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -75,6 +76,8 @@ def _note_attribute(demands: Demands, name: str) -> None:
         demands.note_sight("calls")
     elif name in _WORK_ATTRIBUTES:
         demands.note_sight("work")
+    elif name in _FIGURES:
+        demands.saw_the_work = True
     if name == "trace":
         demands.note_sight("trace")
 

@@ -13,7 +13,6 @@ from pytest_plugin_eval.report import figures, replies, wording
 from pytest_plugin_eval.report.text import one_line
 from pytest_plugin_eval.results.chances import graders_met_by_plugin_text
 from pytest_plugin_eval.results.document import CaseResult, RunResult
-from pytest_plugin_eval.results.scoring import UNFAIR_PROMPT
 
 _MAX_OF_A_KIND = 4
 _QUOTE_LENGTH = 240
@@ -88,7 +87,7 @@ def case_notes(case: CaseResult, *, brief: bool = True) -> list[Note]:
         grader,
         _different_replies(case),
         _about_delta(case),
-        list(map(_advice, case.advisories or ())),
+        [Note("advice", advisory, "warn", "advice") for advisory in case.advisories or ()],
         _warnings(case),
         _reuse(case),
     ]
@@ -216,9 +215,3 @@ def _reuse(case: CaseResult) -> list[Note]:
     for day in sorted(by_day):
         notes.append(Note(f"{run_list(by_day[day])} reused from {day}", topic=f"runs reused from {day}"))
     return notes
-
-
-def _advice(advisory: str) -> Note:
-    if UNFAIR_PROMPT in advisory:  # the table leaves out other advice
-        return Note("warning", advisory, "warn")
-    return Note("advice", advisory, "warn", "advice")

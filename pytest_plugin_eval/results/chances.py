@@ -84,6 +84,8 @@ def _needs_plugin(verdicts: _Verdicts) -> bool:
     for arm, grader in verdicts:
         if grader.rests_on_plugin_text and not grader.credit:
             return True  # it forbids words that the plugin itself says, so the baseline cannot fail alike
+        if grader.one_sided:
+            return True
         if grader.needs_plugin and not (arm.has_plugin and grader.reads_arm):
             sightings += 1
         elif grader.needs_plugin is False:

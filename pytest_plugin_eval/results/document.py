@@ -77,6 +77,7 @@ class GraderResult(Part):
     evidence_cut: bool | None = None
     needs_plugin: bool | None = None  # it looked for a part of the plugin; False is the judge's denial
     reads_arm: bool | None = None  # it did so in code that also looked at the run's arm
+    one_sided: bool | None = None  # it forbids a part of the plugin, or asks nothing of the baseline
     work_score: float | None = None  # its score without the statements that looked for the plugin
     calls_seen: CallsSeen | None = None
     missing_grant: str | None = None  # the way out, if a tool that the run lacked may have decided it

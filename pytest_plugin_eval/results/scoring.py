@@ -47,7 +47,6 @@ class Bar:
     in_doubt: InDoubt | None = None  # set with that, from what the runs showed
 
 
-UNFAIR_PROMPT = "so Δ may be too high"
 NO_FAIR_GRADER = "every scored grader looks for something that only the plugin has"
 # The `no_delta_because` of a case whose second arm was left out for this reason.
 IDENTICAL = "both versions of the plugin are identical, so the earlier one was not run"

@@ -176,17 +176,22 @@ def test_a_command_of_the_plugin_has_no_baseline_but_the_same_scored_graders(pla
         ("Ask @agent-reviewer.", "demo:reviewer"),
         ('Ask @"demo:reviewer (agent)"', "demo:reviewer"),
         ("Use the demo:reviewer agent.", "demo:reviewer"),
+        ("请运行 /demo:greet", "demo:greet"),
+        ("What is new? Run /demo:greet on it.", "demo:greet"),
+        ("Use /demo:greet to greet Ann.", None),
+        ("Use the demo:reviewer agent to review src/.", None),
+        ("Explain what /demo:greet does.", None),
+        ("Greet Ann, but do not run /greet.", None),
         ("Add GET /greet, and greet the reviewer.", None),
         ("Run /greet/main.py with /greet.txt or /other:greet", None),
     ],
 )
-def test_a_part_that_is_named_in_passing_keeps_both_arms_with_a_warning(plan, prompt, part):
+def test_a_part_that_stands_in_for_the_task_leaves_no_baseline(plan, prompt, part):
     made = plan({"answer": regex("hello")}, prompt)
 
-    assert made.arms == BOTH
-    warnings = [each.message for each in made.warnings if "baseline_prompt" in each.message]
-    assert [f"asked for {part}," in each for each in warnings] == ([True] if part else [])
-    assert plan({"answer": regex("hello")}, prompt, baseline_prompt="Greet me.").ablation.warnings == ()
+    assert made.arms == (("with",) if part else BOTH)
+    assert (f"the baseline has no {part};" in str(made.ablation.no_delta_because)) is bool(part)
+    assert plan({"answer": regex("hello")}, prompt, baseline_prompt="Greet me.").arms == BOTH
 
 
 def test_a_scripts_vote_for_no_grader_is_a_warning(plan, project):
@@ -251,9 +256,10 @@ def test_equal_answers_give_no_delta_and_the_baseline_gets_its_own_prompt(plan, 
     assert outcome.json["aggregates"]["meanDelta"] == 0.5
 
 
-def test_the_table_says_that_the_baseline_was_asked_for_a_part(project):
+def test_the_table_says_why_a_prompt_has_no_baseline(project):
     project.case("a", "Run /demo:greet for me.")
 
     outcome = project.evals().expect(0)
 
-    assert "the baseline is asked for demo:greet" in outcome.stdout.partition("= plugin evals")[2]
+    assert "the baseline has no demo:greet" in outcome.stdout.partition("= plugin evals")[2]
+    assert outcome.case()["aggregates"].get("delta") is None

@@ -18,7 +18,7 @@ REMINDER = " End with your answer to "
 # A judge may number its answers, or put them on the line of its vote, of its reason or of each other.
 _ANSWER = re.compile(
     rf"(?P<label>{'|'.join(_LABELS)})[ \t*_`]*[:=\u2013\u2014-][\s*_`]*"
-    r"(?P<word>yes|no)(?![a-z]|(?:/| or )no\b)",
+    r"(?P<word>yes|no|forbids)(?![a-z]|(?:/| or )no\b)",
     re.IGNORECASE,
 )
 _ANSWER_IN_ITS_LINE = re.compile(
@@ -47,7 +47,8 @@ def about_plugin(names: Sequence[str]) -> SideQuestion:
     text = (
         "The agent is tested with and without a plugin. Do the criteria require it to load, call or read one "
         "of the plugin's own skills, subagents, MCP tools or files, so that no agent without it could "
-        "meet them, however good its work? Say NO if they are about the work itself."
+        "meet them, however good its work? Say NO if they are about the work itself. If they forbid or limit "
+        "the use of such a part, say FORBIDS in place of YES or NO."
     )
     if names:
         text += f" The plugin has parts with these names: {', '.join(names)}."
@@ -69,14 +70,20 @@ def side_answer(label: str, answers: Sequence[str]) -> bool | None:
     words = _words(label, answers)
     if not words:
         return None
-    return words.count("YES") >= words.count("NO")
+    return 2 * words.count("NO") <= len(words)
+
+
+def says_it_forbids(answers: Sequence[str]) -> bool:
+    """Whether at least half of the answers say that the criteria forbid a part of the plugin."""
+    words = _words(NEEDS_PLUGIN, answers)
+    return bool(words) and 2 * words.count("FORBIDS") >= len(words)
 
 
 def is_split(answers: Sequence[str]) -> bool:
     """Whether as many answers say YES as say NO to one of the questions."""
     for label in _LABELS:
         words = _words(label, answers)
-        if words and words.count("YES") == words.count("NO"):
+        if words and 2 * words.count("NO") == len(words):
             return True
     return False
 

@@ -80,8 +80,7 @@ def assert_regex(
 ) -> str:
     """A JavaScript regex is in the target. `match` may also be `not_contains` or `count:N`."""
     __tracebackhide__ = True
-    if match not in _FORBIDDING:
-        current_demands().note_text(pattern, target)
+    current_demands().note_text(pattern, target)
     return grade_regex(run, pattern, flags, match, target).assert_passed()
 
 

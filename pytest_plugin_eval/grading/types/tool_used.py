@@ -72,8 +72,7 @@ def assert_tool_used(
 ) -> str:
     """The tool was called `min` to `max` times, counting calls whose compact JSON input matches."""
     __tracebackhide__ = True
-    if min > 0:
-        current_demands().note_call(tool, input_match)
+    current_demands().note_call(tool, input_match)
     return _grade(run, tool, input_match, min, max).assert_passed()
 
 

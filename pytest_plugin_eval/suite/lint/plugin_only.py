@@ -52,7 +52,11 @@ class PluginOnly:
                 return False  # `gh search` is about the program, even if the plugin has a tool `search`
             return needs_one_of(pattern, self._own_tool_names())
         if target == "trace":
-            return needs_one_of(pattern, [_PLUGIN_TOOL_PREFIX, *self._prefixes()])
+            marks = [_PLUGIN_TOOL_PREFIX, '"name":"Skill"', *self._prefixes()]
+            # As in `desk__search`, for `mcp__plugin_shop_desk__search`.
+            for name in self.plugin_mocks:
+                marks += re.findall(r"[^_]+__.+", name.removeprefix(_PLUGIN_TOOL_PREFIX))
+            return needs_one_of(pattern, marks)
         return False
 
     def is_about_own_skill(self, sentence: str) -> bool:
