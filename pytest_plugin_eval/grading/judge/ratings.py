@@ -11,7 +11,7 @@ MAX_SCALE = 100
 # The number alone, or with a reason after punctuation. "4.5", "3 - 4" and "1. The reply" are no ratings.
 _RATING = re.compile(
     r"[\s*_`#>]*(?:(?:rating|score)[*_`]*:[\s*_`]*)?(?P<number>[0-9]{1,3})"
-    r"(?:(?: ?/ ?| out of )(?P<scale>[0-9]{1,3}))?"
+    r"(?:[*_`]*(?: ?/ ?| out of )(?P<scale>[0-9]{1,3}))?"
     r"(?:[\s*_`.!]*|[*_`]*(?:\s*[:\u2013\u2014]|[,;]\s|\s+-+\s|\s+(?=\())(?![\s*_]*[0-9])(?P<reason>.*))",
     re.IGNORECASE | re.ASCII,
 )

@@ -45,22 +45,24 @@ those parts, do not guess: answer with the one word UNSEEN."""
 _UNSEEN = re.compile(r"\W*UNSEEN\b")
 # The word alone, or with a reason after punctuation. "Pass rates are missing" and "PASS/FAIL" are no votes.
 _VOTE = re.compile(
-    r"[\s*_`#>]*(?:verdict[*_`]*:[\s*_`]*)?(?P<word>pass|fail)"
+    r"[\s*_`#>]*(?:(?:verdict|result)[*_`]*:[\s*_`]*)?(?P<word>pass|fail)"
     r"(?:[\s*_`.!]*|[*_`]*(?:\s*[:\u2013\u2014]|[.,;!][*_`]*\s|\s+-+\s|\s+(?=\())[\s*_]*(?P<reason>.*))",
     re.IGNORECASE | re.ASCII,
 )
 _FAILED = re.compile(r"\A([\W_]*(?:(?i:verdict)[\W_]+)?FAIL)ED")
 _FAIL_BECAUSE = re.compile(r"\A([\W_]*(?:verdict[\W_]+)?fail[*_`]*)(?= (?:because|since|due to) )", re.I)
+_WORD_THEN_SENTENCE = re.compile(r"\A(PASS|FAIL)(?= (?:The|This|It|There) )")
 # As in "Pass: No. The headings are missing."
 _DENIAL = re.compile(r"\W*(no|false|not (met|quite|really|yet))[*_`]*(\s*[.,;:!(\u2013\u2014]| -|\s*$)", re.I)
 _FENCED = re.compile(r"```(?:text|markdown)?\n(.*?)(?:\n```)?", re.DOTALL)
 _TICK = r"(?: ?[\u2705\u274c\u2713\u2714\u2717\u2718]\ufe0f? ?)?"
 _DECORATED_WORD = re.compile(rf'\A{_TICK}"?([*_]*(?:PASS|FAIL)[*_]*)"?{_TICK}')
 _SECOND_THOUGHT = re.compile(
-    r"(?<!'s )(?<!its )(?<!correct )(?<!expected )"  # these speak of a verdict in the agent's work
+    # These speak of a verdict in the agent's work.
+    r"(?<!'s )(?<!'s final )(?<!its )(?<!its final )(?<!correct )(?<!expected )"
     r"\b(?:verdict|final answer|correction|(?:this|it|answer) should be)(?: is)?(?: an?)?"
     r"\W{1,8}(pass|fail)\b(?![ -]?\w)"
-    r"|\b(pass|fail)\W{1,4}instead\b(?! of)",
+    r"|(?<!as a )\b(pass|fail)\W{1,4}instead\b(?! of)",
     re.IGNORECASE,
 )
 
@@ -232,14 +234,14 @@ def read_reason(answer: str) -> str:
 def _lines_of(answer: str) -> list[str]:
     """Without a fence around the answer, or the quotes and tick around its first word.
 
-    "FAILED" and "FAIL because" are put in the usual form.
+    "FAILED", "FAIL because" and "FAIL The reply" are put in the usual form.
     """
     text = without_side_answers(answer)
     fenced = _FENCED.fullmatch(text)
     if fenced:
         text = fenced[1]
     text = _DECORATED_WORD.sub(r"\1", _FAILED.sub(r"\1", text))
-    return _FAIL_BECAUSE.sub(r"\1:", text).split("\n")
+    return _WORD_THEN_SENTENCE.sub(r"\1:", _FAIL_BECAUSE.sub(r"\1:", text)).split("\n")
 
 
 def has_reason(answer: str, scale: int | None) -> bool:
