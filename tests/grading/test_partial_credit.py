@@ -25,6 +25,8 @@ SOURCE = """\
 import json, numpy
 from pytest_plugin_eval import assert_llm, grader, llm_score
 
+WEIGHTS = dict(total=0.7, sum=0.3)
+
 def _clear(run):
     return llm_score(run, "It is clear.")
 
@@ -62,6 +64,13 @@ def graded(tmp_path, body, answers=()):
         ("return numpy.float32(1.0000001)", 1),
         ("return numpy.float64(0.5) > 0.9", 0),
         ("assert run.skills\nreturn 0.5", 0),
+        ('return run.error and "41" in run.error', 0),
+        ('return run.prompt and "41" in run.prompt', 0),
+        ("return run.skills and all(run.skills)", 0),
+        ("score = 0\nif run.skills:\n    score += 0.5\nreturn score", 0),
+        ("return max(0, 1 - 1.5 * run.turns)", 0),
+        ("return min(1, len(run.last_message) / 3)", 1),
+        ("return sum(weight for word, weight in WEIGHTS.items() if word in run.last_message)", 0),
         ("hits = 1\nhits /= 4\nreturn hits", 0.25),
         ("match run.turns:\n    case 1:\n        return 0.5\n    case _:\n        return 0.0", 0.5),
         ("for skill in run.skills:\n    return 1.0\nelse:\n    return 0.5", 0.5),
@@ -82,8 +91,8 @@ def test_a_bool_or_a_float_is_the_score_and_only_one_passes(tmp_path, body, cred
         ("return numpy.nan", "from 0 to 1"),
         ("return numpy.array([0.5])", "a bool or a float"),
         ("if run.turns:\n    return numpy.mean([0, 1])", "on every path"),
-        ('return run.error and "41" in run.error', "on every path"),
-        ('return run.prompt and "41" in run.prompt', "on every path"),
+        ('return run.last_message or "41" in run.prompt', "on every path"),
+        ("limit = 0.5\nassert limit\nreturn max(0, run.turns)", "an int"),
         ('return llm_score(run, "Clear.", scale=1)', "scale must be"),
     ],
 )
@@ -116,7 +125,10 @@ def test_what_the_source_makes_plain_is_an_error_before_any_run(tmp_path, body, 
 @pytest.mark.parametrize(
     ("answer", "rating"),
     [
-        *((text, 4) for text in ["4", " **4**\nGood.", "4/5", "Rating: 4", "4 out of 5", "4: fine", "4."]),
+        *(
+            (text, 4)
+            for text in ["4", " **4**\nGood.", "4/5", "**4**/5", "Rating: 4", "4 out of 5", "4: fine", "4."]
+        ),
         *((text, None) for text in ["", "0", "6", "4.5", "3-4", "3 - 4", "3 or 4", "4/10", "1. It", "PASS"]),
     ],
 )

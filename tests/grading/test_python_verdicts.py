@@ -32,13 +32,18 @@ def _has(run, text):
 
 def _find(run):
     return re.search("42", run.last_message)
+def _lacking(run): return [word for word in ["42"] if word not in run.last_message]
 open_own = lambda name: pathlib.Path(__file__).with_name(name).read_text()
 @grader
 def check(run):
 {body}
 """
 FILES = {"out.json": '{"sum": 41}', "list.json": "[41]", "bad.py": "undefined_name", "folder/a": ""}
-FILES |= {"where.txt": "/path/to/report.md", "calc.py": "def add(numbers): ..."}
+FILES |= {
+    "stderr.txt": "error: no input",
+    "where.txt": "/path/to/report.md",
+    "calc.py": "def add(numbers): ...",
+}
 READ = "reply = run.last_message\n"
 
 
@@ -113,6 +118,11 @@ def outcome(tmp_path, body):
         'import collections\nrow = collections.namedtuple("Row", run.last_message[:2], module="csv")(1)\n'
         "assert row.amount",
         'verdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
+        'assert run.turns\nverdict = dict(text="FAIL: wrong total")\nreturn verdict["text"]',
+        'import jsonschema\njsonschema.validate(1, {"type": run.last_message})',
+        'import jsonschema\njsonschema.Draft7Validator.check_schema({"type": run.last_message})',
+        'names = {}\nexec(f"def root(): return math.sqrt({run.turns})", names)\nnames["root"]()',
+        'names = {}\nexec(run.read_text("calc.py"), names)\nnames["add"](1, 2)',
     ],
 )
 def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
@@ -263,13 +273,25 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert llm_score(run, "It is warm.")',
         're.findall("42", run.last_message)',
         'assert run.turns\nreturn "ok" if "42" in run.last_message else "missing the total"',
+        'try:\n    json.loads(run.last_message)\nexcept ValueError: return "that is no JSON"',
+        'if not run.created_files:\n    return "no output"\nassert "42" in run.last_message',
+        'assert run.turns\nreturn "\u2705 total" if "42" in run.last_message else "\u274c total"',
+        'os.path.isfile(run.workspace / "report.md")',
+        '{"42"}.issubset(run.last_message.split())',
+        'report = run.workspace / "report.md"\nassert report',
+        'result = run.exec(["python", "total.py"])',
+        "assert run.turns == 42 or 43",
+        'assert any(["42" in run.last_message, "forty-two"])',
+        'assert re.findall("42", run.last_message) is not None',
+        'assert run.exec(["python", "total.py"]).stdout.find("42")',
+        "_lacking(run)",
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
 )
 @pytest.mark.filterwarnings("ignore:assertion is always true")
 def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
-    with pytest.raises(LoadError, match=r"checks.py:(19|20|21): .*assert"):
+    with pytest.raises(LoadError, match=r"checks.py:(20|21|22): .*assert"):
         load(tmp_path, body)
 
 
@@ -293,6 +315,12 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'assert [word == "41." for word in run.last_message.split() if "4" in word]',
         'assert run.turns\nreturn "short" if run.turns < 3 else "long"',
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
+        'said = run.read_text("stderr.txt")\nassert "error: no" in said\nreturn said',
+        'assert not run.skills\nreturn f"failed: {len(run.skills)}"',
+        'assert run.turns\nif run.turns < 3:\n    return "correct, and short"',
+        'assert run.turns\nreturn "ok" if run.skills else f"ok, in {run.turns} turns"',
+        'try:\n    json.loads(run.last_message)\nexcept ValueError:\n    return "prose"\npytest.fail("JSON")',
+        'if "41" in run.last_message:\n    return "as digits"\nassert "forty-one" in run.last_message',
         'if not run.skills:\n    return "no skill to check"\nassert run.tool_calls',
         '"41" in run.last_message or pytest.fail("wrong total")',
         'with pytest.raises(TypeError) as raised:\n    run.turns < "1"\nraised.match("not supported")',

@@ -15,14 +15,19 @@ def slip_in_assert(statement: ast.Assert, known: KnownValues) -> str | None:
     slip = slip_in_test(statement.test, known)
     if slip:
         return slip
-    match statement:
-        case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=values)):
-            if any(
-                isinstance(each, ast.Constant) and isinstance(each.value, str) and each.value
-                for each in values
-            ):
-                return "a text by itself is always true; `assert` a comparison on each side of `or`"
-    if _is_in_the_workspace(statement.test):
+    match statement.test:
+        case (
+            ast.BoolOp(op=ast.Or(), values=values)
+            | ast.Call(func=ast.Name(id="any"), args=[ast.List(elts=values) | ast.Tuple(elts=values)])
+        ) if any(map(_is_a_true_literal, values)):
+            return "a text or number by itself is always true; `assert` a comparison for each choice"
+        case ast.Compare(
+            left=ast.Call(func=ast.Attribute(attr="findall")),
+            ops=[ast.IsNot()],
+            comparators=[ast.Constant(value=None)],
+        ):
+            return "`findall` gives a list, and never None; `assert` that list"
+    if _is_in_the_workspace(statement.test) or known.of(statement.test) is Known.PATH:
         return "a path is always true; `assert` its `exists()`"
     has_number = isinstance(statement.msg, ast.Constant) and type(statement.msg.value) in (int, float)
     if has_number and not isinstance(statement.test, ast.Compare):
@@ -50,6 +55,10 @@ def slip_in_test(test: ast.expr, known: KnownValues) -> str | None:
     if known.of(test) in (Known.ITERATOR, Known.PATHS):
         return "an iterator is true even when it is empty; write `assert list(...)` or `assert all(...)`"
     return None
+
+
+def _is_a_true_literal(value: ast.expr) -> bool:
+    return isinstance(value, ast.Constant) and type(value.value) in (str, int, float) and bool(value.value)
 
 
 def _first_slip(parts: list[ast.expr], known: KnownValues) -> str | None:

@@ -28,6 +28,7 @@ from pytest_plugin_eval.grading.python.origins import (
     package_of,
 )
 from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.python.syntax import called_name
 from pytest_plugin_eval.grading.python.wrong_use import is_misspelt_attribute, is_wrong_call
 
 _NETWORK_PACKAGES = frozenset(
@@ -116,7 +117,8 @@ def leaves(error: BaseException) -> list[BaseException]:
 def _is_agents_code(frame: FrameType, workspace: Path | None) -> bool:
     """Whether the frame runs code that the agent wrote, which the grader imported or evaluated."""
     code = frame.f_code
-    is_evaluated_text = (code.co_filename, code.co_name) == ("<string>", "<module>")
+    # Python makes methods such as a dataclass's `__init__` from text too.
+    is_evaluated_text = code.co_filename == "<string>" and not code.co_name.startswith("__")
     return is_evaluated_text or (os.path.isabs(code.co_filename) and is_inside(code.co_filename, workspace))
 
 
@@ -129,12 +131,23 @@ def _is_in_a_library(frame: FrameType) -> bool:
 def _is_about_the_library(error: BaseException) -> bool:
     """Errors about a value are left out, since they may quote what the run wrote."""
     if type(error).__name__ == "SchemaError" and package_of(type(error).__module__) == "jsonschema":
-        return True
+        return not _is_schema_of_the_run(error)
     if type(error).__name__ == "FeatureNotFound":  # Beautiful Soup lacks the parser
         return True
     is_about_a_value = isinstance(error, ValueError | KeyError) or hasattr(error, "instance")
     is_about_syntax = hasattr(error, "problem_mark")
     return not (is_about_a_value or is_about_syntax) and bool(_NOT_SET_UP.search(str(error)))
+
+
+def _is_schema_of_the_run(error: BaseException) -> bool:
+    failed = failed_expression(error)
+    if failed is None or not isinstance(failed.node, ast.Call):
+        return False
+    named = [keyword.value for keyword in failed.node.keywords if keyword.arg == "schema"]
+    place = {"check_schema": 0, "validate": 1}.get(called_name(failed.node))
+    if place is None:
+        return False
+    return any(map(failed.uses_the_run, named or failed.node.args[place : place + 1]))
 
 
 def _is_about_own_data(error: BaseException, frames: list[FrameType]) -> bool:

@@ -10,14 +10,16 @@ import threading
 from collections.abc import Iterator
 
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.grading.python.complaints import COMPLAINT
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.idle_checks import (
-    COMPLAINT,
     has_path_with_score,
     has_path_without_score,
+    may_complain,
     may_return_none,
 )
 from pytest_plugin_eval.grading.python.scores import ON_EVERY_PATH, read_score
+from pytest_plugin_eval.grading.python.scores_at_the_ends import as_meant
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
 
@@ -54,6 +56,7 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
     if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
         returned.close()
         raise UserError("it must be a plain function, without `async` or `yield`")
+    returned = as_meant(returned, grader.function)
     if returned is not None and not isinstance(returned, str):
         score = read_score(returned)
         if has_path_without_score(grader.function):
@@ -65,7 +68,7 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
         if not may_return_none(grader.function):
             raise UserError("the value that it returned is None; use `assert` to give the verdict")
         return Verdict.of(True, "passed")
-    if COMPLAINT.match(returned) and returned not in run.last_message:
+    if COMPLAINT.match(returned) and returned not in run.last_message and may_complain(grader.function):
         return Verdict.of(False, returned)
     return Verdict.of(True, returned or "passed")
 

@@ -12,6 +12,7 @@ from types import FunctionType
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_in_test
+from pytest_plugin_eval.grading.python.complaints import APPROVAL, COMPLAINT, follows_a_mishap, starts_well
 from pytest_plugin_eval.grading.python.known_values import KnownValues
 from pytest_plugin_eval.grading.python.own_code import node_of, own_layers, resolve
 from pytest_plugin_eval.grading.python.scores import NOT_AN_INT, ON_EVERY_PATH
@@ -29,14 +30,16 @@ from pytest_plugin_eval.grading.python.syntax import (
 )
 
 _ERRORS = ("AssertionError", "ValueError", "RuntimeError", "Exception")
-COMPLAINT = re.compile(r"\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))")
-_APPROVAL = re.compile(r"(ok|pass(ed)?|good|correct|right)\W*", re.IGNORECASE)
 _MATCHING_CALLS = frozenset({"search", "match", "fullmatch", "findall"})
 _TESTING_CALLS = frozenset(
     {"all", "any", "bool", "isinstance", "isclose", "startswith", "endswith", "exists", "is_file"}
+    | {"is_dir", "isfile", "isdir", "issubset", "issuperset", "isdisjoint", "isdigit", "fnmatch"}
 )
 _TEXT_CALLS = frozenset({"str", "repr", "format", "join", "dumps"})
 _DEPTH_OF_HELPERS = 4
+_TEXT_IS_A_PASS = (
+    "returned text is a pass; to fail, use `assert` or `pytest.fail`, and to pass, a bare `return`"
+)
 
 
 class _Kind(Enum):
@@ -91,6 +94,12 @@ def has_path_without_score(grader: Callable[..., object]) -> bool:
     if source is None or _decorator_asserts(grader):
         return False
     return source.may_give_no_score()
+
+
+def may_complain(grader: Callable[..., object]) -> bool:
+    """Whether text such as "error: no input" can be the grader's verdict, and not what its checks found."""
+    source = _source_of(grader)
+    return source is None or source.may_complain()
 
 
 def _decorator_asserts(grader: Callable[..., object]) -> bool:
@@ -159,8 +168,39 @@ class _Source:
                     )
                 elif depth:
                     helper = self._helper(node.value)
-                    if helper:
+                    if helper and helper._only_lists():
+                        yield self._problem(node, "nothing uses the list that this returns; `assert` on it")
+                    elif helper:
                         yield from helper.unused_results(depth - 1)
+
+    def _only_lists(self) -> bool:
+        """Whether all that the function does is to pick items by a test, as a search for problems does."""
+        match self._body:
+            case [ast.Return(value=ast.ListComp(elt=item, generators=loops))]:
+                is_picked = any(loop.ifs for loop in loops) and not isinstance(item, ast.Call)
+                return is_picked and not any(map(self._may_check, self.nodes))
+        return False
+
+    def may_complain(self, depth: int = _DEPTH_OF_HELPERS) -> bool:
+        if not any(map(self._may_check, self.nodes)):
+            return True
+        if self._always_returns_the_same():
+            return False
+        asserted = {each for node in self.nodes if isinstance(node, ast.Assert) for each in ast.walk(node)}
+        for node in self.nodes:
+            if node not in asserted and isinstance(node, ast.expr) and COMPLAINT.match(opening_text(node)):
+                return True
+            helper = depth and self._helper(node)
+            if helper and helper.may_complain(depth - 1):
+                return True
+        return False
+
+    def _always_returns_the_same(self) -> bool:
+        """Whether the only `return` is the last line, and its text starts in one way."""
+        last = self._body[-1]
+        return self._returns == [last] and bool(
+            self._returns[0].value and opening_text(self._returns[0].value)
+        )
 
     def _is_list_of_tests(self, value: ast.expr, depth: int) -> bool:
         if not isinstance(value, ast.ListComp) or any(each.ifs for each in value.generators):
@@ -171,7 +211,8 @@ class _Source:
         """Find a last line such as `ok = "42" in text`, which nothing can go on to use."""
         match self._body[-1]:
             case ast.Assign(targets=[ast.Name()], value=value) as last:
-                if self._only_tests(value, _DEPTH_OF_HELPERS):
+                is_a_command = isinstance(value, ast.Call) and ast.unparse(value.func) == "run.exec"
+                if is_a_command or self._only_tests(value, _DEPTH_OF_HELPERS):
                     yield self._problem(last, "nothing uses this value; `assert` it")
 
     def misleading_returns(self) -> Iterator[Problem]:
@@ -194,7 +235,7 @@ class _Source:
                     node, f"the paths that return text or nothing would pass; {ON_EVERY_PATH}"
                 )
             elif kinds & {_Kind.TEXT, _Kind.UNKNOWN} and self._is_complaint(node, kinds, can_give_nothing):
-                yield self._problem(node, "returned text is a pass; to fail, use `assert` or `pytest.fail`")
+                yield self._problem(node, _TEXT_IS_A_PASS)
 
     def results(self, depth: int) -> set[_Kind]:
         """What the function can return."""
@@ -242,15 +283,19 @@ class _Source:
     def _is_complaint(self, node: ast.Return, kinds: set[_Kind], can_give_nothing: bool) -> bool:
         """Whether this statement seems to return text in order to fail the run."""
         assert node.value is not None
-        if any(COMPLAINT.match(opening_text(choice)) for choice in choices(node.value)):
-            return True
+        texts = list(map(opening_text, choices(node.value)))
+        if any(map(COMPLAINT.match, texts)):
+            return self.may_complain()
         if any(map(self._is_test_as_text, choices(node.value))):
             return True
-        texts = list(map(opening_text, choices(node.value)))
-        is_a_choice = isinstance(node.value, ast.IfExp)
-        if is_a_choice and any(map(_APPROVAL.fullmatch, texts)):  # so the other text is its opposite
-            return True
         checks = list(filter(self._may_check, self.nodes))
+        if checks and all(map(starts_well, texts)):
+            return False
+        is_a_choice = isinstance(node.value, ast.IfExp)
+        if is_a_choice and any(map(APPROVAL.fullmatch, texts)):  # so the other text is its opposite
+            return True
+        if _Kind.TEXT in kinds and follows_a_mishap(node, self._body):
+            return True
         if not checks:
             has_outcomes = can_give_nothing or len(self._returns) > 1 or len(choices(node.value)) > 1
             return _Kind.TEXT in kinds and (has_outcomes or called_name(node.value) == "join")

@@ -54,7 +54,10 @@ class KnownValues:
                 return Known.ITERATOR
             case ast.Attribute(value=ast.Name(id="run"), attr=name):
                 return _OF_A_RUN.get(name)
-            case ast.Attribute(attr="last_message"):
+            case (
+                ast.Attribute(attr="last_message")
+                | ast.Attribute(value=ast.Call(func=ast.Attribute(attr="exec")), attr="stdout" | "stderr")
+            ):
                 return Known.TEXT
             case ast.BinOp(left=left, op=ast.Div()) if self.of(left, seen) is Known.PATH:
                 return Known.PATH

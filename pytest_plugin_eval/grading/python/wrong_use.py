@@ -87,6 +87,10 @@ def is_wrong_call(error: TypeError, workspace: Path | None) -> bool:
         return False
     if message.startswith(("assert_", "Run.")) or _is_keyword_of_the_grader(error, workspace):
         return True
+    failed = failed_expression(error)
+    called = failed and getattr(failed.node, "func", None)
+    if failed and isinstance(called, ast.Subscript) and failed.uses_the_run(called):
+        return False  # as in `names["add"](1, 2)`, after `exec` of the agent's code
     # As in `Order(**json.loads(text))`, where the run chose the keywords.
     has_unpacked = last_instruction(error) == "CALL_FUNCTION_EX"
     return not (has_unpacked or _is_agents_function(message.partition("(")[0], workspace))
