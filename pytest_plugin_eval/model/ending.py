@@ -10,7 +10,8 @@ PartialReason = Literal["cost_ceiling", "auth_failed", "api_error", "interrupted
 
 _SPENT = re.compile(
     # A login's passing rate limit is worded "not your usage limit".
-    r"credit balance|(?<!not your )(usage|spend\w*) limit|(hit|reached) your .{0,30}(?<!rate )limit"
+    r"credit balance|(?<!not your )(usage|spend\w*) limit"
+    r"|(hit|reached) your .{0,30}(?<!rate )(?<!request )(?<!concurrency )limit"
     r"|organization has been disabled|budget( has been |_)exceeded",  # the last is a LiteLLM gateway's
     re.IGNORECASE,
 )
@@ -133,7 +134,7 @@ def is_lasting(code: str | None) -> bool:
 
 def is_too_long(api_error: str) -> bool:
     """Whether the API rejected a request for its length. It has no code for that, only this wording."""
-    return api_error.startswith("400") and "prompt is too long" in api_error.lower()
+    return api_error.startswith("400") and bool(re.search("(prompt|input) is too long", api_error.lower()))
 
 
 def is_same_model(one: str, other: str) -> bool:

@@ -38,12 +38,13 @@ BROKEN_OFF = streamed(say("The first half") + say("and the second"), cut_by=OVER
 TOO_LONG = Failure(
     status=400, type="invalid_request_error", message="prompt is too long: 9 tokens > 8 maximum"
 )
+TOO_LONG_FOR_A_PROVIDER = replace(TOO_LONG, message="Input is too long for requested model.")
 SPEND_CAP = replace(RATE_LIMITED, details={"error_code": "enforced_spend_limit_reached"})
 ENDLESS_THOUGHT = Reply(blocks=[thinking(6000)], input_tokens=1000, output_tokens=9000, pause_seconds=0.1)
 
 
-def delegate(prompt="<sub>", background=False):
-    return call("Agent", description="Review", prompt=prompt, run_in_background=background)
+def delegate(prompt="<sub>", background=False, **more):
+    return call("Agent", description="Review", prompt=prompt, run_in_background=background, **more)
 
 
 def hook(event, kind="prompt", **settings):
@@ -60,6 +61,8 @@ def attempt(project, model, monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
     project.markdown("skills/fork/SKILL.md", {"description": "Forks", "context": "fork"}, "<sub>")
     plugin = Plugin(name="demo", path=project.root)
+    project.markdown("commands/quick.md", {"description": "Is quick", "model": "sonnet"}, "Hurry.")
+    project.markdown("agents/big.md", {"name": "big", "description": "Is big", "model": "sonnet"}, "Think.")
     evals = project.root / "evals"
     grants = resolve_grants(["Glob", "Agent", "Skill"], [Rule("WebSearch")], ())
 
@@ -105,6 +108,13 @@ MEASURED = {
     "a refusal": (Ending.REFUSED, {"main": refusal()}),
     "a refusal that another model would answer": (Ending.REFUSED, {"main": only_opus_refuses}),
     "a full context": (Ending.CONTEXT_LIMIT, {"main": [LOOK, TOO_LONG]}),
+    "a full context, in a provider's words": (
+        Ending.CONTEXT_LIMIT,
+        {
+            "main": lambda request: LOOK if len(request.body["messages"]) < 6 else TOO_LONG_FOR_A_PROVIDER,
+            "side": TOO_LONG_FOR_A_PROVIDER,
+        },
+    ),
     "nothing to add after a tool": (Ending.FINISHED, {"main": [LOOK, replace(EMPTY, output_tokens=3)]}),
     "a subagent with nothing to add": (
         Ending.FINISHED,
@@ -146,6 +156,18 @@ MISSING = {
         {"main": [delegate(), "hello"], "sub": streamed("fine", model="claude-haiku-4-5")},
     ),
     "a gateway's fallback": ("another model", {"main": [LOOK, streamed("hello", model="claude-haiku-4-5")]}),
+    "a gateway's fallback for an agent with its own model": (
+        "switched to claude-haiku-4-5",
+        {
+            "main": [delegate(subagent_type="demo:big"), "hello"],
+            "sub": streamed("ok", model="claude-haiku-4-5"),
+        },
+    ),
+    "a command's unknown model": ("model", {"main": UNKNOWN_MODEL, "prompt": "/demo:quick"}),
+    "a limit on requests": (
+        "concurrent",
+        {"main": replace(RATE_LIMITED, message="You have reached your concurrent request limit.")},
+    ),
     "an error in mid-stream": ("mid-response", {"main": BROKEN_OFF}),
     "a background subagent": (
         "529",
@@ -195,6 +217,13 @@ def test_an_outage_anywhere_in_a_run_makes_it_missing(attempt, cause, play):
 
     assert (made.run.ending, made.failure.stops_suite) == (Ending.API_ERROR, False)
     assert cause in made.run.error
+
+
+def test_a_command_that_was_typed_may_choose_its_model(attempt, model):
+    made = attempt("hello", prompt="/demo:quick")
+
+    assert (made.run.ending, made.run.model) == (Ending.FINISHED, OPUS)
+    assert "sonnet" in model.agent_requests[-1].body["model"]
 
 
 def empty_unless_streamed(request):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,16 @@ from pytest_plugin_eval.model.fingerprint import hashes_of
 from pytest_plugin_eval.model.frame import Frame, of_arm_alone
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import Event
-from pytest_plugin_eval.plugin.components import component_files, declared, frontmatter_of, runs_own_code
+from pytest_plugin_eval.plugin.components import (
+    command_files,
+    component_files,
+    declared,
+    declared_name,
+    frontmatter_of,
+    runs_own_code,
+    skill_files,
+)
+from pytest_plugin_eval.plugin.project.layout import read_project
 from pytest_plugin_eval.scripted.api import Request
 
 # Listed by name, since a field that we do not know may be an id that differs in each run.
@@ -26,7 +36,7 @@ _PARAMETERS = (
     *("tool_choice", "context_management", "speed"),
 )
 _CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
-_OWN_MODEL = re.compile(r"""\bmodel["']?\s*:""")
+_OWN_MODEL = re.compile(r"""\bmodel["']?\s*:(?!\s*["']?inherit\b)""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
 _KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
 
@@ -54,14 +64,17 @@ def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:
     return _command_may_set(_CHOICE_OF_MODEL, prompt, arm, case)
 
 
-def may_change_model(job: Job) -> bool:
-    """Whether a run may turn to another model by itself: by a skill that has its own, or by `/model`."""
-    if job.projects or any("/model" in reply.say for reply in job.case.replies):
+def may_change_model(job: Job, workspace: Path, was_called: Callable[[str], bool]) -> bool:
+    """Whether a run has turned to another model by itself: by a skill that has its own, or by `/model`."""
+    if any("/model" in reply.say for reply in job.case.replies):
         return True
-    files = [
-        file for plugin in job.plugins for name, file in component_files(plugin) if "agents/" not in name
-    ]
-    return any(_OWN_MODEL.search(frontmatter_of(file)) for file in files)
+    owners = [*job.plugins, read_project(workspace)] if job.loads_project else job.plugins
+    for owner in owners:
+        for name, file in (skill_files(owner) | command_files(owner)).items():
+            names = {name.rpartition(":")[2], file.parent.name, declared_name(file) or ""} - {""}
+            if any(map(was_called, names)) and _OWN_MODEL.search(frontmatter_of(file)):
+                return True
+    return False
 
 
 def effort_not_sent(job: Job, body: dict[str, Any]) -> NotMeasuredError | None:

@@ -147,11 +147,12 @@ def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
         raise NotMeasuredError(Ending.BROKEN, error)  # the case's own input is too long
     monitor.waits.unreachable = result.get("api_error") == "connection_failed"
     case_model = monitor.job.case.model
+    is_of_the_case = case_model is not None and case_model == monitor.job.model
     raise api_failure(
         field_of(result, "api_error_status", int) or None,
         error,
         code=field_of(result, "api_error_code", str) or field_of(result, "api_error", str),
-        model_is_shared=case_model is None or case_model != monitor.job.model,
+        model_is_shared=not (is_of_the_case or monitor.job.main_agent or monitor.may_have_own_model()),
     )
 
 

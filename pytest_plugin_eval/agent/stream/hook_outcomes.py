@@ -102,9 +102,10 @@ class HookOutcomes:
     def _among(self, names: Collection[str]) -> list[CommandHook]:
         """The declared hooks that these reported names may stand for."""
         hooks = [hook for hook in self._needs.hooks if hook.may_be_among(names)]
-        return [hook for hook in hooks if not hook.part or self._was_called(hook.part)]
+        return [hook for hook in hooks if not hook.part or self.was_called(hook.part)]
 
-    def _was_called(self, part: str) -> bool:
+    def was_called(self, part: str) -> bool:
+        """Whether a skill, command or agent of this name, without its plugin's, was typed or called."""
         command = re.compile(rf"\s*/(\S+:)?{re.escape(part)}(?!\S)")
         return part in self._parts or any(map(command.match, self._typed))
 

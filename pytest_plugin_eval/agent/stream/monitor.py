@@ -117,9 +117,13 @@ class StreamMonitor:
     def answering_model(self) -> str | None:
         """The chosen model, unless the API says that another answered, as a gateway's fallback does."""
         for answered in self.answers.models[:1]:
-            if not (is_same_model(self.model or "", answered) or may_change_model(self.job)):
+            if not (is_same_model(self.model or "", answered) or self.may_have_own_model()):
                 return answered
         return self.model
+
+    def may_have_own_model(self) -> bool:
+        """Whether the run has used a skill or command that chooses its model."""
+        return may_change_model(self.job, self.folder.workspace, self.hooks.was_called)
 
     @property
     def turns(self) -> int:
@@ -331,7 +335,7 @@ class StreamMonitor:
         self.disk.see_turn(event)
         if self._fallback:
             self.halt(another_model_answered(self._fallback))
-        if len(self.answers.models) > 1 and not may_change_model(self.job):
+        if len(self.answers.models) > 1 and not self.may_have_own_model():
             self.halt(another_model_answered(f"the API went from {' to '.join(self.answers.models)}"))
 
     def _see_result(self, event: Event) -> None:

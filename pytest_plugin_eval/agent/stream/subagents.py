@@ -17,6 +17,7 @@ from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of, parse_event
 
 _STATUS = re.compile(r"HTTP (\d{3})")
+_FAMILY = re.compile(r"claude-(?:[\d.-]+-)?([a-z]+)")
 _OUTAGE = re.compile(r"error type (server_error|rate_limit|authentication_failed|billing_error)\b")
 
 
@@ -92,6 +93,8 @@ class Subagents:
             first = next(iter(models))
             if asked == main_model and answered_main_agent:
                 first = answered_main_agent[0]
+            elif _is_another_family(asked, first):  # a gateway may have names of its own for the same model
+                return first
             for model in models:
                 if not is_same_model(first, model):
                     return model
@@ -121,6 +124,11 @@ class Subagents:
                 if "requestedModel" in entry:
                     self._answered_by.setdefault(str(entry["requestedModel"]), {})[used.model] = None
                 model_before = used.model
+
+
+def _is_another_family(asked: str, answered: str) -> bool:
+    families = [_FAMILY.search(name) for name in (asked, answered)]
+    return len({found[1] for found in families if found}) > 1
 
 
 def _entries(path: Path) -> Iterator[Event]:
