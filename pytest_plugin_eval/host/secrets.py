@@ -26,6 +26,7 @@ _SECRET_WORD = re.compile(
 _NO_SECRET = re.compile(
     r"(PROJECT|ISSUE|TICKET|SPACE|TEAM|BOARD|PARTITION|SORT|PRIMARY|FOREIGN|CACHE|OBJECT|PUBLIC)_KEY$"
     r"|_(FILE|PATH|DIR|NAME|TYPE|MODE|METHOD|LIMIT|BUDGET|COUNT|RATE)$"
+    r"|_(USER(NAME)?|EMAIL|PROVIDER|EVENTS?|VAULT|REGION|HOST|DOMAIN|SCOPES?)$"
 )
 _SECRET_FIELD = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 _DESCRIBES = re.compile(r"(ur[il]|type|id|method|domain)$", re.IGNORECASE)
@@ -35,6 +36,7 @@ _NAMED_VALUE = re.compile(r"(?:^|[; ])[\w.@-]{1,80}[:=]([^\s;]+)")
 _LETTERS_AND_DIGITS = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])")
 _ADDRESS = re.compile(r"[\w+.:-]{1,40}://")
 _URL_WITH_PASSWORD = re.compile(r"^[\w+.:-]{1,40}://[^/:@]*:([^/]+)@")
+_GO_ADDRESS = re.compile(r"^[\w.-]{1,80}:(\S+)@(?:tcp|unix)\(")
 _URL_WITH_TOKEN = re.compile(r"^https?://([^/:@]{16,})@")
 _PARAMETER = re.compile(
     r"(?:(?:^|[?&; ])(?:password|pwd)=|[?&;]\w{0,20}(?:secret|token|key|sig)=(?=[^&;\s]{16}))([^&;\s]+)",
@@ -102,7 +104,7 @@ def _secret_parts(name: str, value: str) -> list[str]:
         parts += [value.strip(), *_in_json(value), *_pieces(value), *_in_address(value), *_values(value)]
     elif name.startswith("EVAL_") or _ADDRESS.match(value):
         parts += _in_address(value)
-    return [part for part in dict.fromkeys(parts) if len(part) >= SHORTEST_SECRET]
+    return [part for part in dict.fromkeys(parts) if len(part) >= SHORTEST_SECRET and part != "password"]
 
 
 def _pieces(secret: str) -> list[str]:
@@ -128,7 +130,7 @@ def _in_json(text: str) -> Iterator[str]:
 def _in_address(text: str) -> Iterator[str]:
     """The credentials in a URL or a connection string."""
     found = [*_URL_WITH_PASSWORD.findall(text), *_URL_WITH_TOKEN.findall(text), *_PARAMETER.findall(text)]
-    for secret in found:
+    for secret in (*found, *_GO_ADDRESS.findall(text)):
         # As in postgres://postgres:postgres@localhost. To redact that word would garble what the judge reads.
         if text.count(secret) == 1 and secret.lower() != "password":
             yield secret

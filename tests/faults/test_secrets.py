@@ -213,6 +213,7 @@ def test_each_kind_of_credential_is_known(name, value):
         ("EVAL_REPO", "https://{}@git.test/a.git"),
         ("EVAL_SERVICE_URL", "https://api.test/?kind=service_account&api_key={}"),
         ("EVAL_DATABASE", "jdbc:postgresql://me:{}@db.test/a"),
+        ("EVAL_DATABASE", "app:{}@tcp(db.test:3306)/a"),
         ("EVAL_DATABASE", "Server=db.test;User=service_account;Password={};"),
     ],
 )
@@ -234,7 +235,17 @@ def test_the_password_in_a_url_is_known_as_it_is_typed():
     assert redactor.text("p@ssw0rd-1234") == "[REDACTED:EVAL_DATABASE-2]"
 
 
-@pytest.mark.parametrize("name", ["EVAL_PROJECT_KEY", "EVAL_TOKEN_FILE", "EVAL_KEYWORD", "EVAL_AUTHOR"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "EVAL_PROJECT_KEY",
+        "EVAL_TOKEN_FILE",
+        "EVAL_KEYWORD",
+        "EVAL_AUTHOR",
+        "EVAL_AUTH_USER",
+        "EVAL_KEY_VAULT",
+    ],
+)
 def test_a_value_that_opens_nothing_is_left_alone(name):
     assert Redactor({name: "PLATFORM"}).text("Filed PLATFORM-12.") == "Filed PLATFORM-12."
 
