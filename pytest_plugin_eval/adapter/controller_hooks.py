@@ -329,7 +329,9 @@ class ControllerHooks:
     def _suite_info(self) -> SuiteInfo:
         settings, option = self._settings, self._config.option
         named_plugin = self._targets.discovery.named_plugin
+        grants = [*sorted(settings.allow_tools), *(f"no {tool}" for tool in sorted(settings.disallow_tools))]
         return SuiteInfo(
+            grants=", ".join(grants) or "none",
             root=str(self._targets.root),
             ablation="none",
             model_override=settings.only_model,

@@ -11,7 +11,10 @@ from pytest_plugin_eval.host.user_config import user_settings
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.scripted.api import DUMMY_KEY
 
-_MACHINE = r"PATH|USER|LOGNAME|SHELL|(COLOR)?TERM|(NO|FORCE)_COLOR|CI|IS_SANDBOX|USE_BUILTIN_RIPGREP"
+_MACHINE = (
+    r"PATH|USER|LOGNAME|SHELL|(COLOR)?TERM|(NO|FORCE)_COLOR|CI|IS_SANDBOX|USE_BUILTIN_RIPGREP"
+    r"|LC_TERMINAL(_VERSION)?"  # iTerm2 sets these, and they name no locale
+)
 _NETWORK = (
     r"(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE"
     r"|DISABLE_(TELEMETRY|ERROR_REPORTING|PROMPT_CACHING)|DO_NOT_TRACK|API_TIMEOUT_MS|CLAUDE_CODE_MAX_RETRIES"

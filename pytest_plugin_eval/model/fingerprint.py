@@ -13,6 +13,7 @@ REQUEST = "first request"
 DAY = "date"
 PROGRAMS = "programs on PATH"
 GRANTED_FOLDERS = "granted folders"
+BESIDE = "files beside the plugin"
 RECIPE = "workspace's set-up"
 USERS_MODEL = "played user's model"
 

@@ -27,6 +27,7 @@ _COMPONENTS = (
 _NO_COMPONENTS = {"node_modules", "site-packages", "evals", ".git", ".venv", "venv"}
 _LARGEST_COMPONENT_BYTES = 1 << 20
 _BELOW_THE_ROOT = re.compile(r"""CLAUDE_PLUGIN_ROOT\}?\\?"?/(\.?\w[\w.-]*)""")
+_BESIDE_THE_ROOT = re.compile(r"""PLUGIN_ROOT\}?\\?"?/(\.\./[\w./-]+)""")
 
 _IN_THE_PLUGIN = re.compile(r"ROOT|(?:PLUGIN|SKILL)_DIR|\.\./")
 _APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler""")
@@ -108,13 +109,7 @@ class Mentions:
 
     @functools.cached_property
     def _about_the_plugin(self) -> list[str]:
-        """Prose speaks of the user's project, but for a line with a path into the plugin or a lone skill."""
-        texts = []
-        for name, text in self._texts.items():
-            if name.suffix == ".md" and name != Path("SKILL.md"):
-                text = "\n".join(filter(_IN_THE_PLUGIN.search, text.splitlines()))
-            texts.append(text)
-        return texts
+        return [about_the_plugin(name, text) for name, text in self._texts.items()]
 
     @functools.cached_property
     def _texts(self) -> dict[Path, str]:
@@ -130,6 +125,19 @@ class Mentions:
                     texts[relative] = "" if b"\0" in content else os.fsdecode(content)  # images name nothing
                     names += set(_BELOW_THE_ROOT.findall(texts[relative])).difference(names, _NO_COMPONENTS)
         return texts
+
+
+def about_the_plugin(relative: Path, text: str) -> str:
+    """Prose speaks of the user's project, but for a line with a path into the plugin or a lone skill."""
+    if relative.suffix == ".md" and relative != Path("SKILL.md"):
+        return "\n".join(filter(_IN_THE_PLUGIN.search, text.splitlines()))
+    return text
+
+
+def paths_beside(root: Path, text: str) -> list[Path]:
+    """What the text names outside the plugin, as in `${CLAUDE_PLUGIN_ROOT}/../shared/rules.txt`."""
+    paths = {Path(os.path.normpath(root / name)) for name in _BESIDE_THE_ROOT.findall(text)}
+    return sorted(path for path in paths if not (root.is_relative_to(path) or path.is_relative_to(root)))
 
 
 def _is_a_log(relative: Path) -> bool:

@@ -16,7 +16,7 @@ _BACKUP_SUFFIXES = (".bak", ".orig", ".rej", ".save", ".tmp")
 # A skill may ship any of these as an example, so they are by-products only where commands are typed.
 _BY_PRODUCT = re.compile(
     r"\.(idea|vscode|vs|fleet|zed|history|direnv|cursor|windsurf|obsidian|nova|helix)|\.aider\..*"
-    r"|.*\.(iml|code-workspace|sublime-workspace)|Session\.vim"
+    r"|.*\.(iml|code-workspace|sublime-workspace)|Session\.vim|\.?pytest\.(ini|toml)|tox\.ini"
     r"|coverage\.(xml|json|lcov)|\.coverage\..*|lcov\.info|htmlcov|playwright-report|.*\.egg-info"
     r"|.*\.(log|out|err|tmp|tsbuildinfo)|.*\.log[.-][\d-]+(\.gz)?|\.\w+_history"
     r"|\.(eslintcache|stylelintcache|nyc_output|turbo|ipynb_checkpoints|last-run\.json)"

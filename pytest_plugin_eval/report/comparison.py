@@ -159,6 +159,7 @@ def _set_up(result: Result) -> dict[str, list[str | None]]:
         "models": [", ".join(sorted(suite.resolved_models)), ", ".join(sorted(asked_for))],
         "efforts": [", ".join(sorted({case.effort or "the default" for case in result.cases}))],
         "judges": [suite.resolved_judge_model, suite.judge_model or "the default"],
+        "grants": [suite.grants],
         "Claude Code versions": [result.claude_version],
         "tools that wrote them": [writer],
     }

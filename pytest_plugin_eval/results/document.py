@@ -297,6 +297,7 @@ class SuiteInfo(Part):
 
     against: str | None = None
     max_cost_usd: float | None = None
+    grants: str | None = None  # the rules of `--eval-allow-tools` and `--eval-disallow-tools`
     resolved_models: list[str] = Field(default_factory=list)
     resolved_judge_model: str | None = None
     plugins_without_suite: list[str] | None = None  # their folders, under `--eval-all`

@@ -74,6 +74,7 @@ def read_index(folder: Path) -> Index:
         lines = (folder / RESULTS_MARKER).read_bytes().splitlines()
     except OSError:
         return index
+    is_a_regrade = False  # it plans no run, so its copies of older ones fill no slot
     for line in lines:
         with contextlib.suppress(ValueError, TypeError, KeyError):  # cut short by a kill
             fields = _parse(line)
@@ -81,13 +82,15 @@ def read_index(folder: Path) -> Index:
                 continue
             if "session" in fields:
                 index.last_session = fields["session"]
+                is_a_regrade = not fields["slots"]
                 for case, arm, number, oldest in fields["slots"]:
                     index.not_before[Slot(case, Arm(arm), number)] = oldest
             elif ".." not in fields["path"] and not fields["path"].startswith("/"):
                 fields["arm"] = Arm(fields["arm"])
                 entry = IndexEntry(**fields)
                 index.entries.append(entry)
-                index.not_before[entry.slot] = None
+                if not is_a_regrade:
+                    index.not_before[entry.slot] = None
     return index
 
 

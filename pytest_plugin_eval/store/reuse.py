@@ -14,7 +14,15 @@ from typing import NamedTuple
 
 from pytest_plugin_eval.host.garbage import seldom_collecting_garbage
 from pytest_plugin_eval.model.ending import Ending
-from pytest_plugin_eval.model.fingerprint import DAY, OF_THE_JUDGE, OF_THE_MACHINE, PROGRAMS, RECIPE, REQUEST
+from pytest_plugin_eval.model.fingerprint import (
+    BESIDE,
+    DAY,
+    OF_THE_JUDGE,
+    OF_THE_MACHINE,
+    PROGRAMS,
+    RECIPE,
+    REQUEST,
+)
 from pytest_plugin_eval.model.frame import Frame
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import FIRST_SET_UP
@@ -89,8 +97,6 @@ class StoredRuns:
                 self._read(set(result_folders))
         entries = [stored.entry for stored in self._newest_first]
         self._answers = Answers(entries, needs_new_runs=self._baselines_only)
-        if settings.regrade:
-            self._origins = self._choose_origins()
 
     def not_before(self, slot: Slot, now: str) -> str:
         """The time of the oldest run that may fill this slot. It is empty if any may."""
@@ -171,6 +177,8 @@ class StoredRuns:
                     yield stored
 
         with self._lock:
+            if self._settings.regrade and slot.case not in self._origins:
+                self._choose_origin(slot, wanted)
             chosen = next(fitting(self._by_slot[slot]), None)
             if chosen is None:
                 alike = self._by_inputs.get(self._key(wanted.fingerprint), ())
@@ -192,7 +200,7 @@ class StoredRuns:
             differing = self.differences(entry, wanted)
             if differing:
                 return changes_sentence(differing, latest, wanted, result_folder)
-            if self._settings.regrade and self._origins[slot.case] != entry.origin:
+            if self._settings.regrade and self._origins.get(slot.case, entry.origin) != entry.origin:
                 names = " and ".join(sorted(name for name, _ in self._origins[slot.case] - entry.origin))
                 return f"none has the same {names} as the case's other runs"
             if self._settings.reuse == "unchanged" and not self._settings.regrade:
@@ -274,22 +282,28 @@ class StoredRuns:
                 return stored
         return None
 
-    def _choose_origins(self) -> dict[str, Inputs]:
-        """For each case, the latest origin that has all of its runs, else the latest of any."""
-        wanted: dict[str, set[Slot]] = defaultdict(set)
+    def _choose_origin(self, slot: Slot, wanted: Wanted) -> None:
+        """Of the origins that can fill this slot, the latest with all the case's runs, else the latest."""
+        slots = self._planned_by_case[slot.case]
+        made: dict[Inputs, set[Slot]] = defaultdict(set)
+        fitting = set()
+        for entry, _ in self._by_case[slot.case]:
+            made[entry.origin].add(entry.slot)
+            if entry.origin not in fitting and entry.arm == slot.arm and not self.differences(entry, wanted):
+                fitting.add(entry.origin)
+            if len(made) == 1 and fitting and slots <= made[entry.origin]:
+                break  # the latest has them all
+        origins = [origin for origin in made if origin in fitting]
+        complete = [origin for origin in origins if slots <= made[origin]]
+        if origins:
+            self._origins[slot.case] = (complete or origins)[0]
+
+    @functools.cached_property
+    def _planned_by_case(self) -> dict[str, set[Slot]]:
+        by_case = defaultdict(set)
         for slot in self._planned:
-            wanted[slot.case].add(slot)
-        origins = {}
-        for case, slots in wanted.items():
-            made: dict[Inputs, set[Slot]] = defaultdict(set)
-            for entry, _ in self._by_case[case]:
-                made[entry.origin].add(entry.slot)
-                if len(made) == 1 and slots <= made[entry.origin]:
-                    break  # the latest has them all
-            complete = [origin for origin in made if slots <= made[origin]]
-            if made:
-                origins[case] = next(iter(complete or made))
-        return origins
+            by_case[slot.case].add(slot)
+        return by_case
 
     def _may_lend(self, entry: IndexEntry, slot: Slot) -> bool:
         """Whether a run that was made for one case may go to this slot.
@@ -317,7 +331,7 @@ class StoredRuns:
 def _ignored_inputs(settings: Settings) -> set[str]:
     """The inputs that may differ between a stored run and its slot."""
     if settings.regrade:  # it fills no workspace, and goes by what that is made from
-        return {*OF_THE_MACHINE, *OF_THE_JUDGE, DAY, PROGRAMS, "workspace"}
+        return {*OF_THE_MACHINE, *OF_THE_JUDGE, DAY, PROGRAMS, BESIDE, "workspace"}
     if settings.reuse == "all":  # a session may be resumed the next morning, or in another job of CI
         return {RECIPE, DAY, PROGRAMS}
     if settings.reuse == "unchanged":

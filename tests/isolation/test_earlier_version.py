@@ -3,13 +3,16 @@
 import hashlib
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from harness import Project, needs_sandbox
 from probing import plant, words
 
 from pytest_plugin_eval import call
+from pytest_plugin_eval.agent.inputs.surroundings import surroundings
 from pytest_plugin_eval.errors import UserError
+from pytest_plugin_eval.model.grants import resolve_grants
 from pytest_plugin_eval.plugin.earlier.version import check_against, earlier_version, has_same_surroundings
 from pytest_plugin_eval.plugin.finding import read_plugin
 
@@ -117,6 +120,31 @@ def test_a_generated_part_is_refused(project, ignored, file):
     project.write(file, "")
     commit(project)
     assert "git ignores" in refusal(project)
+
+
+@pytest.mark.parametrize("ignored", ["tmp/scratch.txt", "reports/summary.md", "TODO.md"])
+def test_prose_about_the_users_project_names_no_ignored_file_of_the_plugin(project, ignored):
+    project.write("../.gitignore", ignored.partition("/")[0])
+    project.write("skills/greet/steps.md", "Write /tmp/out.json, reports/summary.md and TODO.md.")
+    project.hook("Stop", "cat /tmp/out.json")
+    project.write(ignored, "mine")
+    commit(project)
+    assert check_against(read_plugin(project.root), "HEAD")
+
+
+def test_a_file_that_a_hook_names_beside_the_plugin_is_part_of_the_version(project):
+    project.write("../shared/rule.txt", "then")
+    project.hook("SessionStart", 'cat "${CLAUDE_PLUGIN_ROOT}/../shared/rule.txt"')
+    commit(project)
+    plugin = read_plugin(project.root)
+    job = SimpleNamespace(plugins=[plugin], projects=(), grants=resolve_grants([], [], ()))
+    before = surroundings(job)
+    assert has_same_surroundings(plugin, "HEAD")
+
+    project.write("../shared/rule.txt", "today")
+
+    assert not has_same_surroundings(plugin, "HEAD")
+    assert surroundings(job) != before
 
 
 def test_gits_settings_and_a_hooks_variables_leave_the_version_as_it_was(project, earlier, monkeypatch):

@@ -172,6 +172,7 @@ def test_an_outage_is_no_regression(compared):
             {"suite": {"judge_model": "opus"}},
             "judges differ: haiku before",
         ),
+        ({"suite": {"grants": "Write"}}, {"suite": {"grants": "none"}}, "grants differ: Write before"),
         ({}, {"claude_version": "3.0.0"}, "versions differ: 2.1.358 before, 3.0.0 after"),
         ({"scripted": True}, {}, "Only the result before is SCRIPTED"),
         ({"scripted": True}, {"scripted": True}, "Both results are SCRIPTED"),

@@ -147,6 +147,9 @@ def test_graders_caches_outputs_and_keys_are_no_input(inputs):
     )
     inputs.write("being-written.json", "")
     inputs.write("log.txt", "====== test session starts ======\n")
+    inputs.write("pytest.ini", "[pytest]\neval_threshold = 0.8\n")
+    inputs.setenv("LC_TERMINAL", "iTerm2")
+    inputs.setenv("AWS_REGION", "eu-west-1")
     inputs.setenv("ANTHROPIC_API_KEY", "another-dummy-key")
     for path in ("evals/c/data/.a.txt.swp", "evals/mocks/shop/get.md~", "evals/mocks/shop/.get.md.swp"):
         inputs.write(path, "x")

@@ -20,7 +20,7 @@ from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.finding import read_plugin
 from pytest_plugin_eval.settings import Settings
-from pytest_plugin_eval.store.index import IndexEntry
+from pytest_plugin_eval.store.index import IndexEntry, session_line
 from pytest_plugin_eval.store.reuse import StoredRuns, Wanted
 
 BASELINE = Slot("evals/test_a.py::test_a", Arm.WITHOUT, 1)
@@ -62,6 +62,26 @@ def test_what_the_default_passes_over_is_still_resumed(tmp_path):
         assert not is_taken(Settings(), **fields), fields
         assert is_taken(Settings(reuse="all"), **fields), fields
     assert not is_taken(Settings(reuse="all"), fingerprint=TODAY | {REQUEST: "another"})
+
+
+def test_the_runs_of_an_earlier_model_are_regraded(tmp_path):
+    haiku, sonnet = ({"model": name, REQUEST: name} for name in ("haiku", "sonnet"))
+    earlier = {"id": "1", "path": "earlier", "fingerprint": haiku, "started_at": "2027-01-01"}
+    runs = stored_runs(tmp_path, Settings(regrade=True), earlier, {"id": "2", "fingerprint": sonnet})
+
+    assert runs.take(BASELINE, Wanted(fingerprint={"model": "haiku"})) == tmp_path / "earlier"
+
+
+def test_a_regrade_does_not_fill_a_slot_that_a_session_left_missing(tmp_path):
+    stored_runs(tmp_path, Settings(), {"started_at": "2027-01-01"})
+    index = tmp_path / "stored-runs.jsonl"
+    old_run = index.read_text()
+    stopped = session_line("2027-01-02", {BASELINE: "2027-01-02"})
+    index.write_text(old_run + stopped + session_line("2027-01-03", {}) + old_run)
+
+    runs = StoredRuns([tmp_path], Settings(reuse="all"), [], tmp_path)
+
+    assert runs.take(BASELINE, Wanted(fingerprint=TODAY)) is None
 
 
 def test_twin_cases_share_no_run_but_are_regraded_if_they_once_did(tmp_path):

@@ -84,7 +84,10 @@ def _endpoint(env: Mapping[str, str], credentials: Credentials | None) -> dict[s
     if credentials:
         found["credentials"] = credentials.label
         found["modelOverrides"] = credentials.settings.get("modelOverrides")
+    has_provider = any(name.startswith("CLAUDE_CODE_USE_") for name in env)
     for name, value in env.items():
+        if name.endswith("_REGION") and not has_provider:  # it is set for other work
+            continue
         is_plain_access = environment.is_access(name) and not environment.is_secret(name)
         if name == "ANTHROPIC_CUSTOM_HEADERS":
             lines = value.splitlines()

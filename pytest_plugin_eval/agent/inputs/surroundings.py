@@ -14,9 +14,12 @@ from pathlib import Path
 
 from pytest_plugin_eval.agent.inputs import machine_files
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.of_run import scripts_of_hook
 from pytest_plugin_eval.model import tools
-from pytest_plugin_eval.model.fingerprint import GRANTED_FOLDERS, PROGRAMS
+from pytest_plugin_eval.model.fingerprint import BESIDE, GRANTED_FOLDERS, PROGRAMS
 from pytest_plugin_eval.model.run import Run
+from pytest_plugin_eval.plugin.declared_hooks import command_hooks
+from pytest_plugin_eval.plugin.mentions import paths_beside
 from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
 
 MAX_GRANTED_FILES = 5000
@@ -37,12 +40,26 @@ def surroundings(job: Job) -> dict[str, Listing]:
                 granted[str(file)] = _state(file, _LARGEST_READ_DATA_BYTES)
     if granted:
         found[GRANTED_FOLDERS] = granted
+    beside = _beside_plugins(job)
+    if beside:
+        found[BESIDE] = beside
     has_hooks = any((plugin.path / "hooks").is_dir() for plugin in job.plugins)
     if job.grants.needs_sandbox or has_hooks or any("hooks" in each.settings for each in job.projects):
         found[PROGRAMS] = _programs(os.environ.get("PATH", os.defpath))
     if job.grants.needs_sandbox:
         found[PROGRAMS] = {**found[PROGRAMS], **_opened_by_programs(job)}
     return found
+
+
+def _beside_plugins(job: Job) -> Listing:
+    """List the files that hooks name outside their plugin's folder."""
+    listing = {}
+    for hook in itertools.chain(*map(command_hooks, job.plugins)):
+        text = "\n".join(script.text for script in scripts_of_hook(hook, hook.root, into_code=False))
+        for path in paths_beside(hook.root, text):
+            for file in itertools.islice(files_below(path), MAX_GRANTED_FILES):
+                listing[os.path.relpath(file, hook.root)] = _state(file, _LARGEST_READ_DATA_BYTES)
+    return listing
 
 
 def _opened_by_programs(job: Job) -> Listing:

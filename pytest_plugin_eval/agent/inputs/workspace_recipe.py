@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import fnmatch
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from pytest_plugin_eval.agent.inputs.workspace_sources import files_named
 from pytest_plugin_eval.agent.scripts.started import Script, ScriptFinder
 from pytest_plugin_eval.host.git import repository_root
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.fingerprint import hash_of
-from pytest_plugin_eval.plugin.stray_files import is_editors_file, looks_like_by_product
+from pytest_plugin_eval.plugin.stray_files import looks_like_by_product
 from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file, list_folder
 
 _HOOK = "pytest_eval_prepare_workspace #"
-_FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*\n?", re.MULTILINE)
-# These describe or grade a case, and may be edited before a regrade.
-_OF_THE_SUITE = re.compile(r"prompt\.md|(case|script|examples|defaults)\.yaml|graders|results|conftest\.py")
 
 
 def workspace_recipe(case: Case, hooks: Sequence[Callable[..., object]], files: Files) -> Listing:
@@ -51,7 +48,7 @@ def order_of_writing(case: Case) -> object:
         scaffold = Script(name="", text=text, language="bash", file=case.scaffold_script)
         finder = ScriptFinder([repository_root(case.suite.root) or case.suite.root])
         steps += [script.text for script in finder.follow(scaffold)]
-        for source in _files_named(text, case.scaffold_script, case):
+        for source in files_named(text, case.scaffold_script, case):
             # A scaffold may keep a log beside itself.
             steps += [hash_file(file) for file in files_below(source) if not looks_like_by_product(file)]
     return steps
@@ -67,11 +64,11 @@ def workspace_data(case: Case, hooks: Sequence[Callable[..., object]] = ()) -> L
     data = {}
     sources = list(case.workspace_files.values())
     if case.scaffold_script:
-        sources += _files_named(_script_text(case.scaffold_script), case.scaffold_script, case)
+        sources += files_named(_script_text(case.scaffold_script), case.scaffold_script, case)
     for number, hook in enumerate(hooks, 1):
-        code = "\n".join(_code_of(hook, set()))
+        code = "\n".join(_code_of(hook, case.suite.root, set()))
         data[f"{_HOOK}{number}"] = hash_of(code)
-        sources += _files_named(code, Path(inspect.getfile(hook)), case)
+        sources += files_named(code, Path(inspect.getfile(hook)), case)
     for source in sources:
         for file in files_below(source):
             data[str(file.relative_to(source.parent))] = hash_file(file)
@@ -82,44 +79,34 @@ def _script_text(script: Path) -> str:
     return _COMMENT_LINE.sub("", os.fsdecode(script.read_bytes()))
 
 
-def _files_named(text: str, holder: Path, case: Case) -> Iterator[Path]:
-    """The entries whose name is in the text, of the case's folder and of those above it in the suite."""
-    words = set(_FILE_NAME.findall(text))
-    patterns = [word for word in words if "*" in word]
-    folders = {holder.parent, *holder.parents, case.folder, *case.folder.parents}
-    for folder in sorted(folders):
-        if not folder.is_relative_to(case.suite.eval_dir):
-            continue
-        for name in sorted(os.listdir(folder)):
-            is_named = name in words or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-            if is_named and folder / name not in (holder, case.file) and _is_data(folder / name):
-                yield folder / name
-
-
-def _is_data(path: Path) -> bool:
-    if _OF_THE_SUITE.fullmatch(path.name) or is_editors_file(path):
-        return False
-    holds_a_case = any(path.glob("**/prompt.md")) or any(path.glob("**/case.yaml"))
-    return not holds_a_case
-
-
-def _code_of(function: Callable[..., object], seen: set[object]) -> Iterator[str]:
-    """A function's source, with the constants and functions of its own module that it names."""
+def _code_of(function: Callable[..., object], root: Path, seen: set[object]) -> Iterator[str]:
+    """A function's source, with the constants and functions that it names, of the modules below `root`."""
     seen.add(function)
     try:
         source = inspect.getsource(function)
     except (OSError, TypeError):
         return
     yield _COMMENT_LINE.sub("", source)
-    module = getattr(function, "__globals__", {})
-    for name in sorted(set(re.findall(r"\w+", source)) & module.keys() - {"__file__"}):
-        value = module[name]
-        if inspect.isfunction(value) and value.__globals__ is module and value not in seen:
-            yield from _code_of(value, seen)
+    words = set(re.findall(r"\w+", source)) - {"__file__"}
+    names = getattr(function, "__globals__", {})
+    values = [(name, names[name]) for name in sorted(words & names.keys())]
+    for name, value in values:  # it grows meanwhile
+        is_new_code = (inspect.isfunction(value) or inspect.ismodule(value)) and value not in seen
+        if is_new_code and inspect.ismodule(value) and _is_below(root, vars(value)):
+            seen.add(value)
+            values += [(each, vars(value)[each]) for each in sorted(words & vars(value).keys())]
+        elif is_new_code and inspect.isfunction(value):
+            if value.__globals__ is names or _is_below(root, value.__globals__):
+                yield from _code_of(value, root, seen)
         elif isinstance(value, Path):
             yield value.name  # the rest depends on where the checkout is
         elif name.isupper() and _is_plain(value):
             yield repr(value)
+
+
+def _is_below(root: Path, module: Mapping[str, object]) -> bool:
+    file = Path(str(module.get("__file__")))
+    return file.is_relative_to(root) and "site-packages" not in file.parts
 
 
 def _is_plain(value: object) -> bool:

@@ -20,6 +20,7 @@ from pytest_plugin_eval.host.git import git_output
 from pytest_plugin_eval.host.links import is_within, links_out_of, real
 from pytest_plugin_eval.host.programs import toolchains
 from pytest_plugin_eval.host.programs.installations import needs_of
+from pytest_plugin_eval.plugin import mentions
 from pytest_plugin_eval.plugin.earlier.export import Export
 
 PACKAGES = "node_modules"
@@ -50,7 +51,8 @@ def add_packages(export: Export, plugin: Path, *, links_only: bool) -> list[Path
     They are copied, so that a workspace's links lead to the packages as they were then.
     """
     above = [folder for folder in plugin.parents if is_within(folder, [export.copy])]
-    roots = [plugin]
+    beside = mentions.paths_beside(plugin, running_text(plugin))
+    roots = [plugin, *(path for path in beside if is_within(path, [export.copy]) and path.exists())]
     done: set[Path] = set()
     while True:
         parts = _parts_used(export, roots)
@@ -135,6 +137,7 @@ def _versions(file: Path, key: str) -> dict[str, Any]:
 def note_ignored_files(export: Export, parts: list[Path]) -> None:
     """Copy local settings such as `.env`. Any other ignored file that the plugin uses is a gap."""
     text = " ".join(map(running_text, parts))
+    about_the_plugin = " ".join(running_text(part, with_prose=False) for part in parts)
     for part in parts:
         today = export.today(part)
         if not part.exists() and today.exists():
@@ -147,10 +150,16 @@ def note_ignored_files(export: Export, parts: list[Path]) -> None:
             steps = Path(name).parts
             if os.path.lexists(target) or any(_is_any(step, (PACKAGES, *_LEFTOVERS)) for step in steps):
                 continue
+            # Prose may name what lies beside it by a relative path.
+            is_of_a_skill = steps[0] in ("skills", "commands", "agents") or any(
+                (today / folder / "SKILL.md").exists() for folder in Path(name).parents
+            )
             if source.is_file() and (source.name.startswith(".") or ".local." in source.name):
                 if target.parent.is_dir():
                     shutil.copy(source, target)
-            elif target.parent.is_dir() and _is_used(source, name, text):
+            elif target.parent.is_dir() and _is_used(
+                source, name, text if is_of_a_skill else about_the_plugin
+            ):
                 export.gaps[target] = _IGNORED
 
 
@@ -164,7 +173,7 @@ def _is_used(source: Path, name: str, text: str) -> bool:
     if (source / "pyvenv.cfg").exists():  # `.venv` alone means the one of the user's project
         return bool(re.search(rf"(ROOT|\.\.|\))[}}\"'\\]*/{word}/", text))
     if source.is_dir():
-        return bool(re.search(rf"(?<![\w.-]){word}/[\w$*{{]|[\"'/]{word}[\"']", text))
+        return bool(re.search(rf"(?<![\w.-])(?<!\s/){word}/[\w$*{{]|[\"'/]{word}[\"']", text))
     return _names(text, source.name) or (source.suffix in (".py", ".js") and _names(text, source.stem))
 
 
@@ -256,12 +265,13 @@ def differs(one: Path, other: Path) -> bool:
     return not (one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False))
 
 
-def running_text(part: Path) -> str:
+def running_text(part: Path, *, with_prose: bool = True) -> str:
     """The text of the files that a run may read or execute."""
     texts = []
     for file in _files(part, "*"):
         if file.stat().st_size < _MAX_TEXT_BYTES:
-            texts.append(file.read_text("utf-8", "replace"))
+            text = file.read_text("utf-8", "replace")
+            texts.append(text if with_prose else mentions.about_the_plugin(file.relative_to(part), text))
     return " ".join(texts)
 
 
