@@ -15,7 +15,7 @@ from pytest_plugin_eval.plugin.finding import marketplace_plugin, read_plugin
 from pytest_plugin_eval.plugin.options import wrong_values
 from pytest_plugin_eval.reading.documents import read_text
 from pytest_plugin_eval.suite.draft import Draft, path_in
-from pytest_plugin_eval.suite.lint.history import can_be_brought_up_to_date, outdated_skills
+from pytest_plugin_eval.suite.lint.history import outdated_skills
 from pytest_plugin_eval.suite.workspace_folder import WorkspaceError, clash_with, find_workspace, secret_in
 
 TRANSCRIPT_LIMIT_BYTES = 64 * 1024 * 1024
@@ -120,15 +120,15 @@ def _history_file(draft: Draft, written: str, plugins: tuple[Plugin, ...]) -> Pa
     with gathering(draft.problems):
         turns = _turns_in(file)
         _check_turns(draft, written, turns)
-        for name, source in outdated_skills(turns, plugins).items():
+        for name, (source, can_be_replaced) in outdated_skills(turns, plugins).items():
             outdated = f"{written!r} holds an earlier text of {name}"
-            if can_be_brought_up_to_date(source):
+            if can_be_replaced:
                 message = f"{outdated}, so runs get today's {shown_path(source)} in its place"
                 draft.report(message, "history_file", severity="warning")
             else:
                 message = (
                     f"{outdated}, which the model would see in place of today's {shown_path(source)}; "
-                    "record the history again, or end it before the skill is loaded"
+                    "record the history again, or end it before that text"
                 )
                 draft.report(message, "history_file")
     return file

@@ -13,7 +13,15 @@ TODAY = "Be brief.\r\nQuote $HOME.\r\n"
 
 
 def read(result, path=f"/elsewhere/{STYLE}", **arguments):
-    call = {"type": "tool_use", "id": "1", "name": "Read", "input": {"file_path": path, **arguments}}
+    return called("Read", result, file_path=path, **arguments)
+
+
+def bash(command, result):
+    return called("Bash", result, command=command)
+
+
+def called(tool, result, **arguments):
+    call = {"type": "tool_use", "id": "1", "name": tool, "input": arguments}
     answer = {"type": "tool_result", "tool_use_id": "1", "content": result}
     return [
         {"type": "assistant", "message": {"content": [call]}},
@@ -23,7 +31,7 @@ def read(result, path=f"/elsewhere/{STYLE}", **arguments):
 
 @pytest.fixture
 def plugins(tmp_path):
-    write(tmp_path, PLUGIN | {STYLE: TODAY})
+    write(tmp_path, PLUGIN | {STYLE: TODAY, "docs/rules.md": "Be kind."})
     return [read_plugin(tmp_path)]
 
 
@@ -37,6 +45,17 @@ def plugins(tmp_path):
         (read("File does not exist."), False),
         (read("1\tOld.", "/workspace/changelog/style.md"), False),
         (read("1\tOld.") + read("1\tBe brief.\n2\tQuote $HOME."), False),
+        (read("1\tBe kind.", "/plugins/notes/docs/rules.md"), False),
+        (read("1\tOld.", "/workspace/notes/docs/rules.md"), False),
+        (bash(f"cat /x/{STYLE}", "Be brief.\nQuote $HOME."), False),
+        (bash(f"grep -n brief /x/{STYLE}", "1:Be brief."), False),
+        (bash(f"grep -c brief /x/{STYLE}", "1"), False),
+        (bash(f"cat /x/{STYLE} | wc -l", "2"), False),
+        (bash(f"cat /x/{STYLE} notes.md", "Be brief.\nQuote $HOME.\nMine."), False),
+        (read("1\tOld.", "/plugins/notes/docs/rules.md"), True),
+        (read("1\tOld.", "/plugins/cache/shop/notes/1.2.0/docs/rules.md"), True),
+        (bash(f'cat "/x/{STYLE}"', "Be brief."), True),
+        (bash(f"head -n 1 /x/{STYLE}", "Old."), True),
         (read("1\tBe brief."), True),
         (read("2\tOld.", offset=2, limit=1), True),
         (read([{"type": "text", "text": "1\tOld."}]), True),
@@ -52,6 +71,16 @@ def test_runs_get_todays_lines(plugins):
     turns = list(map(json.loads, with_todays_skills(history, plugins).split(b"\n")))
 
     assert turns == read("2\tQuote $HOME.", offset=2, limit=1)
+
+
+def test_runs_get_todays_output_of_cat_but_a_part_cannot_be_replaced(plugins):
+    history = "\n".join(map(json.dumps, bash(f"cat /x/{STYLE}", "Old."))).encode()
+
+    turns = list(map(json.loads, with_todays_skills(history, plugins).split(b"\n")))
+
+    assert turns == bash(f"cat /x/{STYLE}", "Be brief.\nQuote $HOME.")
+    [outdated] = outdated_skills(bash(f"sed -n 1p /x/{STYLE}", "Old."), plugins).values()
+    assert not outdated.can_be_replaced
 
 
 def test_the_warning_names_the_file(tmp_path):
