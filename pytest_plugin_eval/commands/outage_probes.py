@@ -75,6 +75,13 @@ def outage_signs(runner: Runner) -> Iterator[tuple[str, bool]]:
     waiting, _ = log.longest_wait(now=0)
     yield "a subagent's requests and their answers are seen", log.subagent_was_answered and not waiting
 
+    look = Reply(blocks=list(call("Glob", pattern="*").blocks))
+    run, log = _play(runner, [_DELEGATE], look, Reply(blocks=[]))
+    yield "a subagent's empty answer is noticed", "to a subagent was empty" in (run.error or "")
+
+    run, log = _play(runner, [_DELEGATE], Reply(blocks=list(say("Half").blocks), stop_reason=""))
+    yield "a subagent's answer that has no end is noticed", "broke off" in (run.error or "")
+
     two_blocks = list((say("One.") + say("Two.")).blocks)
     stalled = Reply(blocks=two_blocks, cut_by=Failure(status=529, delay_seconds=_STALL_SECONDS))
     run, log = _play(runner, [_DELEGATE], stalled, Reply(blocks=two_blocks))
@@ -118,7 +125,7 @@ def _play(
     script = _WithAsides(turns=[*turns, say("Done.")], asides=asides)
     job = Job(
         case=case,
-        grants=resolve_grants(["Agent"], grants, ()),
+        grants=resolve_grants(["Agent", "Glob"], grants, ()),
         plugins=(plugin,),
         plugin_hashes=("",),
         source=ScriptedModel(script),
