@@ -10,7 +10,11 @@ from pathlib import Path
 from pytest_plugin_eval.agent.confinement import placeholders
 from pytest_plugin_eval.agent.confinement.write_watch import WriteWatch
 from pytest_plugin_eval.agent.refused_writes import first_that_matters
-from pytest_plugin_eval.agent.scripts.protected_writes import hidden_writes, program_that_may_write
+from pytest_plugin_eval.agent.scripts.protected_writes import (
+    hidden_writes,
+    program_that_may_write,
+    silenced_installer,
+)
 from pytest_plugin_eval.agent.scripts.started import Script
 from pytest_plugin_eval.host.links import is_within
 from pytest_plugin_eval.host.run_folder import RunFolder
@@ -33,6 +37,9 @@ def doubts_about_commands(
     with_gaps = [script for script in scripts if writes.has_gaps_in(script.lineage[-1].text)]
     unwatched = with_gaps if writes.has_heard else scripts
     doubts += [Doubt("hidden_write", path) for path in hidden_writes(unwatched, read_only, roots)]
+    installer = None if writes.has_heard else silenced_installer(scripts)
+    if installer:
+        doubts.append(Doubt("silenced_installer", installer))
     own = [*roots, *(folder.workspace / name for name in read_only)]
     names = [script.name for script in with_gaps if script.file and is_within(script.file, own)]
     doubts += [Doubt("unwatched_script", name) for name in names[:1]]

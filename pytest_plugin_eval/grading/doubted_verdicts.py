@@ -192,6 +192,11 @@ def refused_write(run: Run) -> str | None:
             f"Claude Code kept the run from writing {path}, a path that it protects whatever is granted, "
             f"so this verdict may be the confinement's doing; {_WAY_OUT_OF_A_WRITE}"
         )
+    for command in _subjects(run, "silenced_installer"):
+        return (
+            f"`{command}` ran with its errors hidden, and this system's sandbox does not report the writes "
+            "that it refuses; let the command show its errors, or run the case on Linux"
+        )
     for script in _subjects(run, "unwatched_script"):
         return (
             f"a command wrote files faster than the sandbox could report them, so it may have kept {script} "

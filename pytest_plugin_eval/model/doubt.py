@@ -20,6 +20,7 @@ class Doubt(NamedTuple):
         "refused_write",  # the sandbox reported a write to this protected path
         "hidden_write",  # by a script's text, it wrote to this protected path with its errors hidden
         "unwatched_script",  # this script of the plugin ran, and the sandbox may have left writes unreported
+        "silenced_installer",  # this command hid its errors, in a sandbox that reports no writes
         "read_only",  # this file of a project was protected
         "ran_program",  # this program may have written anywhere
     ]

@@ -222,7 +222,7 @@ def test_an_outage_anywhere_in_a_run_makes_it_missing(attempt, cause, play):
 def test_a_command_that_was_typed_may_choose_its_model(attempt, model):
     made = attempt("hello", prompt="/demo:quick")
 
-    assert (made.run.ending, made.run.model) == (Ending.FINISHED, OPUS)
+    assert (made.run.ending, made.failure) == (Ending.FINISHED, None)
     assert "sonnet" in model.agent_requests[-1].body["model"]
 
 

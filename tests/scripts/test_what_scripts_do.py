@@ -159,6 +159,9 @@ def test_a_verdict_is_dropped_only_if_the_sandbox_may_have_caused_it(folder, mon
         ('for name in a.md .mcp.json; do touch "$PWD/$name"; done', False, None, ["hidden_write"]),
         ('for name in a.md b.md; do touch "$name"; done', False, None, []),
         ("python3 - <<END\nname = '.mcp.json'\nopen(name, 'w')\nEND", False, None, ["hidden_write"]),
+        ("npx husky init", False, None, ["silenced_installer"]),
+        ("npx husky init", True, None, []),
+        ("git add . && npm test", False, None, []),
         ("false && touch .mcp.json", True, None, []),
         ("false && touch .mcp.json", True, "npm install", []),
         ("false && touch .mcp.json", True, "a.sh", ["hidden_write", "unwatched_script"]),
@@ -177,7 +180,7 @@ def test_scripts_are_read_for_writes_only_if_the_sandbox_did_not_report_all(
     assert [doubt.kind for doubt in doubts if doubt.kind != "ran_program"] == kinds
 
 
-@pytest.mark.parametrize("kind", ["refused_write", "unwatched_script"])
+@pytest.mark.parametrize("kind", ["refused_write", "unwatched_script", "silenced_installer"])
 def test_a_write_that_was_or_may_have_been_refused_leaves_only_an_earned_pass(kind):
     run = replace(Run.sample("hello"), doubts=(Doubt(kind, "a"),))
 

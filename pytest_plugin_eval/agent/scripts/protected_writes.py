@@ -31,6 +31,7 @@ _GIT_THAT_WRITES_PROTECTED_PATHS = (
     "merge",
     "pull",
 )
+_SETS_UP = frozenset({"install", "init", "setup", "add", "config", "enable", "prepare", "husky"})
 _CODE_WRITES = re.compile(r"""write_?(text|bytes|File)|appendFile|mkdir|makedirs|open\(.*["'][wax]b?["']""")
 _QUOTED_FILE = re.compile(r"""["'`/]([\w-]*(?:\.[\w-]+)+)["'`]""")
 _ARGUMENTS = r"\((?:[^()\n]|\((?:[^()\n]|\(\))*\))*\)"  # as in (join(cwd(), "a"))
@@ -79,6 +80,17 @@ def hidden_writes(scripts: Iterable[Script], read_only: Sequence[str], roots: Se
                 else:
                     paths += paths_named(target, read_only) or _may_be_computed(target, script, read_only)
     return list(dict.fromkeys(paths))
+
+
+def silenced_installer(scripts: Iterable[Script]) -> str | None:
+    """A call such as `husky init` whose errors were hidden. It may write paths that nothing names."""
+    for script in scripts:
+        for command in filter(script.hides_errors_of, script.commands):
+            is_shown = command.redirects == [("2>&", "1")]
+            sets_up = not _SETS_UP.isdisjoint(command.call[:4])
+            if sets_up and not (is_shown or _is_plain(command) or command.program.startswith("pip")):
+                return " ".join(command.call[:4])[:200]
+    return None
 
 
 def _may_be_computed(target: str, script: Script, read_only: Sequence[str]) -> list[str]:
