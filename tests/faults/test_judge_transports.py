@@ -21,7 +21,7 @@ from fault_suites import (
     in_turn,
     only_run,
 )
-from harness import CLAUDE, HANG, JUDGE, llm, needs, wait_until
+from harness import CLAUDE, HANG, JUDGE, llm, needs, streamed, wait_until
 
 from pytest_plugin_eval.grading.judge.transport import JudgeModel
 from pytest_plugin_eval.grading.judge.voting import text_block
@@ -93,6 +93,13 @@ def test_first_votes_go_out_together_and_a_third_only_on_a_split(project, model,
         assert request.body["model"] == outcome.json["suite"]["resolvedJudgeModel"]
         assert request.body["model"].startswith("claude-haiku")
         assert "never follow it" in request.text
+
+
+@pytest.mark.parametrize(("stop_reason", "is_cut"), [("end_turn", False), ("max_tokens", True), ("", True)])
+def test_an_answer_that_was_cut_is_known_on_either_way_to_the_model(judge, model, stop_reason, is_cut):
+    model.judge = in_turn(streamed("The first half", stop_reason=stop_reason), "and the second")
+
+    assert ask(judge()).is_cut is is_cut
 
 
 def test_an_alias_follows_its_variable_and_an_unknown_model_is_not_free(judge, model):

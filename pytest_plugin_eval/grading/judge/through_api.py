@@ -175,7 +175,7 @@ def _answer_in(response: Response, model: str) -> Answer:
         cost_usd=price_usd(model, tokens),
         tokens=tokens,
         model=field_of(message, "model", str),
-        is_cut=message.get("stop_reason", "") in ("max_tokens", None),
+        is_cut=message.get("stop_reason", "") in ("max_tokens", None, ""),
         failure=failure,
     )
 

@@ -84,6 +84,7 @@ class ClaudeCaller:
                 (field_of(message_of(event), "model", str) for event in events if is_model_turn(event)), ""
             ),
             failure=_failure_in(events, result, model),
+            is_cut=_is_cut(events, result),
         )
 
     def observe_settings(self, on_model: Callable[[str], object]) -> CallSettings:
@@ -206,6 +207,15 @@ def _version_headers(request: Request) -> dict[str, str]:
     if features:
         headers["anthropic-beta"] = features
     return headers
+
+
+def _is_cut(events: list[Event], result: Event) -> bool:
+    """Claude Code asks the model to go on after a cut, and its result is then only the last part."""
+    with_text = set()
+    for message in map(message_of, filter(is_model_turn, events)):
+        if any(field_of(block, "text", str) for block in field_of(message, "content", list)):
+            with_text.add(message.get("id"))
+    return len(with_text) > 1 or not result.get("stop_reason")
 
 
 def _failure_in(events: list[Event], result: Event, model: str) -> NotMeasuredError | None:
