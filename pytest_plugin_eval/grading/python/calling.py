@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.complaints import COMPLAINT
-from pytest_plugin_eval.grading.python.functions import PythonGrader
-from pytest_plugin_eval.grading.python.idle_checks import (
+from pytest_plugin_eval.grading.python.function_source import (
     has_path_with_score,
     has_path_without_score,
     may_complain,
     may_return_none,
 )
+from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.scores import ON_EVERY_PATH, read_score
 from pytest_plugin_eval.grading.python.scores_at_the_ends import as_meant
 from pytest_plugin_eval.model.run import Run
