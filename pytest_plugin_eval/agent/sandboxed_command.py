@@ -21,9 +21,10 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.absent_tools import absent_modules, absent_programs
 from pytest_plugin_eval.grading.python.own_scripts import check_own_script, holds_the_runs_code
 from pytest_plugin_eval.host.binary import find_claude
-from pytest_plugin_eval.host.links import links_out_of
+from pytest_plugin_eval.host.links import links_out_of, real
 from pytest_plugin_eval.host.operating_system import sandbox_advice
 from pytest_plugin_eval.model.case import Case
+from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.grants import Grants, Rule
 from pytest_plugin_eval.model.run import ExecResult, Run
 from pytest_plugin_eval.model.suite import Suite
@@ -76,6 +77,9 @@ def _check_installed(run: Run, command: Sequence[str], result: ExecResult) -> No
     is_missing = result.returncode == 127 and result.stderr.startswith(f"[Errno {errno.ENOENT}]")
     if is_missing and os.sep not in command[0]:
         raise UserError(f"run.exec found no program {command[0]}; install it, or put it on PATH")
+    path = os.path.normpath(command[0])
+    if is_missing and path in run.files.after and run.files.names_its_place(path):
+        raise UserError(f"run.exec cannot reach the Python behind {command[0]}; install it, or use `python`")
     output = result.stdout + result.stderr
     if os.path.basename(command[0]) in ("sh", "bash", "zsh"):
         for program in absent_programs("\n".join(command[2:3])):
@@ -105,11 +109,17 @@ def _scripts_of_the_grader(run: Run) -> dict[str, str]:
     return {name: text_or_nothing(file) for name, file in files.items() if name not in run.files.after}
 
 
-def _copy_with_linked_files(source: Path, target: Path) -> None:
-    """Only the grader can have made a link that leads out, and the sandbox would hide its target."""
+def _copy_with_linked_files(source: Path, target: Path, files: Files) -> None:
+    """The sandbox would hide the targets of the grader's own links, so those are copied."""
     shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    for file in (target / path for path in filter(files.names_its_place, files.after)):
+        if file.is_file() and real(file) == real(target) / file.relative_to(target):
+            file.write_bytes(file.read_bytes().replace(os.fsencode(source), os.fsencode(target)))
     for link in filter(Path.exists, links_out_of(source)):
-        copied = target / link.relative_to(source)
+        name = str(link.relative_to(source))
+        if name in files.after and files.names_its_place(name):  # the Python of a venv
+            continue
+        copied = target / name
         copied.unlink()
         if link.is_dir():
             shutil.copytree(link, copied, symlinks=True)
@@ -153,7 +163,7 @@ def _execute(
         # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
         prepared = replace(runner.prepare(job), job=with_python)
         if copy:
-            _copy_with_linked_files(copy, runner.folder.workspace)
+            _copy_with_linked_files(copy, runner.folder.workspace, run.files)
         else:
             run.files.write_to(runner.folder.workspace)
         (out / "launch").write_text(f"exec {launch}\n")

@@ -31,7 +31,9 @@ _WRITING_WORDS = re.compile(
     r">[>|]?\s*[^\s;&|<>]+|(?<![\w-])(mkdir|cp|mv|ln|install|tee|touch|chmod|sed -i)\s[^;&|\n]*"
 )
 _SYSTEM_ERROR = re.compile(
-    "read-only file system|permission denied|not permitted|resource busy|not a directory", re.IGNORECASE
+    "read-only file system|permission denied|not permitted|resource busy|not a directory"
+    "|does not point back to",  # git's, of a worktree that was there before the run
+    re.IGNORECASE,
 )
 # A command that reads every file stumbles over the sandbox's placeholders.
 _ONLY_READ = re.compile(

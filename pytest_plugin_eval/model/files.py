@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import posixpath
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +16,12 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.sorting import by_code_unit
 
 _MAX_LINK_HOPS = 40
+# Git's worktrees and Python's environments keep the workspace's full path in these.
+_NAMES_ITS_PLACE = re.compile(
+    r"(.*/)?(\.git|\.git/worktrees/[^/]+/gitdir|site-packages/(__editable__[^/]+|[^/]+\.pth))"
+)
+_A_RUNS_WORKSPACE = re.compile(rb"""/[^\s"':]*/home/cwd(?![\w.-])""")
+_INTERPRETER = re.compile(r"(.*/)?python[\d.]*")
 
 
 class FileState(NamedTuple):
@@ -117,9 +125,9 @@ class Files:
         return self.contents(self.state(path).content)
 
     def write_to(self, folder: Path) -> None:
-        """Lay the workspace out again, without the links that lead out of it."""
+        """Lay the workspace out again. Of the links that lead out of it, only a venv's Python is kept."""
         for path, state in self.after.items():
-            resolved = self._resolve(path)
+            resolved = path if self._is_python_of_a_venv(path) else self._resolve(path)
             if resolved is None or (state.kind != "link" and resolved != path):
                 continue
             target = folder / path
@@ -127,11 +135,29 @@ class Files:
             if state.kind == "link":
                 target.symlink_to(state.content)
             else:
-                target.write_bytes(self.contents(state.content))
+                content = self.contents(state.content)
+                if self.names_its_place(path) and b"\0" not in content:
+                    content = _A_RUNS_WORKSPACE.sub(lambda _: os.fsencode(folder), content)
+                target.write_bytes(content)
                 target.chmod(0o755 if state.kind == "executable" else 0o644)
         for path in self.empty_folders:
             if self._resolve(path) == path and path not in self.after:
                 (folder / path).mkdir(parents=True, exist_ok=True)
+
+    def names_its_place(self, path: str) -> bool:
+        """Whether the file works only if it has the full path of the folder that holds the workspace."""
+        return bool(_NAMES_ITS_PLACE.fullmatch(path)) or self._is_program_of_a_venv(path)
+
+    def _is_program_of_a_venv(self, path: str) -> bool:
+        venv, folder = posixpath.split(posixpath.dirname(path))
+        return folder == "bin" and posixpath.join(venv, "pyvenv.cfg") in self.after
+
+    def _is_python_of_a_venv(self, path: str) -> bool:
+        state = self.after[path]
+        if state.kind != "link" or not self._is_program_of_a_venv(path):
+            return False
+        is_in_place = self._resolve(posixpath.dirname(path)) == posixpath.dirname(path)
+        return is_in_place and all(map(_INTERPRETER.fullmatch, (path, state.content)))
 
     def _resolve(self, path: str) -> str | None:
         """Follow the links and `..` in a path. None if it leaves the workspace or goes round in a circle."""

@@ -68,6 +68,46 @@ GRADERS = """
     """
 
 
+PLACED = """
+    import subprocess
+    from pytest_plugin_eval import grader
+
+    def both_ways(run, *command):
+        sandboxed = run.exec(list(command)).stdout
+        direct = subprocess.run(command, cwd=run.workspace, capture_output=True, text=True).stdout
+        assert sandboxed == direct == run.exec(list(command)).stdout
+        return direct
+
+    @grader
+    def worktree(run):
+        assert both_ways(run, "git", "-C", "trees/fix", "status", "--short") == "?? new.txt\\n"
+        assert "[fix]" in run.exec(["git", "worktree", "list"]).stdout
+
+    @grader
+    def venv(run):
+        assert both_ways(run, "env/bin/tool") == "True\\n"
+    """
+SET_UP = """
+git init -q && git commit -q --allow-empty -m First
+python3 -m venv --without-pip env
+printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix != sys.base_prefix)' "$PWD" > env/bin/tool
+chmod +x env/bin/tool
+"""
+
+
+@needs_sandbox
+def test_a_worktree_and_a_venv_work_in_a_graders_copy(project, model):
+    model.agent = [
+        call("Bash", command="git worktree add trees/fix -b fix; touch trees/fix/new.txt"),
+        "Done.",
+    ]
+    project.case("placed", graders={}, allowed_tools=["Bash"], yaml={"context": {"scaffold_script": "up.sh"}})
+    project.write("evals/placed/up.sh", SET_UP)
+    write_python(project, "evals/placed/graders/checks.py", PLACED)
+
+    project.one_arm("--eval-allow-tools=Bash", "--eval-scaffold").expect(0)
+
+
 @needs_sandbox
 def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model):
     linter = project.write(f"{os.environ['HOME']}/.local/bin/my-linter", "#!/bin/sh\necho clean\n")

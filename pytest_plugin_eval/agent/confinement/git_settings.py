@@ -36,13 +36,17 @@ def _copies(folder: RunFolder) -> Path | None:
 
 
 def with_git_settings(after: Manifest, folder: RunFolder, record: Callable[[Path], Manifest]) -> Manifest:
-    """The manifest, with each `.git/config` as the run's own git last saw it."""
+    """The manifest, with each `.git/config` and list of worktrees as the run's own git last saw it."""
     copies = _copies(folder)
     if copies is None:
         return after
     revised = dict(after)
-    for path, state in record(copies).items():
+    copied = record(copies)
+    for path, state in copied.items():
         if f"/{path}".endswith("/.git/config") and path in after and state.kind == "file":
+            worktrees = f"{path.removesuffix('config')}worktrees/"
+            revised = {name: each for name, each in revised.items() if not name.startswith(worktrees)}
+            revised |= {name: each for name, each in copied.items() if name.startswith(worktrees)}
             revised[path] = state
     return revised
 
