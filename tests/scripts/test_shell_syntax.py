@@ -17,6 +17,7 @@ from pytest_plugin_eval.agent.scripts.shell_syntax import commands_in
         ("case $x in\n a|b) one ;;\n (c) two ;;\nesac; three", "one two esac three"),
         ("cat <<-'END' | wc\n\tgh $(\n\tEND\nls", "cat wc ls"),
         ("list=(jq git); f() { `one`; }; (( n > 1 )); [[ a && b ]]", "one $() } [["),
+        ("echo $(( (now - then) / 60 )); two", "echo two"),
         ("one 2>&1 \\\n  two; command -v gh; diff <(three) b", "one command three diff"),
     ],
 )

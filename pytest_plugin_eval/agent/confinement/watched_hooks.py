@@ -27,7 +27,7 @@ def variables(job: Job, folder: RunFolder, path: str) -> dict[str, str]:
     for hook in {(hook.root, hook.command): hook for hook in hooks}.values():
         its_scripts = scripts_of_hook(hook, folder.workspace, into_code=False)
         scripts += its_scripts
-        tested_for |= {name for _, name in programs_done_without(its_scripts, path)}
+        tested_for |= {name for _, name in programs_done_without(its_scripts, path, folder.workspace)}
         if unwatched_part_of(job, hook, its_scripts, path):
             to_trace.append(hook)
     clients = hook_requests.wrap_clients(folder, scripts, path, but=_stand_ins(job))

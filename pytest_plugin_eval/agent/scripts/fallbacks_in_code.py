@@ -7,25 +7,42 @@ from __future__ import annotations
 
 import ast
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 
 from pytest_plugin_eval.agent.scripts.caught_errors import BLOCK, SHORT_TRY, holds, parse, tries_around
 
-_TELLS = r"print|json\.dump|sys\.std\w+\.write|_?(log|warn|debug)\w*(\.\w+)?"
+_TELLS = r"print|json\.dump|sys\.std\w+\.write|_?(log|warn|debug)\w*(\..+)?"
 _EXITS = r"sys\.exit|os\._exit|exit|SystemExit"
 _DOES_NO_WORK = re.compile(rf"{_TELLS}|{_EXITS}")
 _IDLE_JAVASCRIPT = re.compile(r"//.*|/\*[\s\S]*?\*/|\b(console\.\w+|process\.(exit|std\w+\.write))\(.*")
 _STATEMENT = rf"{BLOCK}|[^{{}}\n;]+"
+_OR_ELSE = r"(?: *\?[^:\n]+: *|\) *return [^;\n]+;?\s*return )"
+_CANDIDATES = re.compile(r"\[([^][]{1,300})\]")
+_MAX_CALLERS = 20
 _LEAVING = (ast.Return, ast.Continue, ast.Break)
 
 
-def has_fallback(name: str, code: str, line: int) -> bool:
+def has_fallback(name: str, code: str, line: int, path: str) -> bool:
     """`line` is where Python looked for the program in vain. Node tells no line."""
     tree = parse(code)
     if tree is None or not line:
+        chooses_a_name = re.search(rf"""{re.escape(name)}["'`]\){_OR_ELSE}["'`]\w""", code)
+        if chooses_a_name or _is_one_of_several_tried(name, code, path):
+            return True
         return any("(" in _IDLE_JAVASCRIPT.sub("", block) for block in _javascript_for_absence(name, code))
-    for each in [line, *_callers_that_name(name, tree, line)]:
+    for each in [line, *_callers_that_name(name, tree, line)[:_MAX_CALLERS]]:
         if any(map(_works, _blocks_for_absence(tree, each))):
+            return True
+    return False
+
+
+def _is_one_of_several_tried(name: str, javascript: str, path: str) -> bool:
+    """Whether an array has its name and an installed program's, and is not the words of one command."""
+    for array in _CANDIDATES.finditer(javascript):
+        names = re.findall(r"""["'`]([\w.-]+)["'`]""", array[1])
+        is_given = javascript[: array.start()].rstrip().endswith(("(", ","))
+        if name in names and not is_given and any(shutil.which(each, path=path) for each in names):
             return True
     return False
 
@@ -65,23 +82,41 @@ def _blocks_for_absence(tree: ast.Module, line: int) -> Iterator[Sequence[ast.AS
             names.add(ast.unparse(node.targets[0]))
 
     def is_tested(value: ast.expr) -> bool:
-        return (isinstance(value, ast.Call) and value.lineno == line) or ast.unparse(value) in names
+        match value:
+            case ast.NamedExpr(value=inner):
+                return is_tested(inner)
+            case ast.BoolOp(op=ast.And(), values=parts):
+                return any(
+                    is_tested(part) for part, is_negated in map(_tested_value, parts) if not is_negated
+                )
+            case ast.Call():
+                return value.lineno == line
+        return isinstance(value, ast.Name | ast.Attribute) and ast.unparse(value) in names
 
     for node, rest in _nodes_with_rest(tree):
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or) and is_tested(node.values[0]):
             yield node.values[1:]
-        if not isinstance(node, ast.If):
+        if not isinstance(node, ast.If | ast.IfExp):
             continue
         value, is_negated = _tested_value(node.test)
-        if is_tested(value):
+        if isinstance(node, ast.IfExp):
+            if is_tested(value):
+                yield [node.body if is_negated else node.orelse]
+        elif is_tested(value):
             if_found, if_absent = (node.orelse, node.body) if is_negated else (node.body, node.orelse)
             yield if_absent
+            if all(isinstance(each, ast.Assign) and _chooses_a_command(each) for each in if_found):
+                yield if_found  # in place of a default
             if if_found and isinstance(if_found[-1], _LEAVING):
                 yield rest
     for block in tries_around(tree, line)[-1:]:
         handlers = [each for each in block.handlers if _may_catch_absence(each)]
         yield from (handler.body for handler in handlers[:1])
+        if not handlers or not isinstance(handlers[0].body[-1], ast.Pass | ast.Continue):
+            continue
         if any(isinstance(node, _LEAVING) for node in ast.walk(block.body[-1])):
+            if isinstance(handlers[0].body[-1], ast.Continue):
+                yield block.body  # it tries the next command of a loop
             yield from (rest for node, rest in _nodes_with_rest(tree) if node is block)
 
 
@@ -91,7 +126,7 @@ def _nodes_with_rest(tree: ast.Module) -> Iterator[tuple[ast.AST, Sequence[ast.A
         for _, value in ast.iter_fields(parent):
             children = value if isinstance(value, list) else [value]
             for index, child in enumerate(children):
-                if isinstance(child, ast.If | ast.Try | ast.BoolOp):
+                if isinstance(child, ast.If | ast.IfExp | ast.Try | ast.BoolOp):
                     yield child, children[index + 1 :]
 
 
@@ -120,10 +155,21 @@ def _works(block: Sequence[ast.AST]) -> bool:
         if isinstance(node, ast.Call):
             if not _DOES_NO_WORK.fullmatch(ast.unparse(node.func)):
                 return True
-        elif _sets_a_command(node) or _works(list(ast.iter_child_nodes(node))):
+            continue
+        parts = [] if isinstance(node, ast.Dict | ast.JoinedStr) else list(ast.iter_child_nodes(node))
+        if _chooses_a_command(node) or _works(parts):
             return True
     return False
 
 
-def _sets_a_command(node: ast.AST) -> bool:
-    return isinstance(node, ast.Assign) and isinstance(node.value, ast.List) and bool(node.value.elts)
+def _chooses_a_command(node: ast.AST) -> bool:
+    """As in `["grep", "-r"]`, or `tool = "npm"`."""
+    value = node.value if isinstance(node, ast.Assign | ast.Return) else node
+    if isinstance(value, ast.List):
+        return bool(value.elts)
+    if isinstance(value, ast.Attribute | ast.Subscript):  # such as `sys.executable`
+        return True
+    is_a_word = isinstance(value, ast.Constant) and re.fullmatch(
+        r"[a-z][\w.-]*", repr(value.value).strip("'")
+    )
+    return bool(is_a_word)

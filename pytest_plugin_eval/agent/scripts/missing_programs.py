@@ -14,6 +14,8 @@ from pytest_plugin_eval.agent.scripts.started import Script
 DESKTOP_PROGRAMS = (
     *("osascript", "afplay", "say", "terminal-notifier", "open", "pbcopy", "powershell.exe"),
     *("notify-send", "paplay", "aplay", "spd-say", "xdg-open", "xclip", "wl-copy"),
+    *("xsel", "zenity", "kdialog", "dunstify", "ffplay", "mpv", "mpg123", "pw-play", "espeak"),
+    *("canberra-gtk-play", "gnome-terminal", "konsole", "xterm", "clip.exe"),
 )
 PLAIN_NAME = re.compile(r"(/[\w./+-]+/)?[A-Za-z][\w.+-]*")
 PROBES = (["--version"], ["-v"], ["-V"], ["version"], ["--help"], ["-h"])

@@ -35,7 +35,7 @@ class Branch(NamedTuple):
     """One of the ways through an `if`, or through a list of commands that `||` divides."""
 
     kind: Literal["if", "list"]
-    choice: int  # tells this `if` or list from the others of its kind
+    choice: tuple[int, int]  # its place and its depth, which tell it from the others of its kind
     number: int  # grows with each `elif`, `else` or `||`
 
     def is_beside(self, other: Branch) -> bool:
@@ -78,7 +78,7 @@ class Command:
     @property
     def branches(self) -> tuple[Branch, ...]:
         """Its blocks, and its place in its own statement."""
-        return (*self.blocks, Branch("list", self.statement, self.alternative))
+        return (*self.blocks, Branch("list", (self.statement, len(self.blocks)), self.alternative))
 
     @property
     def prefix(self) -> list[str]:
@@ -163,7 +163,8 @@ class _Scanner:
             self._close()
         elif kind == "open":
             self._add(SUBSTITUTION)
-            self._levels.append(_Level(closer="`" if text == "`" else ")"))
+            is_arithmetic = text == "$(" and self._text.startswith("(", self._position)
+            self._levels.append(_Level(closer="`" if text == "`" else ")", is_array=is_arithmetic))
         elif kind == "subshell" and not level.awaits_pattern:
             self._open_parenthesis()
 
@@ -260,8 +261,9 @@ class _Scanner:
         if word == "!":
             self._levels[-1].is_negated = True
         elif word in ("if", "{") and len(self._blocks) < _MAX_BLOCKS:
-            group = Branch("list", self._statement, self._alternative)
-            self._blocks.append(Branch("if", self._position, 0) if word == "if" else group)
+            depth = len(self._blocks)
+            group = Branch("list", (self._statement, depth), self._alternative)
+            self._blocks.append(Branch("if", (self._position, depth), 0) if word == "if" else group)
         elif word in ("elif", "else") and self._blocks:
             last = self._blocks.pop()
             self._blocks.append(last._replace(number=last.number + 1))

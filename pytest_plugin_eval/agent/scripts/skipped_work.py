@@ -10,8 +10,9 @@ import itertools
 import os
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from pytest_plugin_eval.agent.scripts.missing_programs import (
@@ -42,17 +43,19 @@ _INCIDENTAL = (
         "flock",
     ),
     *("setsid", "ionice", "tmux", "zellij", "nvm", "fnm", "pyenv", "asdf", "mise", "direnv"),
-    *("gnome-terminal", "konsole", "xterm"),
 )
 # A script that gives up may use these to say so, or to note that it has.
 _FOR_A_NOTICE = (
     *("cat", "jq", "tee", "logger", "date", "uname", "tput", "mkdir", "touch", "rm", "dirname", "basename"),
-    *DESKTOP_PROGRAMS,
 )
 _MAX_TESTS = 50  # each takes a pass over the script
 _PRINTS = ("echo", "printf", "cat")
 _LEAVES = ("exit", "return", "continue")
-_EXCUSE = re.compile(r"install|skip|not found|missing|unavailable|not available", re.IGNORECASE)
+_EXCUSE = re.compile(r"install|skip|not found|missing|unavailable|not available|approve|allow", re.IGNORECASE)
+_WITH_A_DEFAULT = re.compile(r"^\$\{\w+:?[-=](.*)\}$")
+_NAMED_FOR_A_FALLBACK = re.compile("fallback|without|manual|plain|basic|simple|by_hand")
+_NEEDS_A_FILE = re.compile(r"\[\[? (?:-[fde] (?P<path>\.?\w[\w./-]*)|\$\S+ ==? (?P<glob>\*\.\w+)) \]\]?")
+_FILLED_VARIABLE = re.compile(r'\b(\w+)="?\$\((.*)')
 _FUNCTION = r"(?:function +([\w-]+)|(?<![\w-])([\w-]+) *\(\))"
 _TESTS_ITS_ARGUMENT = re.compile(rf"{_FUNCTION}[^}}]{{0,200}}?(?!-){LOOKS_UP}\$")
 
@@ -69,22 +72,27 @@ def is_incidental(program: str) -> bool:
     return program in _INCIDENTAL
 
 
-def programs_done_without(scripts: Sequence[Script], path: str) -> Iterator[tuple[Script, str]]:
+def programs_done_without(
+    scripts: Sequence[Script], path: str, workspace: Path
+) -> Iterator[tuple[Script, str]]:
     """Each script, with each absent program for which it has no fallback. They are those of one hook."""
     text = "\n".join(script.text for script in scripts if script.language != "other")
     testers = {"".join(names) for names in _TESTS_ITS_ARGUMENT.findall(text)}
     functions = {"".join(names) for names in re.findall(_FUNCTION, text)}
     for script in scripts:
-        for name in _Plans(script, path, testers, functions).lacking():
+        for name in _Plans(script, path, workspace, testers, functions).lacking():
             yield script, name
 
 
 class _Plans:
     """What a script does without each program. `testers` are the `functions` that test for their argument."""
 
-    def __init__(self, script: Script, path: str, testers: set[str], functions: set[str]) -> None:
+    def __init__(
+        self, script: Script, path: str, workspace: Path, testers: set[str], functions: set[str]
+    ) -> None:
         self._script = script
         self._path = path
+        self._workspace = workspace
         self._testers = testers
         self._functions = functions
         self._tests = []
@@ -98,8 +106,8 @@ class _Plans:
             self._unreached.update(self._if_found(test.command))
 
     def lacking(self) -> list[str]:
-        names = [test.name for test in self._tests if self._leaves_work_undone(test)]
-        return [name for name in dict.fromkeys(names) if not is_incidental(name)]
+        tests = [test for test in self._tests if test.name not in DESKTOP_PROGRAMS]
+        return list(dict.fromkeys(test.name for test in tests if self._leaves_work_undone(test)))
 
     def _leaves_work_undone(self, test: _Test) -> bool:
         instead = self._if_absent(test.command)
@@ -107,19 +115,44 @@ class _Plans:
             return False
         if any(command.program == "exit" for command in instead):
             return True
-        if self._finds_another(test.command):
+        if is_incidental(test.name) or self._finds_another(test.command) or self._is_for_other_files(test):
             return False
         if any(command.program in _LEAVES for command in instead):
             return True
         if self._is_a_fallback(self._after_leaving(self._if_found(test.command)), test.name):
             return False
+        if self._has_another_source(test.name):
+            return False
         if test.command.program in self._testers and not self._decided_by(test.command):
             return True  # as in `need jq`, where the function decides
         # A use that this test does not guard directly is behind a variable that it sets.
-        for use in self._uses(test):
+        for use in itertools.islice(self._uses(test), _MAX_TESTS):
+            if self._overrides_a_default(use):
+                continue
             if use in self._unreached or not self._is_a_fallback(self._beside(use), test.name):
                 return True
         return False
+
+    def _is_for_other_files(self, test: _Test) -> bool:
+        """Whether the test goes on with one such as `&& [ -f Cargo.toml ]`, which would have failed."""
+        for command in self._if_found(test.command):
+            needs = _NEEDS_A_FILE.fullmatch(" ".join(command.words))
+            if needs and command.statement == test.command.statement and not command.is_negated:
+                return not any(self._workspace.glob(needs["path"] or f"**/{needs['glob']}"))
+        return False
+
+    def _has_another_source(self, name: str) -> bool:
+        """Whether a variable that gets the program's output gets that of another command too."""
+        sources = defaultdict(set)
+        for variable, command in _FILLED_VARIABLE.findall(self._script.text):
+            sources[variable].add(name in re.split(r"[\s|()]", command))
+        return any(len(kinds) == 2 for kinds in sources.values())
+
+    def _overrides_a_default(self, use: Command) -> bool:
+        """Whether it is like `GREP=rg`, in a script that also has `GREP=grep`."""
+        variable = use.words[0].partition("=")[0]
+        values = re.findall(rf"""\b{re.escape(variable)}=["']?([\w.-]+)""", self._script.text)
+        return not use.program and any(does_work(value, self._path) for value in values)
 
     def _operand(self, command: Command) -> str | None:
         """The program that a command tests for, as it is written."""
@@ -129,7 +162,7 @@ class _Plans:
 
     def _tested_by(self, command: Command) -> list[str]:
         """The programs that a command tests for. There are several in a loop."""
-        names = [self._script.expanded(self._operand(command) or "")]
+        names = [_WITH_A_DEFAULT.sub(r"\1", self._script.expanded(self._operand(command) or ""))]
         variable = re.fullmatch(r"\$\{?(\w+)\}?", names[0])
         loop = variable and re.search(rf"\bfor +{variable[1]} +in +[^;\n]+", self._script.text)
         if loop:
@@ -179,7 +212,7 @@ class _Plans:
             return []
         around = block[0].blocks[:-1]
         later = [command for command in self._after(last) if command.blocks[: len(around)] == around]
-        return [command for command in later if command not in self._unreached]
+        return [each for each in later if each not in self._unreached and each.program not in _LEAVES]
 
     @functools.cached_property
     def _joined(self) -> set[int]:
@@ -211,20 +244,25 @@ class _Plans:
 
     def _is_a_fallback(self, commands: Sequence[Command], name: str) -> bool:
         leaves = any(command.program in _LEAVES for command in commands)
-        return any(self._works(command, name, may_print=not leaves) for command in commands)
+        return any(self._works(command, name, before_leaving=leaves) for command in commands)
 
-    def _works(self, command: Command, name: str, *, may_print: bool) -> bool:
-        """With `may_print`, output that makes no excuse is work, as is JSON that is written without `jq`."""
+    def _works(self, command: Command, name: str, *, before_leaving: bool) -> bool:
+        """Before an exit, printing and tidying are a notice. Elsewhere they may be the work, as JSON is."""
         program = self._script.program_of(command)
         if self._operand(command):
             return self._finds_another(command)
         if program in _PRINTS or program in self._functions:
             said = " ".join([*command.call[1:], command.here_document])
-            is_an_excuse = name in said or _EXCUSE.search(said) or (">&", "2") in command.redirects
+            if name in said or _EXCUSE.search(said) or (">&", "2") in command.redirects:
+                return False
             if program in self._functions:
-                return not is_an_excuse
-            return may_print and not is_an_excuse and bool(re.search(r"\w", said))
+                return not before_leaving or bool(_NAMED_FOR_A_FALLBACK.search(program))
+            return not before_leaving and bool(re.search(r"\w", said))
         if not program:  # as in `PYTHON=python3`, or `value=${line#*=}`
             values = [word.partition("=")[2] for word in command.words]
-            return any("${" in value or does_work(value.partition(" ")[0], self._path) for value in values)
-        return os.path.basename(program) not in _FOR_A_NOTICE and does_work(program, self._path)
+            is_computed = not before_leaving and any("$" in value for value in values)
+            return is_computed or any(does_work(value.partition(" ")[0], self._path) for value in values)
+        if program in DESKTOP_PROGRAMS or (before_leaving and os.path.basename(program) in _FOR_A_NOTICE):
+            return False
+        is_own_script = command.program.startswith("$") and "/" in command.program
+        return is_own_script or does_work(program, self._path)

@@ -68,13 +68,17 @@ class HiddenNeeds:
         """How the hooks that have begun may have done nothing, for want of a program or a package."""
         notes = hook_watch.read_notes(self._folder)
         for scripts in self.scripts.values():
-            for script, name in skipped_work.programs_done_without(scripts, self._needs.path):
+            for script, name in skipped_work.programs_done_without(
+                scripts, self._needs.path, self._folder.workspace
+            ):
                 if self._may_have_tested_for(name, script, notes):
                     yield _done_without(script.name, name)
         for note in notes:
             for name in self._absent_programs(note):
                 code = self.own_text(note.script)
-                if name in code and not fallbacks_in_code.has_fallback(name, code, note.line):
+                if name in code and not fallbacks_in_code.has_fallback(
+                    name, code, note.line, self._needs.path
+                ):
                     yield _done_without(os.path.basename(note.script), name)
         for hook in self.scripts:
             installed = _IN_THE_USERS_FOLDER.search(hook.command)
