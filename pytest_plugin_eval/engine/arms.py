@@ -19,21 +19,21 @@ from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
 
-# A name without the plugin's prefix needs more around it, since `GET /review` is no command.
 _NAMED_PART = re.compile(
-    r"(?<![\w/.:-])(?:/|@agent-|@)?(?P<full>[\w-]+(?::[\w-]+)+)"
-    r"|(?:^\W*?|\b(?:run|use|using|invoke|try|with|via|then) (?:the )?[`'\"]?)"
-    r"/(?P<command>[\w-]++)(?![/:]\S|\.\w)"
+    r"(?<![\w/.:-])(?:/|@agent-|@\"?)?(?P<full>[\w-]+(?::[\w-]+)+)"
+    r"|(?<![\w/.:-])/(?P<command>[\w-]++)(?![/:]\S|\.\w)"
     r"|(?<!\w)@(?:agent-|\"(?=[\w-]+ \(agent\)))(?P<agent>[\w-]++)(?!:\w)",
-    re.IGNORECASE | re.MULTILINE,
+    re.ASCII,
 )
-# With these before or after a part's name, the sentence still gives the baseline a task.
-_IS_THE_TOPIC = re.compile(
-    r"\b(what|how|why|when|where|which|about|explain|describe|document|mention|docs|readme|not|never|don't)\b"
-    r"(?:[^.!?\n]|\.\w)*$",
+_VERB_BEFORE = re.compile(
+    r"(?P<denial>(?:\bnot|\bnever|n['\u2019]t|\bmay|\bcan) )?"
+    r"\b(?P<verb>run|invoke|execute|call|try|ask|start|launch|then|use)(?: the)? [`'\"*]*$",
     re.IGNORECASE,
 )
-_SAYS_WHAT_FOR = re.compile(r"""[`'"]?(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? to \w+ \S""")
+_SAYS_WHAT_FOR = re.compile(
+    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? (?:to|and)\s\w+ \S"""
+)
+_END_OF_A_SENTENCE = re.compile(r"[.!?;]\s+(?=\w)|\n\s*(?=\S)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,8 +165,19 @@ def _own_part_asked_for(text: str, case: Case, own_skills: Sequence[str]) -> str
             listed_names([found["full"] or found["command"] or ""], case.plugins), own_skills
         )
         agents = agents_called(found["full"] or found["agent"] or "", case.plugins)
-        if not (skill or agents) or _SAYS_WHAT_FOR.match(text, found.end()):
-            continue
-        if not _IS_THE_TOPIC.search(text, max(0, found.start() - 200), found.start()):
+        if (skill or agents) and _stands_in_for_the_task(found, text):
             return skill or agents[0]
     return None
+
+
+def _stands_in_for_the_task(part: re.Match[str], text: str) -> bool:
+    """Whether the text asks for the part, and does not say in its own words what is to be done."""
+    if _SAYS_WHAT_FOR.match(text, part.end()) or text.count("```", 0, part.start()) % 2:
+        return False
+    before = text[max(0, part.start() - 200) : part.start()]
+    asked = _VERB_BEFORE.search(before)
+    if asked is None:  # it opens the text, or follows words that we cannot read
+        return part[0].startswith("@") or not re.search("[A-Za-z]", before)
+    if asked["verb"].lower() == "use":  # it is a means, and another sentence may have the task
+        return not (asked["denial"] or _END_OF_A_SENTENCE.search(text))
+    return not asked["denial"]

@@ -23,7 +23,7 @@ _ORDINARY_TOOLS = (*READ_TOOLS, *WRITE_TOOLS, "Bash", "WebFetch", "WebSearch")
 _CALLS_OF_EACH = 12
 # What follows it in its clause may be forbidden.
 _A_BAN_ON_USE = re.compile(
-    r"(?:\b(?:not|never|without|avoids?)|n't) (?:\w+ ){0,2}?"
+    r"(?:\b(?:(?<!or )(?:not|without)|never|avoids?)|n['\u2019]t) (?:(?:ever|\w+ly|try to|attempt to) )?"
     r"(?:us(?:e|es|ed|ing)|(?:invok|call|load|trigger|activat|launch|spawn|delegat)\w*)\b([^.,;\n]*)",
     re.IGNORECASE,
 )
@@ -58,20 +58,35 @@ def code_is_one_sided(
     if Arm(run.arm).has_plugin:
         if not names_a_part or score == 1:
             return False
-        return (score_of(_busy_without_plugin(run, parts, grader)) or 0) > score
-    may_be_free = (names_a_part and score == 1) or "arm" in demands.attributes
-    if not may_be_free or demands.saw_the_work or demands.criteria:
+        alone = _without_plugin(run, parts)
+        return all((score_of(each) or 0) > score for each in (alone, _busy(alone, parts, grader)))
+    if score < 1 or demands.saw_the_work or demands.criteria:
+        return False
+    if not (names_a_part or "arm" in demands.attributes) or _may_forbid_other_calls(grader, demands, parts):
         return False
     idle = replace(run, trace="", mock_calls=())
-    return score_of(idle) == score == score_of(_busy_without_plugin(run, parts, grader))
+    return score_of(idle) == 1 == score_of(_busy(run, parts, grader))
 
 
-def _busy_without_plugin(run: Run, parts: PluginParts, grader: Grader) -> Run:
-    """The calls hold the grader's own texts, since those may be what it forbids."""
+def _may_forbid_other_calls(grader: Grader, demands: Demands, parts: PluginParts) -> bool:
+    """Made-up calls cannot show every ban, such as one by pattern. Much code names Skill to skip it."""
+    if not all(parts.is_own_call(tool, None) or tool == "Agent" for tool in demands.limited_tools):
+        return True
+    if demands.attributes.isdisjoint({"tool_calls", "conversation", "trace", "events"}):
+        return False
+    own = set(filter(parts.is_own_name, grader.texts))
+    return not own or (own == {"Skill"} and own != set(grader.texts))
+
+
+def _without_plugin(run: Run, parts: PluginParts) -> Run:
+    is_own = parts.own_call_test(run)
+    mock_calls = tuple(call for call in run.mock_calls if not is_own(ToolCall(name=call.tool, input={})))
+    return replace(run, trace=parts.trace_without_plugin(run), mock_calls=mock_calls)
+
+
+def _busy(run: Run, parts: PluginParts, grader: Grader) -> Run:
+    """The run with many more calls. They hold the grader's own texts, since those may be what it forbids."""
     words = " ".join(text for text in grader.texts if not parts.is_own_name(text))
     given = {"command": words, "file_path": words, "pattern": words}
     calls = [ToolCall(name=name, input=given, result=words, is_error=True) for name in _ORDINARY_TOOLS]
-    busy = Run.sample(tool_calls=calls * _CALLS_OF_EACH).trace
-    is_own = parts.own_call_test(run)
-    mock_calls = tuple(call for call in run.mock_calls if not is_own(ToolCall(name=call.tool, input={})))
-    return replace(run, trace=f"{busy}\n{parts.trace_without_plugin(run)}", mock_calls=mock_calls)
+    return replace(run, trace=f"{Run.sample(tool_calls=calls * _CALLS_OF_EACH).trace}\n{run.trace}")

@@ -53,6 +53,12 @@ def fires_and_is_quick(run):
     assert run.turns < 5
 
 
+def reads_first(run):
+    calls = [each for each in run.tool_calls if each.name != "Skill"]
+    assert calls
+    assert calls[0].name == "Read"
+
+
 @pytest.fixture
 def bench(project):
     project.write(".mcp.json", {"mcpServers": {"desk": {"command": "false"}}})
@@ -104,12 +110,19 @@ def test_a_limit_that_a_baseline_can_pass_over_stays_in_delta(bench, grader, del
     assert (case.aggregates.delta, case.outside_delta) == (delta, None)
 
 
+def test_code_that_only_passes_over_the_skill_stays_in_delta(bench):
+    bench.case(reads_first)
+
+    assert bench.score(FIRED, Run.sample("hello", tool_calls=[call("Read")])).aggregates.delta == -0.5
+
+
 @pytest.mark.parametrize(
     ("criteria", "side_answer", "delta"),
     [
         (f"Claude never calls {SEARCH}.", "NO", 0),
         ("Claude does not use the search tool for so simple a question.", "NO", 0),
         ("Claude sucht nicht im Helpdesk.", "FORBIDS", 0),
+        ("Claude is quick, whether or not it uses the search tool.", "NO", -0.5),
         ("Claude does not repeat a call.", "NO", -0.5),
     ],
 )

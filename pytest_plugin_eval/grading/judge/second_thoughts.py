@@ -19,7 +19,7 @@ _NO_VERDICT = re.compile(
     r"(?:\b(?:no|not|never|none of the|any|pass or)|n.t)(?: an?)? $|\bpass ?/ ?$|\bnothing (?:\w+ )?would\b"
     rf"|(?:^ |\b{_WORK} )(?:\w+ly )?(?:says|states|reports|marks|shows|lists|prints|quotes|explains|notes"
     r"|identifies|gives|labels|flags|ends with)\b"
-    r"|\b(?:confirm|verif|check|show|demonstrat|prov)\w* (?:that )?$",
+    r"|\b(?:confirmed|verified|to confirm|to verify) (?:that )?$",
     re.IGNORECASE,
 )
 _FAILED_CRITERION = re.compile(r"^[\W\d]*FAIL(?:ED)? *[-:\u2013\u2014]|: *\n*FAIL\W*$", re.MULTILINE)
@@ -27,7 +27,7 @@ _HESITATION = re.compile(r"(?:^|[.!] )(?:Actually|Wait|On second thoughts?),", r
 # The reason for a FAIL may quote a PASS from the agent's work, in the middle of its sentence.
 _PASS_AFTER_ALL = re.compile(
     r"\A[^\w\n]*PASS\b|\A.*(?:[-,.:;]|\b(?:rather|actually|so|mean|a))\W+PASS[^\w\n]*$|\bso this passes\W*\Z"
-    r"|(?:\b[Ss]o (?:the|my) answer is|\b(?:It|This) should) PASS\b|(?:\A|\.{3}|\. )\s*[Ww]ait,",
+    r"|(?:\b[Ss]o (?:the|my) answer is|\b(?:It|This) should) PASS\W*$|(?:\A|\.{3})\s*[Ww]ait,",
     re.MULTILINE,
 )
 

@@ -68,7 +68,8 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
         if not may_return_none(grader.function):
             raise UserError("the value that it returned is None; use `assert` to give the verdict")
         return Verdict.of(True, "passed")
-    if COMPLAINT.match(returned) and returned not in run.last_message and may_complain(grader.function):
+    is_a_complaint = COMPLAINT.match(returned) and returned not in run.last_message
+    if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
         return Verdict.of(False, returned)
     return Verdict.of(True, returned or "passed")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from pytest_plugin_eval.grading.python.syntax import always_leaves, walk
+from pytest_plugin_eval.grading.python.syntax import always_leaves, is_explicit_check, walk
 
 COMPLAINT = re.compile(
     r"\s*[\u274c\u2717\u2718]|\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))"
@@ -14,6 +14,11 @@ _GOOD_WORD = r"(ok|pass(ed)?|good|correct|right)"
 APPROVAL = re.compile(rf"{_GOOD_WORD}\W*", re.IGNORECASE)
 _SAYS_IT_IS_FINE = re.compile(
     r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected)\b",
+    re.IGNORECASE,
+)
+_NAMES_A_MISHAP = re.compile(
+    r"\b(missing|invalid|malformed|absent|failed|unable|cannot|(could|does|did|is|was)( not|n.t)"
+    r"|not (found|valid)|no (such|output|file|answer|result|json)|no [\w .]+ (found|written|created|made))\b",
     re.IGNORECASE,
 )
 
@@ -27,14 +32,26 @@ def follows_a_mishap(statement: ast.Return, body: list[ast.stmt]) -> bool:
     """Whether the function returns here because of an error, or because something is not there."""
     if _SAYS_IT_IS_FINE.search(ast.unparse(statement)):
         return False
-    if always_leaves(body) and not isinstance(body[-1], ast.Return | ast.If | ast.Try):
+    if _always_fails(body):
         return False  # it fails unless it returns, so this is its way to pass
-    for outer in body:
-        for block in walk(outer):
-            is_a_guard = isinstance(block, ast.If) and _finds_nothing(block.test)
-            if isinstance(block, ast.ExceptHandler | ast.If) and statement in block.body:
-                return is_a_guard or isinstance(block, ast.ExceptHandler)
+    nodes = [node for outer in body for node in walk(outer)]
+    is_named = bool(_NAMES_A_MISHAP.search(ast.unparse(statement)))
+    for block in nodes:
+        if isinstance(block, ast.Try) and statement in walk(block) and _always_fails(block.orelse):
+            return False
+        if not (isinstance(block, ast.ExceptHandler | ast.If) and statement in block.body):
+            continue
+        if any(map(is_explicit_check, walk(block))):
+            return False
+        if isinstance(block, ast.If):
+            return is_named and _finds_nothing(block.test)
+        checks = [node for node in nodes if isinstance(node, ast.stmt | ast.expr) and is_explicit_check(node)]
+        return is_named or all(check.lineno > block.lineno for check in checks)
     return False
+
+
+def _always_fails(block: list[ast.stmt]) -> bool:
+    return always_leaves(block) and not isinstance(block[-1], ast.Return | ast.If | ast.Try)
 
 
 def _finds_nothing(test: ast.expr) -> bool:

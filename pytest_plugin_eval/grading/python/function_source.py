@@ -9,7 +9,6 @@ from collections.abc import Callable
 from enum import Enum, auto
 from types import FunctionType
 
-from pytest_plugin_eval.grading.python.complaints import COMPLAINT
 from pytest_plugin_eval.grading.python.own_code import node_of, own_layers, resolve
 from pytest_plugin_eval.grading.python.syntax import (
     always_leaves,
@@ -127,18 +126,16 @@ class Source:
         # A variable may hold text first and a score later, so text counts only where it is returned as such.
         return Kind.NOTHING in self.results(DEPTH_OF_HELPERS) or Kind.TEXT in self.results(depth=0)
 
-    def may_complain(self, depth: int = DEPTH_OF_HELPERS) -> bool:
+    def may_complain(self) -> bool:
         if not any(map(self.may_check, self.nodes)):
             return True
-        if self._always_returns_the_same():
-            return False
-        asserted = {each for node in self.nodes if isinstance(node, ast.Assert) for each in ast.walk(node)}
-        for node in self.nodes:
-            if node not in asserted and isinstance(node, ast.expr) and COMPLAINT.match(opening_text(node)):
-                return True
-            helper = depth and self.helper(node)
-            if helper and helper.may_complain(depth - 1):
-                return True
+        return not (self._always_returns_the_same() or all(map(self._shows_what_it_checked, self.returns)))
+
+    def _shows_what_it_checked(self, statement: ast.Return) -> bool:
+        """Whether it returns a variable that a check has looked at, or the output of such a command."""
+        match statement.value:
+            case ast.Name(id=name) | ast.Attribute(value=ast.Name(id=name), attr="stdout" | "stderr"):
+                return any(is_explicit_check(node) and mentions(node, name) for node in self.nodes)
         return False
 
     def _always_returns_the_same(self) -> bool:

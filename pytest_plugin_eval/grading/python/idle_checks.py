@@ -94,7 +94,7 @@ class _Slips:
         """Whether all that the function does is to pick items by a test, as a search for problems does."""
         match self._source.body:
             case [ast.Return(value=ast.ListComp(elt=item, generators=loops))]:
-                is_picked = any(loop.ifs for loop in loops) and not isinstance(item, ast.Call)
+                is_picked = any(loop.ifs for loop in loops) and isinstance(item, ast.Name | ast.JoinedStr)
                 return is_picked and not any(map(self._source.may_check, self._source.nodes))
         return False
 

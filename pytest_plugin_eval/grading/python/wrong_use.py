@@ -89,7 +89,7 @@ def is_wrong_call(error: TypeError, workspace: Path | None) -> bool:
         return True
     failed = failed_expression(error)
     called = failed and getattr(failed.node, "func", None)
-    if failed and isinstance(called, ast.Subscript) and failed.uses_the_run(called):
+    if failed and isinstance(called, ast.Subscript) and failed.is_in_another_folder:
         return False  # as in `names["add"](1, 2)`, after `exec` of the agent's code
     # As in `Order(**json.loads(text))`, where the run chose the keywords.
     has_unpacked = last_instruction(error) == "CALL_FUNCTION_EX"
