@@ -20,6 +20,7 @@ from pytest_plugin_eval.model.fingerprint import BESIDE, GRANTED_FOLDERS, PROGRA
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.plugin.declared_hooks import command_hooks
 from pytest_plugin_eval.plugin.mentions import paths_beside
+from pytest_plugin_eval.plugin.stray_files import looks_like_by_product
 from pytest_plugin_eval.plugin.survey import Listing, files_below, hash_file
 
 MAX_GRANTED_FILES = 5000
@@ -58,7 +59,8 @@ def _beside_plugins(job: Job) -> Listing:
         text = "\n".join(script.text for script in scripts_of_hook(hook, hook.root, into_code=False))
         for path in paths_beside(hook.root, text):
             for file in itertools.islice(files_below(path), MAX_GRANTED_FILES):
-                listing[os.path.relpath(file, hook.root)] = _state(file, _LARGEST_READ_DATA_BYTES)
+                if not looks_like_by_product(file):  # such as the hook's own log
+                    listing[os.path.relpath(file, hook.root)] = _state(file, _LARGEST_READ_DATA_BYTES)
     return listing
 
 

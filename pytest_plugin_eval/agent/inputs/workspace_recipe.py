@@ -98,8 +98,11 @@ def _code_of(function: Callable[..., object], root: Path, seen: set[object]) -> 
         elif is_new_code and inspect.isfunction(value):
             if value.__globals__ is names or _is_below(root, value.__globals__):
                 yield from _code_of(value, root, seen)
+        elif isinstance(value, Path | str) and os.path.isabs(value):
+            if Path(value).is_relative_to(root):  # the rest depends on where the checkout is
+                yield repr(os.path.relpath(value, root))
         elif isinstance(value, Path):
-            yield value.name  # the rest depends on where the checkout is
+            yield repr(str(value))
         elif name.isupper() and _is_plain(value):
             yield repr(value)
 

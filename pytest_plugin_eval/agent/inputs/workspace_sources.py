@@ -20,10 +20,12 @@ from pytest_plugin_eval.plugin.survey import NEVER_PART
 from pytest_plugin_eval.reading.documents import text_or_nothing
 
 _FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
-_EXPANSION = r"(?:\$\w+|\$\{[^{}]*\}|\$\(\))"
-_BELOW_AN_EXPANSION = re.compile(rf"{_EXPANSION}/([^\s$]+)")
-# After these, a bare name may be of a file beside the script.
-_USES_BARE_NAMES = re.compile(r"""(\b(cd|pushd)( --)?| -C) +"?[$`](?!.*\bpwd\b)|(\$\w+|[})])"?/"?\$""")
+# The plain words that these are given are text, or files of the workspace.
+_IN_PLACE = ("echo", "printf", "touch", "mkdir", "git", "rm", "chmod", "sed", "tee")
+_ARRAY = re.compile(r"=\(([^()]*)\)")
+_LITERAL = re.compile(r"""["']([^\s"']+)["']""")
+_FINDS_THE_SUITE = re.compile(r"__file__|__dirname|import\.meta|argv|\$0|\bcase\b|evals")
+_LEADS_UP = re.compile(r"\.\.|parent\.parent|parents\[|rootpath|show-toplevel")
 _IN_THE_WORKSPACE = re.compile(r"""\bworkspace(?: */ *f?["'][^"']*["'])+""")
 _PYTHON_PATH = re.compile(r"""["'] */ *["']""")
 # These describe or grade a case, and may be edited before a regrade.
@@ -53,14 +55,15 @@ def _named_directly(text: str, holder: Path, case: Case) -> Iterator[Path]:
     words = set(_FILE_NAME.findall(paths))
     patterns = [word for word in words if "*" in word]
     root = repository_root(case.suite.root) or case.suite.root
-    for folder in sorted({*holder.parents, case.folder, *case.folder.parents}):
+    fixtures = set(_FIXTURES.findall(paths)) if _LEADS_UP.search(text) else set()
+    for folder in sorted({*holder.parents, case.folder, *case.folder.parents}, reverse=True):
         if folder.is_relative_to(case.suite.eval_dir):
-            names = sorted(os.listdir(folder))
-            names = [name for name in names if name in words or _matches(name, patterns)]
+            names = [name for name in sorted(os.listdir(folder)) if _is_named(name, paths, words, patterns)]
         elif folder.is_relative_to(root):
-            names = sorted(set(_FIXTURES.findall(paths)))
+            names = [name for name in sorted(fixtures) if (folder / name).exists()]
         else:
             continue
+        fixtures = {name for name in fixtures if not (folder / name).exists()}  # the nearest is meant
         for name in names:
             path = Path(os.path.normpath(folder / name))
             if path not in (holder, case.file) and _is_data(path):
@@ -68,21 +71,28 @@ def _named_directly(text: str, holder: Path, case: Case) -> Iterator[Path]:
 
 
 def _paths_in(text: str, holder: Path) -> str:
-    """The parts of a script that may lead out of the workspace, in which it runs."""
+    """A script without the words that plainly stand for the files of the workspace, in which it runs."""
     first_line = text_or_nothing(holder).partition("\n")[0]
     if holder.suffix not in ("", ".sh", ".bash") or (first_line.startswith("#!") and "sh" not in first_line):
-        return _PYTHON_PATH.sub("/", _IN_THE_WORKSPACE.sub("", text))
-    if _USES_BARE_NAMES.search(text):
-        return text
-    paths = []
-    for command in Script(name=holder.name, text=text, language="bash").commands:
-        read = [target for operator, target in command.redirects if operator == "<"]
-        for word in (*command.words, *read, command.here_document):
-            paths += _BELOW_AN_EXPANSION.findall(word)
-    return "\n".join(paths)
+        if not _FINDS_THE_SUITE.search(text_or_nothing(holder)):
+            return ""
+        return "\n".join(_LITERAL.findall(_PYTHON_PATH.sub("/", _IN_THE_WORKSPACE.sub("", text))))
+    kept = _ARRAY.findall(text)
+    script = Script(name=holder.name, text=text, language="bash")
+    for command in script.commands:
+        kept += [target for operator, target in command.redirects if operator == "<"]
+        kept += [
+            line for line in command.here_document.splitlines() if "$" in line or command.program != "cat"
+        ]
+        kept += [
+            script.expanded(word) for word in command.words if "$" in word or command.program not in _IN_PLACE
+        ]
+    return "\n".join(kept)
 
 
-def _matches(name: str, patterns: list[str]) -> bool:
+def _is_named(name: str, paths: str, words: set[str], patterns: list[str]) -> bool:
+    if name in words or (" " in name and name in paths):
+        return True
     is_a_case = fnmatch.fnmatchcase(name, "test_*.py")
     return not is_a_case and any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 

@@ -17,11 +17,14 @@ _LONG_RESULT_CHARACTERS = 50_000  # such a Read may have been cut short
 _WORD = r"""(?:'[^']*'|"[^"]*"|[^\s'"|;&<>]+)"""
 # A command that prints lines of one file, and nothing else.
 _SHOWS_A_FILE = re.compile(
-    rf"(?P<how>cat|cat -n|(?:head|tail)(?: -n ?| -)?\+?\d*|sed -n {_WORD}|grep(?: -[inEFwABC\d]+)* {_WORD})"
-    rf" +(?P<path>{_WORD})(?: 2>/dev/null)?"
+    rf"(?P<how>cat|cat -n|(?:head|tail)(?: -n ?| -)?\+?\d*|sed -n '?[\d,$]+p'?"
+    rf"|grep(?: -[inEFwABC\d]+)* {_WORD}) +(?P<path>{_WORD})(?: 2>/dev/null)?"
 )
 _LINE_NUMBER = re.compile(r"^\d+([\t:-]|$)")
-_NO_OUTPUT = ("(Bash completed with no output)", "<persisted-output>")  # the second is a large one's start
+_ADDED_TO_OUTPUT = re.compile(r"^(<system-reminder>|Shell cwd was reset to )", re.MULTILINE)
+_NOT_THE_WHOLE_OUTPUT = re.compile(
+    r"\A\s*(\Z|\(.*no output\)|No matches found|<persisted-output>)|truncated\] \.{3}", re.I
+)
 
 _Places = list[tuple[re.Pattern[str], str, Path]]  # how a path may start, its owner's name, and its folder
 
@@ -66,7 +69,9 @@ def _places(plugins: Sequence[Plugin], recorded_folders: Mapping[str, str]) -> _
     of_plugins: _Places = []
     for plugin in plugins:
         # An installed plugin lies in a folder that is named for its version.
-        installed = rf".*/plugins/(?:[^/]+/){{0,3}}{re.escape(plugin.name)}(?:/[\d.]+|/[\da-f]{{7,}})?"
+        installed = (
+            rf".*/\.claude/plugins/(?:[^/]+/){{0,3}}{re.escape(plugin.name)}(?:/[\d.]+|/[\da-f]{{7,}})?"
+        )
         roots = [re.escape(str(plugin.path)), installed]
         for name, folder in skill_folders(plugin).items():
             starts = [re.escape(str(folder)), rf".*/skills/{re.escape(folder.name)}"]
@@ -106,15 +111,15 @@ def _outdated_read(read: Read, call: Mapping[str, Any]) -> Read | None:
 
 
 def _outdated_output(read: Read, command: str) -> Read | None:
-    recorded = _text_of(read.result).partition("<system-reminder>")[0]
+    recorded = _ADDED_TO_OUTPUT.split(_text_of(read.result))[0].replace("\ufeff", "")
     lines = _lines_of(read.file)
-    if lines is None or recorded.startswith(_NO_OUTPUT):
+    if lines is None or _NOT_THE_WHOLE_OUTPUT.search(recorded):
         return None
     if command == "cat":
-        is_same = _compared(lines) == _compared(recorded.split("\n"))
+        is_same = _compared("\n".join(lines).strip().split("\n")) == _compared(recorded.strip().split("\n"))
         return None if is_same else read._replace(today="\n".join(lines).rstrip())
-    today = {"", "--", *_compared(lines)}
-    for line in _compared(recorded.split("\n")):
+    today = {"", "--", *map(str.strip, lines)}
+    for line in map(str.strip, recorded.split("\n")):
         if line not in today and _LINE_NUMBER.sub("", line).strip() not in today:
             return read
     return None
@@ -135,4 +140,4 @@ def _lines_of(file: Path) -> list[str] | None:
 
 
 def _compared(lines: Sequence[str]) -> list[str]:
-    return [line.strip() for line in lines if line.strip()]
+    return [line.rstrip() for line in lines if line.strip()]
