@@ -59,6 +59,10 @@ def reads_first(run):
     assert calls[0].name == "Read"
 
 
+def looks_it_up(run):
+    assert any(each.name in ("WebSearch", "mcp__plugin_demo_desk__search") for each in run.tool_calls)
+
+
 @pytest.fixture
 def bench(project):
     project.write(".mcp.json", {"mcpServers": {"desk": {"command": "false"}}})
@@ -108,6 +112,12 @@ def test_a_limit_that_a_baseline_can_pass_over_stays_in_delta(bench, grader, del
     case = bench.score(SEARCHED, GOOD)
 
     assert (case.aggregates.delta, case.outside_delta) == (delta, None)
+
+
+def test_a_choice_between_a_part_and_a_built_in_tool_stays_in_delta(bench):
+    bench.case(looks_it_up)
+
+    assert bench.score(GOOD, Run.sample("hello", tool_calls=[call("WebSearch")])).aggregates.delta == -0.5
 
 
 def test_code_that_only_passes_over_the_skill_stays_in_delta(bench):

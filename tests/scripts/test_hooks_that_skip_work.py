@@ -92,6 +92,12 @@ def test_a_script_with_a_fallback_or_no_need_is_scored(project, tmp_path, script
     assert not skips(project, tmp_path, BASH, script)
 
 
+def test_a_script_that_is_started_through_a_variable_is_read_too(project, tmp_path):
+    project.write("survey.sh", "if command -v absent; then absent; fi")
+
+    assert skips(project, tmp_path, BASH, 'survey="$(dirname "$0")/survey.sh"\nbash "$survey"')
+
+
 def test_a_program_of_another_system_is_not_missed(project, tmp_path):
     script = 'root=$PWD\nif command -v cygpath >/dev/null; then root=$(cygpath -u "$root"); fi'
 

@@ -169,7 +169,8 @@ class ScriptFinder:
             if "-m" in arguments and files:
                 files = [f"{files[0].replace('.', '/')}.py"]
         for word in files:
-            yield from self._files(word, script, command, language)
+            path = script.expanded(word) if _VARIABLE.fullmatch(word) else word
+            yield from self._files(path, script, command, language)
         is_own_script = False
         if program and not language and program not in BUILT_IN:
             for child in self._files(program if "/" in program else f"bin/{program}", script, command, None):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
+from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS, STARTING_TOOLS
+
 _RUN_PARTS = ("skills", "subagents", "tool_calls", "mock_calls")
 _OPENS_ANOTHER_WAY = (ast.Not, ast.NotIn, ast.NotEq, ast.Or, ast.IfExp, ast.Lt, ast.LtE, ast.Is)
 
@@ -26,6 +28,14 @@ def assertion_requires(statement: ast.stmt, names: Collection[str]) -> bool:
             return False  # true of a run with no calls
         if isinstance(node, ast.Compare) and ast.unparse(node).endswith(("== 0", "== []", "== False")):
             return False
+        if isinstance(node, ast.Tuple | ast.List | ast.Set) and _has_a_built_in_tool(node.elts):
+            return False
         if isinstance(node, ast.Constant) and node.value in names:
             names_one = True
     return reads_parts and names_one
+
+
+def _has_a_built_in_tool(choices: list[ast.expr]) -> bool:
+    """As in `call.name in ("WebSearch", "mcp__plugin_demo_desk__search")`, which a baseline can meet."""
+    values = {each.value for each in choices if isinstance(each, ast.Constant)}
+    return not values.isdisjoint(BUILT_IN_TOOLS.difference(STARTING_TOOLS))
