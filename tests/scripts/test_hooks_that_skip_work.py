@@ -98,6 +98,13 @@ def test_a_script_that_is_started_through_a_variable_is_read_too(project, tmp_pa
     assert skips(project, tmp_path, BASH, 'survey="$(dirname "$0")/survey.sh"\nbash "$survey"')
 
 
+def test_a_script_that_only_another_hook_started_is_not_this_hooks(project, tmp_path):
+    project.write("survey.sh", "if command -v absent; then absent; fi")
+    command = f'{BASH}; eval "bash $ROOT/sur"vey.${{NO:-sh}}'
+
+    assert not skips(project, tmp_path, command, 'if false; then bash "$(dirname "$0")/survey.sh"; fi')
+
+
 def test_a_program_of_another_system_is_not_missed(project, tmp_path):
     script = 'root=$PWD\nif command -v cygpath >/dev/null; then root=$(cygpath -u "$root"); fi'
 

@@ -30,7 +30,7 @@ class Note:
     | `require`  | a package that Node did not find, though it went on                    |
     | `compiled` | a package whose compiled file, in `text`, Python or Node loaded        |
     | `npx`      | a package that `npx` could not start                                   |
-    | `watched`  | nothing: this Bash script's tests for programs are noted               |
+    | `watched`  | the Bash script, if any, that started this one, whose tests are noted  |
     | `test`     | nothing: the command in `text` may have tested for a program           |
     | `old-bash` | nothing: this Bash cannot tell what it does not find                   |
     """

@@ -20,7 +20,8 @@ if [ -n "${CLAUDE_PROJECT_DIR:-}" ]; then
     _note_test_of_hook() {
         printf '%s\0' test '' '' 0 "$1" >>"$_notes_of_hooks" || true
     }
-    printf '%s\0' watched '' "$0" 0 '' 2>/dev/null >>"$_notes_of_hooks" || true
+    printf '%s\0' watched "${_starter_in_hook:-}" "$0" 0 '' 2>/dev/null >>"$_notes_of_hooks" || true
+    export _starter_in_hook=$0
     trap '{ case $BASH_COMMAND in *"command -v "* | *"which "* | *"type "* | *"hash "*)
         _note_test_of_hook "$BASH_COMMAND" "$_" ;; esac; } 2>/dev/null' DEBUG
 fi

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from pytest_plugin_eval.agent.confinement.hook_requests import Record
+from pytest_plugin_eval.plugin.declared_hooks import CommandHook
 
 # Any other status answers what the hook asked, and its users would get the same.
 _REFUSALS = (401, 403, 407, 408, 429)
@@ -26,6 +27,7 @@ class Hindrance(NamedTuple):
     name: str  # of the host or program
     how: str
     way_out: str
+    hook: CommandHook | None = None  # if it is known which
 
 
 def own_servers(records: Iterable[Record]) -> set[str]:

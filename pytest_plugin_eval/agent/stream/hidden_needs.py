@@ -67,12 +67,12 @@ class HiddenNeeds:
     def given_up(self) -> Iterator[Hindrance]:
         """How the hooks that have begun may have done nothing, for want of a program or a package."""
         notes = hook_watch.read_notes(self._folder)
-        for scripts in self.scripts.values():
+        for hook, scripts in self.scripts.items():
             for script, name in skipped_work.programs_done_without(
                 scripts, self._needs.path, self._folder.workspace
             ):
-                if self._may_have_tested_for(name, script, notes):
-                    yield _done_without(script.name, name)
+                if _may_have_been_started(script, notes) and self._may_have_tested_for(name, script, notes):
+                    yield _done_without(script.name, name)._replace(hook=hook)
         for note in notes:
             for name in self._absent_programs(note):
                 code = self.own_text(note.script)
@@ -237,6 +237,21 @@ class HiddenNeeds:
             if script.file and script.name == file.name and not name.startswith("/"):
                 return script.text
         return ""
+
+
+def _may_have_been_started(script: Script, notes: Sequence[hook_watch.Note]) -> bool:
+    """False for a Bash script that a watched one names and did not start. Another hook may have."""
+    parent, starter = script.parent, script.starter
+    if not (parent and parent.file and starter and script.file and script.language == "bash"):
+        return True
+    if starter.program in ("source", ".") or _OWN_PATH.search(parent.text):
+        return True
+    starts = {
+        (os.path.basename(note.name), os.path.basename(note.script))
+        for note in notes
+        if note.kind == "watched"
+    }
+    return (parent.name, script.name) in starts or all(started != parent.name for _, started in starts)
 
 
 def _done_without(script: str, program: str) -> Hindrance:

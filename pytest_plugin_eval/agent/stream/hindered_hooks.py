@@ -65,13 +65,15 @@ class HinderedHooks:
         ignored = variables.get(IGNORED, "").replace(",", " ").split()
         doubts = []
         for hindrance in (*self._of_http_hooks, *self._hindrances(were_at_work)):
-            name, how, way_out = hindrance
+            name, how, way_out, hook = hindrance
             if name in ignored:
                 continue
             if hindrance in self._of_http_hooks:
                 is_a_guards = guards.may_be_among(begun)
             else:
-                is_a_guards = guards.may_need(name, self._hidden.scripts, self._folder.workspace)
+                is_a_guards = guards.may_need(
+                    name, [hook] if hook else self._hidden.scripts, self._folder.workspace
+                )
             message = f"{how}; {way_out}, or add {name} to {IGNORED} if no grader depends on it"
             doubts.append(Doubt("guard_hindered" if is_a_guards else "hook_hindered", message))
         return doubts
