@@ -10,7 +10,7 @@ _TOTALS = (
 )
 _ADDED = {
     "result": "status scripted tokens loadErrors partialDetail coverage gates",
-    r"result\.suite": "resolvedModels resolvedJudgeModel maxCostUsd",
+    r"result\.suite": "resolvedModels resolvedJudgeModel maxCostUsd grants",
     r"result\.suite\.plugins\.[^.]+": "contentHash",
     r"result\.aggregates": "meanDeltaInterval effect deltaCostUsd deltaTokens deltaSeconds",
     _CASE: "id status reasons tags plugins threshold contentHash dataHash",

@@ -71,6 +71,7 @@ def watched(*chunks):
     case = SimpleNamespace(is_routing=False, timeout_seconds=60, model=None, prompt="Hi", replies=())
     job = SimpleNamespace(
         loads_project=False,
+        main_agent=None,
         case=case,
         grants=SimpleNamespace(available={"Read"}),
         plugins=(),
