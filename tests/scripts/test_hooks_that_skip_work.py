@@ -1,7 +1,15 @@
 """A hook that finds a program absent is in doubt, unless it does the work in another way."""
 
+import os
+from pathlib import Path
+
 import pytest
 from hook_runs import BASH, NODE, PYTHON, SH, after_hook, hindrances
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_plugin_eval.agent.scripts.skipped_work import programs_done_without
+from pytest_plugin_eval.agent.scripts.started import Script
 
 HAS = 'has() { command -v "$1" >/dev/null 2>&1; }\n'
 IMPORTS = "import shutil, subprocess, sys\n"
@@ -50,6 +58,7 @@ def skips(project, tmp_path, command, script):
         'if ! command -v absent; then why="${NAME:-it}: no tool"; echo "$why"; exit 0; fi',
         HAS + 'tool="${TOOL:-absent}"\nif has "$tool"; then "$tool" list; fi',
         "touch a.py\nif command -v absent && [ -f a.py ]; then absent; fi",
+        "if command -v absent; then out=$(absent); fi\nout=$(ls)",
         'TOOL=absent\nif command -v "$TOOL"; then "$TOOL"; fi',
     ],
 )
@@ -105,6 +114,38 @@ def test_a_script_that_only_another_hook_started_is_not_this_hooks(project, tmp_
     assert not skips(project, tmp_path, command, 'if false; then bash "$(dirname "$0")/survey.sh"; fi')
 
 
+PIECES = (
+    *(
+        "if ",
+        "; then ",
+        "; elif ",
+        "; else ",
+        "; fi",
+        "{ ",
+        "; }",
+        "! ",
+        " && ",
+        " || ",
+        "\n",
+        "$(",
+        ")",
+        ">a",
+    ),
+    *("command -v absent", "command -v ls", "absent", "ls", "exit", "x=", "for x in ", '"$x"', "f() "),
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_any_shell_text_lacks_only_an_absent_program_that_it_tests_for(text):
+    script = Script(name="hook", text=text, language="bash")
+
+    names = [name for _, name in programs_done_without([script], os.environ["PATH"], Path("/nowhere"))]
+
+    assert "ls" not in names
+    assert "command -v" in text or not names
+
+
 def test_a_program_of_another_system_is_not_missed(project, tmp_path):
     script = 'root=$PWD\nif command -v cygpath >/dev/null; then root=$(cygpath -u "$root"); fi'
 
@@ -124,6 +165,7 @@ def test_a_program_of_another_system_is_not_missed(project, tmp_path):
         (PYTHON, PYTHON_HAS + "if has('absent'):\n    exit(2)\nif has('ls'):\n    subprocess.run('ls')"),
         (PYTHON, TRIES.format(["absent", "x"], "sys.exit(0)")),
         (PYTHON, TRIES.format(["absent", "x"], "pass")),
+        (PYTHON, TRIES.format(["absent", "x"], "sys.has_linter = False")),
         (PYTHON, "import logging\n" + TRIES.format(["absent"], "logging.getLogger('a').warning('no')")),
         (PYTHON, TRIES.format(["absent", "--version"], "sys.exit(0)")),
         (NODE, TRIES_IN_NODE % ("execSync('command -v absent')", "process.exit(0)")),

@@ -156,7 +156,9 @@ def _works(block: Sequence[ast.AST]) -> bool:
             if not _DOES_NO_WORK.fullmatch(ast.unparse(node.func)):
                 return True
             continue
-        parts = [] if isinstance(node, ast.Dict | ast.JoinedStr) else list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.Dict | ast.JoinedStr):
+            continue
+        parts = [node.value] if isinstance(node, ast.Assign) else list(ast.iter_child_nodes(node))
         if _chooses_a_command(node) or _works(parts):
             return True
     return False
@@ -169,7 +171,5 @@ def _chooses_a_command(node: ast.AST) -> bool:
         return bool(value.elts)
     if isinstance(value, ast.Attribute | ast.Subscript):  # such as `sys.executable`
         return True
-    is_a_word = isinstance(value, ast.Constant) and re.fullmatch(
-        r"[a-z][\w.-]*", repr(value.value).strip("'")
-    )
-    return bool(is_a_word)
+    text = value.value if isinstance(value, ast.Constant) else None
+    return isinstance(text, str) and re.fullmatch(r"[a-z][\w.-]*", text) is not None

@@ -30,23 +30,23 @@ from pytest_plugin_eval.agent.scripts.started import Script
 _INCIDENTAL = (
     *DESKTOP_PROGRAMS,
     *("cygpath", "wslpath", "wslview", "cmd.exe", "powershell", "pwsh", "py", "brew", "sw_vers", "xattr"),
-    *(
-        "gtimeout",
-        "gsed",
-        "gdate",
-        "gstat",
-        "greadlink",
-        "grealpath",
-        "md5",
-        "caffeinate",
-        "timeout",
-        "flock",
-    ),
-    *("setsid", "ionice", "tmux", "zellij", "nvm", "fnm", "pyenv", "asdf", "mise", "direnv"),
+    *("gtimeout", "gsed", "gdate", "gstat", "greadlink", "grealpath", "md5", "caffeinate", "timeout"),
+    *("flock", "setsid", "ionice", "tmux", "zellij", "nvm", "fnm", "pyenv", "asdf", "mise", "direnv"),
 )
 # A script that gives up may use these to say so, or to note that it has.
 _FOR_A_NOTICE = (
-    *("cat", "jq", "tee", "logger", "date", "uname", "tput", "mkdir", "touch", "rm", "dirname", "basename"),
+    "cat",
+    "jq",
+    "tee",
+    "logger",
+    "date",
+    "uname",
+    "tput",
+    "mkdir",
+    "touch",
+    "rm",
+    "dirname",
+    "basename",
 )
 _MAX_TESTS = 50  # each takes a pass over the script
 _PRINTS = ("echo", "printf", "cat")
@@ -142,11 +142,12 @@ class _Plans:
         return False
 
     def _has_another_source(self, name: str) -> bool:
-        """Whether a variable that gets the program's output gets that of another command too."""
+        """Whether a variable that gets the program's output gets another command's if it is empty."""
         sources = defaultdict(set)
         for variable, command in _FILLED_VARIABLE.findall(self._script.text):
             sources[variable].add(name in re.split(r"[\s|()]", command))
-        return any(len(kinds) == 2 for kinds in sources.values())
+        tested = re.findall(r'-z "?\$\{?(\w+)', self._script.text)
+        return any(len(sources[variable]) == 2 for variable in tested)
 
     def _overrides_a_default(self, use: Command) -> bool:
         """Whether it is like `GREP=rg`, in a script that also has `GREP=grep`."""
