@@ -305,10 +305,14 @@ class Runner:
 
     def _record_files(self, prepared: Prepared, between: tuple[Manifest, ...]) -> Files:
         """Record the workspace as the run left it."""
+        after = self._record_workspace(prepared)
+        by_age, modes = workspace.ages_and_modes(self.folder.workspace, after)
         return Files(
             before=prepared.files,
             between=between,
-            after=self._record_workspace(prepared),
+            after=after,
+            by_age=by_age,
+            modes=modes,
             contents=self.recorder.contents,
             empty_folders=workspace.empty_folders(self.folder.workspace),
         )

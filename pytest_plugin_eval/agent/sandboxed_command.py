@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import sys
 import threading
 from collections.abc import Sequence
@@ -114,7 +115,10 @@ def _copy_with_linked_files(source: Path, target: Path, files: Files) -> None:
     shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
     for file in (target / path for path in filter(files.names_its_place, files.after)):
         if file.is_file() and real(file) == real(target) / file.relative_to(target):
-            file.write_bytes(file.read_bytes().replace(os.fsencode(source), os.fsencode(target)))
+            content = file.read_bytes()
+            if os.fsencode(source) in content:
+                file.chmod(file.stat().st_mode | stat.S_IWUSR)
+                file.write_bytes(content.replace(os.fsencode(source), os.fsencode(target)))
     for link in filter(Path.exists, links_out_of(source)):
         name = str(link.relative_to(source))
         if name in files.after and files.names_its_place(name):  # the Python of a venv
@@ -137,10 +141,12 @@ def _execute(
 ) -> ExecResult:
     if not 0 < timeout_seconds <= MAX_EXEC_SECONDS:
         raise UserError(f"run.exec: timeout_seconds must be above 0 and at most {MAX_EXEC_SECONDS}")
+    out = runner.folder.tmp
+    # In Claude Code's own workspace the sandbox would add placeholder files, and protect some paths.
+    workspace = out / "workspace"
     copy = _graders_copy(run)
     if copy:
-        command = [word.replace(str(copy), str(runner.folder.workspace)) for word in command]
-    out = runner.folder.tmp
+        command = [word.replace(str(copy), str(workspace)) for word in command]
     limit = int(timeout_seconds) + _START_UP_SECONDS
     path = f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}"  # `python` is the tests' own
     python = ["env", f"PATH={path}", sys.executable, "-I", "-c", _LAUNCHER]
@@ -162,11 +168,12 @@ def _execute(
     def prepare() -> Prepared:
         # Added afterwards: preparing hashes every readable folder, which for Python's takes seconds.
         prepared = replace(runner.prepare(job), job=with_python)
+        workspace.mkdir()
         if copy:
-            _copy_with_linked_files(copy, runner.folder.workspace, run.files)
+            _copy_with_linked_files(copy, workspace, run.files)
         else:
-            run.files.write_to(runner.folder.workspace)
-        (out / "launch").write_text(f"exec {launch}\n")
+            run.files.write_to(workspace)
+        (out / "launch").write_text(f"cd {shlex.quote(str(workspace))} && exec {launch}\n")
         return prepared
 
     attempt = runner.play(prepare)

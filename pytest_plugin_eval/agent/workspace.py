@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import stat
@@ -21,6 +22,8 @@ SCAFFOLD_LIMIT_SECONDS = 120
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 256 << 20
 MAX_WORKSPACE_BYTES = 2 << 30
+_MAX_DESCRIBED_FILES = 1000
+_NOT_THE_WORK = frozenset({".git", "node_modules", "site-packages"})
 
 
 def fill(case: Case, folder: RunFolder, supervisor: Supervisor) -> None:
@@ -173,6 +176,22 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
             status = os.lstat(path)
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield path, status
+
+
+def ages_and_modes(workspace: Path, files: Manifest) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The newest of these files, the oldest first, and the modes that a manifest does not show."""
+    times, modes = {}, {}
+    for path, state in files.items():
+        if state.kind != "link" and _NOT_THE_WORK.isdisjoint(path.split("/")):
+            try:
+                status = os.lstat(f"{workspace}/{path}")
+            except OSError:  # a placeholder stood in for it
+                continue
+            times[path] = status.st_mtime_ns
+            if stat.S_IMODE(status.st_mode) not in (0o644, 0o755):
+                modes[path] = stat.S_IMODE(status.st_mode)
+    newest = sorted(times, key=times.__getitem__)[-_MAX_DESCRIBED_FILES:]
+    return tuple(newest), dict(itertools.islice(modes.items(), _MAX_DESCRIBED_FILES))
 
 
 def empty_folders(workspace: Path) -> tuple[str, ...]:

@@ -7,8 +7,9 @@ import hashlib
 import os
 import posixpath
 import re
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.sorting import by_code_unit
 
 _MAX_LINK_HOPS = 40
+_SECONDS_SINCE_THE_NEWEST = 60
 # Git's worktrees and Python's environments keep the workspace's full path in these.
 _NAMES_ITS_PLACE = re.compile(
     r"(.*/)?(\.git|\.git/worktrees/[^/]+/gitdir|site-packages/(__editable__[^/]+|[^/]+\.pth))"
@@ -56,6 +58,8 @@ class Files:
     between: tuple[Manifest, ...] = ()  # in a conversation, at the end of each exchange but the last
     contents: Callable[[str], bytes] = _no_contents
     empty_folders: tuple[str, ...] = ()  # after the run; without them, git does not know a new repository
+    by_age: tuple[str, ...] = ()  # the newest files after the run, the oldest first; `make` goes by that
+    modes: Mapping[str, int] = field(default_factory=dict)  # of those with another than 644 or 755
 
     @classmethod
     def of(cls, created: Mapping[str, str | bytes]) -> Files:
@@ -91,9 +95,9 @@ class Files:
         states = [self.before, *self.between, self.after]
         if index + 1 >= len(states):
             return Files()
-        empty_folders = self.empty_folders
-        if index < len(self.between):
-            empty_folders = self._empty_folders_in(self.between[index])
+        if index == len(self.between):
+            return replace(self, before=states[index], between=())
+        empty_folders = self._empty_folders_in(self.between[index])
         return Files(
             before=states[index], after=states[index + 1], contents=self.contents, empty_folders=empty_folders
         )
@@ -126,6 +130,9 @@ class Files:
 
     def write_to(self, folder: Path) -> None:
         """Lay the workspace out again. Of the links that lead out of it, only a venv's Python is kept."""
+        ages = {path: age for age, path in enumerate(reversed(self.by_age))}
+        # Not the real times, since Python would trust a `.pyc` of the same second as an edit.
+        newest = time.time() - _SECONDS_SINCE_THE_NEWEST
         for path, state in self.after.items():
             resolved = path if self._is_python_of_a_venv(path) else self._resolve(path)
             if resolved is None or (state.kind != "link" and resolved != path):
@@ -139,7 +146,9 @@ class Files:
                 if self.names_its_place(path) and b"\0" not in content:
                     content = _A_RUNS_WORKSPACE.sub(lambda _: os.fsencode(folder), content)
                 target.write_bytes(content)
-                target.chmod(0o755 if state.kind == "executable" else 0o644)
+                target.chmod(self.modes.get(path, 0o755 if state.kind == "executable" else 0o644) & 0o777)
+                written_at = newest - ages.get(path, len(ages))
+                os.utime(target, (written_at, written_at))
         for path in self.empty_folders:
             if self._resolve(path) == path and path not in self.after:
                 (folder / path).mkdir(parents=True, exist_ok=True)

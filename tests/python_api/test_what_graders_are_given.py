@@ -84,6 +84,17 @@ PLACED = """
         assert "[fix]" in run.exec(["git", "worktree", "list"]).stdout
 
     @grader
+    def no_placeholders_or_protected_paths(run):
+        assert run.exec(["grep", "-rl", "^Secret", "."]).stdout == "./a.env\\n"
+        assert run.exec(["grep", "-rq", "no such words", "."]).returncode == 1
+        assert run.exec(["cp", "a.env", ".git/hooks/pre-commit"])
+
+    @grader
+    def modes_and_ages(run):
+        assert both_ways(run, "ls", "-t", "a.env", "b.txt", "c.txt").split() == ["b.txt", "a.env", "c.txt"]
+        assert (run.workspace / "a.env").stat().st_mode & 0o777 == 0o600
+
+    @grader
     def venv(run):
         assert both_ways(run, "env/bin/tool") == "True\\n"
     """
@@ -92,11 +103,12 @@ git init -q && git commit -q --allow-empty -m First
 python3 -m venv --without-pip env
 printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix != sys.base_prefix)' "$PWD" > env/bin/tool
 chmod +x env/bin/tool
+echo Secret > a.env; chmod 600 a.env; touch -t 202001010000 a.env; touch -t 201001010000 c.txt; touch b.txt
 """
 
 
 @needs_sandbox
-def test_a_worktree_and_a_venv_work_in_a_graders_copy(project, model):
+def test_a_graders_copy_works_as_the_workspace_did(project, model):
     model.agent = [
         call("Bash", command="git worktree add trees/fix -b fix; touch trees/fix/new.txt"),
         "Done.",
@@ -106,6 +118,7 @@ def test_a_worktree_and_a_venv_work_in_a_graders_copy(project, model):
     write_python(project, "evals/placed/graders/checks.py", PLACED)
 
     project.one_arm("--eval-allow-tools=Bash", "--eval-scaffold").expect(0)
+    project.one_arm("--eval-allow-tools=Bash", "--eval-regrade", "-k", "placed").expect(0, "reused")
 
 
 @needs_sandbox
