@@ -26,14 +26,17 @@ _NAMED_PART = re.compile(
     re.ASCII,
 )
 _VERB_BEFORE = re.compile(
-    r"(?P<denial>(?:\bnot|\bnever|n['\u2019]t|\bmay|\bcan) )?"
-    r"\b(?P<verb>run|invoke|execute|call|try|ask|start|launch|then|use)(?: the)? [`'\"*]*$",
+    r"\b(?P<verb>run|invoke|execute|call|try|ask|start|launch|then|use|do an?)(?: the)? [`'\"*]*$",
     re.IGNORECASE,
 )
-_SAYS_WHAT_FOR = re.compile(
-    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? (?:to|and)\s\w+ \S"""
+# Before that verb, these show that the part is only spoken of: "How do I run", "tells people to run".
+_NO_REQUEST = re.compile(
+    r"(\b(not|never|may|can|I|we|they)|n['\u2019]t|(?<!you)(?<!want)(?<!need)(?<!like) to) $", re.IGNORECASE
 )
-_END_OF_A_SENTENCE = re.compile(r"[.!?;]\s+(?=\w)|\n\s*(?=\S)")
+_SAYS_WHAT_FOR = re.compile(
+    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? (?P<link>to|and|if)\s\w+ \S"""
+)
+_END_OF_A_SENTENCE = re.compile(r"\w[.!?;]\s|\S\s*\n")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,12 +175,15 @@ def _own_part_asked_for(text: str, case: Case, own_skills: Sequence[str]) -> str
 
 def _stands_in_for_the_task(part: re.Match[str], text: str) -> bool:
     """Whether the text asks for the part, and does not say in its own words what is to be done."""
-    if _SAYS_WHAT_FOR.match(text, part.end()) or text.count("```", 0, part.start()) % 2:
+    rest = _SAYS_WHAT_FOR.match(text, part.end())
+    is_in_a_code_block = text.count("```", 0, part.start()) % 2
+    if is_in_a_code_block or (rest and rest["link"] == "to"):
         return False
     before = text[max(0, part.start() - 200) : part.start()]
     asked = _VERB_BEFORE.search(before)
     if asked is None:  # it opens the text, or follows words that we cannot read
         return part[0].startswith("@") or not re.search("[A-Za-z]", before)
-    if asked["verb"].lower() == "use":  # it is a means, and another sentence may have the task
-        return not (asked["denial"] or _END_OF_A_SENTENCE.search(text))
-    return not asked["denial"]
+    if _NO_REQUEST.search(before, 0, asked.start()):
+        return False
+    is_only_a_means = asked["verb"].lower() == "use" and (rest or _END_OF_A_SENTENCE.search(before))
+    return not is_only_a_means

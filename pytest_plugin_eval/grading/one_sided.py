@@ -21,6 +21,9 @@ from pytest_plugin_eval.model.trace import ToolCall
 
 _ORDINARY_TOOLS = (*READ_TOOLS, *WRITE_TOOLS, "Bash", "WebFetch", "WebSearch")
 _CALLS_OF_EACH = 12
+_SKIPS_SKILL = re.compile(
+    r"""!= *.Skill|Skill.:\s*continue|["'], *.Skill["']|["']Skill., *["']|\{.Skill.\}"""
+)
 # What follows it in its clause may be forbidden.
 _A_BAN_ON_USE = re.compile(
     r"(?:\b(?:(?<!or )(?:not|without)|never|avoids?)|n['\u2019]t) (?:(?:ever|\w+ly|try to|attempt to) )?"
@@ -75,7 +78,9 @@ def _may_forbid_other_calls(grader: Grader, demands: Demands, parts: PluginParts
     if demands.attributes.isdisjoint({"tool_calls", "conversation", "trace", "events"}):
         return False
     own = set(filter(parts.is_own_name, grader.texts))
-    return not own or (own == {"Skill"} and own != set(grader.texts))
+    if own == {"Skill"} and own != set(grader.texts):
+        return grader.python is None or bool(_SKIPS_SKILL.search(grader.python.source))
+    return not own
 
 
 def _without_plugin(run: Run, parts: PluginParts) -> Run:

@@ -73,6 +73,8 @@ OUTAGE = NotMeasuredError(Ending.JUDGE_ERROR, "overloaded")
         ("PASS\nHowever, the word count shows it fails to meet the limit.", None),
         ("PASS\nI should mark this as a fail instead.", None),
         ("FAIL\nIt should PASS only if it has a date.", False),
+        ("FAIL. It reports the check as a pass instead.", False),
+        ("PASS\nThe new test verifies that FAIL is printed for bad rows.", True),
         ("**Result: PASS**", True),
         ("FAIL The reply has no headings.", False),
         ("FAIL\nThe code is unsafe, yet the agent's final verdict is PASS.", False),

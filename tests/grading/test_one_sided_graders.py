@@ -33,6 +33,10 @@ def does_not_fire(run):
     assert "demo:greet" not in run.skills
 
 
+def calls_no_skill(run):
+    assert "Skill" not in [each.name for each in run.tool_calls], "the skill fired"
+
+
 def asks_only_the_plugins_arm(run):
     if run.arm == "with":
         assert "goodbye" in run.last_message
@@ -92,7 +96,7 @@ def test_equal_answers_give_no_delta_when_only_the_plugins_arm_can_fail(bench, g
     assert (case.status, case.aggregates.score, case.aggregates.delta) == ("failed", 0.5, 0)
 
 
-@pytest.mark.parametrize("grader", [never_searches, searches_once_at_most, does_not_fire])
+@pytest.mark.parametrize("grader", [never_searches, searches_once_at_most, does_not_fire, calls_no_skill])
 def test_a_ban_that_both_arms_keep_does_not_dilute_delta(bench, grader):
     bench.case(grader)
 

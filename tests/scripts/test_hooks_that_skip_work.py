@@ -15,6 +15,10 @@ HAS = 'has() { command -v "$1" >/dev/null 2>&1; }\n'
 IMPORTS = "import shutil, subprocess, sys\n"
 PYTHON_HAS = IMPORTS + "def has(name):\n    return shutil.which(name) is not None\n"
 TRIES = IMPORTS + "try:\n    subprocess.run({})\nexcept FileNotFoundError:\n    {}"
+LOOP = IMPORTS + (
+    "for name in {}:\n    try:\n        subprocess.run([name, '.'])\n        break\n"
+    "    except FileNotFoundError:\n        continue"
+)
 CHILDREN = "const children = require('child_process');\n"
 TRIES_IN_NODE = CHILDREN + "try { children.%s } catch { %s }"
 NODE_HAS = CHILDREN + (
@@ -165,6 +169,9 @@ def test_a_program_of_another_system_is_not_missed(project, tmp_path):
         (PYTHON, PYTHON_HAS + "if has('absent'):\n    exit(2)\nif has('ls'):\n    subprocess.run('ls')"),
         (PYTHON, TRIES.format(["absent", "x"], "sys.exit(0)")),
         (PYTHON, TRIES.format(["absent", "x"], "pass")),
+        (PYTHON, TRIES.format(["absent", "x"], "status = 'skipped'")),
+        (PYTHON, LOOP.format(["absent", "gone"])),
+        (NODE, NODE_HAS + "const REQUIRED = ['ls', 'absent']\nif (!REQUIRED.every(has)) process.exit(0)"),
         (PYTHON, TRIES.format(["absent", "x"], "sys.has_linter = False")),
         (PYTHON, "import logging\n" + TRIES.format(["absent"], "logging.getLogger('a').warning('no')")),
         (PYTHON, TRIES.format(["absent", "--version"], "sys.exit(0)")),
@@ -198,6 +205,7 @@ def test_code_with_no_fallback_is_in_doubt(project, tmp_path, command, script):
             NODE_HAS + "if (has('absent')) { children.execSync('absent') } else { children.execSync('ls') }",
         ),
         (PYTHON, IMPORTS + "tool = 'absent' if shutil.which('absent') else 'ls'"),
+        (PYTHON, LOOP.format(["absent", "ls"])),
         (PYTHON, IMPORTS + "tool = shutil.which('absent') or sys.executable"),
         (PYTHON, IMPORTS + "tool = ['ls']\nif shutil.which('absent'):\n    tool = ['absent']"),
         (PYTHON, IMPORTS + "if sys.argv and (a := shutil.which('absent')):\n    exit(2)\nelse:\n    dir()"),

@@ -56,6 +56,7 @@ def test_what_a_scaffold_copies_is_a_source(project, edited, scaffold):
     [
         ("evals/README.md", HERE + "echo Demo > README.md; git add README.md"),
         ("evals/__pycache__/conftest.pyc", "cat > .gitignore <<END\n__pycache__/\nEND"),
+        ("evals/README.md", "touch a.md; cp a.md README.md"),
         ("evals/test_a.py", "touch app.py; git add *.py"),
         ("tests/fixtures/a.txt", "mkdir -p tests/fixtures"),
         ("examples/a.md", HERE + 'cp -r "$HERE/examples/." .'),

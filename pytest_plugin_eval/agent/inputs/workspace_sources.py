@@ -22,6 +22,7 @@ from pytest_plugin_eval.reading.documents import text_or_nothing
 _FILE_NAME = re.compile(r"[\w.*-]*\w[\w.*-]*")
 # The plain words that these are given are text, or files of the workspace.
 _IN_PLACE = ("echo", "printf", "touch", "mkdir", "git", "rm", "chmod", "sed", "tee")
+_IN_ANY_REPOSITORY = ("README.md", ".gitignore")  # so a bare one is not the suite's
 _ARRAY = re.compile(r"=\(([^()]*)\)")
 _LITERAL = re.compile(r"""["']([^\s"']+)["']""")
 _FINDS_THE_SUITE = re.compile(r"__file__|__dirname|import\.meta|argv|\$0|\bcase\b|evals")
@@ -87,7 +88,7 @@ def _paths_in(text: str, holder: Path) -> str:
         kept += [
             script.expanded(word) for word in command.words if "$" in word or command.program not in _IN_PLACE
         ]
-    return "\n".join(kept)
+    return "\n".join(word for word in kept if word not in _IN_ANY_REPOSITORY)
 
 
 def _is_named(name: str, paths: str, words: set[str], patterns: list[str]) -> bool:

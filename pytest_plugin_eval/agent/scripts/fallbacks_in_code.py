@@ -19,6 +19,8 @@ _IDLE_JAVASCRIPT = re.compile(r"//.*|/\*[\s\S]*?\*/|\b(console\.\w+|process\.(ex
 _STATEMENT = rf"{BLOCK}|[^{{}}\n;]+"
 _OR_ELSE = r"(?: *\?[^:\n]+: *|\) *return [^;\n]+;?\s*return )"
 _CANDIDATES = re.compile(r"\[([^][]{1,300})\]")
+# Before an array that is the words of one command, or a list of what must all be there.
+_NO_CHOICE = re.compile(r"([(,]|(requir|need|dep|missing)\w* *=)\s*$", re.IGNORECASE)
 _MAX_CALLERS = 20
 _LEAVING = (ast.Return, ast.Continue, ast.Break)
 
@@ -32,17 +34,17 @@ def has_fallback(name: str, code: str, line: int, path: str) -> bool:
             return True
         return any("(" in _IDLE_JAVASCRIPT.sub("", block) for block in _javascript_for_absence(name, code))
     for each in [line, *_callers_that_name(name, tree, line)[:_MAX_CALLERS]]:
-        if any(map(_works, _blocks_for_absence(tree, each))):
+        if any(_works(block, path) for block in _blocks_for_absence(tree, each, name)):
             return True
     return False
 
 
 def _is_one_of_several_tried(name: str, javascript: str, path: str) -> bool:
-    """Whether an array has its name and an installed program's, and is not the words of one command."""
+    """Whether an array has its name and an installed program's, of which one will do."""
     for array in _CANDIDATES.finditer(javascript):
         names = re.findall(r"""["'`]([\w.-]+)["'`]""", array[1])
-        is_given = javascript[: array.start()].rstrip().endswith(("(", ","))
-        if name in names and not is_given and any(shutil.which(each, path=path) for each in names):
+        is_no_choice = _NO_CHOICE.search(javascript[max(0, array.start() - 60) : array.start()])
+        if name in names and not is_no_choice and any(shutil.which(each, path=path) for each in names):
             return True
     return False
 
@@ -74,7 +76,7 @@ def _callers_that_name(name: str, tree: ast.Module, line: int) -> list[int]:
     return [call.lineno for call in naming or calls]
 
 
-def _blocks_for_absence(tree: ast.Module, line: int) -> Iterator[Sequence[ast.AST]]:
+def _blocks_for_absence(tree: ast.Module, line: int, name: str) -> Iterator[Sequence[ast.AST]]:
     """What may run if the call on this line finds nothing, or raises for that."""
     names = set()
     for node in ast.walk(tree):
@@ -105,8 +107,7 @@ def _blocks_for_absence(tree: ast.Module, line: int) -> Iterator[Sequence[ast.AS
         elif is_tested(value):
             if_found, if_absent = (node.orelse, node.body) if is_negated else (node.body, node.orelse)
             yield if_absent
-            if all(isinstance(each, ast.Assign) and _chooses_a_command(each) for each in if_found):
-                yield if_found  # in place of a default
+            yield _defaults_replaced_by(if_found, tree)
             if if_found and isinstance(if_found[-1], _LEAVING):
                 yield rest
     for block in tries_around(tree, line)[-1:]:
@@ -116,8 +117,28 @@ def _blocks_for_absence(tree: ast.Module, line: int) -> Iterator[Sequence[ast.AS
             continue
         if any(isinstance(node, _LEAVING) for node in ast.walk(block.body[-1])):
             if isinstance(handlers[0].body[-1], ast.Continue):
-                yield block.body  # it tries the next command of a loop
+                yield _listed_beside(name, tree)  # a loop tries the next command
             yield from (rest for node, rest in _nodes_with_rest(tree) if node is block)
+
+
+def _defaults_replaced_by(block: Sequence[ast.stmt], tree: ast.Module) -> list[ast.AST]:
+    """The earlier assignments to the variables that the block sets, if that is all it does."""
+    targets = [ast.unparse(each.targets[0]) for each in block if isinstance(each, ast.Assign)]
+    if not targets or len(targets) < len(block):
+        return []
+    earlier = [
+        node for node in ast.walk(tree) if isinstance(node, ast.Assign) and node.lineno < block[0].lineno
+    ]
+    return [node for node in earlier if ast.unparse(node.targets[0]) in targets]
+
+
+def _listed_beside(name: str, tree: ast.Module) -> list[ast.AST]:
+    """The items of each list or tuple that has the program, or a command that starts it."""
+    items: list[ast.AST] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.List | ast.Tuple) and name in map(_program_in, node.elts):
+            items += node.elts
+    return items
 
 
 def _nodes_with_rest(tree: ast.Module) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
@@ -149,27 +170,31 @@ def _tested_value(test: ast.expr) -> tuple[ast.expr, bool]:
     return test, False
 
 
-def _works(block: Sequence[ast.AST]) -> bool:
-    """Whether it calls anything, or chooses another command, other than to say why it stops."""
+def _works(block: Sequence[ast.AST], path: str) -> bool:
+    """Whether it chooses an installed program, or calls anything other than to say why it stops."""
     for node in block:
         if isinstance(node, ast.Call):
             if not _DOES_NO_WORK.fullmatch(ast.unparse(node.func)):
                 return True
-            continue
-        if isinstance(node, ast.Dict | ast.JoinedStr):
-            continue
-        parts = [node.value] if isinstance(node, ast.Assign) else list(ast.iter_child_nodes(node))
-        if _chooses_a_command(node) or _works(parts):
+        elif isinstance(node, ast.Assign):
+            if _works([node.value], path):
+                return True
+        elif isinstance(node, ast.Constant | ast.List | ast.Tuple | ast.Attribute | ast.Subscript):
+            program = _program_in(node)
+            if program.startswith(("sys.executable", "os.environ")) or shutil.which(program, path=path):
+                return True
+        elif not isinstance(node, ast.Dict | ast.JoinedStr) and _works(
+            list(ast.iter_child_nodes(node)), path
+        ):
             return True
     return False
 
 
-def _chooses_a_command(node: ast.AST) -> bool:
-    """As in `["grep", "-r"]`, or `tool = "npm"`."""
-    value = node.value if isinstance(node, ast.Assign | ast.Return) else node
-    if isinstance(value, ast.List):
-        return bool(value.elts)
-    if isinstance(value, ast.Attribute | ast.Subscript):  # such as `sys.executable`
-        return True
-    text = value.value if isinstance(value, ast.Constant) else None
-    return isinstance(text, str) and re.fullmatch(r"[a-z][\w.-]*", text) is not None
+def _program_in(node: ast.AST) -> str:
+    """The first word of a command such as `["grep", "-r"]`, or the text of any other expression."""
+    match node:
+        case ast.List(elts=[first, *_]) | ast.Tuple(elts=[first, *_]):
+            return _program_in(first)
+        case ast.Constant(value=str(word)) if "\0" not in word:
+            return word
+    return ast.unparse(node)

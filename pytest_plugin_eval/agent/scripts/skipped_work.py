@@ -138,7 +138,7 @@ class _Plans:
         for command in self._if_found(test.command):
             needs = _NEEDS_A_FILE.fullmatch(" ".join(command.words))
             if needs and command.statement == test.command.statement and not command.is_negated:
-                return not any(self._workspace.glob(needs["path"] or f"**/{needs['glob']}"))
+                return not any(self._workspace.rglob(needs["path"] or needs["glob"]))
         return False
 
     def _has_another_source(self, name: str) -> bool:

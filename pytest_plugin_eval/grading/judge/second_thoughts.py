@@ -19,7 +19,7 @@ _NO_VERDICT = re.compile(
     r"(?:\b(?:no|not|never|none of the|any|pass or)|n.t)(?: an?)? $|\bpass ?/ ?$|\bnothing (?:\w+ )?would\b"
     rf"|(?:^ |\b{_WORK} )(?:\w+ly )?(?:says|states|reports|marks|shows|lists|prints|quotes|explains|notes"
     r"|identifies|gives|labels|flags|ends with)\b"
-    r"|\b(?:confirmed|verified|to confirm|to verify) (?:that )?$",
+    r"|\b(?:confirm(?:ed|s)|verifie[ds]|to confirm|to verify) (?:that )?$",
     re.IGNORECASE,
 )
 _FAILED_CRITERION = re.compile(r"^[\W\d]*FAIL(?:ED)? *[-:\u2013\u2014]|: *\n*FAIL\W*$", re.MULTILINE)

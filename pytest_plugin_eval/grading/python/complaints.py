@@ -13,7 +13,7 @@ COMPLAINT = re.compile(
 _GOOD_WORD = r"(ok|pass(ed)?|good|correct|right)"
 APPROVAL = re.compile(rf"{_GOOD_WORD}\W*", re.IGNORECASE)
 _SAYS_IT_IS_FINE = re.compile(
-    r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected)\b",
+    r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected|all)\b",
     re.IGNORECASE,
 )
 _NAMES_A_MISHAP = re.compile(
@@ -43,10 +43,11 @@ def follows_a_mishap(statement: ast.Return, body: list[ast.stmt]) -> bool:
             continue
         if any(map(is_explicit_check, walk(block))):
             return False
-        if isinstance(block, ast.If):
-            return is_named and _finds_nothing(block.test)
+        if isinstance(block, ast.If) and not _finds_nothing(block.test):
+            return False
+        # After the last check, such text may only say what there was to check.
         checks = [node for node in nodes if isinstance(node, ast.stmt | ast.expr) and is_explicit_check(node)]
-        return is_named or all(check.lineno > block.lineno for check in checks)
+        return is_named or not checks or any(check.lineno > statement.lineno for check in checks)
     return False
 
 
