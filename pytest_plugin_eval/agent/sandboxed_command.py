@@ -37,6 +37,8 @@ _TIMED_OUT = 124
 _START_UP_SECONDS = 30
 _OUTPUT_KEPT_BYTES = 1 << 20
 _ONE_AT_A_TIME = threading.Lock()  # a runner has one folder, and a grader may use threads
+# Until its index is refreshed, commands such as `git diff-index` take each copied file for a changed one.
+_REFRESH_GIT = "[ -d .git ] && git update-index -q --refresh >/dev/null 2>&1"
 # Inside the sandbox. Python, since `timeout` is not on every system.
 _LAUNCHER = f"""
 import os, subprocess, sys
@@ -173,7 +175,7 @@ def _execute(
             _copy_with_linked_files(copy, workspace, run.files)
         else:
             run.files.write_to(workspace)
-        (out / "launch").write_text(f"cd {shlex.quote(str(workspace))} && exec {launch}\n")
+        (out / "launch").write_text(f"cd {shlex.quote(str(workspace))}\n{_REFRESH_GIT}\nexec {launch}\n")
         return prepared
 
     attempt = runner.play(prepare)

@@ -18,9 +18,9 @@ from pytest_plugin_eval.model.sorting import by_code_unit
 
 _MAX_LINK_HOPS = 40
 _SECONDS_SINCE_THE_NEWEST = 60
-# Git's worktrees and Python's environments keep the workspace's full path in these.
+# Git's worktrees and remotes, and Python's environments keep the workspace's full path in these.
 _NAMES_ITS_PLACE = re.compile(
-    r"(.*/)?(\.git|\.git/worktrees/[^/]+/gitdir|site-packages/(__editable__[^/]+|[^/]+\.pth))"
+    r"(.*/)?(\.git|\.git/(config|worktrees/[^/]+/gitdir)|site-packages/(__editable__[^/]+|[^/]+\.pth))"
 )
 _A_RUNS_WORKSPACE = re.compile(rb"""/[^\s"':]*/home/cwd(?![\w.-])""")
 _INTERPRETER = re.compile(r"(.*/)?python[\d.]*")

@@ -75,6 +75,7 @@ OUTAGE = NotMeasuredError(Ending.JUDGE_ERROR, "overloaded")
         ("FAIL\nIt should PASS only if it has a date.", False),
         ("FAIL. It reports the check as a pass instead.", False),
         ("PASS\nThe new test verifies that FAIL is printed for bad rows.", True),
+        ("FAIL\nSorry, treat this as a PASS instead.", None),
         ("**Result: PASS**", True),
         ("FAIL The reply has no headings.", False),
         ("FAIL\nThe code is unsafe, yet the agent's final verdict is PASS.", False),

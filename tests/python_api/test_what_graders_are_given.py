@@ -95,11 +95,17 @@ PLACED = """
         assert (run.workspace / "a.env").stat().st_mode & 0o777 == 0o600
 
     @grader
+    def repository(run):
+        assert run.exec(["git", "diff-index", "--quiet", "HEAD"])
+        assert "refs/heads/main" in both_ways(run, "git", "ls-remote", "origin")
+
+    @grader
     def venv(run):
         assert both_ways(run, "env/bin/tool") == "True\\n"
     """
 SET_UP = """
-git init -q && git commit -q --allow-empty -m First
+git init -q && touch kept && git add kept && git commit -qm First
+git init -q --bare remote.git && git remote add origin "$PWD/remote.git" && git push -q origin HEAD:main
 python3 -m venv --without-pip env
 printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix != sys.base_prefix)' "$PWD" > env/bin/tool
 chmod +x env/bin/tool

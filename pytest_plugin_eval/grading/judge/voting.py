@@ -62,7 +62,7 @@ _SECOND_THOUGHT = re.compile(
     r"(?<!'s )(?<!'s final )(?<!its )(?<!its final )(?<!correct )(?<!expected )"
     r"\b(?:verdict|final answer|correction|(?:this|it|answer) should be)(?: is)?(?: an?)?"
     r"\W{1,8}(pass|fail)\b(?![ -]?\w)"
-    r"|(?:\bI (?:\w+ ){1,5}|(?<!as a ))\b(pass|fail)\W{1,4}instead\b(?! of)",
+    r"|(?:\bI (?:\w+ ){1,5}|(?<!as a )|(?=(?-i:PASS|FAIL)))\b(pass|fail)\W{1,4}instead\b(?! of)",
     re.IGNORECASE,
 )
 
