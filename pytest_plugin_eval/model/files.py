@@ -147,8 +147,9 @@ class Files:
                     content = _A_RUNS_WORKSPACE.sub(lambda _: os.fsencode(folder), content)
                 target.write_bytes(content)
                 target.chmod(self.modes.get(path, 0o755 if state.kind == "executable" else 0o644) & 0o777)
-                written_at = newest - ages.get(path, len(ages))
-                os.utime(target, (written_at, written_at))
+                if ages:  # a case's own files have none, and are as new as its scaffold's
+                    written_at = newest - ages.get(path, len(ages))
+                    os.utime(target, (written_at, written_at))
         for path in self.empty_folders:
             if self._resolve(path) == path and path not in self.after:
                 (folder / path).mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from types import SimpleNamespace
 
 from harness import CLAUDE, has_plugin, regex, streamed
@@ -15,6 +16,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.runner import timestamp
 from pytest_plugin_eval.engine.run_inputs import may_reuse
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.files import Files
 from pytest_plugin_eval.model.fingerprint import PROGRAMS, REQUEST, hash_of
 from pytest_plugin_eval.model.grants import parse_rules, resolve_grants
 from pytest_plugin_eval.model.slot import Slot
@@ -211,6 +213,14 @@ def test_strays_and_our_own_log_void_nothing_and_a_change_is_named_before_spendi
     assert baseline_was_reused(resumed)
     [before_the_only_run] = told
     assert "the plugin changed since the last run (skills/greet/rules.md)" in before_the_only_run
+
+
+def test_a_cases_own_files_have_the_time_of_the_set_up_which_fingerprints_leave_out(tmp_path):
+    started = time.time()
+
+    Files.of({"a.txt": "one"}).write_to(tmp_path)
+
+    assert (tmp_path / "a.txt").stat().st_mtime > started - 2
 
 
 def test_a_hook_that_writes_in_another_order_makes_a_new_baseline(project):
