@@ -17,12 +17,12 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.model.sorting import by_code_unit
 
 _MAX_LINK_HOPS = 40
-_SECONDS_SINCE_THE_NEWEST = 60
-# Git's worktrees and remotes, and Python's environments keep the workspace's full path in these.
+_SECONDS_BETWEEN_AGES = 0.001
+# Git's worktrees, its local remotes and Python's environments keep the workspace's full path in these.
 _NAMES_ITS_PLACE = re.compile(
     r"(.*/)?(\.git|\.git/(config|worktrees/[^/]+/gitdir)|site-packages/(__editable__[^/]+|[^/]+\.pth))"
 )
-_A_RUNS_WORKSPACE = re.compile(rb"""/[^\s"':]*/home/cwd(?![\w.-])""")
+_A_RUNS_WORKSPACE = re.compile(rb"""/(?!/)[^\s"':]{0,1000}/home/cwd(?![\w.-])""")
 _INTERPRETER = re.compile(r"(.*/)?python[\d.]*")
 
 
@@ -132,7 +132,7 @@ class Files:
         """Lay the workspace out again. Of the links that lead out of it, only a venv's Python is kept."""
         ages = {path: age for age, path in enumerate(reversed(self.by_age))}
         # Not the real times, since Python would trust a `.pyc` of the same second as an edit.
-        newest = time.time() - _SECONDS_SINCE_THE_NEWEST
+        newest = time.time()
         for path, state in self.after.items():
             resolved = path if self._is_python_of_a_venv(path) else self._resolve(path)
             if resolved is None or (state.kind != "link" and resolved != path):
@@ -147,9 +147,8 @@ class Files:
                     content = _A_RUNS_WORKSPACE.sub(lambda _: os.fsencode(folder), content)
                 target.write_bytes(content)
                 target.chmod(self.modes.get(path, 0o755 if state.kind == "executable" else 0o644) & 0o777)
-                if ages:  # a case's own files have none, and are as new as its scaffold's
-                    written_at = newest - ages.get(path, len(ages))
-                    os.utime(target, (written_at, written_at))
+                written_at = newest - ages.get(path, len(ages)) * _SECONDS_BETWEEN_AGES
+                os.utime(target, (written_at, written_at))
         for path in self.empty_folders:
             if self._resolve(path) == path and path not in self.after:
                 (folder / path).mkdir(parents=True, exist_ok=True)
