@@ -105,7 +105,8 @@ PLACED = """
     """
 SET_UP = """
 git init -q && touch kept && git add kept && git commit -qm First
-git init -q --bare remote.git && git remote add origin "file://$PWD/remote.git" && git push -q origin HEAD:main
+git init -q --bare remote.git && git remote add origin "file://$PWD/remote.git"
+git push -q origin HEAD:main
 python3 -m venv --without-pip env
 printf '#!%s/env/bin/python\\nimport sys; print(sys.prefix != sys.base_prefix)' "$PWD" > env/bin/tool
 chmod +x env/bin/tool
