@@ -34,7 +34,8 @@ _NO_REQUEST = re.compile(
     r"(\b(not|never|may|can|I|we|they)|n['\u2019]t|(?<!you)(?<!want)(?<!need)(?<!like) to) $", re.IGNORECASE
 )
 _SAYS_WHAT_FOR = re.compile(
-    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? (?P<link>to|and|if)\s\w+ \S"""
+    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? """
+    r"(?P<link>to|and|if)\s(?!see |find out |get started)\w+ \S"
 )
 _END_OF_A_SENTENCE = re.compile(r"\w[.!?;]\s|\S\s*\n")
 

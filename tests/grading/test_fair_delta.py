@@ -181,6 +181,7 @@ def test_a_command_of_the_plugin_has_no_baseline_but_the_same_scored_graders(pla
         ("When you are ready, run /demo:greet.", "demo:greet"),
         ("Use /demo:greet on Ann. Keep it short.", "demo:greet"),
         ("Run /demo:greet and show me the output.", "demo:greet"),
+        ("Run /demo:greet to see what happens.", "demo:greet"),
         ("I want you to run /demo:greet.", "demo:greet"),
         ("How do I run /demo:greet on one file?", None),
         ("Write a page that tells people to run /demo:greet.", None),

@@ -160,6 +160,7 @@ def test_what_wrong_output_can_raise_is_a_failed_verdict(tmp_path, body):
         'import sqlite3\nsqlite3.connect(":memory:").execute("select * from expected")',
         'expected = {"total": 41}["totl"]\nassert str(expected) in run.last_message',
         "raise NotImplementedError",
+        'assert eval("lambda text: undefined_name in text")(run.last_message)',
         f'{READ}import yaml\nassert yaml.safe_load(open_own("expected.json") + ":: [")["total"] in reply',
         f'{READ}for line in open_own("expected.json").splitlines():\n    assert json.loads(line) in reply',
         f'{READ}wanted = dict(total="41")\nassert wanted["totl"] in reply',

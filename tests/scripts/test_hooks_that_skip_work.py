@@ -63,6 +63,7 @@ def skips(project, tmp_path, command, script):
         HAS + 'tool="${TOOL:-absent}"\nif has "$tool"; then "$tool" list; fi',
         "touch a.py\nif command -v absent && [ -f a.py ]; then absent; fi",
         "if command -v absent; then out=$(absent); fi\nout=$(ls)",
+        "if command -v absent; then t=absent; elif command -v ls && ls --version | grep x; then t=ls; fi",
         'TOOL=absent\nif command -v "$TOOL"; then "$TOOL"; fi',
     ],
 )

@@ -104,6 +104,10 @@ class _Plans:
         self._unreached: set[Command] = set()
         for test in self._tests:
             self._unreached.update(self._if_found(test.command))
+        # As in `sg --version | grep ast-grep`. What is installed under that name may be another program.
+        for probe, search in itertools.pairwise(script.commands if self._tests else ()):
+            if probe.blocks and probe.is_condition and probe.call[1:] in PROBES and search.program == "grep":
+                self._unreached.update(each for each in script.commands if probe.blocks[-1] in each.blocks)
 
     def lacking(self) -> list[str]:
         tests = [test for test in self._tests if test.name not in DESKTOP_PROGRAMS]
@@ -151,9 +155,12 @@ class _Plans:
 
     def _overrides_a_default(self, use: Command) -> bool:
         """Whether it is like `GREP=rg`, in a script that also has `GREP=grep`."""
-        variable = use.words[0].partition("=")[0]
-        values = re.findall(rf"""\b{re.escape(variable)}=["']?([\w.-]+)""", self._script.text)
-        return not use.program and any(does_work(value, self._path) for value in values)
+        if use.program:
+            return False
+        start = f"{use.words[0].partition('=')[0]}="
+        words = [word for each in self._script.commands if each not in self._unreached for word in each.words]
+        values = [word.removeprefix(start) for word in words if word.startswith(start)]
+        return any(does_work(value.partition(" ")[0], self._path) for value in values)
 
     def _operand(self, command: Command) -> str | None:
         """The program that a command tests for, as it is written."""

@@ -117,8 +117,8 @@ def leaves(error: BaseException) -> list[BaseException]:
 def _is_agents_code(frame: FrameType, workspace: Path | None) -> bool:
     """Whether the frame runs code that the agent wrote, which the grader imported or evaluated."""
     code = frame.f_code
-    # Python makes methods such as a dataclass's `__init__` from text too.
-    is_evaluated_text = code.co_filename == "<string>" and not code.co_name.startswith("__")
+    # Python makes methods such as a dataclass's `__init__` from text too. A lambda may be the grader's own.
+    is_evaluated_text = code.co_filename == "<string>" and not code.co_name.startswith(("__", "<lambda>"))
     return is_evaluated_text or (os.path.isabs(code.co_filename) and is_inside(code.co_filename, workspace))
 
 
