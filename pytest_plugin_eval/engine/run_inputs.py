@@ -85,8 +85,9 @@ class RunInputs:
         """The prepared run, with its whole fingerprint."""
         listings = {**surroundings(prepared.job), RECIPE: recipe}
         inputs = {**prepared.fingerprint, **observed, **hashes_of(listings)}
-        if hooks_code(recipe):
-            inputs["workspace"] = hash_of([inputs["workspace"], hooks_code(recipe)])
+        code = hooks_code(recipe)
+        if code:
+            inputs["workspace"] = hash_of([inputs["workspace"], code])
         if inputs["workspace"] not in self._listed:
             listings["workspace"] = {
                 path: state.content for path, state in prepared.files.items() if not GIT_STORAGE.match(path)

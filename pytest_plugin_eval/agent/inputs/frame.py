@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_plugin_eval.agent.inputs.request_digest import masked_request
 from pytest_plugin_eval.agent.job import Job
+from pytest_plugin_eval.agent.scripts.of_run import loaded_by_job
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
@@ -27,7 +28,6 @@ from pytest_plugin_eval.plugin.components import (
     runs_own_code,
     skill_files,
 )
-from pytest_plugin_eval.plugin.project.layout import read_project
 from pytest_plugin_eval.scripted.api import Request
 
 # Listed by name, since a field that we do not know may be an id that differs in each run.
@@ -68,8 +68,7 @@ def may_change_model(job: Job, workspace: Path, was_called: Callable[[str], bool
     """Whether a run has turned to another model by itself: by a skill that has its own, or by `/model`."""
     if any("/model" in reply.say for reply in job.case.replies):
         return True
-    owners = [*job.plugins, read_project(workspace)] if job.loads_project else job.plugins
-    for owner in owners:
+    for owner in loaded_by_job(job, workspace):
         for name, file in (skill_files(owner) | command_files(owner)).items():
             names = {name.rpartition(":")[2], file.parent.name, declared_name(file) or ""} - {""}
             if any(map(was_called, names)) and _OWN_MODEL.search(frontmatter_of(file)):

@@ -20,13 +20,18 @@ _NOT_GRANTED = "Permission to use Bash"
 _INLINE_COMMAND = re.compile(r"!`([^`]+)`")
 
 
-def hooks_of_job(job: Job, workspace: Path) -> list[CommandHook]:
-    """The command hooks of the run's plugins, and of its workspace if that is loaded."""
+def loaded_by_job(job: Job, workspace: Path) -> list[Plugin]:
+    """The run's plugins, and its workspace if that is loaded as a project."""
     owners = list(job.plugins)
     if job.loads_project:
         owners.append(read_project(workspace))
+    return owners
+
+
+def hooks_of_job(job: Job, workspace: Path) -> list[CommandHook]:
+    """The command hooks of all that the run loads."""
     hooks = []
-    for owner in owners:
+    for owner in loaded_by_job(job, workspace):
         hooks += command_hooks(owner)
     return hooks
 
