@@ -277,6 +277,8 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert run.turns\nreturn "ok" if "42" in run.last_message else "missing the total"',
         'try:\n    json.loads(run.last_message)\nexcept ValueError: return "that is no JSON"',
         'if not run.tool_calls:\n    return "no total in the reply"\nassert run.skills',
+        'if "42" not in run.last_message:\n    return "not all totals are there"\nassert run.turns',
+        'lacks = run.deleted_files\nif lacks:\n    return f"lacks {lacks}"\nassert run.turns',
         'if not run.created_files:\n    return "no output"\nassert "42" in run.last_message',
         'assert run.turns\nreturn "\u2705 total" if "42" in run.last_message else "\u274c total"',
         'os.path.isfile(run.workspace / "report.md")',

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from pytest_plugin_eval.grading.python.syntax import always_leaves, is_explicit_check, walk
+from pytest_plugin_eval.grading.python.syntax import always_leaves, is_explicit_check, mentions, walk
 
 COMPLAINT = re.compile(
     r"\s*[\u274c\u2717\u2718]|\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))"
@@ -13,7 +13,8 @@ COMPLAINT = re.compile(
 _GOOD_WORD = r"(ok|pass(ed)?|good|correct|right)"
 APPROVAL = re.compile(rf"{_GOOD_WORD}\W*", re.IGNORECASE)
 _SAYS_IT_IS_FINE = re.compile(
-    r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected|all)\b",
+    r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected)\b"
+    r"""|^return f?["']all\b""",
     re.IGNORECASE,
 )
 _NAMES_A_MISHAP = re.compile(
@@ -43,8 +44,11 @@ def follows_a_mishap(statement: ast.Return, body: list[ast.stmt]) -> bool:
             continue
         if any(map(is_explicit_check, walk(block))):
             return False
-        if isinstance(block, ast.If) and not _finds_nothing(block.test):
-            return False
+        if isinstance(block, ast.If):
+            # As in `if lacks: return f"lacks {lacks}"`.
+            lists_findings = isinstance(block.test, ast.Name) and mentions(statement, block.test.id)
+            if not (lists_findings or _finds_nothing(block.test)):
+                return False
         # After the last check, such text may only say what there was to check.
         checks = [node for node in nodes if isinstance(node, ast.stmt | ast.expr) and is_explicit_check(node)]
         return is_named or not checks or any(check.lineno > statement.lineno for check in checks)
