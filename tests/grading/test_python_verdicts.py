@@ -33,6 +33,7 @@ def _has(run, text):
 def _find(run):
     return re.search("42", run.last_message)
 def _lacking(run): return [word for word in ["42"] if word not in run.last_message]
+def _problem(run): return None if "42" in run.last_message else "the total is off"
 open_own = lambda name: pathlib.Path(__file__).with_name(name).read_text()
 @grader
 def check(run):
@@ -290,13 +291,23 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert re.findall("42", run.last_message) is not None',
         'assert run.exec(["python", "total.py"]).stdout.find("42")',
         "_lacking(run)",
+        'if not run.created_files:\n    return "the agent skipped it"\nassert run.turns',
+        'if run.turns > 3:\n    return "that is not fine"\nassert run.turns',
+        'if "TODO" in run.last_message:\n    return "a TODO is left"\nassert run.turns',
+        'if run.turns > 3:\n    print(run.turns); return "zu viele"\nassert run.turns',
+        'assert run.turns\nif run.turns == 1: return "ok"\nreturn "too many turns"',
+        'assert run.turns\nreturn "short" if run.turns < 3 else "too long"',
+        'assert run.turns\nreturn ", ".join(_lacking(run)) or "ok"',
+        'assert run.turns; note = "ok"\nif run.skills: note = "a skill fired"\nreturn note',
+        'for call in run.tool_calls:\n    if call.is_error: return f"{call.name} broke"\nassert run.turns',
+        "assert run.turns\nreturn _problem(run)",
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
 )
 @pytest.mark.filterwarnings("ignore:assertion is always true")
 def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
-    with pytest.raises(LoadError, match=r"checks.py:(20|21|22): .*assert"):
+    with pytest.raises(LoadError, match=r"checks.py:(21|22|23): .*assert"):
         load(tmp_path, body)
 
 
@@ -318,7 +329,17 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         "def filter(text):\n    return text\nassert filter(run.last_message)",
         "assert run.turns\nreturn str(run.turns)",
         'assert [word == "41." for word in run.last_message.split() if "4" in word]',
-        'assert run.turns\nreturn "short" if run.turns < 3 else "long"',
+        'assert run.turns\nreturn "ok: short" if run.turns < 3 else "ok: long"',
+        'if run.arm == "without":\n    return "the baseline"\nassert run.turns\nreturn "it spoke"',
+        'if "41" in run.last_message:\n    return "digits"\nelif run.turns:\n    return "words"\n'
+        'else:\n    pytest.fail("no total")',
+        'try:\n    json.loads(run.last_message)\nexcept ValueError:\n    return "prose"\n'
+        'else:\n    pytest.fail("JSON")',
+        'try:\n    json.loads("1")\n    return "it parses"\nexcept ValueError:\n    pytest.fail("no JSON")',
+        'if run.skills:\n    return\njson.loads(run.read_text("out.json"))\nreturn "it parses"',
+        'if run.skills:\n    _says(run, "42")\n    return "by skill"\n_says(run, "41")\nreturn "by hand"',
+        'said = run.last_message\nassert "41" in said\nreturn said or "nothing"',
+        "note = run.last_message\nnote = note[:5]\nassert run.turns\nreturn note",
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
         'said = run.read_text("stderr.txt")\nassert "error: no" in said\nreturn said',
         'try:\n    int(run.last_message)\nexcept ValueError:\n    assert run.turns\n    return "in prose"',
@@ -326,7 +347,7 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'assert run.turns\nif run.turns < 3:\n    return "correct, and short"',
         'assert run.turns\nreturn "ok" if run.skills else f"ok, in {run.turns} turns"',
         'try:\n    json.loads(run.last_message)\nexcept ValueError:\n    return "prose"\npytest.fail("JSON")',
-        'if "41" in run.last_message:\n    return "as digits"\nassert "forty-one" in run.last_message',
+        'if "41" in run.last_message:\n    return "ok: digits"\nassert "forty-one" in run.last_message',
         'if not run.skills:\n    return "no skill to check"\nassert run.tool_calls',
         '"41" in run.last_message or pytest.fail("wrong total")',
         'with pytest.raises(TypeError) as raised:\n    run.turns < "1"\nraised.match("not supported")',
@@ -336,6 +357,17 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
 @pytest.mark.filterwarnings("ignore:Testing an element's truth value")
 def test_sound_graders_stay_legal(tmp_path, body):
     assert outcome(tmp_path, body) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"), [("42", "broken"), ("41", "passed")], ids=["it is returned", "it is not"]
+)
+def test_text_that_the_source_does_not_show_cannot_pass_as_one_outcome_of_several(tmp_path, word, expected):
+    body = (
+        f'lacks = [word for word in ["{word}"] if word not in run.last_message]\n'
+        "assert run.turns\nif lacks:\n    return lacks[0]"
+    )
+    assert outcome(tmp_path, body) == expected
 
 
 def run_of(marks):

@@ -10,7 +10,12 @@ import threading
 from collections.abc import Iterator
 
 from pytest_plugin_eval.errors import UserError
-from pytest_plugin_eval.grading.python.complaints import COMPLAINT
+from pytest_plugin_eval.grading.python.complaints import (
+    COMPLAINT,
+    TEXT_IS_A_PASS,
+    has_open_outcome,
+    says_it_passes,
+)
 from pytest_plugin_eval.grading.python.function_source import (
     has_path_with_score,
     has_path_without_score,
@@ -71,6 +76,8 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
     is_a_complaint = COMPLAINT.match(returned) and returned not in run.last_message
     if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
         return Verdict.of(False, returned)
+    if has_open_outcome(grader.function) and not says_it_passes(returned):
+        raise UserError(f"it chose to return {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
     return Verdict.of(True, returned or "passed")
 
 

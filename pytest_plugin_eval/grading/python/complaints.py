@@ -1,66 +1,148 @@
-"""Tells whether the text that a grader returns was meant to fail the run, though returned text is a pass."""
+"""Finds returned text that may have been meant to fail the run, though returned text is a pass.
+
+No list of words can tell a complaint from a remark. So where a grader chooses among outcomes, each text
+must be shown to mean a pass, and any other is refused.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from pytest_plugin_eval.grading.python.syntax import always_leaves, is_explicit_check, mentions, walk
+from pytest_plugin_eval.grading.python.function_source import (
+    DEPTH_OF_HELPERS,
+    Kind,
+    Source,
+    decorator_asserts,
+    source_of,
+)
+from pytest_plugin_eval.grading.python.syntax import (
+    always_leaves,
+    called_name,
+    choices,
+    is_explicit_check,
+    opening_text,
+    walk,
+)
 
 COMPLAINT = re.compile(
     r"\s*[\u274c\u2717\u2718]|\W*(FAIL|(?i:fail(ed|ure)?|error|wrong|incorrect)\s*(:|!|- |\.?$))"
 )
-_GOOD_WORD = r"(ok|pass(ed)?|good|correct|right)"
-APPROVAL = re.compile(rf"{_GOOD_WORD}\W*", re.IGNORECASE)
-_SAYS_IT_IS_FINE = re.compile(
-    r"\b(to (check|grade|test|verify)|skip\w*|n/a|not (applicable|needed|required)|fine|as expected)\b"
-    r"""|^return f?["']all\b""",
+TEXT_IS_A_PASS = (
+    "returned text is a pass; to fail, use `assert` or `pytest.fail`, "
+    'and to pass, a bare `return` or text that starts with "ok:"'
+)
+_SAYS_IT_PASSES = re.compile(
+    r"[\u2705\u2713\u2714]|(ok|pass(ed)?|good|correct|right|n/a|not applicable)\s*($|[,.:;!(-])"
+    r"|(nothing|no \w+) to (check|grade|test|verify)\.?$",
     re.IGNORECASE,
 )
-_NAMES_A_MISHAP = re.compile(
-    r"\b(missing|invalid|malformed|absent|failed|unable|cannot|(could|does|did|is|was)( not|n.t)"
-    r"|not (found|valid)|no (such|output|file|answer|result|json)|no [\w .]+ (found|written|created|made))\b",
-    re.IGNORECASE,
-)
+_PARSING_CALLS = ("load", "loads", "safe_load", "parse", "fromstring", "compile", "validate")
 
 
-def starts_well(text: str) -> bool:
-    """Whether it is like "ok" or "correct, though long"."""
-    return re.match(rf"{_GOOD_WORD}\s*($|[,.:;!(-])", text, re.IGNORECASE) is not None
+class OpenOutcome(NamedTuple):
+    """A value that a grader may return in place of another, and that nothing shows to be a pass."""
+
+    statement: ast.Return
+    is_text: bool  # otherwise its type shows only when the grader runs
 
 
-def follows_a_mishap(statement: ast.Return, body: list[ast.stmt]) -> bool:
-    """Whether the function returns here because of an error, or because something is not there."""
-    if _SAYS_IT_IS_FINE.search(ast.unparse(statement)):
-        return False
-    if _always_fails(body):
-        return False  # it fails unless it returns, so this is its way to pass
-    nodes = [node for outer in body for node in walk(outer)]
-    is_named = bool(_NAMES_A_MISHAP.search(ast.unparse(statement)))
-    for block in nodes:
-        if isinstance(block, ast.Try) and statement in walk(block) and _always_fails(block.orelse):
-            return False
-        if not (isinstance(block, ast.ExceptHandler | ast.If) and statement in block.body):
+def says_it_passes(text: str) -> bool:
+    """Whether it is like "ok", "correct, though long" or "no links to check"."""
+    return _SAYS_IT_PASSES.match(text) is not None
+
+
+def has_open_outcome(grader: Callable[..., object]) -> bool:
+    source = source_of(grader)
+    return source is not None and not decorator_asserts(grader) and any(open_outcomes(source))
+
+
+def open_outcomes(source: Source, depth: int = DEPTH_OF_HELPERS) -> Iterator[OpenOutcome]:
+    for statement in source.returns:
+        if statement.value is None:
             continue
-        if any(map(is_explicit_check, walk(block))):
+        values = _values_behind(statement.value, source)
+        is_a_choice = len(values) > 1 or not _is_a_way_to_pass(statement, source)
+        for value in values:
+            helper = source.helper(value)
+            if helper and depth:
+                yield from (OpenOutcome(statement, each.is_text) for each in open_outcomes(helper, depth - 1))
+            if helper and any(_checks(node, helper) for node in helper.nodes):
+                continue
+            kinds = source.kinds(value, depth)
+            if is_a_choice and kinds & {Kind.TEXT, Kind.UNKNOWN} and not says_it_passes(opening_text(value)):
+                yield OpenOutcome(statement, Kind.TEXT in kinds)
+
+
+def _values_behind(value: ast.expr, source: Source) -> list[ast.expr]:
+    """The expressions among which a returned one chooses, by itself or by where its variable is set."""
+    if isinstance(value, ast.BoolOp) and source.was_checked(value.values[0]):
+        return value.values[:1]  # as in `result.stdout or "no output"`
+    if not isinstance(value, ast.Name):
+        return choices(value)
+    assigned = source.values_of(value.id)
+    if not assigned:
+        return [value]
+    if any(isinstance(line, ast.Assign) and line.value is assigned[-1] for line in source.body):
+        assigned = assigned[-1:]  # it replaces the others on every path
+    return [choice for each in assigned for choice in choices(each)]
+
+
+def _is_a_way_to_pass(statement: ast.Return, source: Source) -> bool:
+    """Whether the function's shape shows that reaching this statement is meant as a pass."""
+    is_the_only_way = len(source.returns) == 1 and always_leaves(source.body)
+    if is_the_only_way or _ends_in_failure(source.body):
+        return True
+    parent, block = next(each for each in _blocks_in(source) if statement in each[1])
+    if isinstance(parent, ast.If) and block is parent.body and _tests_only_the_arm(parent.test):
+        return True
+    if isinstance(parent, ast.ExceptHandler) and _is_the_expected_error(parent, source):
+        return True
+    for earlier in reversed(block[: block.index(statement)]):
+        nodes = list(walk(earlier))
+        if any(isinstance(node, ast.Return) for node in nodes):
             return False
-        if isinstance(block, ast.If):
-            # As in `if lacks: return f"lacks {lacks}"`.
-            lists_findings = isinstance(block.test, ast.Name) and mentions(statement, block.test.id)
-            if not (lists_findings or _finds_nothing(block.test)):
-                return False
-        # After the last check, such text may only say what there was to check.
-        checks = [node for node in nodes if isinstance(node, ast.stmt | ast.expr) and is_explicit_check(node)]
-        return is_named or not checks or any(check.lineno > statement.lineno for check in checks)
+        if any(_checks(node, source) for node in nodes):
+            return True
     return False
 
 
-def _always_fails(block: list[ast.stmt]) -> bool:
-    return always_leaves(block) and not isinstance(block[-1], ast.Return | ast.If | ast.Try)
+def _blocks_in(source: Source) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
+    for node in (source.node, *source.nodes):
+        for name in ("body", "orelse", "finalbody"):
+            block = getattr(node, name, None)
+            if isinstance(block, list):
+                yield node, block
 
 
-def _finds_nothing(test: ast.expr) -> bool:
-    match test:
-        case ast.UnaryOp(op=ast.Not()) | ast.Compare(ops=[ast.Is() | ast.NotIn() | ast.NotEq()]):
-            return "run.arm" not in ast.unparse(test)
+def _checks(node: ast.AST, source: Source) -> bool:
+    """It is stricter than `Source.may_check`, since a line that logs a complaint vouches for nothing."""
+    helper = source.helper(node)
+    if helper:
+        return any(map(is_explicit_check, helper.nodes))
+    only_parses = isinstance(node, ast.Expr) and called_name(node.value) in _PARSING_CALLS
+    return only_parses or is_explicit_check(node)
+
+
+def _ends_in_failure(block: list[ast.stmt]) -> bool:
+    """Whether the block fails unless it returns on the way."""
+    match block:
+        case [*_, ast.If(orelse=last) | ast.With(body=last)]:
+            return _ends_in_failure(last)
+        case [*_, ast.Match(cases=cases)]:
+            return _ends_in_failure(cases[-1].body)
+        case [*_, ast.Raise() | ast.Assert() | ast.Expr()]:
+            return always_leaves(block)
     return False
+
+
+def _tests_only_the_arm(test: ast.expr) -> bool:
+    return isinstance(test, ast.Compare) and ast.unparse(test.left) == "run.arm"
+
+
+def _is_the_expected_error(handler: ast.ExceptHandler, source: Source) -> bool:
+    """Whether its `try` fails the run when nothing is raised."""
+    attempt = next(node for node in source.nodes if handler in getattr(node, "handlers", ()))
+    return _ends_in_failure(getattr(attempt, "orelse", []))

@@ -129,11 +129,12 @@ class Source:
     def may_complain(self) -> bool:
         if not any(map(self.may_check, self.nodes)):
             return True
-        return not (self._always_returns_the_same() or all(map(self._shows_what_it_checked, self.returns)))
+        shows_what_it_checked = all(self.was_checked(each.value) for each in self.returns)
+        return not (self._always_returns_the_same() or shows_what_it_checked)
 
-    def _shows_what_it_checked(self, statement: ast.Return) -> bool:
-        """Whether it returns a variable that a check has looked at, or the output of such a command."""
-        match statement.value:
+    def was_checked(self, value: ast.expr | None) -> bool:
+        """Whether it is a variable that a check has looked at, or the output of such a command."""
+        match value:
             case ast.Name(id=name) | ast.Attribute(value=ast.Name(id=name), attr="stdout" | "stderr"):
                 return any(is_explicit_check(node) and mentions(node, name) for node in self.nodes)
         return False
@@ -180,7 +181,7 @@ class Source:
             case ast.IfExp() | ast.BoolOp():
                 return self._kinds_of_any(choices(value), depth)
             case ast.Name() if depth:
-                return self._kinds_of_any(self._values_of(value.id), depth - 1) or {Kind.UNKNOWN}
+                return self._kinds_of_any(self.values_of(value.id), depth - 1) or {Kind.UNKNOWN}
             case ast.Call():
                 return self._kinds_of_call(value, depth)
         return {Kind.UNKNOWN}
@@ -217,7 +218,7 @@ class Source:
         owner = self._resolve(function.value)
         return owner is re or isinstance(owner, re.Pattern) or called_name(function.value) == "compile"
 
-    def _values_of(self, variable: str) -> list[ast.expr]:
+    def values_of(self, variable: str) -> list[ast.expr]:
         """What is assigned to a variable that no check mentions."""
         values = []
         for node in self.nodes:

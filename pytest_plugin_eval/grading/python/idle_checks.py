@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_in_test
-from pytest_plugin_eval.grading.python.complaints import APPROVAL, COMPLAINT, follows_a_mishap, starts_well
+from pytest_plugin_eval.grading.python.complaints import COMPLAINT, TEXT_IS_A_PASS, open_outcomes
 from pytest_plugin_eval.grading.python.function_source import (
     DEPTH_OF_HELPERS,
     SCORES,
@@ -30,9 +30,6 @@ from pytest_plugin_eval.grading.python.syntax import (
 )
 
 _ERRORS = ("AssertionError", "ValueError", "RuntimeError", "Exception")
-_TEXT_IS_A_PASS = (
-    "returned text is a pass; to fail, use `assert` or `pytest.fail`, and to pass, a bare `return`"
-)
 
 
 def idle_checks(grader: Callable[..., object]) -> list[Problem]:
@@ -131,7 +128,7 @@ class _Slips:
                     node, f"the paths that return text or nothing would pass; {ON_EVERY_PATH}"
                 )
             elif kinds & {Kind.TEXT, Kind.UNKNOWN} and self._is_complaint(node, kinds, can_give_nothing):
-                yield self._problem(node, _TEXT_IS_A_PASS)
+                yield self._problem(node, TEXT_IS_A_PASS)
 
     def _may_be_int(self, value: ast.expr | None, depth: int) -> bool:
         """Whether a returned expression is sure to be an int on some path."""
@@ -171,24 +168,12 @@ class _Slips:
             return self._source.may_complain()
         if any(map(self._is_test_as_text, choices(node.value))):
             return True
-        checks = list(filter(self._source.may_check, self._source.nodes))
-        if checks and all(map(starts_well, texts)):
+        if any(each.is_text and each.statement is node for each in open_outcomes(self._source)):
+            return True
+        if any(map(self._source.may_check, self._source.nodes)):
             return False
-        is_a_choice = isinstance(node.value, ast.IfExp)
-        if is_a_choice and any(map(APPROVAL.fullmatch, texts)):  # so the other text is its opposite
-            return True
-        if Kind.TEXT in kinds and follows_a_mishap(node, self._source.body):
-            return True
-        if not checks:
-            has_outcomes = can_give_nothing or len(self._source.returns) > 1 or len(choices(node.value)) > 1
-            return Kind.TEXT in kinds and (has_outcomes or called_name(node.value) == "join")
-        # Text on one path and nothing on another, chosen after the last check, is meant as a verdict.
-        last_check = max(check.lineno for check in checks if isinstance(check, ast.stmt | ast.expr))
-        is_chosen_late = False
-        for branch in self._source.nodes:
-            if isinstance(branch, ast.If) and branch.lineno > last_check and node in walk(branch):
-                is_chosen_late = True
-        return Kind.TEXT in kinds and can_give_nothing and is_chosen_late
+        has_outcomes = can_give_nothing or len(self._source.returns) > 1 or len(choices(node.value)) > 1
+        return Kind.TEXT in kinds and (has_outcomes or called_name(node.value) == "join")
 
     def _is_test_as_text(self, value: ast.expr) -> bool:
         """Whether this is like `str("42" in text)`, for a test that is not also asserted."""
