@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pytest_plugin_eval.engine.named_parts import part_asked_for
 from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.spec import specs_of
 from pytest_plugin_eval.mocks.loading import MockSet
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.case import Case
-from pytest_plugin_eval.model.trace import chosen_skill
-from pytest_plugin_eval.plugin.agents import agents_called
-from pytest_plugin_eval.plugin.skill_aliases import listed_names
 from pytest_plugin_eval.results.scoring import NO_FAIR_GRADER
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.lint.plugin_only import PluginOnly
-
-_NAMED_PART = re.compile(
-    r"(?<![\w/.:-])(?:/|@agent-|@\"?)?(?P<full>[\w-]+(?::[\w-]+)+)"
-    r"|(?<![\w/.:-])/(?P<command>[\w-]++)(?![/:]\S|\.\w)"
-    r"|(?<!\w)@(?:agent-|\"(?=[\w-]+ \(agent\)))(?P<agent>[\w-]++)(?!:\w)",
-    re.ASCII,
-)
-_VERB_BEFORE = re.compile(
-    r"\b(?P<verb>run|invoke|execute|call|try|ask|start|launch|then|use|do an?)(?: the)? [`'\"*]*$",
-    re.IGNORECASE,
-)
-# Before that verb, these show that the part is only spoken of: "How do I run", "tells people to run".
-_NO_REQUEST = re.compile(
-    r"(\b(not|never|may|can|I|we|they)|n['\u2019]t|(?<!you)(?<!want)(?<!need)(?<!like) to) $", re.IGNORECASE
-)
-_SAYS_WHAT_FOR = re.compile(
-    r"""[`'"*]*(?: \(agent\)")?(?: (?:skill|command|agent|subagent))? """
-    r"(?P<link>to|and|if)\s(?!see |find out |get started)\w+ \S"
-)
-_END_OF_A_SENTENCE = re.compile(r"\w[.!?;]\s|\S\s*\n")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,43 +125,7 @@ def _why_the_baseline_cannot_follow(case: Case, own_skills: Sequence[str]) -> st
     messages = [(case.baseline_prompt or case.prompt, "set baseline_prompt to ask it in plain words")]
     messages += [(reply.say, "write that reply in plain words") for reply in case.replies]
     for text, advice in messages:
-        part = _own_command(text, case, own_skills) or _own_part_asked_for(text, case, own_skills)
+        part = part_asked_for(text, case, own_skills)
         if part:
             return f"the baseline has no {part}; {advice}"
     return None
-
-
-def _own_command(prompt: str, case: Case, own_skills: Sequence[str]) -> str | None:
-    """The plugin's command or skill that the prompt starts, as it was typed."""
-    typed = re.match(r"\s*/(\S+)", prompt)
-    if typed and chosen_skill(listed_names([typed[1]], case.plugins), own_skills):
-        return f"/{typed[1]}"
-    return None
-
-
-def _own_part_asked_for(text: str, case: Case, own_skills: Sequence[str]) -> str | None:
-    """The first command, skill or agent of the plugin whose name stands in for a task in the text."""
-    for found in _NAMED_PART.finditer(text):
-        skill = chosen_skill(
-            listed_names([found["full"] or found["command"] or ""], case.plugins), own_skills
-        )
-        agents = agents_called(found["full"] or found["agent"] or "", case.plugins)
-        if (skill or agents) and _stands_in_for_the_task(found, text):
-            return skill or agents[0]
-    return None
-
-
-def _stands_in_for_the_task(part: re.Match[str], text: str) -> bool:
-    """Whether the text asks for the part, and does not say in its own words what is to be done."""
-    rest = _SAYS_WHAT_FOR.match(text, part.end())
-    is_in_a_code_block = text.count("```", 0, part.start()) % 2
-    if is_in_a_code_block or (rest and rest["link"] == "to"):
-        return False
-    before = text[max(0, part.start() - 200) : part.start()]
-    asked = _VERB_BEFORE.search(before)
-    if asked is None:  # it opens the text, or follows words that we cannot read
-        return part[0].startswith("@") or not re.search("[A-Za-z]", before)
-    if _NO_REQUEST.search(before, 0, asked.start()):
-        return False
-    is_only_a_means = asked["verb"].lower() == "use" and (rest or _END_OF_A_SENTENCE.search(before))
-    return not is_only_a_means
