@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 
 from pytest_plugin_eval.model.arm import Arm
 from pytest_plugin_eval.model.fingerprint import REQUEST
-from pytest_plugin_eval.model.frame import Frame, differing_parts, is_of_arm_alone
+from pytest_plugin_eval.model.frame import Frame, differing_parts, hashes_in, is_of_arm_alone
 from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.store.index import IndexEntry
+from pytest_plugin_eval.store.token_counts import why_counted_otherwise
 
 Inputs = frozenset[tuple[str, str]]
 _Setting = tuple[str, Inputs]  # a case, and the inputs on which its frame depends in both arms
@@ -30,6 +31,7 @@ class Answers:
         self._session_models: dict[Inputs, set[str]] = defaultdict(set)
         self._new_frames: dict[_Setting, dict[Inputs, Frame]] = defaultdict(dict)  # the latest of each kind
         self._new_with_plugin: dict[_Setting, Frame] = {}
+        self._new_by_arm: dict[_Setting, dict[Arm, Frame]] = defaultdict(dict)
         self._session_frames: set[Inputs] = set()
 
     def note(self, slot: Slot, fingerprint: Mapping[str, str], model: str, frame: Frame) -> None:
@@ -40,7 +42,8 @@ class Answers:
             self._session_models[_model_choice(fingerprint)].add(model)
         if frame:
             self._new_frames[setting][_kind(frame, fingerprint)] = frame
-            self._session_frames.add(frozenset(frame.items()))
+            self._new_by_arm[setting][slot.arm] = frame
+            self._session_frames.add(_hashes(frame))
         if slot.arm is Arm.WITH and (model or frame):
             self._new_with_plugin[setting] = frame
 
@@ -52,9 +55,16 @@ class Answers:
         changed = self._changed_since(entry, setting)
         if changed:
             return f"Claude Code's {changed} changed since the last run"
-        if self._needs_new_runs and slot.arm.is_baseline and not self._is_borne_out(entry, setting):
+        if not (self._needs_new_runs and slot.arm.is_baseline):
+            return None
+        if not self._is_borne_out(entry, setting):
             return "no new run has shown yet that Claude Code's system prompt and tools are as they were"
-        return None
+        alike = (
+            run
+            for run in self._by_case[entry.case]
+            if run.answered_by == entry.answered_by and _setting(slot.case, run.fingerprint) == setting
+        )
+        return why_counted_otherwise(entry, alike, self._new_by_arm[setting])
 
     def _is_of_todays_model(self, entry: IndexEntry, case: str) -> bool:
         if not entry.answered_by:
@@ -85,7 +95,7 @@ class Answers:
     def _is_borne_out(self, baseline: IndexEntry, setting: _Setting) -> bool:
         """Whether a new run has the baseline's frame, or the plugin's arm is as it was beside that frame."""
         today = self._new_with_plugin.get(setting)
-        frame = frozenset(baseline.frame.items())
+        frame = _hashes(baseline.frame)
         if today is None or frame in self._session_frames:  # with no new run, both arms are of one time
             return True
         if not (frame and today):
@@ -93,11 +103,15 @@ class Answers:
         earlier = [each for each in self._by_case[baseline.case] if each.arm is Arm.WITH]
         before = [each for each in earlier if each.started_at <= self._last_seen[frame]]
         beside = before[:1] or earlier[-1:]  # the arms may have started side by side
-        return any(each.frame == today for each in beside)
+        return any(_hashes(each.frame) == _hashes(today) for each in beside)
 
     @functools.cached_property
     def _last_seen(self) -> dict[Inputs, str]:
-        return {frozenset(entry.frame.items()): entry.started_at for entry in reversed(self._newest_first)}
+        return {_hashes(entry.frame): entry.started_at for entry in reversed(self._newest_first)}
+
+
+def _hashes(frame: Frame) -> Inputs:
+    return frozenset(hashes_in(frame).items())
 
 
 def _model_choice(fingerprint: Mapping[str, str]) -> Inputs:
@@ -113,7 +127,7 @@ def _kind(frame: Frame, fingerprint: Mapping[str, str]) -> Inputs:
     """Equal for the runs of one setting whose frames only a login or a provider can set apart."""
     if not is_of_arm_alone(frame):
         return frozenset()
-    return _inputs(fingerprint, "plugin", "agent", "mocks", "prompt") | {("arm", min(frame))}
+    return _inputs(fingerprint, "plugin", "agent", "mocks", "prompt") | {("arm", min(hashes_in(frame)))}
 
 
 def _inputs(fingerprint: Mapping[str, str], *names: str) -> Inputs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.fingerprint import hashes_of
-from pytest_plugin_eval.model.frame import Frame, of_arm_alone
+from pytest_plugin_eval.model.frame import Frame, TokenCount, of_arm_alone, with_count
 from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import Event
 from pytest_plugin_eval.plugin.components import (
@@ -39,6 +40,10 @@ _CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
 _OWN_MODEL = re.compile(r"""\bmodel["']?\s*:(?!\s*["']?inherit\b)""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
 _KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
+_MASK = re.compile("<(run|uuid)>")
+_CHANCE_TOKENS = 16  # a description that was reworded at the same length
+_CHANCE_TOKENS_PER_NAME = 4
+_MOST_BYTES_PER_TOKEN = 10  # past this, the API has left out cached tokens, or does not count at all
 
 
 def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answered_by: str) -> Frame:
@@ -57,6 +62,16 @@ def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answ
     if _plugin_may_shape_frame(job):
         return of_arm_alone(hashes_of({**parts, "model": answered_by}), job.arm)
     return hashes_of(parts)
+
+
+def with_token_count(frame: Frame, run_folder: Path, body: dict[str, Any], tokens: int) -> Frame:
+    """Add the `tokens` that the API counted for the first request, if they can be a true count."""
+    sent = json.dumps(body)
+    if tokens * _MOST_BYTES_PER_TOKEN < len(sent):
+        return frame
+    masked = json.dumps(masked_request(Request(body=body, headers={}), run_folder))
+    names = max(len(_MASK.findall(masked)), sent.count(run_folder.parent.name))
+    return with_count(frame, TokenCount(len(sent), tokens, _CHANCE_TOKENS + names * _CHANCE_TOKENS_PER_NAME))
 
 
 def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:

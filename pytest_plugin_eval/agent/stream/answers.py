@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_plugin_eval.model.ending import is_same_model
 from pytest_plugin_eval.model.event_fields import field_of, figure_of
-from pytest_plugin_eval.model.trace import Event, message_of
+from pytest_plugin_eval.model.trace import Event, Tokens, message_of
 
 _EMPTY_TEXT = {"type": "text", "text": ""}
 
@@ -25,6 +25,7 @@ class Answers:
         self.has_begun = False  # a block has started, so the model is at work
         self.was_asked = False
         self.first_model = ""  # as the API names it
+        self.first_request_tokens: int | None = None  # cached or not
         self.models: list[str] = []  # those that answered the main agent, in order
         self.last_was_void = False  # it had no content and no token, which is not how a model ends its turn
         self.cuts = 0
@@ -48,6 +49,9 @@ class Answers:
             self.was_asked = True
             model = field_of(message_of(part), "model", str)
             self.first_model = self.first_model or model
+            if self.first_request_tokens is None:
+                used = Tokens.of(field_of(message_of(part), "usage", dict))
+                self.first_request_tokens = used.input + used.cache_read + used.cache_write
             if model and not any(is_same_model(model, each) for each in self.models):
                 self.models.append(model)
             self.last_was_void = True

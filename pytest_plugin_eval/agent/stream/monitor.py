@@ -6,7 +6,12 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_plugin_eval.agent.inputs.frame import effort_not_sent, frame_of, may_change_model
+from pytest_plugin_eval.agent.inputs.frame import (
+    effort_not_sent,
+    frame_of,
+    may_change_model,
+    with_token_count,
+)
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream.answers import Answers
 from pytest_plugin_eval.agent.stream.api_waits import ApiWaits
@@ -239,7 +244,9 @@ class StreamMonitor:
         self.bodies.read()
         request = self.bodies.first_request
         if request and answered_by and not self.frame and not self.gained_tools:
-            self.frame = frame_of(self.job, self.folder.root, request, self._init, answered_by)
+            frame = frame_of(self.job, self.folder.root, request, self._init, answered_by)
+            tokens = self.answers.first_request_tokens or 0
+            self.frame = with_token_count(frame, self.folder.root, request, tokens)
             self.halt(effort_not_sent(self.job, request))
 
     def _see_line(self, raw: bytearray) -> None:
