@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import shutil
 import stat
@@ -22,7 +21,6 @@ SCAFFOLD_LIMIT_SECONDS = 120
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 256 << 20
 MAX_WORKSPACE_BYTES = 2 << 30
-_MAX_DESCRIBED_FILES = 1000
 _NOT_THE_WORK = frozenset({".git", "node_modules", "site-packages"})
 
 
@@ -179,7 +177,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def ages_and_modes(workspace: Path, files: Manifest) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The newest of these files, the oldest first, and the modes that a manifest does not show."""
+    """These files, the oldest first, and the modes that a manifest does not show."""
     times, modes = {}, {}
     for path, state in files.items():
         if state.kind != "link" and _NOT_THE_WORK.isdisjoint(path.split("/")):
@@ -190,8 +188,7 @@ def ages_and_modes(workspace: Path, files: Manifest) -> tuple[tuple[str, ...], d
             times[path] = status.st_mtime_ns
             if stat.S_IMODE(status.st_mode) not in (0o644, 0o755):
                 modes[path] = stat.S_IMODE(status.st_mode)
-    newest = sorted(times, key=times.__getitem__)[-_MAX_DESCRIBED_FILES:]
-    return tuple(newest), dict(itertools.islice(modes.items(), _MAX_DESCRIBED_FILES))
+    return tuple(sorted(times, key=times.__getitem__)), modes
 
 
 def empty_folders(workspace: Path) -> tuple[str, ...]:

@@ -60,7 +60,7 @@ class Files:
     between: tuple[Manifest, ...] = ()  # in a conversation, at the end of each exchange but the last
     contents: Callable[[str], bytes] = _no_contents
     empty_folders: tuple[str, ...] = ()  # after the run; without them, git does not know a new repository
-    by_age: tuple[str, ...] = ()  # the newest files after the run, the oldest first; `make` goes by that
+    by_age: tuple[str, ...] = ()  # the files after the run, the oldest first; `make` goes by that
     modes: Mapping[str, int] = field(default_factory=dict)  # of those with another than 644 or 755
 
     @classmethod
