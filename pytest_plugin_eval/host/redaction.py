@@ -172,7 +172,7 @@ def _alternatives(forms: Iterable[str]) -> list[str]:
 
 
 def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
-    """Add each secret in lower case, in base64, and with the escapes of a URL, of JSON or of HTML.
+    """Add each secret in lower case, in base64 and hex, and with the escapes of a URL, of JSON or of HTML.
 
     Stored runs hold the names of these forms. The first name for a text wins, so add new forms last.
     """
@@ -193,6 +193,12 @@ def _with_encoded_forms(secrets: Mapping[str, str]) -> dict[str, str]:
         for kind, form in (*_url_forms(value), *_json_forms(value), *_html_forms(value)):
             names.setdefault(form, f"{name}.{kind}")
             names.setdefault(_in_json(form), f"{name}.{kind}-in-json")
+    for value, name in secrets.items():
+        in_a_url = urllib.parse.quote(_encoded(value), safe="")
+        names.setdefault(urllib.parse.quote(in_a_url), f"{name}.url-twice")  # in a redirect's parameter
+        if len(value) >= SHORTEST_SECRET:
+            names.setdefault(_encoded(value).hex(), f"{name}.hex")
+            names.setdefault(_encoded(value).hex().upper(), f"{name}.hex-upper")
     return names
 
 

@@ -40,6 +40,9 @@ def test_only_a_message_loses_the_pieces_of_a_secret(monkeypatch):
         r"Tr0ub/4d+or\u00263 x!'z\u003cdummy",
         r"Tr0ub/4d\u002Bor\u00263 x!\u0027z\u003Cdummy",
         html.escape(SECRET),
+        quote(quote(SECRET, safe="")),
+        SECRET.encode().hex(),
+        SECRET.encode().hex().upper(),
         "Tr0ub/4d+or&amp;3 x!&#39;z&lt;dummy",
     ],
 )
@@ -51,6 +54,7 @@ def test_an_escaped_secret_is_taken_out_of_a_reply_and_a_trace_and_put_back(monk
     stored = redactor.text(text)
 
     assert "dummy" not in stored
+    assert form not in stored
     assert redactor.data(text.encode()) == stored.encode()
     assert Restorer(sorted(redactor.taken_out)).text(stored) == text
 

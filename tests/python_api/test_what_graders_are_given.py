@@ -6,6 +6,8 @@ from harness import needs_sandbox
 from inner_tests import verdicts, write_python
 
 from pytest_plugin_eval import call
+from pytest_plugin_eval.agent.workspace import ages_and_modes
+from pytest_plugin_eval.model.files import Files, FileState
 
 GRADERS = """
     @grader
@@ -163,3 +165,19 @@ def test_empty_folders_are_kept_and_a_missing_program_is_no_score(project, model
     stored = project.root / "evals/layout/graders/checks.py"
     stored.write_text(stored.read_text().partition("@grader\ndef program_in_home")[0])
     project.one_arm("--eval-allow-tools=Bash", "--eval-regrade").expect(0)
+
+
+def test_a_large_workspace_keeps_every_age_and_mode(tmp_path):
+    names = [f"{number}.c" for number in range(1200)]
+    for age, name in enumerate(names):
+        (tmp_path / name).touch(mode=0o600)
+        os.utime(tmp_path / name, (age, age))
+    after = dict.fromkeys(names, FileState("file", ""))
+    by_age, modes = ages_and_modes(tmp_path, after)
+
+    Files(after=after, by_age=by_age, modes=modes, contents=lambda _: b"").write_to(tmp_path / "copy")
+
+    copies = [(tmp_path / "copy" / name).stat() for name in names]
+    assert len({copy.st_mtime_ns for copy in copies}) == len(names)
+    assert copies == sorted(copies, key=lambda copy: copy.st_mtime_ns)
+    assert {copy.st_mode & 0o777 for copy in copies} == {0o600}
