@@ -67,6 +67,9 @@ def outage_signs(runner: Runner) -> Iterator[tuple[str, bool]]:
     run, log = _play(runner, [], never, hook=hook)
     yield "a prompt hook that is never answered is noticed", "from the API in time" in (run.error or "")
 
+    run, log = _play(runner, [], Reply(blocks=[]), hook={"type": "agent", "prompt": _ASIDE})
+    yield "an empty answer to an agent hook is noticed", "or compaction was empty" in (run.error or "")
+
     run, log = _play(runner, [_DELEGATE], _SPEND_CAP)
     yield "a spend limit is noticed before the retries end", log.lasting_failure is not None
 

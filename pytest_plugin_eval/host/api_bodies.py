@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.host.debug_log import is_of_main_agent
+from pytest_plugin_eval.host.debug_log import is_claude_codes_own, is_of_main_agent
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event, Tokens, parse_event
 
@@ -55,6 +55,13 @@ class ApiBodies:
             each for each in self._index() if not is_of_main_agent(field_of(each, "query_source", str))
         ]
         return any(not answer.get("stop_reason") for answer in self._answers(entries))
+
+    def own_answers(self) -> int | None:
+        """How many of Claude Code's own requests got content. None if nothing was written here."""
+        sources = [field_of(entry, "query_source", str) for entry in self._index()]
+        if not sources:
+            return None
+        return sum(map(is_claude_codes_own, sources))
 
     def output_tokens(self) -> int:
         """Of the answers that are here. One with no content is not."""

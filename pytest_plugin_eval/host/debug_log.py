@@ -20,7 +20,7 @@ _LINE = re.compile(r'(\d{4}-\d\d-\d\dT[\d:.]+Z) \[[A-Z]+\] "?(.*)')
 _REQUEST = re.compile(r"\[API REQUEST\] (\S+) (?:\S+ )*?source=(\S+)")
 _FOR_A_MESSAGE = re.compile(r"(/messages|/invoke[\w-]*|(?<!count-tokens):\w*[rR]awPredict)$")
 _FIRST_BYTE = re.compile(r"\[API:timing\] first byte after (\d+)ms")
-_FAILED_ATTEMPT = re.compile(r"API error \(attempt (\d+)/\d+\): (?:\d+|undefined) (.*)")
+_FAILED_ATTEMPT = re.compile(r"API error \(attempt (\d+)/\d+\): (?:(?:\d+|undefined) )?(.*)")
 _GIVEN_UP = re.compile(r"Error in API request: (.*)")
 _ABORTED = "Request was aborted"
 _CUT = re.compile(r"(Mid-stream|Stream) .* finalizing partial response")
@@ -48,6 +48,11 @@ _ASKERS = {
 
 def is_of_main_agent(source: str) -> bool:
     return source == _MAIN or source.startswith("repl_main_thread")
+
+
+def is_claude_codes_own(source: str) -> bool:
+    """Whether it asks for an agent hook, a summary or a web tool. A prompt hook logs an empty answer."""
+    return source in _ASKERS and source != "hook_prompt"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,6 +113,8 @@ class DebugLog:
         self._rate_limited: set[_Request] = set()
         self._next_streams = True
         self._side_failures: list[_SideFailure] = []
+        self._last_source = ""
+        self.own_answers_due = 0  # Claude Code's own requests, less those that may have ended in an error
         self.lost_seconds = 0.0  # in long waits and retries that have ended, the main agent's aside
         self.rate_limit_waits = LoggedWaits()
         self.had_answer = False  # to any request
@@ -171,6 +178,8 @@ class DebugLog:
         failed_attempt = _FAILED_ATTEMPT.match(message)
         given_up = _GIVEN_UP.match(message)
         language_server = _NO_LANGUAGE_SERVER.match(message)
+        if failed_attempt or message.startswith(_NOT_STREAMING) or (given_up and _ABORTED in message):
+            self._see_error()
         if request:
             if _FOR_A_MESSAGE.search(request[1].partition("?")[0]):
                 self._see_request(request[2])
@@ -191,7 +200,14 @@ class DebugLog:
         elif message.startswith("Hooks: "):
             self._see_hook(message)
 
+    def _see_error(self) -> None:
+        """The log does not say whose it is, so it excuses any request of Claude Code's own that is open."""
+        sources = [self._last_source, *(each.source for each in self._unanswered if each.streams)]
+        self.own_answers_due -= any(map(is_claude_codes_own, sources))
+
     def _see_request(self, source: str) -> None:
+        self._last_source = source
+        self.own_answers_due += is_claude_codes_own(source)
         # The answer to a request that does not stream is not logged. Asking again shows that it came.
         self._unanswered = [each for each in self._unanswered if each.streams or each.source != source]
         request = _Request(source, self._now, self._next_streams)

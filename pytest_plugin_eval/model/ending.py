@@ -24,6 +24,7 @@ _LASTING_CAUSES = {
     "org_disabled_credential": "the organization is disabled",
 }
 _REJECTED_REQUEST = (400, 404, 413, 422)
+MALFORMED_CALLS = "malformed_tool_use_exhausted"  # Claude Code's code for an error that is the model's
 
 
 class Ending(StrEnum):
@@ -35,6 +36,7 @@ class Ending(StrEnum):
     TIME_LIMIT = "time_limit"
     OUTPUT_LIMIT = "output_limit"
     CONTEXT_LIMIT = "context_limit"
+    MALFORMED_CALL = "malformed_call"
     REFUSED = "refused"
     ABORTED = "aborted"
     SKILL_CHOSEN = "skill_chosen"

@@ -27,6 +27,7 @@ _ENDINGS = {
     Ending.TIME_LIMIT: "hit the time limit",
     Ending.OUTPUT_LIMIT: "hit the output limit",
     Ending.CONTEXT_LIMIT: "filled its context",
+    Ending.MALFORMED_CALL: "wrote a call that does not parse",
     Ending.REFUSED: "the model refused",
     Ending.ABORTED: "aborted by a mock",
     Ending.NO_MODEL_TURN: "no model turn",

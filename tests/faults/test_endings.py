@@ -34,6 +34,8 @@ FORK = call("Skill", skill="demo:fork")
 SEARCH = call("WebSearch", query="greetings")
 OUT_OF_TOKENS = streamed("and so on", stop_reason="max_tokens")
 EMPTY = Reply(blocks=[])
+NO_MESSAGE = Failure(status=200)  # as a gateway's page of maintenance
+GARBLED_CALL = streamed("Let me look.", stop_reason="tool_use")
 BROKEN_OFF = streamed(say("The first half") + say("and the second"), cut_by=OVERLOADED)
 TOO_LONG = Failure(
     status=400, type="invalid_request_error", message="prompt is too long: 9 tokens > 8 maximum"
@@ -105,6 +107,8 @@ def attempt(project, model, monkeypatch):
 
 MEASURED = {
     "out of tokens": (Ending.OUTPUT_LIMIT, {"main": OUT_OF_TOKENS}),
+    "calls that do not parse": (Ending.MALFORMED_CALL, {"main": GARBLED_CALL}),
+    "a subagent's garbled calls": (Ending.FINISHED, {"main": [delegate(), "hello"], "sub": GARBLED_CALL}),
     "a refusal": (Ending.REFUSED, {"main": refusal()}),
     "a refusal that another model would answer": (Ending.REFUSED, {"main": only_opus_refuses}),
     "a full context": (Ending.CONTEXT_LIMIT, {"main": [LOOK, TOO_LONG]}),
@@ -238,6 +242,42 @@ def test_an_answer_without_content_or_tokens_is_missing_in_any_form(attempt, mod
 
     assert made.run.ending is Ending.API_ERROR
     assert "answer was empty" in made.run.error
+
+
+def asking_aside(asker, answer):
+    """The arguments of a run in which Claude Code makes a request of its own, and gets this answer."""
+    if asker == "compaction":
+        return {"main": in_turn(LOOK, LOOK, LOOK, TOO_LONG, answer)}
+    if asker == "search":
+        return {"main": [SEARCH, "hello"], "side": answer}
+    return {"main": [LOOK, "hello"], "side": answer, "hooks": hook("PreToolUse", asker)}
+
+
+@pytest.mark.parametrize("asker", ["prompt", "agent", "search", "compaction"])
+@pytest.mark.parametrize(
+    ("answer", "is_measured"),
+    [
+        (EMPTY, False),
+        (NO_MESSAGE, False),
+        (streamed("Hm."), True),
+        (replace(refusal(), output_tokens=3), True),
+    ],
+    ids=["empty", "no message", "nonsense", "refusal"],
+)
+def test_claude_codes_own_request_counts_only_if_a_model_answered(attempt, asker, answer, is_measured):
+    run = attempt(**asking_aside(asker, answer)).run
+
+    assert run.ending.measured is is_measured, run.error
+    assert (run.ending is Ending.API_ERROR) is not is_measured
+
+
+@pytest.mark.parametrize("pause", [0, 0.3])
+def test_an_agent_hook_that_stops_listening_at_its_verdict_was_answered(attempt, pause):
+    verdict = streamed(call("StructuredOutput", ok=False, reason="No.") + say("So."), pause_seconds=pause)
+
+    run = attempt(**asking_aside("agent", verdict)).run
+
+    assert (run.ending, run.tool_calls[0].is_error) == (Ending.FINISHED, True)
 
 
 def test_an_outage_during_compaction_is_missing(attempt):

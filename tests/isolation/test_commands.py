@@ -105,7 +105,7 @@ def test_in_a_terminal_init_holds_the_interview(project, model):
 def test_doctor_passes_without_a_key_and_calls_no_model(project, model):
     project.env["ANTHROPIC_API_KEY"] = None
     output = project.command("doctor").expect(0, "warn  no credentials").stdout
-    assert len(lines(output, "ok")) == 22 + bool(shutil.which("curl"))
+    assert len(lines(output, "ok")) == 23 + bool(shutil.which("curl"))
     assert not model.everything_seen
     assert snapshot(Path.home()) == {}
 

@@ -11,6 +11,7 @@ import re
 from pytest_plugin_eval.agent.stream.monitor import StreamMonitor
 from pytest_plugin_eval.host.supervisor import Exit
 from pytest_plugin_eval.model.ending import (
+    MALFORMED_CALLS,
     Ending,
     NotMeasuredError,
     another_model_answered,
@@ -32,6 +33,8 @@ def conclude(monitor: StreamMonitor, end: Exit) -> tuple[Ending, str | None]:
     if not (monitor.skill_was_chosen or end.timed_out):
         _check_not_interrupted(end)
     _check_requests_beside_the_agents(monitor)
+    if not (monitor.skill_was_chosen or end.timed_out):
+        _check_own_requests_got_content(monitor)
     _check_the_set_up(monitor, end)
     if not end.timed_out and monitor.may_owe_its_end_to_extra_time():
         raise _ended_in_extra_time(monitor)
@@ -83,17 +86,27 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
     failure = monitor.log.side_failure(run_has_ended=True) or monitor.subagents.outage()
     if failure:
         raise failure
-    # A model that has nothing to add still uses tokens, which show only in the run's total.
-    if monitor.subagents.one_ended_without_content:
-        _, tokens = monitor.usage.total()
-        if tokens.output <= monitor.bodies.output_tokens():
-            raise api_failure(None, "the API's last answer to a subagent was empty")
+    if monitor.subagents.one_ended_without_content and not _model_chose_silence(monitor):
+        raise api_failure(None, "the API's last answer to a subagent was empty")
     switched_to = monitor.subagents.other_model(monitor.model, monitor.answers.models)
     if switched_to:
         raise another_model_answered(f"a subagent was switched to {switched_to}")
     was_cut = monitor.log.cut_answers > monitor.answers.cuts or monitor.bodies.has_unfinished_side_answer()
     if was_cut and not (monitor.skill_was_chosen or monitor.answers.is_streaming):
         raise api_failure(None, "the API broke off an answer to a subagent, a hook or a tool")
+
+
+def _check_own_requests_got_content(monitor: StreamMonitor) -> None:
+    """Claude Code logs no error for an empty answer, and goes on as if the model had given no verdict."""
+    answered = monitor.bodies.own_answers()
+    if answered is not None and answered < monitor.log.own_answers_due and not _model_chose_silence(monitor):
+        raise api_failure(None, "the API's answer to a hook, a tool or compaction was empty")
+
+
+def _model_chose_silence(monitor: StreamMonitor) -> bool:
+    """A model that has nothing to add still uses tokens, which show only in the run's total."""
+    _, tokens = monitor.usage.total()
+    return tokens.output > monitor.bodies.output_tokens()
 
 
 def _ended_in_extra_time(monitor: StreamMonitor) -> NotMeasuredError:
@@ -139,6 +152,8 @@ def _reported_as_api_error(monitor: StreamMonitor, error: str) -> Ending:
     result = monitor.result
     if result.get("api_error") == "max_output_tokens":
         return Ending.OUTPUT_LIMIT
+    if result.get("api_error") == MALFORMED_CALLS:
+        return Ending.MALFORMED_CALL
     if result.get("stop_reason") == "refusal":
         return Ending.REFUSED
     if result.get("terminal_reason") in _CONTEXT_IS_FULL:

@@ -12,7 +12,14 @@ from datetime import datetime
 from pathlib import Path
 
 from pytest_plugin_eval.agent.stream.usage import MessageUsage
-from pytest_plugin_eval.model.ending import Ending, NotMeasuredError, api_failure, is_same_model, is_too_long
+from pytest_plugin_eval.model.ending import (
+    MALFORMED_CALLS,
+    Ending,
+    NotMeasuredError,
+    api_failure,
+    is_same_model,
+    is_too_long,
+)
 from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event, is_model_turn, message_of, parse_event
 
@@ -113,7 +120,7 @@ class Subagents:
                 self._unanswered.discard(task)
             elif awaits_answer and entry.get("ownNote"):  # Claude Code asks again, for something visible
                 self._unanswered.add(task)
-            if entry.get("type") == "assistant" and entry.get("error"):
+            if entry.get("type") == "assistant" and (entry.get("error") or entry.get("apiError")):
                 self._last_errors[task] = entry
             elif is_model_turn(entry):
                 used = MessageUsage.of(message)
@@ -147,9 +154,10 @@ def _time_of(entry: Event) -> float | None:
 
 
 def _is_the_models_doing(error: Event) -> bool:
-    """It wrote too much, read too much, or refused."""
+    """It wrote too much, read too much, garbled its calls, or refused."""
     return (
         error.get("error") == "max_output_tokens"
+        or error.get("apiError") == MALFORMED_CALLS
         or message_of(error).get("stop_reason") == "refusal"
         or is_too_long(field_of(error, "errorDetails", str))
         or "context_full" in field_of(error, "apiErrorParams", dict)
