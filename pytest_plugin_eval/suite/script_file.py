@@ -255,6 +255,9 @@ def _read(path: Path, version: int) -> tuple[Document, _File]:
     document = read_yaml(path)
     if document.data is None:
         return document, _File()
+    for keys in ((), ("cases",)):
+        for key in document.repeated_keys(*keys):
+            raise LoadError(document.problem(f"{key!r} is written twice; keep one", *keys, key))
     return document, document.validate(_File)
 
 

@@ -125,6 +125,7 @@ def test_a_missing_part_comes_from_the_level_above(tmp_path):
         ("with:\n  turns: [{say: a}]\n  judge: {tone: PAS}", "must be PASS or FAIL"),
         ("with:\n  turns: [{call: Read, input: {a: .nan}}]", ":2: "),
         ("with:\n  turns: [{call: bash}]", "did you mean 'Bash'?"),
+        ("cases:\n  greet: {}\n  greet: {with: {turns: [{say: a}]}}", ":3: 'greet' is written twice"),
         ("cases:\n  gret: {with: {turns: [{say: a}]}}", "did you mean 'gret'?"),
     ],
 )
