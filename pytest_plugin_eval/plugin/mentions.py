@@ -63,7 +63,7 @@ class Mentions:
     def gives_path(self, relative: Path) -> bool:
         """Whether the text has this very path, as in `${CLAUDE_PLUGIN_ROOT}/rules.log`."""
         if relative not in self._given:
-            self._given[relative] = any(f"/{relative}" in text for text in self._texts.values())
+            self._given[relative] = any(_may_read_path(relative, text) for text in self._texts.values())
         return self._given[relative]
 
     def may_read(self, relative: Path) -> bool:
@@ -138,6 +138,18 @@ def paths_beside(root: Path, text: str) -> list[Path]:
     """What the text names outside the plugin, as in `${CLAUDE_PLUGIN_ROOT}/../shared/rules.txt`."""
     paths = {Path(os.path.normpath(root / name)) for name in _BESIDE_THE_ROOT.findall(text)}
     return sorted(path for path in paths if not (root.is_relative_to(path) or path.is_relative_to(root)))
+
+
+def _may_read_path(relative: Path, text: str) -> bool:
+    """Whether the text has the path other than to append to it, as a hook does to its own log."""
+    if f"/{relative}" not in text:
+        return False
+    path = rf"""[\\"']*[^\s"'>=]*"?/{re.escape(str(relative))}"""
+    for variable in re.findall(rf"\b(\w+)={path}", text):
+        uses = re.findall(rf"""(>> *)?"?\$\{{?{variable}\b""", text)
+        if uses and all(uses):
+            text = re.sub(rf"\b{variable}={path}", "", text)
+    return not _is_a_log(relative) or f"/{relative}" in re.sub(rf">> *{path}", "", text)
 
 
 def _is_a_log(relative: Path) -> bool:

@@ -10,7 +10,8 @@ _EDITORS_FILE = re.compile(
     r"\..*\.sw[a-p]|\.sw[a-p]|.*~|4913"  # Vim, and the backups of many others
     r"|\.#.*|#.*#"  # Emacs
     r"|.*___jb_\w+___|.*\.kate-swp|\.~lock\..*#|~\$.*|.*\.crswap|\.goutputstream-\w+"
-    r"|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier|\.nfs[0-9a-f]+|\.fuse_hidden\w+"
+    r"|.*\.tmp\.\d+\.\w+"  # Claude Code, if it is stopped as it saves a file
+    r"|\.DS_Store|\.directory|\._.*|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier|\.nfs[0-9a-f]+|\.fuse_hidden\w+"
 )
 _BACKUP_SUFFIXES = (".bak", ".orig", ".rej", ".save", ".tmp")
 # A skill may ship any of these as an example, so they are by-products only where commands are typed.
@@ -67,7 +68,8 @@ def is_authors_setting(relative: Path) -> bool:
 
 def is_where_output_goes(relative: Path) -> bool:
     """`relative` starts from the plugin's root."""
-    return len(relative.parts) == 1 or relative.parts[0] in _REPORT_FOLDERS
+    is_a_log_beside_code = relative.parts[0] in ("hooks", "scripts") and ".log" in relative.suffixes
+    return len(relative.parts) == 1 or relative.parts[0] in _REPORT_FOLDERS or is_a_log_beside_code
 
 
 def looks_like_by_product(path: Path) -> bool:
