@@ -158,6 +158,10 @@ def test_graders_caches_outputs_and_keys_are_no_input(inputs):
     assert inputs.fingerprint() == before
 
 
+def with_remote(path, branch="main"):
+    return f"git init -q --bare {path}; git remote add origin {path}; git push -q {path} HEAD:{branch}"
+
+
 def commits(*messages):
     return "git init -q; " + "; ".join(f"git commit -q --allow-empty -m {message}" for message in messages)
 
@@ -166,6 +170,7 @@ def commits(*messages):
     ("one", "other"),
     [
         (commits("fix", "feature", "chore"), commits("feature", "fix", "chore")),
+        (f"{COMMIT}; {with_remote('~/r.git')}", f"{COMMIT}; {with_remote('~/r.git', 'topic')}"),
         (f"{COMMIT}; git tag -a v1 -m old", f"{COMMIT}; git tag -a v1 -m new"),
         (f"{commits('a', 'b')}; git tag v1", f"{commits('a', 'b')}; git tag v1 HEAD^"),
         (f"{COMMIT}; echo 2 > a; git stash -q", f"{COMMIT}; echo 3 > a; git stash -q"),
@@ -178,8 +183,15 @@ def test_histories_that_the_agent_could_tell_apart_differ(inputs, by_result_alon
     assert inputs.fingerprint()["workspace"] != before["workspace"]
 
 
-def test_a_history_that_was_made_just_now_matches_a_later_one(inputs):
-    steps = "git tag -a v1 -m One; git checkout -qb topic; echo 2 > a; git stash -q; git merge -q v1"
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "git tag -a v1 -m One; git checkout -qb topic; echo 2 > a; git stash -q; git merge -q v1",
+        with_remote("$PWD/.remote.git") + "; git gc -q",
+        with_remote("$HOME/remote.git"),
+    ],
+)
+def test_a_history_that_was_made_just_now_matches_a_later_one(inputs, steps):
     inputs.write("evals/c/setup.sh", f"{COMMIT}; {steps}; sleep 1")
     assert inputs.fingerprint() == inputs.fingerprint()
 

@@ -15,7 +15,7 @@ from pytest_plugin_eval.model.files import Manifest, digest
 
 # Rewritten with the clock or the inode by every scaffold, so git is asked for their meaning instead.
 GIT_STORAGE = re.compile(
-    r"(.*\.git)/(?:worktrees/[^/]+/)?(objects/|refs/|logs/|index$|packed-refs$|\w*HEAD$)"
+    r"(.*\.git)/(?:worktrees/[^/]+/)?(objects/|refs/|logs/|index$|packed-refs$|info/refs$|\w*HEAD$)"
 )
 _COMMIT_FORMAT = "%H %P%n%at %ct %T %an %ae %cn %ce %B %N"
 _REF_FORMAT = (
@@ -51,16 +51,21 @@ class WorkspaceState:
                 parts.append((path, state.kind, self._digest(os.fsencode(state.content))))
             else:
                 parts.append((path, state.kind, self._digest_of_content(state.content)))
-        parts += self._layout()
+        parts += self._layout(repositories)
         for git in sorted(repositories):
             parts.append(self._history(git))
         return parts
 
-    def _layout(self) -> Iterator[object]:
-        """Each folder and file with its mode and time, and what the files beside the workspace hold."""
+    def _layout(self, repositories: set[Path]) -> Iterator[object]:
+        """Each folder and file with its mode and time, and what the files beside the workspace hold.
+
+        Repositories are not entered, but added to `repositories`.
+        """
         for parent, folders, files in os.walk(self._folder.root):
-            folders[:] = sorted(name for name in folders if name != ".git")
             is_beside = not Path(parent).is_relative_to(self._folder.workspace)
+            found = {name for name in folders if _is_a_repository(parent, name)}
+            repositories.update(Path(parent, name) for name in found)
+            folders[:] = sorted(set(folders) - found)
             yield os.path.relpath(parent, self._folder.root)
             for name in (".", *sorted(files)):
                 path = f"{parent}/{name}"
@@ -113,3 +118,8 @@ class WorkspaceState:
 
     def _digest(self, data: bytes) -> str:
         return digest(data.replace(os.fsencode(self._folder.root), b""))
+
+
+def _is_a_repository(parent: str, name: str) -> bool:
+    """A bare one, such as a scaffold's remote, is known by its name too."""
+    return name == ".git" or (name.endswith(".git") and os.path.isdir(f"{parent}/{name}/objects"))
