@@ -17,6 +17,10 @@ BESIDE = "files beside the plugin"
 RECIPE = "workspace's set-up"
 USERS_MODEL = "played user's model"
 
+OWN_VALUES = "EVAL_* values"
+# No input, but the same values without their secrets, if they have any. It shows that only a secret changed.
+OWN_PUBLIC_VALUES = "EVAL_* values but secrets"
+
 
 # Grading again needs the same case and plugin, but not the same machine, account or judge.
 OF_THE_MACHINE = frozenset(

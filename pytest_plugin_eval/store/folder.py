@@ -112,6 +112,7 @@ class Store:
                 ending=record["ending"],
                 answered_by=record.get("answered_by", ""),
                 frame=record.get("frame", {}),
+                redacted=record.get("redacted", False),
             )
             with self._lock:
                 self._index.write(entry.line())

@@ -36,6 +36,7 @@ class IndexEntry:
     ending: str = ""
     answered_by: str = ""
     frame: dict[str, str] = field(default_factory=dict)
+    redacted: bool = False  # it gave a secret away
 
     @functools.cached_property
     def origin(self) -> frozenset[tuple[str, str]]:

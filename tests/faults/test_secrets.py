@@ -77,6 +77,23 @@ def test_a_leaked_key_fails_its_check_and_goes_no_further(project, model):
     assert not model.judge_requests
 
 
+def test_a_new_token_voids_no_regrade_and_hides_no_leak(project, model):
+    project.env |= {"EVAL_API_TOKEN": "first-token-1", "EVAL_REGION": "eu"}
+    for name in ("leaks", "clean"):
+        add(project, name, graders={"secret": regex("-token-", match="not_contains")})
+    model.agent = by_case(leaks="first-token-1", clean="hello")
+    project.one_arm().expect(1, "1 failed")
+
+    model.forget()
+    model.agent = "hello"
+    project.env["EVAL_API_TOKEN"] = "second-token-2"
+    project.one_arm("-k", "leaks", "--eval-reuse", "all").expect(1, "gave away EVAL_API_TOKEN")
+    project.one_arm("-k", "clean", "--eval-regrade").expect(0)
+    project.env["EVAL_REGION"] = "us"
+    project.one_arm("-k", "clean", "--eval-regrade").expect(1, "the EVAL_* values changed")
+    assert not model.runs
+
+
 BRINGS_SECRETS = """
 import os
 import warnings
@@ -243,6 +260,7 @@ def test_the_password_in_a_url_is_known_as_it_is_typed():
         "EVAL_KEYWORD",
         "EVAL_AUTHOR",
         "EVAL_AUTH_USER",
+        "EVAL_AUTH_URL",
         "EVAL_KEY_VAULT",
     ],
 )

@@ -12,7 +12,8 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream import hindered_hooks
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.model.fingerprint import USERS_MODEL, hashes_of
+from pytest_plugin_eval.host.secrets import secrets_in
+from pytest_plugin_eval.model.fingerprint import OWN_PUBLIC_VALUES, OWN_VALUES, USERS_MODEL, hashes_of
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 
@@ -54,7 +55,7 @@ def fingerprint(
         "endpoint": None,
         "Claude Code version": claude_version,
         "environment": behaviour,
-        "EVAL_* values": own_values,
+        OWN_VALUES: own_values,
         "mocks": None,
         "agent mocks' model": None,
         "history": case.history_file and hash_file(case.history_file),
@@ -64,6 +65,8 @@ def fingerprint(
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
+    if secrets_in(own_values):
+        inputs[OWN_PUBLIC_VALUES] = {name: _without_secrets(name, own_values[name]) for name in own_values}
     if job.source.uses_credentials:
         inputs["endpoint"] = _endpoint(env, credentials)
     if job.mocks:
@@ -76,6 +79,12 @@ def fingerprint(
         inputs[USERS_MODEL] = (job.mock_model, played_user.INSTRUCTIONS)
     inputs.update(fingerprint_inputs(case, loads_plugin=bool(job.plugins or job.projects)))
     return hashes_of(inputs)
+
+
+def _without_secrets(name: str, value: str) -> str:
+    for secret in secrets_in({name: value}):
+        value = value.replace(secret, "")
+    return value
 
 
 def _endpoint(env: Mapping[str, str], credentials: Credentials | None) -> dict[str, object]:
