@@ -296,10 +296,9 @@ def _plugin_hash(plugin: Plugin, content_hash: str) -> str:
 def _graders(plan: Plan, python: Sequence[PythonGrader]) -> list[Grader]:
     context = GradingContext(case=plan.case, own_skills=plan.own_skills)
     written = [from_spec(spec, context) for spec in specs_of(plan.case)]
-    functions = [from_python(each, plan.case) for each in python]
     if plan.case.source == "python":  # a test's body is its first grader
-        return [*functions, *written]
-    return [*written, *functions]
+        return [*map(from_python, python), *written]
+    return [*written, *map(from_python, python)]
 
 
 def _bar(case: Case, settings: Settings, ablation: Ablation, python: Sequence[PythonGrader]) -> Bar:

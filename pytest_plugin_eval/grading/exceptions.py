@@ -37,11 +37,6 @@ def as_error_of_the_grader(error: BaseException, grader: Grader) -> BaseExceptio
     return _broken(grader, error)
 
 
-def as_broken(grader: Grader, errors: Sequence[BaseException], cause: str) -> NotMeasuredError:
-    """Blame a grader for `cause`, at the place where it raised the first of these errors, if any."""
-    return _broken(grader, UserError(cause).with_traceback(errors[0].__traceback__ if errors else None))
-
-
 def explain_failure(error: BaseException, grader: Grader, workspace: Path | None) -> str:
     """The explanation of the failed verdict that this exception stands for."""
     missing = _missing_file(error, workspace)

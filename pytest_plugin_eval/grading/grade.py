@@ -13,7 +13,6 @@ from pytest_plugin_eval.grading import doubted_verdicts
 from pytest_plugin_eval.grading.calls_seen import CallsSeen, calls_seen
 from pytest_plugin_eval.grading.demands import Demands, noting
 from pytest_plugin_eval.grading.exceptions import (
-    as_broken,
     as_error_of_the_grader,
     as_teardown_error,
     explain_failure,
@@ -34,7 +33,6 @@ from pytest_plugin_eval.grading.judge.voting import JudgeRequest
 from pytest_plugin_eval.grading.one_sided import code_is_one_sided, criteria_forbid_a_part
 from pytest_plugin_eval.grading.plugin_needs import code_needed_plugin, criteria_name_the_plugin
 from pytest_plugin_eval.grading.python.blame import leaves
-from pytest_plugin_eval.grading.python.misspelt_names import keeping_output, misspelling
 from pytest_plugin_eval.grading.python.statements import body_of
 from pytest_plugin_eval.grading.watched_run import watched_copy
 from pytest_plugin_eval.grading.work_checks import note_texts_sought, work_score
@@ -118,9 +116,6 @@ def apply(
     """Apply one grader. Whatever it raises, but for an interrupt, becomes a failed verdict or a failure."""
     unwatched = run
     looks = doubted_verdicts.Looks()
-    outputs: list[str] = []
-    if grader.case:
-        run = keeping_output(run, outputs)
     if run.doubts:
         run = doubted_verdicts.watched(run, looks)
     demands = Demands(grader.plugin_parts)
@@ -144,10 +139,6 @@ def apply(
         if grader.python and not demands.read_the_run:
             errors = [as_error_of_the_grader(each, grader) for each in errors]
         graded = _after_errors(Graded(grader=grader), errors, workspace_behind(errors, run))
-    if grader.case and graded.verdict and not graded.passed:
-        slip = misspelling(grader.case, unwatched, errors, outputs)
-        if slip:
-            graded = Graded(grader=grader, failure=as_broken(grader, errors, slip))
     if graded.verdict and demands.body and run.ending is not Ending.NO_MODEL_TURN:
         note_texts_sought(unwatched, demands, errors)
         with using_judge(judge), noting(demands):
@@ -276,7 +267,7 @@ def _score_on_nothing(grader: Grader, like: Run | None) -> float | None:
 
 def _score_alone(grader: Grader, made_up: Run) -> float | None:
     """What a grader gives a run that did not happen. Nothing is recorded, and no judge is asked."""
-    graded = apply(replace(grader, may_leave_delta=False, case=None), replace(made_up, values={}), _no_judge)
+    graded = apply(replace(grader, may_leave_delta=False), replace(made_up, values={}), _no_judge)
     if graded.verdict is None:
         return None
     return graded.verdict.score

@@ -12,7 +12,6 @@ from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.judge_calls import judge_questions
 from pytest_plugin_eval.grading.spec import GraderSpec, GradingContext, PluginParts
 from pytest_plugin_eval.model.arm import Arm
-from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.exchanges import exchange_numbered
 from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.verdict import Verdict
@@ -38,7 +37,6 @@ class Grader:
     plugin_parts: PluginParts | None = None  # set if it is watched for what only the plugin can do
     may_leave_delta: bool = False  # the baseline has no plugin, and the author did not write `arm: both`
     texts: frozenset[str] = frozenset()  # those in its Python code, before any run could add to them
-    case: Case | None = None  # set for Python, whose spelling is held against what the case asks for
     missing_tools: MissingTools | None = None  # set if its verdict counts, and the runs lack a tool
     grades_work: bool = False  # its verdict counts, and is about more than which skill was chosen
 
@@ -96,12 +94,7 @@ def from_spec(spec: GraderSpec, context: GradingContext) -> Grader:
     )
 
 
-def from_python(python: PythonGrader, case: Case | None = None) -> Grader:
+def from_python(python: PythonGrader) -> Grader:
     return Grader(
-        name=python.name,
-        check=python.function,
-        weight=python.weight,
-        python=python,
-        exchange=python.exchange,
-        case=case,
+        name=python.name, check=python.function, weight=python.weight, python=python, exchange=python.exchange
     )

@@ -40,8 +40,6 @@ Manifest = Mapping[str, FileState]
 class MissingFileError(AssertionError, FileNotFoundError):
     """The run did not leave this file: a failed verdict, not a broken grader."""
 
-    path = ""
-
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -123,9 +121,7 @@ class Files:
             made = ", ".join(self.created[:10])
             if len(self.created) > 10:
                 made += ", ..."
-            error = MissingFileError(f"the run left no file {path} (it created {made or 'none'})")
-            error.path = path
-            raise error
+            raise MissingFileError(f"the run left no file {path} (it created {made or 'none'})")
         return self.after[resolved]
 
     def read(self, path: str) -> bytes:

@@ -12,7 +12,6 @@ from pytest_plugin_eval.model.case import Case
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
 from pytest_plugin_eval.plugin.components import called_name
 from pytest_plugin_eval.plugin.finding import mcp_server_names, skill_names
-from pytest_plugin_eval.spelling import one_slip_away
 from pytest_plugin_eval.suite.lint import tool_names, under_test
 
 # A case may still list these, but no run calls them. Each maps to the tool that does its work.
@@ -77,7 +76,7 @@ class CallLinter:
         meant = tool_names.meant_built_in(tool) or tool_names.meant_mcp_tool(
             tool, self._mocked, self._prefixes
         )
-        similar = one_slip_away(tool, self._mocked)
+        similar = tool_names.one_slip_away(tool, self._mocked)
         if not _TOOL_NAME.fullmatch(tool) and not (meant and _TOOL_NAME.fullmatch(meant)):
             yield Mistake(
                 key, f"{tool!r} is no tool's name; give one exact name, and input_match for its input"
@@ -105,7 +104,7 @@ class CallLinter:
             if not_loaded:
                 return Mistake(call.pattern_key, not_loaded)
         message = "input_match matches none of the plugin's skills"
-        meant = one_slip_away(pattern, self._skill_spellings)
+        meant = tool_names.one_slip_away(pattern, self._skill_spellings)
         if meant:
             return Mistake(call.pattern_key, f"{message}; did you mean {meant!r}?")
         if self._skills:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Iterable
 
 from pytest_plugin_eval.model.tools import BUILT_IN_TOOLS
-from pytest_plugin_eval.spelling import one_slip_away
 
 # Earlier versions of Claude Code had these. Suites still list them, and some resemble today's names.
 _FORMER_TOOLS = frozenset(
@@ -42,3 +43,27 @@ def meant_mcp_tool(name: str, mocked: frozenset[str], prefixes: dict[str, str]) 
 
 def _same_last_word(server: str, other: str) -> bool:
     return re.split("[_:]", server)[-1] == other.rpartition("_")[2]
+
+
+def one_slip_away(name: str, choices: Iterable[str]) -> str | None:
+    """The nearest choice that differs by at most one letter: added, dropped, changed or moved.
+
+    Letter case and separators do not count.
+    """
+    typed = _letters(name)
+    nearest = None
+    fewest = 2
+    for choice in sorted(choices):
+        right = _letters(choice)
+        if abs(len(typed) - len(right)) > 1:
+            continue
+        blocks = difflib.SequenceMatcher(a=typed, b=right, autojunk=False).get_matching_blocks()
+        slips = max(len(typed), len(right)) - sum(block.size for block in blocks)
+        if slips < fewest:
+            nearest = choice
+            fewest = slips
+    return nearest
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())

@@ -17,7 +17,7 @@ from pytest_plugin_eval.model.suite import Plugin
 from pytest_plugin_eval.model.trace import agent_label
 from pytest_plugin_eval.plugin import components
 from pytest_plugin_eval.plugin.options import unset_options
-from pytest_plugin_eval.spelling import one_slip_away
+from pytest_plugin_eval.suite.lint.tool_names import one_slip_away
 
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s|$)")
 _FOR_CLAUDE_ALONE = re.compile(r"""^user-invocable:[ \t]*["']?false\b""", re.MULTILINE)
