@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import secrets
 import selectors
 import socket
 import subprocess
@@ -70,7 +71,7 @@ class Supervisor:
     def __init__(self) -> None:
         if not operating_system.can_run():
             raise UserError(operating_system.NEEDS_POSIX)
-        self.folder = Path(tempfile.mkdtemp(prefix="pe-", dir=_temp_folder())).resolve()
+        self.folder = _new_private_folder()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -214,6 +215,15 @@ class Supervisor:
                 if chunk:
                     on_output(chunk)
         return False
+
+
+def _new_private_folder() -> Path:
+    """Its name is of digits, which take the same number of tokens each time. Requests repeat it often."""
+    while True:
+        folder = Path(_temp_folder(), f"pe-{secrets.randbelow(10**8):08}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+            return folder.resolve()
 
 
 def _temp_folder() -> str:

@@ -17,7 +17,7 @@ Frame = Mapping[str, str]  # empty if it was not seen
 
 _OF_ARM = " of the arm "
 _COUNT = "token count"
-_FEWEST_BYTES_PER_TOKEN = 2
+_FEWEST_BYTES_PER_TOKEN = 1.5  # as in a path with a random name
 
 
 class TokenCount(NamedTuple):
@@ -25,11 +25,11 @@ class TokenCount(NamedTuple):
 
     sent_bytes: int
     tokens: int
-    chance_tokens: int  # how far the count can vary with the random names in the request
+    chance_tokens: int  # how far the count can vary with the random ids in the request
 
     def agrees_with(self, other: TokenCount) -> bool:
         """Whether chance, and the difference in what was sent, can explain the difference in tokens."""
-        explained = abs(self.sent_bytes - other.sent_bytes) // _FEWEST_BYTES_PER_TOKEN
+        explained = abs(self.sent_bytes - other.sent_bytes) / _FEWEST_BYTES_PER_TOKEN
         return abs(self.tokens - other.tokens) <= explained + max(self.chance_tokens, other.chance_tokens)
 
 

@@ -30,7 +30,8 @@ def why_counted_otherwise(
         return None
     # An edit can change the count by chance. One new baseline run then shows that the others stand.
     beside = min(with_plugin, key=lambda run: _seconds_between(run, latest))
-    if _differ(count_in(beside.frame), count_in(new.get(Arm.WITH, {}))):
+    today = count_in(new.get(Arm.WITH, {}))
+    if any(_differ(count_in(run.frame), today) for run in with_plugin if run.started_at >= beside.started_at):
         return "the API counts more or fewer tokens than the edits explain, so one new run checks the others"
     return None
 

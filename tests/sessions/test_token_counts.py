@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import has_plugin, streamed
+from harness import has_plugin, needs_sandbox, streamed
 
 from pytest_plugin_eval.model.frame import TokenCount
 
@@ -17,14 +17,14 @@ def gateway(model, *, adds=0, with_plugin_only=False, says=lambda request: "hell
     model.forget()
 
 
-@pytest.mark.parametrize("workers", ["-n0", "-n2"])
-def test_a_rule_that_a_gateway_adds_is_not_taken_for_the_plugins_help(project, model, workers):
+@pytest.mark.parametrize("option", ["-n2", pytest.param("--eval-allow-tools=Bash", marks=needs_sandbox)])
+def test_a_rule_that_a_gateway_adds_is_not_taken_for_the_plugins_help(project, model, option):
     project.case("greet", runs=2)
     gateway(model, says=lambda request: "go away")
-    project.evals(workers).expect(1)
+    project.evals(option).expect(1)
 
-    gateway(model, adds=200)
-    outcome = project.evals(workers).expect(0, "stored runs are passed over", "tokens")
+    gateway(model, adds=80)
+    outcome = project.evals(option).expect(0, "stored runs are passed over", "tokens")
 
     assert outcome.case()["aggregates"]["delta"] == 0
     assert sorted(map(has_plugin, model.runs)) == [False, False, True, True]
@@ -40,11 +40,11 @@ def test_an_edit_costs_no_baseline_and_a_chance_difference_costs_one(project, mo
     project.evals().expect(0)
     assert list(map(has_plugin, model.runs)) == [True, True]
 
-    gateway(model, adds=900, with_plugin_only=True)
+    gateway(model, adds=30, with_plugin_only=True)
     project.evals().expect(0)
     assert sorted(map(has_plugin, model.runs)) == [False, True, True]
 
-    gateway(model, adds=900, with_plugin_only=True)
+    gateway(model, adds=30, with_plugin_only=True)
     project.evals().expect(0)
     assert list(map(has_plugin, model.runs)) == [True, True]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pytest_plugin_eval.agent.inputs.request_digest import masked_request
+from pytest_plugin_eval.agent.inputs.request_digest import UUID, masked_request
 from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.scripts.of_run import loaded_by_job
 from pytest_plugin_eval.model.arm import Arm
@@ -40,9 +40,8 @@ _CHOICE_OF_MODEL = re.compile(r"""\b(model|context|agent)["']?\s*:""")
 _OWN_MODEL = re.compile(r"""\bmodel["']?\s*:(?!\s*["']?inherit\b)""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
 _KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
-_MASK = re.compile("<(run|uuid)>")
-_CHANCE_TOKENS = 16  # a description that was reworded at the same length
-_CHANCE_TOKENS_PER_NAME = 4
+_CHANCE_TOKENS = 2
+_CHANCE_TOKENS_PER_ID = 8
 _MOST_BYTES_PER_TOKEN = 10  # past this, the API has left out cached tokens, or does not count at all
 
 
@@ -64,14 +63,13 @@ def frame_of(job: Job, run_folder: Path, body: dict[str, Any], init: Event, answ
     return hashes_of(parts)
 
 
-def with_token_count(frame: Frame, run_folder: Path, body: dict[str, Any], tokens: int) -> Frame:
+def with_token_count(frame: Frame, body: dict[str, Any], tokens: int) -> Frame:
     """Add the `tokens` that the API counted for the first request, if they can be a true count."""
-    sent = json.dumps(body)
+    sent = json.dumps({**body, "metadata": None})  # which the model is not shown
     if tokens * _MOST_BYTES_PER_TOKEN < len(sent):
         return frame
-    masked = json.dumps(masked_request(Request(body=body, headers={}), run_folder))
-    names = max(len(_MASK.findall(masked)), sent.count(run_folder.parent.name))
-    return with_count(frame, TokenCount(len(sent), tokens, _CHANCE_TOKENS + names * _CHANCE_TOKENS_PER_NAME))
+    ids = len(UUID.findall(sent))
+    return with_count(frame, TokenCount(len(sent), tokens, _CHANCE_TOKENS + ids * _CHANCE_TOKENS_PER_ID))
 
 
 def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:

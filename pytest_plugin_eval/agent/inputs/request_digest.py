@@ -16,11 +16,12 @@ from typing import Any
 from pytest_plugin_eval.model.files import digest
 from pytest_plugin_eval.scripted.api import Request
 
+UUID = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 _DATE_TOLD = re.compile(r"(?<=[Tt]oday's date is )\d{4}-\d\d-\d\d")
 _MASKS = (
     (_DATE_TOLD, "<date>"),
     (re.compile(rf"(?<=current month is )({'|'.join(calendar.month_name[1:])}) \d{{4}}"), "<month>"),
-    (re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"), "<uuid>"),
+    (UUID, "<uuid>"),
     (re.compile(r"(?<=agentId: )\w+"), "<agent>"),
     (re.compile(r"(?<=duration_ms: )\d+"), "<duration>"),
     # The sandbox's list of paths names this machine's folders, and each output file of the session.

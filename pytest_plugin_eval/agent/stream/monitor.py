@@ -245,8 +245,7 @@ class StreamMonitor:
         request = self.bodies.first_request
         if request and answered_by and not self.frame and not self.gained_tools:
             frame = frame_of(self.job, self.folder.root, request, self._init, answered_by)
-            tokens = self.answers.first_request_tokens or 0
-            self.frame = with_token_count(frame, self.folder.root, request, tokens)
+            self.frame = with_token_count(frame, request, self.answers.first_request_tokens or 0)
             self.halt(effort_not_sent(self.job, request))
 
     def _see_line(self, raw: bytearray) -> None:
