@@ -1,7 +1,8 @@
 """Tells whether a message asks for a part of the plugin by name, which the baseline could not follow.
 
 Any verb may ask for a part, but only a few words show that it is merely spoken of. So those are listed,
-and a form that is not known counts as a request: that loses a Δ, and never gives a wrong one.
+and a form that is not known counts as a request: that loses a Δ, and never gives a wrong one. But a
+`/name` without its plugin may be a path, so that takes a word such as "run".
 """
 
 from __future__ import annotations
@@ -27,13 +28,23 @@ _OPENING = re.compile(
 )
 _CLOSING = re.compile(rf"""[`'"*]*(?: \(agent\)")?(?: {_KIND})?""")
 _END_OF_A_SENTENCE = re.compile(r"\w[.!?;]\s|\S\s*\n")
-_TASK_AFTER = re.compile(r" (?P<link>to|and|if)\s(?!see |find out |get started)\w+ \S")
-# "Explain what X does", "Add GET /greet", "the docs of X".
+_TASK_AFTER = re.compile(
+    r" (?P<link>to|and|if)\s(?!see |find out |get started"
+    r"|\w+ (it|this|that|me|a look)\b)\w+ \S"
+)
+# "Explain what X does", "the docs of X".
 _SPOKEN_OF = re.compile(
     r"\b(?i:about|like|as|of|than|for|in|at|without|what|how|why|whether|that|when|if|is|are|was|does|did"
-    r"|explain|describe|document|mention|see)\s+$|\b(GET|POST|PUT|PATCH|DELETE|route|endpoint)\s+$"
+    r"|between|is there|(explain|describe|document|mention)s?|see)\s+$"
 )
-_IS_THE_SUBJECT = re.compile(r" (is|was|has|does|did|should|fails|says|route|endpoint)(n.t)?\b")
+# These look like the forms above, and ask for it all the same.
+_WANTS_ITS_OUTPUT = re.compile(r"\b((output|results?) of|time for|(forget to|why not) \w+) $", re.IGNORECASE)
+_GIVES_OUTPUT = re.compile(r" ((finds?|reports?|prints?|gives?)\b|says? about)")
+_RUN = r"\b(run|invoke|execute|call|try|start|launch|then|use|do)"
+_BEFORE_A_COMMAND = re.compile(rf"""({_RUN}( the| an?)?|{_KIND}) [`'"*]*$|^[^A-Za-z]*$""", re.IGNORECASE)
+_AFTER_A_COMMAND = re.compile(rf"""[`'"*]* {_KIND}""")
+_OPENS_A_BLOCK_TO_RUN = re.compile(rf"(^|[.!?]\s+)(please )?{_RUN}\b[^.\n]*:\s*```\w*\n$", re.IGNORECASE)
+_IS_THE_SUBJECT = re.compile(r" (is|was|has|does|did|should|fails|says)(n.t)?\b")
 # "How do I run X", "tells people to run X", "do not run X".
 _SOMEONE_ELSE_ACTS = re.compile(
     r"(\b(not|never|may|can|I|we|they)|n['\u2019]t|(?<!you)(?<!want)(?<!need)(?<!like) to) "
@@ -63,12 +74,23 @@ def part_asked_for(text: str, case: Case, own_skills: Sequence[str]) -> str | No
 
 def _stands_in_for_the_task(part: re.Match[str], text: str) -> bool:
     """Whether the text asks for the part, and does not say in its own words what is to be done."""
-    before = _OPENING.sub("", text[max(0, part.start() - _LOOK_BACK_CHARACTERS) : part.start()], count=1)
+    whole_before = text[max(0, part.start() - _LOOK_BACK_CHARACTERS) : part.start()]
+    if text.count("```", 0, part.start()) % 2:
+        return bool(_OPENS_A_BLOCK_TO_RUN.search(whole_before))
+    before = _OPENING.sub("", whole_before, count=1)
     after = _CLOSING.sub("", text[part.end() : part.end() + _LOOK_BACK_CHARACTERS], count=1)
     task = _TASK_AFTER.match(after)
-    is_in_a_code_block = text.count("```", 0, part.start()) % 2
-    if is_in_a_code_block or (task and task["link"] == "to") or _IS_THE_SUBJECT.match(after):
+    if part["command"] and _may_be_a_path(whole_before, text[part.end() :]):
         return False
-    if _USE.search(before) and (task or _END_OF_A_SENTENCE.search(before)):
+    if _WANTS_ITS_OUTPUT.search(before) or _GIVES_OUTPUT.match(after):
+        return True
+    if (task and task["link"] == "to") or _IS_THE_SUBJECT.match(after):
+        return False
+    if _USE.search(before) and (task or _END_OF_A_SENTENCE.search(before) or "(" in before):
         return False
     return not any(form.search(before) for form in (_SPOKEN_OF, _SOMEONE_ELSE_ACTS, _A_MEANS))
+
+
+def _may_be_a_path(before: str, after: str) -> bool:
+    """Whether nothing around a `/name` shows that it is a command, as in "Add a link to /changelog"."""
+    return not (_BEFORE_A_COMMAND.search(before) or _AFTER_A_COMMAND.match(after))
