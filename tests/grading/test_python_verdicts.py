@@ -301,6 +301,10 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'assert run.turns; note = "ok"\nif run.skills: note = "a skill fired"\nreturn note',
         'for call in run.tool_calls:\n    if call.is_error: return f"{call.name} broke"\nassert run.turns',
         "assert run.turns\nreturn _problem(run)",
+        'errors = ""\nif "42" not in run.last_message: errors += "no total"\nreturn errors',
+        'right = "42" in run.last_message\nreturn f"correct: {right}"',
+        'return json.dumps({"passed": _has(run, "42")})',
+        'assert run.turns\nstatus = "PASS" if _has(run, "42") else "FAIL"\nreturn f"Total: {status}"',
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
@@ -339,6 +343,11 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'if run.skills:\n    return\njson.loads(run.read_text("out.json"))\nreturn "it parses"',
         'if run.skills:\n    _says(run, "42")\n    return "by skill"\n_says(run, "41")\nreturn "by hand"',
         'said = run.last_message\nassert "41" in said\nreturn said or "nothing"',
+        'assert run.turns\nsaid = run.last_message\nreturn said if len(said) < 80 else said[:80] + "..."',
+        'assert run.turns\nreturn "PASS: no skill" if not run.skills else "passed with a skill"',
+        'if run.skills:\n    assert run.tool_calls\n    how = "by skill"\n'
+        'else:\n    assert run.turns\n    how = "by hand"\nreturn how',
+        'total = json.loads(run.read_text("out.json"))["sum"]\nreturn f"the sum is {total}"',
         "note = run.last_message\nnote = note[:5]\nassert run.turns\nreturn note",
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
         'said = run.read_text("stderr.txt")\nassert "error: no" in said\nreturn said',
@@ -368,6 +377,11 @@ def test_text_that_the_source_does_not_show_cannot_pass_as_one_outcome_of_severa
         "assert run.turns\nif lacks:\n    return lacks[0]"
     )
     assert outcome(tmp_path, body) == expected
+
+
+def test_a_grader_that_tests_and_has_no_check_cannot_pass_with_text(tmp_path):
+    body = 'return {True: "good", False: "poor"}["42" in run.last_message]'
+    assert outcome(tmp_path, body) == "broken"
 
 
 def run_of(marks):

@@ -13,8 +13,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.complaints import (
     COMPLAINT,
     TEXT_IS_A_PASS,
-    has_open_outcome,
-    says_it_passes,
+    may_be_a_verdict,
 )
 from pytest_plugin_eval.grading.python.function_source import (
     has_path_with_score,
@@ -76,7 +75,7 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
     is_a_complaint = COMPLAINT.match(returned) and returned not in run.last_message
     if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
         return Verdict.of(False, returned)
-    if has_open_outcome(grader.function) and not says_it_passes(returned):
+    if may_be_a_verdict(returned, grader.function):
         raise UserError(f"it chose to return {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
     return Verdict.of(True, returned or "passed")
 

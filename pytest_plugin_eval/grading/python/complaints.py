@@ -35,7 +35,7 @@ TEXT_IS_A_PASS = (
     'and to pass, a bare `return` or text that starts with "ok:"'
 )
 _SAYS_IT_PASSES = re.compile(
-    r"[\u2705\u2713\u2714]|(ok|pass(ed)?|good|correct|right|n/a|not applicable)\s*($|[,.:;!(-])"
+    r"[\u2705\u2713\u2714]|(ok|passed)\b|(pass|good|correct|right|n/a|not applicable)\s*($|[,.:;!(-])"
     r"|(nothing|no \w+) to (check|grade|test|verify)\.?$",
     re.IGNORECASE,
 )
@@ -54,9 +54,45 @@ def says_it_passes(text: str) -> bool:
     return _SAYS_IT_PASSES.match(text) is not None
 
 
-def has_open_outcome(grader: Callable[..., object]) -> bool:
+def may_be_a_verdict(text: str, grader: Callable[..., object]) -> bool:
+    """Whether the grader may have meant to fail the run with this text, which its source did not show."""
     source = source_of(grader)
-    return source is not None and not decorator_asserts(grader) and any(open_outcomes(source))
+    if source is None or decorator_asserts(grader):
+        return False
+    if tests_but_never_checks(source):
+        return True
+    # A choice between two such values, as between a text and its first lines, is no verdict.
+    values = [value for each in source.returns if each.value for value in _values_behind(each.value, source)]
+    has_a_plain_pass = Kind.NOTHING in source.results(DEPTH_OF_HELPERS) or any(
+        says_it_passes(opening_text(value)) for value in values
+    )
+    return has_a_plain_pass and not says_it_passes(text) and any(open_outcomes(source))
+
+
+def tests_but_never_checks(source: Source) -> bool:
+    """Whether it tells right work from wrong, and has no way to say so but what it returns."""
+    return not any(map(source.may_check, source.nodes)) and _has_a_test(source, DEPTH_OF_HELPERS)
+
+
+def _has_a_test(source: Source, depth: int) -> bool:
+    for node in source.nodes:
+        helper = source.helper(node)
+        if isinstance(node, ast.Compare | ast.If | ast.IfExp) or getattr(node, "ifs", None):
+            return True
+        if helper and depth and _has_a_test(helper, depth - 1):
+            return True
+    return False
+
+
+def words_a_verdict(source: Source) -> bool:
+    """Whether it has a choice such as `"PASS" if ok else "FAIL"`, other than for a check's message."""
+    in_checks = {node for check in filter(is_explicit_check, source.nodes) for node in walk(check)}
+    for node in source.nodes:
+        if isinstance(node, ast.IfExp) and node not in in_checks:
+            texts = list(map(opening_text, choices(node)))
+            if any(map(COMPLAINT.match, texts)) and any(map(says_it_passes, texts)):
+                return True
+    return False
 
 
 def open_outcomes(source: Source, depth: int = DEPTH_OF_HELPERS) -> Iterator[OpenOutcome]:
@@ -87,6 +123,8 @@ def _values_behind(value: ast.expr, source: Source) -> list[ast.expr]:
         return [value]
     if any(isinstance(line, ast.Assign) and line.value is assigned[-1] for line in source.body):
         assigned = assigned[-1:]  # it replaces the others on every path
+    elif all(_is_set_after_its_own_check(each, source) for each in assigned):
+        return assigned[:1]
     return [choice for each in assigned for choice in choices(each)]
 
 
@@ -100,6 +138,17 @@ def _is_a_way_to_pass(statement: ast.Return, source: Source) -> bool:
         return True
     if isinstance(parent, ast.ExceptHandler) and _is_the_expected_error(parent, source):
         return True
+    return _follows_a_check(statement, source)
+
+
+def _is_set_after_its_own_check(value: ast.expr, source: Source) -> bool:
+    line = next(node for node in source.nodes if isinstance(node, ast.Assign) and node.value is value)
+    return line not in source.body and _follows_a_check(line, source)
+
+
+def _follows_a_check(statement: ast.stmt, source: Source) -> bool:
+    """Whether its block has a check before it, with no way out between the two."""
+    block = next(block for _, block in _blocks_in(source) if statement in block)
     for earlier in reversed(block[: block.index(statement)]):
         nodes = list(walk(earlier))
         if any(isinstance(node, ast.Return) for node in nodes):

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from pytest_plugin_eval.errors import Problem
 from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_in_test
-from pytest_plugin_eval.grading.python.complaints import COMPLAINT, TEXT_IS_A_PASS, open_outcomes
+from pytest_plugin_eval.grading.python.complaints import (
+    COMPLAINT,
+    TEXT_IS_A_PASS,
+    open_outcomes,
+    tests_but_never_checks,
+    words_a_verdict,
+)
 from pytest_plugin_eval.grading.python.function_source import (
     DEPTH_OF_HELPERS,
     SCORES,
@@ -169,6 +175,8 @@ class _Slips:
         if any(map(self._is_test_as_text, choices(node.value))):
             return True
         if any(each.is_text and each.statement is node for each in open_outcomes(self._source)):
+            return True
+        if Kind.TEXT in kinds and (tests_but_never_checks(self._source) or words_a_verdict(self._source)):
             return True
         if any(map(self._source.may_check, self._source.nodes)):
             return False
