@@ -28,8 +28,13 @@ _DENIED_FILE = "<tool_use_error>File is in a directory that is denied"
 _REFUSED_BY_RULE = re.compile(rf"Permission to use \w+ (with command|has been denied)|{_DENIED_FILE}")
 _READ_ONLY = re.compile("read-only file system|resource busy", re.IGNORECASE)
 _WRITING_WORDS = re.compile(
-    r">[>|]?\s*[^\s;&|<>]+|(?<![\w-])(mkdir|cp|mv|ln|install|tee|touch|chmod|sed -i)\s[^;&|\n]*"
+    r">[>|]?\s*[^\s;&|<>]+"
+    r"|(?<![\w-])(mkdir|cp|mv|rm|rmdir|ln|install|tee|touch|chmod|sed( -\w+)* (-\w*i\S*|--in-place\S*))"
+    r"\s[^;&|\n]*"
 )
+_ASSIGNMENT = re.compile(r"(?<![\w-])(\w+)=(\S+)")
+# No user would approve this, so Claude Code stops it in a terminal too.
+_REMOVES_A_REPOSITORY = re.compile(r"rm( -\S+)* (\./)?\.git/?\s*")
 _SYSTEM_ERROR = re.compile(
     "read-only file system|permission denied|not permitted|resource busy|not a directory"
     "|does not point back to",  # git's, of a worktree that was there before the run
@@ -85,7 +90,7 @@ def _texts_naming_a_refused_path(call: ToolCall) -> list[str]:
     if call.name not in tools.SHELL_TOOLS:
         return []
     if was_refused:
-        return [found[0] for found in _WRITING_WORDS.finditer(str(call.input.get("command")))]
+        return _writing_parts(str(call.input.get("command")))
     if _READS_FILES.fullmatch(str(call.input.get("command"))):  # so these are the files' own words
         return []
     lines = []
@@ -93,3 +98,13 @@ def _texts_naming_a_refused_path(call: ToolCall) -> list[str]:
         if _SYSTEM_ERROR.search(line) and not _ONLY_READ.search(line):
             lines.append(_PATH_ELSEWHERE.sub("", line))
     return lines
+
+
+def _writing_parts(command: str) -> list[str]:
+    """The parts of a command that write or remove, with the values of the variables that it sets."""
+    values = dict(_ASSIGNMENT.findall(command))
+    parts = []
+    for found in _WRITING_WORDS.finditer(command):
+        if not _REMOVES_A_REPOSITORY.fullmatch(found[0]):
+            parts.append(re.sub(r"\$\{?(\w+)\}?", lambda used: values.get(used[1], used[0]), found[0]))
+    return parts
