@@ -5,6 +5,7 @@ Neither has the user's replies, which are no more the agent's work than the prom
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
 
 from pytest_plugin_eval.model.event_fields import field_of
@@ -12,6 +13,7 @@ from pytest_plugin_eval.model.run import Run
 from pytest_plugin_eval.model.trace import Event, ToolCall, message_of, parse_event, trace_lines
 
 _START_OF_A_SKILL = "Base directory for this skill: "
+_LABELS_OF_CALLS = frozenset({"subagent_type", "subagent_stats", "permission_denials"})
 
 
 def without_plugin_texts(run: Run, *, keeps_start: bool) -> str:
@@ -51,7 +53,11 @@ def trace_without(run: Run, is_left_out: Callable[[ToolCall], bool]) -> str:
                     is_kept = False
             elif event.get("type") == "user":
                 is_kept = False
-        if is_kept:
+        if is_kept and left_out and not _LABELS_OF_CALLS.isdisjoint(event):
+            # A subagent's work stays, but not the name of the agent that did it.
+            rest = {name: value for name, value in event.items() if name not in _LABELS_OF_CALLS}
+            kept.append(json.dumps(rest, ensure_ascii=False, separators=(",", ":")))
+        elif is_kept:
             kept.append(line)
     return "\n".join(kept)
 

@@ -11,6 +11,7 @@ from scoring_bench import BAD, GOOD, Bench, figures
 
 from pytest_plugin_eval import MockCall, Run, assert_llm, assert_regex, assert_tool_used, call, say
 from pytest_plugin_eval.model.ending import Ending, NotMeasuredError
+from pytest_plugin_eval.model.trace_without import trace_without
 
 CALLS = [call("Skill", skill="demo:greet")]
 USED_WELL, USED_BADLY = Run.sample("hello", tool_calls=CALLS), Run.sample("go away", tool_calls=CALLS)
@@ -214,6 +215,40 @@ def test_a_skills_words_in_the_trace_do_not_move_delta(bench, body):
 
     assert bench.score(replace(GOOD, trace=f"{told}\n{GOOD.trace}"), BAD).aggregates.delta == 0
     assert bench.score(Run.sample("Find *.rst"), BAD).aggregates.delta != 0
+
+
+def explains_with_the_skills(run):
+    assert run.last_message == GOOD.last_message
+    return f"right; skills used: {run.skills}"
+
+
+def skills_as_text(run):
+    return f"used: {run.skills}"
+
+
+def checks_that_text(run):
+    assert "[]" not in skills_as_text(run)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_left_out"), [(explains_with_the_skills, False), (checks_that_text, True)]
+)
+def test_what_is_read_only_for_an_explanation_leaves_a_grader_in_delta(bench, body, is_left_out):
+    bench.case(body)
+
+    assert bool(bench.score(GOOD, BAD).outside_delta) is is_left_out
+
+
+def test_an_agents_name_goes_with_its_call_and_its_work_stays():
+    events = [
+        {"type": "assistant", "message": {"content": [{"type": "tool_use", "id": "1", "name": "Agent"}]}},
+        {"type": "assistant", "subagent_type": "demo:reviewer", "message": {"content": "It looks fine."}},
+        {"type": "result", "subagent_stats": {"by_type": {"demo:reviewer": 1}}},
+    ]
+
+    rest = trace_without(Run(trace="\n".join(map(json.dumps, events))), lambda call: call.name == "Agent")
+
+    assert ("demo:reviewer" in rest, "It looks fine." in rest) == (False, True)
 
 
 def reads_the_mocks(run):

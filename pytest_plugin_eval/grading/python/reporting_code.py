@@ -9,6 +9,9 @@ import linecache
 import re
 from types import FrameType
 
+from pytest_plugin_eval.grading.python.own_code import is_own_file
+from pytest_plugin_eval.grading.python.syntax import opening_text
+
 _REPORTING_CALL = re.compile(
     r"(\w+\.)?p?print|\w+\.record|(pytest\.)?fail|(?i:_?log)\w*\.(debug|info|warning|error|exception|log)"
 )
@@ -17,23 +20,26 @@ _Place = tuple[int, int]  # a line and a column
 
 
 def only_reports(frame: FrameType) -> bool:
-    """Whether the frame is working out something to print, log or record, or the message of a failure."""
+    """Whether the frame is working out something to print, log or record, or the text for a verdict."""
     positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // _BYTES_PER_INSTRUCTION, None)
     _, line, _, column = next(positions)
     if line is None or column is None:
         return False
     source = "".join(linecache.getlines(frame.f_code.co_filename))
-    return any(start < (line, column) <= end for start, end in _reporting_spans(source))
+    # What a helper returns may go into a check.
+    is_a_helper = frame.f_back is not None and is_own_file(frame.f_back.f_code.co_filename)
+    return any(start < (line, column) <= end for start, end in _reporting_spans(source, is_a_helper))
 
 
 @functools.lru_cache(maxsize=64)
-def _reporting_spans(source: str) -> list[tuple[_Place, _Place]]:
+def _reporting_spans(source: str, is_a_helper: bool) -> list[tuple[_Place, _Place]]:
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # the file has been edited since it was imported
         return []
     spans = []
-    for part in filter(None, map(_reporting_part, ast.walk(tree))):
+    nodes = [node for node in ast.walk(tree) if not (is_a_helper and isinstance(node, ast.Return))]
+    for part in filter(None, map(_reporting_part, nodes)):
         spans.append(((part.lineno, part.col_offset), (part.end_lineno or 0, part.end_col_offset or 0)))
     return spans
 
@@ -42,6 +48,8 @@ def _reporting_part(node: ast.AST) -> ast.expr | None:
     match node:
         case ast.Assert(msg=message) | ast.Raise(exc=message):
             return message
+        case ast.Return(value=ast.expr() as text) if isinstance(text, ast.JoinedStr) or opening_text(text):
+            return text
         case ast.Expr(value=call) if is_reporting_call(call):
             return call
     return None
