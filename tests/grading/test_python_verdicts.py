@@ -18,7 +18,7 @@ from pytest_plugin_eval.results.scoring import Bar, conclude
 
 SOURCE = """\
 import ast, dataclasses, gzip, json, os, pathlib, re, runpy, subprocess, sys, unittest, urllib.error, pytest
-from pytest_plugin_eval import *
+from pytest_plugin_eval import *; from unittest.mock import Mock
 
 @dataclasses.dataclass
 class Order:
@@ -305,6 +305,11 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'right = "42" in run.last_message\nreturn f"correct: {right}"',
         'return json.dumps({"passed": _has(run, "42")})',
         'assert run.turns\nstatus = "PASS" if _has(run, "42") else "FAIL"\nreturn f"Total: {status}"',
+        'assert run.turns; lacks = [w for w in ["42"] if w not in run.last_message]\n'
+        "if lacks: return lacks[0]",
+        '(run.workspace / "out.json").exists',
+        'return "42" in run.last_message, "the total"',
+        'return ValueError("wrong total")',
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
@@ -348,6 +353,14 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'if run.skills:\n    assert run.tool_calls\n    how = "by skill"\n'
         'else:\n    assert run.turns\n    how = "by hand"\nreturn how',
         'total = json.loads(run.read_text("out.json"))["sum"]\nreturn f"the sum is {total}"',
+        'return next(word for word in run.last_message.split() if "41" in word)',
+        'found = re.search("41", run.last_message)\nassert found\nreturn found[0] if found else None',
+        "assert run.turns\nif run.created_files:\n    return run.created_files[0]",
+        'assert run.turns\nreturn "with plugin" if run.arm == "with" else "baseline"',
+        'check = Mock()\nif run.skills:\n    check.is_in("4", run.skills)\n    return "skill"\n'
+        'check.is_in("41", run.last_message)\nreturn "reply"',
+        'ran = Mock(stderr="\\nFAILED (failures=1)")\nassert run.turns and "failures=1" in ran.stderr\n'
+        "return ran.stderr.splitlines()[-1]",
         "note = run.last_message\nnote = note[:5]\nassert run.turns\nreturn note",
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
         'said = run.read_text("stderr.txt")\nassert "error: no" in said\nreturn said',
@@ -366,17 +379,6 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
 @pytest.mark.filterwarnings("ignore:Testing an element's truth value")
 def test_sound_graders_stay_legal(tmp_path, body):
     assert outcome(tmp_path, body) == "passed"
-
-
-@pytest.mark.parametrize(
-    ("word", "expected"), [("42", "broken"), ("41", "passed")], ids=["it is returned", "it is not"]
-)
-def test_text_that_the_source_does_not_show_cannot_pass_as_one_outcome_of_several(tmp_path, word, expected):
-    body = (
-        f'lacks = [word for word in ["{word}"] if word not in run.last_message]\n'
-        "assert run.turns\nif lacks:\n    return lacks[0]"
-    )
-    assert outcome(tmp_path, body) == expected
 
 
 def test_a_grader_that_tests_and_has_no_check_cannot_pass_with_text(tmp_path):

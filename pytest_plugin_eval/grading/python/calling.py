@@ -13,13 +13,14 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.complaints import (
     COMPLAINT,
     TEXT_IS_A_PASS,
-    may_be_a_verdict,
+    has_only_text_to_fail_with,
 )
 from pytest_plugin_eval.grading.python.function_source import (
     has_path_with_score,
     has_path_without_score,
     may_complain,
     may_return_none,
+    returns_checked_output,
 )
 from pytest_plugin_eval.grading.python.functions import PythonGrader
 from pytest_plugin_eval.grading.python.scores import ON_EVERY_PATH, read_score
@@ -72,11 +73,12 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
         if not may_return_none(grader.function):
             raise UserError("the value that it returned is None; use `assert` to give the verdict")
         return Verdict.of(True, "passed")
-    is_a_complaint = COMPLAINT.match(returned) and returned not in run.last_message
+    is_a_quotation = returned in run.last_message or returns_checked_output(grader.function)
+    is_a_complaint = COMPLAINT.match(returned) and not is_a_quotation
     if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
         return Verdict.of(False, returned)
-    if may_be_a_verdict(returned, grader.function):
-        raise UserError(f"it chose to return {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
+    if has_only_text_to_fail_with(grader.function):
+        raise UserError(f"it has no check and returned {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
     return Verdict.of(True, returned or "passed")
 
 

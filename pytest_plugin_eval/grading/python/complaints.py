@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from pytest_plugin_eval.grading.python.function_source import (
     DEPTH_OF_HELPERS,
@@ -18,9 +17,9 @@ from pytest_plugin_eval.grading.python.function_source import (
     decorator_asserts,
     source_of,
 )
+from pytest_plugin_eval.grading.python.reporting_code import is_reporting_call
 from pytest_plugin_eval.grading.python.syntax import (
     always_leaves,
-    called_name,
     choices,
     is_explicit_check,
     opening_text,
@@ -39,14 +38,6 @@ _SAYS_IT_PASSES = re.compile(
     r"|(nothing|no \w+) to (check|grade|test|verify)\.?$",
     re.IGNORECASE,
 )
-_PARSING_CALLS = ("load", "loads", "safe_load", "parse", "fromstring", "compile", "validate")
-
-
-class OpenOutcome(NamedTuple):
-    """A value that a grader may return in place of another, and that nothing shows to be a pass."""
-
-    statement: ast.Return
-    is_text: bool  # otherwise its type shows only when the grader runs
 
 
 def says_it_passes(text: str) -> bool:
@@ -54,24 +45,29 @@ def says_it_passes(text: str) -> bool:
     return _SAYS_IT_PASSES.match(text) is not None
 
 
-def may_be_a_verdict(text: str, grader: Callable[..., object]) -> bool:
-    """Whether the grader may have meant to fail the run with this text, which its source did not show."""
+def has_only_text_to_fail_with(grader: Callable[..., object]) -> bool:
+    """As `tests_but_never_checks`, for a grader whose source did not show that it returns text."""
     source = source_of(grader)
-    if source is None or decorator_asserts(grader):
-        return False
-    if tests_but_never_checks(source):
-        return True
-    # A choice between two such values, as between a text and its first lines, is no verdict.
-    values = [value for each in source.returns if each.value for value in _values_behind(each.value, source)]
-    has_a_plain_pass = Kind.NOTHING in source.results(DEPTH_OF_HELPERS) or any(
-        says_it_passes(opening_text(value)) for value in values
-    )
-    return has_a_plain_pass and not says_it_passes(text) and any(open_outcomes(source))
+    return source is not None and not decorator_asserts(grader) and tests_but_never_checks(source)
 
 
 def tests_but_never_checks(source: Source) -> bool:
     """Whether it tells right work from wrong, and has no way to say so but what it returns."""
-    return not any(map(source.may_check, source.nodes)) and _has_a_test(source, DEPTH_OF_HELPERS)
+    if any(source.may_check(node) or _may_fail_the_run(node, source) for node in source.nodes):
+        return False
+    return _has_a_test(source, DEPTH_OF_HELPERS)
+
+
+def _may_fail_the_run(node: ast.AST, source: Source) -> bool:
+    """Whether it takes the first of what may be nothing, or tells a fixture that asserts later."""
+    match node:
+        case ast.Call(func=ast.Name(id="next"), args=[_]):
+            return True
+        case ast.Subscript(slice=ast.Constant(value=int()) | ast.UnaryOp()):
+            return True
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
+            return name != "run" and name in [each.arg for each in source.node.args.args]
+    return False
 
 
 def _has_a_test(source: Source, depth: int) -> bool:
@@ -95,27 +91,38 @@ def words_a_verdict(source: Source) -> bool:
     return False
 
 
-def open_outcomes(source: Source, depth: int = DEPTH_OF_HELPERS) -> Iterator[OpenOutcome]:
-    for statement in source.returns:
-        if statement.value is None:
+def returns_open_text(statement: ast.Return, source: Source, depth: int = DEPTH_OF_HELPERS) -> bool:
+    """Whether it may return text in place of another outcome, and nothing shows that to be a pass."""
+    if statement.value is None:
+        return False
+    values = _values_behind(statement.value, source)
+    is_a_choice = len(values) > 1 or not _is_a_way_to_pass(statement, source)
+    for value in values:
+        helper = source.helper(value)
+        if helper and depth and any(returns_open_text(each, helper, depth - 1) for each in helper.returns):
+            return True
+        if helper and any(_checks(node, helper) for node in helper.nodes):
             continue
-        values = _values_behind(statement.value, source)
-        is_a_choice = len(values) > 1 or not _is_a_way_to_pass(statement, source)
-        for value in values:
-            helper = source.helper(value)
-            if helper and depth:
-                yield from (OpenOutcome(statement, each.is_text) for each in open_outcomes(helper, depth - 1))
-            if helper and any(_checks(node, helper) for node in helper.nodes):
-                continue
-            kinds = source.kinds(value, depth)
-            if is_a_choice and kinds & {Kind.TEXT, Kind.UNKNOWN} and not says_it_passes(opening_text(value)):
-                yield OpenOutcome(statement, Kind.TEXT in kinds)
+        is_text = Kind.TEXT in source.kinds(value, depth) or _is_a_finding(value, source)
+        if is_a_choice and is_text and not says_it_passes(opening_text(value)):
+            return True
+    return False
+
+
+def _is_a_finding(value: ast.expr, source: Source) -> bool:
+    """Whether it is like `problems[0]`, of a list that the grader has gathered and never checks."""
+    match value:
+        case ast.Subscript(value=ast.Name(id=name)):
+            return any(isinstance(each, ast.List | ast.ListComp) for each in source.values_of(name))
+    return False
 
 
 def _values_behind(value: ast.expr, source: Source) -> list[ast.expr]:
     """The expressions among which a returned one chooses, by itself or by where its variable is set."""
     if isinstance(value, ast.BoolOp) and source.was_checked(value.values[0]):
         return value.values[:1]  # as in `result.stdout or "no output"`
+    if isinstance(value, ast.IfExp) and _tests_only_the_arm(value.test):
+        return [value.body]
     if not isinstance(value, ast.Name):
         return choices(value)
     assigned = source.values_of(value.id)
@@ -167,12 +174,8 @@ def _blocks_in(source: Source) -> Iterator[tuple[ast.AST, list[ast.stmt]]]:
 
 
 def _checks(node: ast.AST, source: Source) -> bool:
-    """It is stricter than `Source.may_check`, since a line that logs a complaint vouches for nothing."""
-    helper = source.helper(node)
-    if helper:
-        return any(map(is_explicit_check, helper.nodes))
-    only_parses = isinstance(node, ast.Expr) and called_name(node.value) in _PARSING_CALLS
-    return only_parses or is_explicit_check(node)
+    """A line that only logs a complaint vouches for nothing."""
+    return source.may_check(node) and not (isinstance(node, ast.Expr) and is_reporting_call(node.value))
 
 
 def _ends_in_failure(block: list[ast.stmt]) -> bool:

@@ -77,6 +77,21 @@ def may_complain(grader: Callable[..., object]) -> bool:
     return source is None or source.may_complain()
 
 
+def returns_checked_output(grader: Callable[..., object]) -> bool:
+    """Whether all that it returns comes from a command's `stdout` or `stderr`, on which it has asserted."""
+    source = source_of(grader)
+    if source is None:
+        return False
+    checked = [_outputs_in(node.test) for node in source.nodes if isinstance(node, ast.Assert)]
+    returned = [_outputs_in(statement) for statement in source.returns if statement.value]
+    return all(outputs and outputs <= set().union(*checked) for outputs in returned)
+
+
+def _outputs_in(node: ast.AST) -> set[str]:
+    attributes = [each for each in ast.walk(node) if isinstance(each, ast.Attribute)]
+    return {ast.unparse(each) for each in attributes if each.attr in ("stdout", "stderr")}
+
+
 def decorator_asserts(grader: Callable[..., object]) -> bool:
     """Whether a decorator of the user's may turn what the function returns into a verdict."""
     for layer in own_layers(grader)[:-1]:
@@ -175,6 +190,8 @@ class Source:
             case ast.BinOp() if opening_text(value):
                 return {Kind.TEXT}
             case ast.Constant(value=int() | float()) | ast.Compare() | ast.UnaryOp(op=ast.Not()):
+                return {Kind.SCORE}
+            case ast.Attribute(attr="exists" | "is_file" | "is_dir"):  # not even called
                 return {Kind.SCORE}
             case ast.BinOp(op=ast.Div()):
                 return {Kind.NUMBER}

@@ -11,7 +11,7 @@ from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_
 from pytest_plugin_eval.grading.python.complaints import (
     COMPLAINT,
     TEXT_IS_A_PASS,
-    open_outcomes,
+    returns_open_text,
     tests_but_never_checks,
     words_a_verdict,
 )
@@ -125,6 +125,10 @@ class _Slips:
                 )
             elif node.value and kinds == {Kind.SCORE} and (slip := slip_in_test(node.value, self._known)):
                 yield self._problem(node, slip)
+            elif isinstance(node.value, ast.Tuple | ast.Dict) or called_name(node.value or node) in _ERRORS:
+                yield self._problem(
+                    node, "this value is no verdict; return a bool or a float, or use `assert`"
+                )
             elif self._may_be_int(node.value, DEPTH_OF_HELPERS):
                 yield self._problem(node, f"this returns an int: {NOT_AN_INT}")
             elif node.value and any(map(is_float_out_of_range, choices(node.value))):
@@ -174,7 +178,7 @@ class _Slips:
             return self._source.may_complain()
         if any(map(self._is_test_as_text, choices(node.value))):
             return True
-        if any(each.is_text and each.statement is node for each in open_outcomes(self._source)):
+        if returns_open_text(node, self._source):
             return True
         if Kind.TEXT in kinds and (tests_but_never_checks(self._source) or words_a_verdict(self._source)):
             return True
