@@ -16,6 +16,7 @@ from pytest_plugin_eval.model.event_fields import field_of
 from pytest_plugin_eval.model.trace import Event, Tokens, parse_event
 
 VERDICT_TOOL = "StructuredOutput"  # only an `agent` hook is offered it
+_SEARCH_OUTAGES = ("unavailable", "too_many_requests")  # its other errors are about the model's query
 
 
 class ApiBodies:
@@ -51,10 +52,21 @@ class ApiBodies:
 
     def has_unfinished_side_answer(self) -> bool:
         """Whether an answer to any but the main agent has no stop reason, as when a gateway closes it."""
-        entries = [
-            each for each in self._index() if not is_of_main_agent(field_of(each, "query_source", str))
-        ]
-        return any(not answer.get("stop_reason") for answer in self._answers(entries))
+        return any(not answer.get("stop_reason") for answer in self._side_answers())
+
+    def fault_in_side_answers(self) -> str | None:
+        """An outage that such an answer holds, though it arrived whole and with the status 200."""
+        for answer in self._side_answers():
+            blocks = field_of(answer, "content", list)
+            is_blank = all(field_of(each, "type", str) == "text" and not each.get("text") for each in blocks)
+            has_tokens = Tokens.of(field_of(answer, "usage", dict)).output
+            if is_blank and not has_tokens and answer.get("stop_reason") == "end_turn":
+                return "the API's answer to a subagent, a hook or a tool was empty"
+            searches = [each for each in blocks if field_of(each, "type", str) == "web_search_tool_result"]
+            errors = [field_of(each.get("content"), "error_code", str) for each in searches]
+            if errors and errors[-1] in _SEARCH_OUTAGES:
+                return f"the API's web search failed: {errors[-1]}"
+        return None
 
     def own_answers(self) -> int | None:
         """How many of Claude Code's own requests got content. None if nothing was written here."""
@@ -67,6 +79,11 @@ class ApiBodies:
         """Of the answers that are here. One with no content is not."""
         return sum(
             Tokens.of(field_of(answer, "usage", dict)).output for answer in self._answers(self._index())
+        )
+
+    def _side_answers(self) -> Iterator[Event]:
+        return self._answers(
+            each for each in self._index() if not is_of_main_agent(field_of(each, "query_source", str))
         )
 
     def _answers(self, entries: Iterable[Event | None]) -> Iterator[Event]:

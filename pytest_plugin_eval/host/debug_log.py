@@ -31,6 +31,7 @@ _HOOK_UNANSWERED = re.compile(
     r"Hooks: (prompt hook \(\w+\) got no verdict in time|Prompt hook error: No assistant message)"
 )
 _AGENT_HOOK_GAVE_NOTHING = "Hooks: Agent hook did not return structured output"
+_AGENT_HOOKS_VERDICT = "Hooks: Agent hook condition was "
 _NO_LANGUAGE_SERVER = re.compile(r"LSP server (\S+) failed to start: (.{,200})")
 _ERROR_CODE = re.compile(r'"error_code":\s*"(\w+)"')
 _STATUS = re.compile(r"\d{3}\b")
@@ -115,6 +116,7 @@ class DebugLog:
         self._side_failures: list[_SideFailure] = []
         self._last_source = ""
         self.own_answers_due = 0  # Claude Code's own requests, less those that may have ended in an error
+        self.hook_verdicts = 0  # of agent hooks, which stop listening to their answer at that point
         self.lost_seconds = 0.0  # in long waits and retries that have ended, the main agent's aside
         self.rate_limit_waits = LoggedWaits()
         self.had_answer = False  # to any request
@@ -266,6 +268,7 @@ class DebugLog:
                 return
 
     def _see_hook(self, message: str) -> None:
+        self.hook_verdicts += message.startswith(_AGENT_HOOKS_VERDICT)
         if _HOOK_ASKS_AGAIN.match(message):
             for each in reversed(self._side_failures):
                 if each.of_a_hook and self._now - each.at < _SECONDS_TO_ASK_AGAIN:

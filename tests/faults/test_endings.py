@@ -18,6 +18,7 @@ from pytest_plugin_eval.agent.runner import Runner
 from pytest_plugin_eval.agent.stream import failed_requests
 from pytest_plugin_eval.commands.outage_probes import network_signs, outage_signs
 from pytest_plugin_eval.host import live_input
+from pytest_plugin_eval.host.api_bodies import ApiBodies
 from pytest_plugin_eval.host.binary import find_claude
 from pytest_plugin_eval.host.debug_log import DebugLog
 from pytest_plugin_eval.model import pauses
@@ -278,6 +279,38 @@ def test_an_agent_hook_that_stops_listening_at_its_verdict_was_answered(attempt,
     run = attempt(**asking_aside("agent", verdict)).run
 
     assert (run.ending, run.tool_calls[0].is_error) == (Ending.FINISHED, True)
+
+
+@pytest.mark.parametrize("tokens", [0, 100])
+def test_one_verdict_of_an_agent_hook_is_an_answer_and_excuses_no_empty_one(attempt, model, tokens):
+    model.thinks = False
+    verdict = streamed(call("StructuredOutput", ok=True), output_tokens=tokens)
+    two_calls = {"main": [LOOK, LOOK, "hello"], "hooks": hook("PreToolUse", "agent")}
+
+    assert attempt(**two_calls, side=verdict).run.ending is Ending.FINISHED
+    assert attempt(**two_calls, side=in_turn(verdict, EMPTY)).run.ending is Ending.API_ERROR
+
+
+@pytest.mark.parametrize(
+    "play", [{"main": [delegate(), "hello"]}, {"main": "hello", "hooks": hook("Stop")}], ids=["sub", "hook"]
+)
+def test_an_empty_text_without_a_token_is_no_answer(attempt, model, play):
+    model.thinks = False
+    blank = streamed("", output_tokens=0)
+
+    assert "was empty" in attempt(**play, sub=blank, side=blank).run.error
+
+
+@pytest.mark.parametrize(("code", "is_outage"), [("unavailable", True), ("query_too_long", False)])
+def test_an_outage_of_the_search_service_is_found_in_its_answer(tmp_path, code, is_outage):
+    error = {"type": "web_search_tool_result_error", "error_code": code}
+    answer = {"content": [{"type": "web_search_tool_result", "content": error}], "stop_reason": "end_turn"}
+    folder = tmp_path / "api-bodies"
+    folder.mkdir()
+    (folder / "index.jsonl").write_text('{"query_source": "web_search_tool", "response_file": "1.json"}')
+    (folder / "1.json").write_text(json.dumps(answer))
+
+    assert bool(ApiBodies(tmp_path).fault_in_side_answers()) is is_outage
 
 
 def test_an_outage_during_compaction_is_missing(attempt):

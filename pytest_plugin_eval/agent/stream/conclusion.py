@@ -88,6 +88,9 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
         raise failure
     if monitor.subagents.one_ended_without_content and not _model_chose_silence(monitor):
         raise api_failure(None, "the API's last answer to a subagent was empty")
+    fault = monitor.bodies.fault_in_side_answers()
+    if fault:
+        raise api_failure(None, fault)
     switched_to = monitor.subagents.other_model(monitor.model, monitor.answers.models)
     if switched_to:
         raise another_model_answered(f"a subagent was switched to {switched_to}")
@@ -99,14 +102,18 @@ def _check_requests_beside_the_agents(monitor: StreamMonitor) -> None:
 def _check_own_requests_got_content(monitor: StreamMonitor) -> None:
     """Claude Code logs no error for an empty answer, and goes on as if the model had given no verdict."""
     answered = monitor.bodies.own_answers()
-    if answered is not None and answered < monitor.log.own_answers_due and not _model_chose_silence(monitor):
+    due = monitor.log.own_answers_due - monitor.log.hook_verdicts
+    if answered is not None and answered < due and not _model_chose_silence(monitor):
         raise api_failure(None, "the API's answer to a hook, a tool or compaction was empty")
 
 
 def _model_chose_silence(monitor: StreamMonitor) -> bool:
-    """A model that has nothing to add still uses tokens, which show only in the run's total."""
+    """A model that has nothing to add still uses tokens, which show only in the run's total.
+
+    So do those of an agent hook's verdict. After one, nothing tells.
+    """
     _, tokens = monitor.usage.total()
-    return tokens.output > monitor.bodies.output_tokens()
+    return not monitor.log.hook_verdicts and tokens.output > monitor.bodies.output_tokens()
 
 
 def _ended_in_extra_time(monitor: StreamMonitor) -> NotMeasuredError:
