@@ -17,7 +17,8 @@ Frame = Mapping[str, str]  # empty if it was not seen
 
 _OF_ARM = " of the arm "
 _COUNT = "token count"
-_FEWEST_BYTES_PER_TOKEN = 1.5  # as in a path with a random name
+_FEWEST_BYTES_PER_TOKEN = 2.5
+_TOKENS_FOR_A_PATH = 20  # a new path in the sandbox's list can take more than that rate allows
 
 
 class TokenCount(NamedTuple):
@@ -29,7 +30,8 @@ class TokenCount(NamedTuple):
 
     def agrees_with(self, other: TokenCount) -> bool:
         """Whether chance, and the difference in what was sent, can explain the difference in tokens."""
-        explained = abs(self.sent_bytes - other.sent_bytes) / _FEWEST_BYTES_PER_TOKEN
+        changed = abs(self.sent_bytes - other.sent_bytes)
+        explained = min(changed, changed / _FEWEST_BYTES_PER_TOKEN + _TOKENS_FOR_A_PATH)
         return abs(self.tokens - other.tokens) <= explained + max(self.chance_tokens, other.chance_tokens)
 
 

@@ -55,9 +55,9 @@ class Answers:
         changed = self._changed_since(entry, setting)
         if changed:
             return f"Claude Code's {changed} changed since the last run"
-        if not (self._needs_new_runs and slot.arm.is_baseline):
+        if not slot.arm.is_baseline:
             return None
-        if not self._is_borne_out(entry, setting):
+        if self._needs_new_runs and not self._is_borne_out(entry, setting):
             return "no new run has shown yet that Claude Code's system prompt and tools are as they were"
         alike = (
             run

@@ -5,7 +5,8 @@ import json
 import pytest
 from harness import has_plugin, needs_sandbox, streamed
 
-from pytest_plugin_eval.model.frame import TokenCount
+from pytest_plugin_eval.agent.inputs.frame import with_token_count
+from pytest_plugin_eval.model.frame import TokenCount, count_in
 
 
 def gateway(model, *, adds=0, with_plugin_only=False, says=lambda request: "hello"):
@@ -47,6 +48,27 @@ def test_an_edit_costs_no_baseline_and_a_chance_difference_costs_one(project, mo
     gateway(model, adds=30, with_plugin_only=True)
     project.evals().expect(0)
     assert list(map(has_plugin, model.runs)) == [True, True]
+
+
+def test_resuming_after_an_edit_takes_no_baseline_from_before_the_rule(project, model):
+    project.case("greet")
+    gateway(model, says=lambda request: "go away")
+    project.evals().expect(1)
+
+    project.write("skills/greet/notes.md", "More.")
+    gateway(model, adds=80)
+
+    assert project.evals("--eval-reuse=all").expect(0).case()["aggregates"]["delta"] == 0
+
+
+def test_the_hashes_of_a_scaffolds_commits_may_take_more_or_fewer_tokens():
+    def count(text, tokens):
+        return count_in(with_token_count({}, {"system": f"/tmp/pe-12345678/run {text}"}, tokens))
+
+    assert count("Commits:\n1234567 One\n7654321 Two", 100).agrees_with(
+        count("Commits:\na1b2c3d One\n1e2f3a4 Two", 108)
+    )
+    assert not count("No commits.", 100).agrees_with(count("No commits.", 104))
 
 
 @pytest.mark.parametrize(

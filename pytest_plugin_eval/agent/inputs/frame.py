@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 from collections.abc import Callable
@@ -41,7 +42,8 @@ _OWN_MODEL = re.compile(r"""\bmodel["']?\s*:(?!\s*["']?inherit\b)""")
 _CHOICE_OF_FRAME = re.compile(r"""\b(model|context|agent|effort|disallowed-?[Tt]ools)["']?\s*:""")
 _KEYS_THAT_SHAPE = ("outputStyles", "modules", "channels", "experimental")
 _CHANCE_TOKENS = 2
-_CHANCE_TOKENS_PER_ID = 8
+# Or a commit's hash, but not the digits in the name of a run's folder.
+_RANDOM_ID = re.compile(rf"{UUID.pattern}|(?:\b|(?<=\\n))[0-9a-f]{{7,64}}\b(?<!pe-\d{{8}})")
 _MOST_BYTES_PER_TOKEN = 10  # past this, the API has left out cached tokens, or does not count at all
 
 
@@ -68,8 +70,8 @@ def with_token_count(frame: Frame, body: dict[str, Any], tokens: int) -> Frame:
     sent = json.dumps({**body, "metadata": None})  # which the model is not shown
     if tokens * _MOST_BYTES_PER_TOKEN < len(sent):
         return frame
-    ids = len(UUID.findall(sent))
-    return with_count(frame, TokenCount(len(sent), tokens, _CHANCE_TOKENS + ids * _CHANCE_TOKENS_PER_ID))
+    by_ids = sum(math.ceil(len(found[0]) / 2) for found in _RANDOM_ID.finditer(sent))
+    return with_count(frame, TokenCount(len(sent), tokens, _CHANCE_TOKENS + by_ids))
 
 
 def command_may_choose_model(prompt: str, arm: Arm, case: Case) -> bool:
