@@ -22,6 +22,7 @@ from pytest_plugin_eval.model.slot import Slot
 from pytest_plugin_eval.plugin.format_1_hash import first_release_inputs
 from pytest_plugin_eval.plugin.survey import Listing, list_folder
 from pytest_plugin_eval.settings import Settings
+from pytest_plugin_eval.store.listings import changed_files
 from pytest_plugin_eval.store.reuse import Wanted
 from pytest_plugin_eval.suite.plugin_files import survey
 
@@ -63,15 +64,20 @@ class RunInputs:
         self._observed: dict[str, dict[str, str]] = {}
         self._listed: set[str] = set()
         self._source_versions: dict[tuple[str, ...], str] = {}
+        self._plugin_listings: dict[tuple[str, ...], Listing] = {}
 
     def source_version(self, job: Job) -> str:
         """A hash of the plugin's instructions and code, without the data that its hooks may keep there."""
         key = tuple(job.plugin_hashes)
         if key not in self._source_versions:
-            listing = plugin_listing(job)
+            listing = self._plugin_listings[key] = plugin_listing(job)
             sources = {path: content for path, content in listing.items() if _SOURCE.search(path)}
             self._source_versions[key] = hash_of(sources)
         return self._source_versions[key]
+
+    def edits_between(self, earlier: Job, later: Job) -> str:
+        """The plugin's files that differ, in words. `source_version` must have been asked for both jobs."""
+        return changed_files(*(self._plugin_listings[tuple(job.plugin_hashes)] for job in (earlier, later)))
 
     def observed(self, job: Job, slot: Slot) -> dict[str, str]:
         """The inputs that only a run of Claude Code shows. It may wipe the runner's folder."""

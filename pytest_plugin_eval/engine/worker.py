@@ -309,8 +309,10 @@ class Worker:
         versions: tuple[str, ...] = (self._inputs.source_version(job),)
         attempt, taped = self._attempts.make(plan, slot, prepared, prepare, is_taped=is_taped)
         if self._is_edited(plan, slot, job):
-            versions += (self._inputs.source_version(self._job(plan, slot)),)
-            attempt = replace(attempt, run=_of_no_known_plugin(attempt.run))
+            edited = self._job(plan, slot)
+            versions += (self._inputs.source_version(edited),)
+            edits = self._inputs.edits_between(job, edited)
+            attempt = replace(attempt, run=_of_no_known_plugin(attempt.run, edits))
         # Before grading, so that nothing later can lose it.
         redacted = self._transfer.store(slot, attempt, answering_model(attempt.run, plan.case))
         if taped and not (self._is_replaying(slot) or attempt.failure or redacted):
@@ -339,6 +341,8 @@ def _recipe(job: Job, extensions: Extensions) -> Listing:
     return workspace_recipe(job.case, extensions.workspace_hooks, extensions.workspace_files())
 
 
-def _of_no_known_plugin(run: Run) -> Run:
+def _of_no_known_plugin(run: Run, edits: str) -> Run:
     warning = "the plugin's files changed during this run, so it will not be reused or regraded"
+    if edits:
+        warning += f" ({edits})"
     return replace(run, fingerprint={**run.fingerprint, "plugin": ""}, warnings=(*run.warnings, warning))

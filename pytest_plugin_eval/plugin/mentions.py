@@ -30,7 +30,8 @@ _BELOW_THE_ROOT = re.compile(r"""CLAUDE_PLUGIN_ROOT\}?\\?"?/(\.?\w[\w.-]*)""")
 _BESIDE_THE_ROOT = re.compile(r"""PLUGIN_ROOT\}?\\?"?/(\.\./[\w./-]+)""")
 
 _IN_THE_PLUGIN = re.compile(r"ROOT|(?:PLUGIN|SKILL)_DIR|\.\./")
-_APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler""")
+_APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler|basicConfig|tee -a""")
+_READS = re.compile(r"\b(cat|head|tail|grep|awk|sed|source|jq)\s[^|>]*$|<\s*\S*$|readFile\S*(\s\S+)*$")
 
 _MAY_HOLD_A_GLOB = re.compile(r"""[*?$\[{]|["']\.\w""")
 _SUFFIX = re.compile(r"""["'](\.\w+)["']""")  # as in `name.endswith(".log")`
@@ -88,7 +89,7 @@ class Mentions:
             spelling = rf"""[\w}})."']/{name}\b|(?<![\w/.-]){name}/|["']{name}["'](?!:)"""
         for text in self._about_the_plugin:
             if name in text and re.search(spelling, text):
-                is_its_own_log = _is_a_log(relative) and _APPENDS.search(text)
+                is_its_own_log = _is_a_log(relative) and _only_appends(spelling, text)
                 if not is_its_own_log:
                     return True
         return False
@@ -140,6 +141,15 @@ def paths_beside(root: Path, text: str) -> list[Path]:
     return sorted(path for path in paths if not (root.is_relative_to(path) or path.is_relative_to(root)))
 
 
+def _only_appends(spelling: str, text: str) -> bool:
+    """Whether the text appends to a file, and no line plainly reads the one that it spells so."""
+    for line in text.splitlines():
+        found = re.search(spelling, line)
+        if found and (_READS.search(line[: found.start()][-200:]) or ".read" in line[found.end() :]):
+            return False
+    return bool(_APPENDS.search(text))
+
+
 def _may_read_path(relative: Path, text: str) -> bool:
     """Whether the text has the path other than to append to it, as a hook does to its own log."""
     if f"/{relative}" not in text:
@@ -149,7 +159,7 @@ def _may_read_path(relative: Path, text: str) -> bool:
         uses = re.findall(rf"""(>> *)?"?\$\{{?{variable}\b""", text)
         if uses and all(uses):
             text = re.sub(rf"\b{variable}={path}", "", text)
-    return not _is_a_log(relative) or f"/{relative}" in re.sub(rf">> *{path}", "", text)
+    return not _is_a_log(relative) or f"/{relative}" in re.sub(rf"(>>|tee -a) *{path}", "", text)
 
 
 def _is_a_log(relative: Path) -> bool:
