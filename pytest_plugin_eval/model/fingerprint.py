@@ -18,8 +18,9 @@ RECIPE = "workspace's set-up"
 USERS_MODEL = "played user's model"
 
 OWN_VALUES = "EVAL_* values"
-# No input, but the same values without their secrets, if they have any. It shows that only a secret changed.
-OWN_PUBLIC_VALUES = "EVAL_* values but secrets"
+MAY_HOLD_SECRETS = frozenset({OWN_VALUES, "plugin options"})
+# No input, but those two without their secrets. It shows that only a secret has changed.
+PUBLIC_VALUES = "values but secrets"
 
 
 # Grading again needs the same case and plugin, but not the same machine, account or judge.

@@ -17,11 +17,11 @@ from pytest_plugin_eval.model.ending import Ending
 from pytest_plugin_eval.model.fingerprint import (
     BESIDE,
     DAY,
+    MAY_HOLD_SECRETS,
     OF_THE_JUDGE,
     OF_THE_MACHINE,
-    OWN_PUBLIC_VALUES,
-    OWN_VALUES,
     PROGRAMS,
+    PUBLIC_VALUES,
     RECIPE,
     REQUEST,
 )
@@ -38,7 +38,7 @@ STANDING_DAYS = 7  # under --eval-reuse unchanged
 # Any other ending, such as a time limit, may owe something to the hour at which the run was made.
 _BASELINE_ENDINGS = (Ending.FINISHED, Ending.TURN_LIMIT)
 # For these, `differences` allows more than equality.
-_LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", "limits", "grants", OWN_VALUES, RECIPE, REQUEST})
+_LOOSELY_COMPARED = frozenset({"plugin", "add_dirs", "limits", "grants", RECIPE, REQUEST, *MAY_HOLD_SECRETS})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,7 @@ class StoredRuns:
         self._baselines_only = settings.reuse in ("baseline", "unchanged") and not settings.regrade
         self._planned = planned
         self._root = root
-        self._ignored = {OWN_PUBLIC_VALUES, *ignore, *_ignored_inputs(settings)}
+        self._ignored = {PUBLIC_VALUES, *ignore, *_ignored_inputs(settings)}
         self._lock = threading.RLock()
         self._taken: dict[str, set[str]] = defaultdict(set)  # the cases that have each run
         self._newest_first: list[Stored] = []
@@ -261,8 +261,8 @@ class StoredRuns:
         for name in (old.keys() | new.keys()) - self._ignored:
             if name == REQUEST and not (old.get(name) and new.get(name)):
                 is_same = not self._baselines_only  # it could not be observed, which must not stop a resume
-            elif name == OWN_VALUES and OWN_PUBLIC_VALUES in old and self._outlasts_a_new_secret(entry):
-                is_same = old[OWN_PUBLIC_VALUES] == new.get(OWN_PUBLIC_VALUES)
+            elif name in MAY_HOLD_SECRETS and PUBLIC_VALUES in old and self._outlasts_a_new_secret(entry):
+                is_same = old.get(name) == new.get(name) or old[PUBLIC_VALUES] == new.get(PUBLIC_VALUES)
             elif is_first_release and name == RECIPE:
                 is_same = True  # it recorded none
             elif is_first_release and name in wanted.as_first_release:

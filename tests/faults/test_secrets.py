@@ -89,6 +89,9 @@ def test_a_new_token_voids_no_regrade_and_hides_no_leak(project, model):
     project.env["EVAL_API_TOKEN"] = "second-token-2"
     project.one_arm("-k", "leaks", "--eval-reuse", "all").expect(1, "gave away EVAL_API_TOKEN")
     project.one_arm("-k", "clean", "--eval-regrade").expect(0)
+    del project.env["EVAL_API_TOKEN"]
+    project.one_arm("-k", "leaks", "--eval-reuse", "all").expect(1, "gave away EVAL_API_TOKEN")
+    project.one_arm("-k", "clean", "--eval-regrade").expect(0)
     project.env["EVAL_REGION"] = "us"
     project.one_arm("-k", "clean", "--eval-regrade").expect(1, "the EVAL_* values changed")
     assert not model.runs

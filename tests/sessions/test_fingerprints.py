@@ -12,6 +12,7 @@ from pytest_plugin_eval.engine.plan import Planner
 from pytest_plugin_eval.host.binary import Claude
 from pytest_plugin_eval.host.credentials import Credentials
 from pytest_plugin_eval.model.arm import Arm
+from pytest_plugin_eval.model.fingerprint import PUBLIC_VALUES
 from pytest_plugin_eval.settings import Settings
 from pytest_plugin_eval.suite.discovery import Discovery
 from pytest_plugin_eval.suite.loading import entries_in
@@ -111,7 +112,8 @@ CHANGES = [
 def test_a_changed_input_misses(inputs, by_result_alone, kind, change):
     before = inputs.fingerprint()
     change(inputs)
-    assert [name for name, value in inputs.fingerprint().items() if value != before[name]] == [kind]
+    changed = {name for name, value in inputs.fingerprint().items() if value != before[name]}
+    assert changed - {PUBLIC_VALUES} == {kind}
 
 
 def test_the_judges_model_counts_when_it_plays_a_mock(inputs):
@@ -189,6 +191,7 @@ def test_histories_that_the_agent_could_tell_apart_differ(inputs, by_result_alon
         "git tag -a v1 -m One; git checkout -qb topic; echo 2 > a; git stash -q; git merge -q v1",
         with_remote("$PWD/.remote.git") + "; git gc -q",
         with_remote("$HOME/remote.git"),
+        with_remote("./remote"),
     ],
 )
 def test_a_history_that_was_made_just_now_matches_a_later_one(inputs, steps):

@@ -12,8 +12,8 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream import hindered_hooks
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.host.secrets import secrets_in
-from pytest_plugin_eval.model.fingerprint import OWN_PUBLIC_VALUES, OWN_VALUES, USERS_MODEL, hashes_of
+from pytest_plugin_eval.host.secrets import known_secrets, names_a_secret
+from pytest_plugin_eval.model.fingerprint import OWN_VALUES, PUBLIC_VALUES, USERS_MODEL, hashes_of
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
 
@@ -65,8 +65,7 @@ def fingerprint(
         "script": job.source.fixed_replies,
         "set-up": _SET_UP_VERSION,
     }
-    if secrets_in(own_values):
-        inputs[OWN_PUBLIC_VALUES] = {name: _without_secrets(name, own_values[name]) for name in own_values}
+    inputs[PUBLIC_VALUES] = _without_secrets(own_values), _without_secrets(case.plugin_options)
     if job.source.uses_credentials:
         inputs["endpoint"] = _endpoint(env, credentials)
     if job.mocks:
@@ -81,10 +80,17 @@ def fingerprint(
     return hashes_of(inputs)
 
 
-def _without_secrets(name: str, value: str) -> str:
-    for secret in secrets_in({name: value}):
-        value = value.replace(secret, "")
-    return value
+def _without_secrets(values: Mapping[str, object]) -> dict[str, str]:
+    """A variable that is only a secret is left out, as if it were not set."""
+    secrets = sorted(known_secrets(), key=len, reverse=True) if values else []
+    public = {}
+    for name, value in values.items():
+        text = str(value)
+        if text not in secrets and not (name.startswith("EVAL_") and names_a_secret(name)):
+            for secret in secrets:
+                text = text.replace(secret, "")
+            public[name] = text
+    return public
 
 
 def _endpoint(env: Mapping[str, str], credentials: Credentials | None) -> dict[str, object]:

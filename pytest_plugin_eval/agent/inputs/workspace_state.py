@@ -43,15 +43,19 @@ class WorkspaceState:
         self._since = filled_since
         parts: list[object] = []
         repositories = {self._folder.home / ".git"}
+        layout = list(self._layout(repositories))
+        bare = [os.path.relpath(each, self._folder.workspace) for each in repositories if each.name != ".git"]
         for path, state in sorted(workspace.items()):
             storage = GIT_STORAGE.match(path)
             if storage:
                 repositories.add(self._folder.workspace / storage[1])
+            elif any(_is_storage_of(each, path) for each in bare):
+                continue
             elif state.kind == "link":
                 parts.append((path, state.kind, self._digest(os.fsencode(state.content))))
             else:
                 parts.append((path, state.kind, self._digest_of_content(state.content)))
-        parts += self._layout(repositories)
+        parts += layout
         for git in sorted(repositories):
             parts.append(self._history(git))
         return parts
@@ -121,5 +125,11 @@ class WorkspaceState:
 
 
 def _is_a_repository(parent: str, name: str) -> bool:
-    """A bare one, such as a scaffold's remote, is known by its name too."""
-    return name == ".git" or (name.endswith(".git") and os.path.isdir(f"{parent}/{name}/objects"))
+    """A bare one, such as a scaffold's remote, may have any name."""
+    return name == ".git" or all(
+        os.path.exists(f"{parent}/{name}/{part}") for part in ("HEAD", "objects", "refs")
+    )
+
+
+def _is_storage_of(bare: str, path: str) -> bool:
+    return path.startswith(f"{bare}/") and bool(GIT_STORAGE.match(f".git{path.removeprefix(bare)}"))
