@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(
     r"|true|false",
     re.IGNORECASE,
 )
+_SWITCHES = ("true", "false", "none")
 _SECRET_WORD = re.compile(
     r"(^|_)(KEY|API_?KEYS?|TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)?|PWD|PAT|AUTH(ORIZATION)?|CRED(ENTIAL)?S?"
     r"|COOKIE|WEBHOOK|JWT)(_|$)"
@@ -62,6 +63,11 @@ def remember_secret(name: str, value: str) -> None:
 def would_be_shown(value: str) -> bool:
     """Whether a sensitive value is too much like ordinary text to be redacted, and is no placeholder."""
     return not _can_be_redacted(value) and not _PLACEHOLDER.fullmatch(value)
+
+
+def is_in_place_of_a_secret(name: str, value: str) -> bool:
+    """Whether such a variable is empty or holds a word like `dummy`. `EVAL_AUTH_ON=true` is a setting."""
+    return names_a_secret(name) and bool(_PLACEHOLDER.fullmatch(value)) and value.lower() not in _SWITCHES
 
 
 def _can_be_redacted(value: str) -> bool:

@@ -116,6 +116,23 @@ def test_a_changed_input_misses(inputs, by_result_alone, kind, change):
     assert changed - {PUBLIC_VALUES} == {kind}
 
 
+@pytest.mark.parametrize(
+    ("name", "one", "other", "is_a_setting"),
+    [
+        ("EVAL_API_TOKEN", "first-token-1", "dummy", False),
+        ("EVAL_DATABASE", "pg://me:first-word-1@db/a", "pg://me:second-word-2@db/a", False),
+        ("EVAL_DATABASE", "pg://me:first-word-1@db/a", "pg://me:first-word-1@db/b", True),
+        ("EVAL_AUTH_ENABLED", "true", "false", True),
+    ],
+)
+def test_a_new_secret_is_told_from_a_new_setting(inputs, name, one, other, is_a_setting):
+    inputs.setenv(name, one)
+    before = inputs.fingerprint()
+    inputs.setenv(name, other)
+
+    assert (inputs.fingerprint()[PUBLIC_VALUES] != before[PUBLIC_VALUES]) is is_a_setting
+
+
 def test_the_judges_model_counts_when_it_plays_a_mock(inputs):
     inputs.write("evals/mocks/shop/ask.md", "---\ntype: agent\n---\nBe a shop.")
     before = inputs.fingerprint()

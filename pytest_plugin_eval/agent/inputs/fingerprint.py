@@ -12,7 +12,7 @@ from pytest_plugin_eval.agent.job import Job
 from pytest_plugin_eval.agent.stream import hindered_hooks
 from pytest_plugin_eval.host import environment
 from pytest_plugin_eval.host.credentials import Credentials
-from pytest_plugin_eval.host.secrets import known_secrets, names_a_secret
+from pytest_plugin_eval.host.secrets import is_in_place_of_a_secret, known_secrets
 from pytest_plugin_eval.model.fingerprint import OWN_VALUES, PUBLIC_VALUES, USERS_MODEL, hashes_of
 from pytest_plugin_eval.plugin.survey import hash_file, hash_folder
 from pytest_plugin_eval.suite.case_inputs import fingerprint_inputs
@@ -86,7 +86,7 @@ def _without_secrets(values: Mapping[str, object]) -> dict[str, str]:
     public = {}
     for name, value in values.items():
         text = str(value)
-        if text not in secrets and not (name.startswith("EVAL_") and names_a_secret(name)):
+        if text not in secrets and not is_in_place_of_a_secret(name, text):
             for secret in secrets:
                 text = text.replace(secret, "")
             public[name] = text
