@@ -31,6 +31,7 @@ _BESIDE_THE_ROOT = re.compile(r"""PLUGIN_ROOT\}?\\?"?/(\.\./[\w./-]+)""")
 
 _IN_THE_PLUGIN = re.compile(r"ROOT|(?:PLUGIN|SKILL)_DIR|\.\./")
 _APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler|basicConfig|tee -a""")
+_COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _READS = re.compile(r"\b(cat|head|tail|grep|awk|sed|source|jq)\s[^|>]*$|<\s*\S*$|readFile\S*(\s\S+)*$")
 
 _MAY_HOLD_A_GLOB = re.compile(r"""[*?$\[{]|["']\.\w""")
@@ -143,7 +144,7 @@ def paths_beside(root: Path, text: str) -> list[Path]:
 
 def _only_appends(spelling: str, text: str) -> bool:
     """Whether the text appends to a file, and no line plainly reads the one that it spells so."""
-    for line in text.splitlines():
+    for line in _COMMENT_LINE.sub("", text).splitlines():
         found = re.search(spelling, line)
         if found and (_READS.search(line[: found.start()][-200:]) or ".read" in line[found.end() :]):
             return False
@@ -154,12 +155,14 @@ def _may_read_path(relative: Path, text: str) -> bool:
     """Whether the text has the path other than to append to it, as a hook does to its own log."""
     if f"/{relative}" not in text:
         return False
+    if not _is_a_log(relative):
+        return True
     path = rf"""[\\"']*[^\s"'>=]*"?/{re.escape(str(relative))}"""
     for variable in re.findall(rf"\b(\w+)={path}", text):
         uses = re.findall(rf"""(>> *)?"?\$\{{?{variable}\b""", text)
         if uses and all(uses):
             text = re.sub(rf"\b{variable}={path}", "", text)
-    return not _is_a_log(relative) or f"/{relative}" in re.sub(rf"(>>|tee -a) *{path}", "", text)
+    return f"/{relative}" in re.sub(rf"(>>|tee -a) *{path}", "", text)
 
 
 def _is_a_log(relative: Path) -> bool:

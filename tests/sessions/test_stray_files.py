@@ -100,6 +100,7 @@ def test_a_log_that_a_hook_names_is_part_of_the_plugin(project):
         ('LOG="$ROOT/debug.log"; date >> "$LOG"; tail "$LOG"', "debug.log", "part"),
         ('cat "$DIR/notes.log"\ndate >> "$DIR/debug.log"', "hooks/notes.log", "part"),
         ('cat "$DIR/notes.log"\ndate >> "$DIR/debug.log"', "hooks/debug.log", "stray"),
+        ('# See: tail hooks/hook.log\ndate >> "$DIR/hook.log"', "hooks/hook.log", "stray"),
         ('date | tee -a "$DIR/hook.log"', "hooks/hook.log", "stray"),
         ('logging.basicConfig(filename=here / "hook.log")', "hooks/hook.log", "stray"),
         ("cat $ROOT/hooks/rules.log >> notes", "hooks/rules.log", "part"),
