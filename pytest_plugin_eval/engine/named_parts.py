@@ -30,17 +30,17 @@ _CLOSING = re.compile(rf"""[`'"*]*(?: \(agent\)")?(?: {_KIND})?""")
 _END_OF_A_SENTENCE = re.compile(r"\w[.!?;]\s|\S\s*\n")
 _TASK_AFTER = re.compile(
     r" (?P<link>to|and|if)\s(?!see |find out |get started"
-    r"|\w+ (it|this|that|me|a look)\b)\w+ \S"
+    r"|\w+ a look\b|\w+ (it|this|that|me)\b(?! \w))\w+ \S"
 )
 # "Explain what X does", "the docs of X".
 _SPOKEN_OF = re.compile(
     r"\b(?i:about|like|as|of|than|for|in|at|without|what|how|why|whether|that|when|if|is|are|was|does|did"
-    r"|between|is there|(explain|describe|document|mention)s?|see)\s+$"
+    r"|between|is there|(explain|describe|document|mention)s?|see|remove|rename|delete|edit|update|fix)\s+$"
 )
 # These look like the forms above, and ask for it all the same.
 _WANTS_ITS_OUTPUT = re.compile(r"\b((output|results?) of|time for|(forget to|why not) \w+) $", re.IGNORECASE)
 _GIVES_OUTPUT = re.compile(r" ((finds?|reports?|prints?|gives?)\b|says? about)")
-_RUN = r"\b(run|invoke|execute|call|try|start|launch|then|use|do)"
+_RUN = r"\b(run|invoke|execute|call|try|ask|start|launch|then|use|do)"
 _BEFORE_A_COMMAND = re.compile(rf"""({_RUN}( the| an?)?|{_KIND}) [`'"*]*$|^[^A-Za-z]*$""", re.IGNORECASE)
 _AFTER_A_COMMAND = re.compile(rf"""[`'"*]* {_KIND}""")
 _OPENS_A_BLOCK_TO_RUN = re.compile(rf"(^|[.!?]\s+)(please )?{_RUN}\b[^.\n]*:\s*```\w*\n$", re.IGNORECASE)
@@ -86,7 +86,7 @@ def _stands_in_for_the_task(part: re.Match[str], text: str) -> bool:
         return True
     if (task and task["link"] == "to") or _IS_THE_SUBJECT.match(after):
         return False
-    if _USE.search(before) and (task or _END_OF_A_SENTENCE.search(before) or "(" in before):
+    if _USE.search(before) and (task or _END_OF_A_SENTENCE.search(before) or before.endswith("(use ")):
         return False
     return not any(form.search(before) for form in (_SPOKEN_OF, _SOMEONE_ELSE_ACTS, _A_MEANS))
 
