@@ -30,7 +30,7 @@ _BELOW_THE_ROOT = re.compile(r"""CLAUDE_PLUGIN_ROOT\}?\\?"?/(\.?\w[\w.-]*)""")
 _BESIDE_THE_ROOT = re.compile(r"""PLUGIN_ROOT\}?\\?"?/(\.\./[\w./-]+)""")
 
 _IN_THE_PLUGIN = re.compile(r"ROOT|(?:PLUGIN|SKILL)_DIR|\.\./")
-_APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler|basicConfig|tee -a""")
+_APPENDS = re.compile(r""">>|["']a[b+]?["']|appendFile|FileHandler|basicConfig\([^)]*filename|tee -a""")
 _COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _READS = re.compile(r"\b(cat|head|tail|grep|awk|sed|source|jq)\s[^|>]*$|<\s*\S*$|readFile\S*(\s\S+)*$")
 
@@ -146,7 +146,13 @@ def _only_appends(spelling: str, text: str) -> bool:
     """Whether the text appends to a file, and no line plainly reads the one that it spells so."""
     for line in _COMMENT_LINE.sub("", text).splitlines():
         found = re.search(spelling, line)
-        if found and (_READS.search(line[: found.start()][-200:]) or ".read" in line[found.end() :]):
+        if found is None:
+            continue
+        is_opened = "open(" in line and not _APPENDS.search(line)
+        if is_opened or _READS.search(line[: found.start()][-200:]) or ".read" in line[found.end() :]:
+            return False
+        kept = re.match(r"\W*(?:(?:const|let|var|local) )?(\w+) ?=", line)
+        if kept and re.search(rf"\b{kept[1]}\.read|(open|readFile\w*)\({kept[1]}(\)|, *.(r|utf))", text):
             return False
     return bool(_APPENDS.search(text))
 
