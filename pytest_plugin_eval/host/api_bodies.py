@@ -56,16 +56,19 @@ class ApiBodies:
 
     def fault_in_side_answers(self) -> str | None:
         """An outage that such an answer holds, though it arrived whole and with the status 200."""
+        last_search = None
         for answer in self._side_answers():
             blocks = field_of(answer, "content", list)
             is_blank = all(field_of(each, "type", str) == "text" and not each.get("text") for each in blocks)
             has_tokens = Tokens.of(field_of(answer, "usage", dict)).output
             if is_blank and not has_tokens and answer.get("stop_reason") == "end_turn":
                 return "the API's answer to a subagent, a hook or a tool was empty"
-            searches = [each for each in blocks if field_of(each, "type", str) == "web_search_tool_result"]
-            errors = [field_of(each.get("content"), "error_code", str) for each in searches]
-            if errors and errors[-1] in _SEARCH_OUTAGES:
-                return f"the API's web search failed: {errors[-1]}"
+            for block in blocks:
+                if field_of(block, "type", str) == "web_search_tool_result":
+                    last_search = block.get("content")
+        code = field_of(last_search, "error_code", str)
+        if code in _SEARCH_OUTAGES:
+            return f"the API's last web search failed: {code}"
         return None
 
     def own_answers(self) -> int | None:
