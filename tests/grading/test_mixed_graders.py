@@ -222,6 +222,11 @@ def explains_with_the_skills(run):
     return f"right; skills used: {run.skills}"
 
 
+def explains_with_a_skill(run):
+    assert run.last_message
+    return f"used {run.skills[0]}"
+
+
 def skills_as_text(run):
     return f"used: {run.skills}"
 
@@ -231,7 +236,8 @@ def checks_that_text(run):
 
 
 @pytest.mark.parametrize(
-    ("body", "is_left_out"), [(explains_with_the_skills, False), (checks_that_text, True)]
+    ("body", "is_left_out"),
+    [(explains_with_the_skills, False), (explains_with_a_skill, True), (checks_that_text, True)],
 )
 def test_what_is_read_only_for_an_explanation_leaves_a_grader_in_delta(bench, body, is_left_out):
     bench.case(body)

@@ -90,7 +90,7 @@ def test_a_bool_or_a_float_is_the_score_and_only_one_passes(tmp_path, body, cred
         ("return run.turns * 1.5", "from 0 to 1"),
         ("return numpy.nan", "from 0 to 1"),
         ("return numpy.array([0.5])", "a bool or a float"),
-        ("if run.turns:\n    return numpy.mean([0, 1])", "on every path"),
+        ("assert run.turns\nif run.turns:\n    return numpy.mean([0, 1])", "on every path"),
         ('return run.last_message or "41" in run.prompt', "on every path"),
         ("limit = 0.5\nassert limit\nreturn max(0, run.turns)", "an int"),
         ('return llm_score(run, "Clear.", scale=1)', "scale must be"),

@@ -34,7 +34,7 @@ def _find(run):
     return re.search("42", run.last_message)
 def _lacking(run): return [word for word in ["42"] if word not in run.last_message]
 def _problem(run): return None if "42" in run.last_message else "the total is off"
-open_own = lambda name: pathlib.Path(__file__).with_name(name).read_text()
+NO_TOTAL = "no total"; open_own = lambda name: pathlib.Path(__file__).with_name(name).read_text()
 @grader
 def check(run):
 {body}
@@ -296,7 +296,7 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         'if "TODO" in run.last_message:\n    return "a TODO is left"\nassert run.turns',
         'if run.turns > 3:\n    print(run.turns); return "zu viele"\nassert run.turns',
         'assert run.turns\nif run.turns == 1: return "ok"\nreturn "too many turns"',
-        'assert run.turns\nreturn "short" if run.turns < 3 else "too long"',
+        'assert run.turns\nreturn "ok" if run.turns < 3 else "too long"',
         'assert run.turns\nreturn ", ".join(_lacking(run)) or "ok"',
         'assert run.turns; note = "ok"\nif run.skills: note = "a skill fired"\nreturn note',
         'for call in run.tool_calls:\n    if call.is_error: return f"{call.name} broke"\nassert run.turns',
@@ -310,6 +310,9 @@ def test_a_grader_cannot_make_a_score_of_the_judges_outage(tmp_path, handler):
         '(run.workspace / "out.json").exists',
         'return "42" in run.last_message, "the total"',
         'return ValueError("wrong total")',
+        'if "42" not in run.last_message:\n    return run.last_message[:80]',
+        "assert run.turns\nif problem := _problem(run):\n    return problem",
+        "assert run.turns\nif run.skills:\n    return NO_TOTAL",
         'return "good" if "42" in run.last_message else "bad"',
         'return ", ".join(word for word in ["42"] if word not in run.last_message)',
     ],
@@ -338,7 +341,8 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         "def filter(text):\n    return text\nassert filter(run.last_message)",
         "assert run.turns\nreturn str(run.turns)",
         'assert [word == "41." for word in run.last_message.split() if "4" in word]',
-        'assert run.turns\nreturn "ok: short" if run.turns < 3 else "ok: long"',
+        'assert run.turns\nreturn "short" if run.turns < 3 else "long"',
+        'assert run.turns\nreturn ", ".join(run.created_files) or "no files"',
         'if run.arm == "without":\n    return "the baseline"\nassert run.turns\nreturn "it spoke"',
         'if "41" in run.last_message:\n    return "digits"\nelif run.turns:\n    return "words"\n'
         'else:\n    pytest.fail("no total")',
@@ -361,6 +365,7 @@ def test_a_check_that_cannot_fail_is_an_error_before_any_run(tmp_path, body):
         'check.is_in("41", run.last_message)\nreturn "reply"',
         'ran = Mock(stderr="\\nFAILED (failures=1)")\nassert run.turns and "failures=1" in ran.stderr\n'
         "return ran.stderr.splitlines()[-1]",
+        'words = {word: word for word in run.last_message.split() if word}\nreturn words["41."]',
         "note = run.last_message\nnote = note[:5]\nassert run.turns\nreturn note",
         'assert run.turns\nreturn f"Error handling took {run.turns} turns"',
         'said = run.read_text("stderr.txt")\nassert "error: no" in said\nreturn said',
@@ -384,6 +389,11 @@ def test_sound_graders_stay_legal(tmp_path, body):
 def test_a_grader_that_tests_and_has_no_check_cannot_pass_with_text(tmp_path):
     body = 'return {True: "good", False: "poor"}["42" in run.last_message]'
     assert outcome(tmp_path, body) == "broken"
+
+
+def test_a_checkers_complaint_fails_the_run_unless_the_grader_expected_it(tmp_path):
+    body = 'ran = Mock(stdout="FAIL: wrong total")\nassert run.turns and ran.stdout\nreturn ran.stdout'
+    assert outcome(tmp_path, body) == "failed"
 
 
 def run_of(marks):

@@ -13,7 +13,7 @@ from pytest_plugin_eval.errors import UserError
 from pytest_plugin_eval.grading.python.complaints import (
     COMPLAINT,
     TEXT_IS_A_PASS,
-    has_only_text_to_fail_with,
+    is_its_only_verdict,
 )
 from pytest_plugin_eval.grading.python.function_source import (
     has_path_with_score,
@@ -77,7 +77,7 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
     is_a_complaint = COMPLAINT.match(returned) and not is_a_quotation
     if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
         return Verdict.of(False, returned)
-    if has_only_text_to_fail_with(grader.function):
+    if is_its_only_verdict(returned, grader.function):
         raise UserError(f"it has no check and returned {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
     return Verdict.of(True, returned or "passed")
 

@@ -1,7 +1,7 @@
 """Finds returned text that may have been meant to fail the run, though returned text is a pass.
 
-No list of words can tell a complaint from a remark. So where a grader chooses among outcomes, each text
-must be shown to mean a pass, and any other is refused.
+No list of words can tell a complaint from a remark. So this goes by the grader's shape: text that skips
+a check, or that stands against a plain pass, is refused unless it is shown to be a pass too.
 """
 
 from __future__ import annotations
@@ -45,10 +45,23 @@ def says_it_passes(text: str) -> bool:
     return _SAYS_IT_PASSES.match(text) is not None
 
 
-def has_only_text_to_fail_with(grader: Callable[..., object]) -> bool:
-    """As `tests_but_never_checks`, for a grader whose source did not show that it returns text."""
+def is_its_only_verdict(text: str, grader: Callable[..., object]) -> bool:
+    """Whether a grader that has no check returned words of its own, though its source did not show that."""
     source = source_of(grader)
-    return source is not None and not decorator_asserts(grader) and tests_but_never_checks(source)
+    if source is None or decorator_asserts(grader) or not tests_but_never_checks(source):
+        return False
+    helpers = filter(None, map(source.helper, source.nodes))
+    nodes = [node for each in (source, *helpers) for node in each.nodes]
+    return any(words in text for node in nodes for words in _words_offered_by(node))
+
+
+def _words_offered_by(node: ast.AST) -> list[str]:
+    """The literal texts of a value, such as `(False, "no total")`. A text to search for is not among them."""
+    match node:
+        case ast.JoinedStr(values=parts) | ast.Dict(values=parts) | ast.Return(value=ast.Tuple(elts=parts)):
+            texts = [part.value for part in parts if isinstance(part, ast.Constant)]
+            return [text for text in texts if isinstance(text, str) and re.search(r"[^\W\d]{2}", text)]
+    return []
 
 
 def tests_but_never_checks(source: Source) -> bool:
@@ -87,6 +100,29 @@ def words_a_verdict(source: Source) -> bool:
         if isinstance(node, ast.IfExp) and node not in in_checks:
             texts = list(map(opening_text, choices(node)))
             if any(map(COMPLAINT.match, texts)) and any(map(says_it_passes, texts)):
+                return True
+    return False
+
+
+def only_describes(statement: ast.Return, source: Source) -> bool:
+    """Whether all checks have been made by then, and no outcome stands out as the one that passes."""
+    checks = [
+        node for node in source.nodes if isinstance(node, ast.stmt | ast.expr) and _checks(node, source)
+    ]
+    if not checks or any(check.lineno > statement.lineno for check in checks):
+        return False
+    if any(isinstance(node, ast.ExceptHandler) and statement in walk(node) for node in source.nodes):
+        return False
+    return Kind.NOTHING not in source.results(DEPTH_OF_HELPERS) and not _has_a_word_of_approval(source)
+
+
+def _has_a_word_of_approval(source: Source, depth: int = DEPTH_OF_HELPERS) -> bool:
+    for value in filter(None, (statement.value for statement in source.returns)):
+        for choice in _values_behind(value, source):
+            helper = source.helper(choice)
+            if says_it_passes(opening_text(choice)):
+                return True
+            if helper and depth and _has_a_word_of_approval(helper, depth - 1):
                 return True
     return False
 
@@ -149,8 +185,8 @@ def _is_a_way_to_pass(statement: ast.Return, source: Source) -> bool:
 
 
 def _is_set_after_its_own_check(value: ast.expr, source: Source) -> bool:
-    line = next(node for node in source.nodes if isinstance(node, ast.Assign) and node.value is value)
-    return line not in source.body and _follows_a_check(line, source)
+    lines = [node for node in source.nodes if isinstance(node, ast.Assign) and node.value is value]
+    return any(line not in source.body and _follows_a_check(line, source) for line in lines)
 
 
 def _follows_a_check(statement: ast.stmt, source: Source) -> bool:

@@ -78,13 +78,21 @@ def may_complain(grader: Callable[..., object]) -> bool:
 
 
 def returns_checked_output(grader: Callable[..., object]) -> bool:
-    """Whether all that it returns comes from a command's `stdout` or `stderr`, on which it has asserted."""
+    """Whether all that it returns is of a `stdout` or `stderr` in which it has found a text."""
     source = source_of(grader)
     if source is None:
         return False
-    checked = [_outputs_in(node.test) for node in source.nodes if isinstance(node, ast.Assert)]
+    checked = []
+    for node in source.nodes:
+        if isinstance(node, ast.Assert):
+            checked += [_outputs_in(part) for part in ast.walk(node.test) if _finds_a_text(part)]
     returned = [_outputs_in(statement) for statement in source.returns if statement.value]
     return all(outputs and outputs <= set().union(*checked) for outputs in returned)
+
+
+def _finds_a_text(node: ast.AST) -> bool:
+    is_a_comparison = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.Eq)
+    return is_a_comparison or called_name(node) in _MATCHING_CALLS
 
 
 def _outputs_in(node: ast.AST) -> set[str]:
@@ -197,6 +205,8 @@ class Source:
                 return {Kind.NUMBER}
             case ast.IfExp() | ast.BoolOp():
                 return self._kinds_of_any(choices(value), depth)
+            case ast.Name(id=name) if name.isupper() and isinstance(self._resolve(value), str):
+                return {Kind.TEXT}
             case ast.Name() if depth:
                 return self._kinds_of_any(self.values_of(value.id), depth - 1) or {Kind.UNKNOWN}
             case ast.Call():
@@ -242,6 +252,8 @@ class Source:
             if is_explicit_check(node) and mentions(node, variable):
                 return []
             if isinstance(node, ast.Assign) and variable in map(ast.unparse, node.targets):
+                values.append(node.value)
+            if isinstance(node, ast.NamedExpr) and node.target.id == variable:
                 values.append(node.value)
         return values
 

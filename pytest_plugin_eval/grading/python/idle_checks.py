@@ -11,6 +11,7 @@ from pytest_plugin_eval.grading.python.assert_slips import slip_in_assert, slip_
 from pytest_plugin_eval.grading.python.complaints import (
     COMPLAINT,
     TEXT_IS_A_PASS,
+    only_describes,
     returns_open_text,
     tests_but_never_checks,
     words_a_verdict,
@@ -24,6 +25,7 @@ from pytest_plugin_eval.grading.python.function_source import (
     source_of,
 )
 from pytest_plugin_eval.grading.python.known_values import KnownValues
+from pytest_plugin_eval.grading.python.own_code import own_layers
 from pytest_plugin_eval.grading.python.scores import NOT_AN_INT, ON_EVERY_PATH
 from pytest_plugin_eval.grading.python.syntax import (
     called_name,
@@ -48,6 +50,8 @@ def idle_checks(grader: Callable[..., object]) -> list[Problem]:
     if not decorator_asserts(grader):
         problems += slips.misleading_returns()
         problems += slips.forgotten_verdict()
+    if len(own_layers(grader)) == 1:  # a decorator may make a score of any value
+        problems += slips.returns_of_no_use()
     return list(dict.fromkeys(problems))
 
 
@@ -125,10 +129,6 @@ class _Slips:
                 )
             elif node.value and kinds == {Kind.SCORE} and (slip := slip_in_test(node.value, self._known)):
                 yield self._problem(node, slip)
-            elif isinstance(node.value, ast.Tuple | ast.Dict) or called_name(node.value or node) in _ERRORS:
-                yield self._problem(
-                    node, "this value is no verdict; return a bool or a float, or use `assert`"
-                )
             elif self._may_be_int(node.value, DEPTH_OF_HELPERS):
                 yield self._problem(node, f"this returns an int: {NOT_AN_INT}")
             elif node.value and any(map(is_float_out_of_range, choices(node.value))):
@@ -139,6 +139,14 @@ class _Slips:
                 )
             elif kinds & {Kind.TEXT, Kind.UNKNOWN} and self._is_complaint(node, kinds, can_give_nothing):
                 yield self._problem(node, TEXT_IS_A_PASS)
+            elif kinds == {Kind.UNKNOWN} and can_give_nothing and tests_but_never_checks(self._source):
+                yield self._problem(node, f"text here would pass, as does returning nothing; {ON_EVERY_PATH}")
+
+    def returns_of_no_use(self) -> Iterator[Problem]:
+        """Find returned values that would break the grader, once a run has been paid for."""
+        for node in self._source.returns:
+            if isinstance(node.value, ast.Tuple | ast.Dict) or called_name(node.value or node) in _ERRORS:
+                yield self._problem(node, "this is no verdict; return a bool or a float, or use `assert`")
 
     def _may_be_int(self, value: ast.expr | None, depth: int) -> bool:
         """Whether a returned expression is sure to be an int on some path."""
@@ -178,7 +186,7 @@ class _Slips:
             return self._source.may_complain()
         if any(map(self._is_test_as_text, choices(node.value))):
             return True
-        if returns_open_text(node, self._source):
+        if returns_open_text(node, self._source) and not only_describes(node, self._source):
             return True
         if Kind.TEXT in kinds and (tests_but_never_checks(self._source) or words_a_verdict(self._source)):
             return True

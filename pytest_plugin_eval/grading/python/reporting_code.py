@@ -10,11 +10,12 @@ import re
 from types import FrameType
 
 from pytest_plugin_eval.grading.python.own_code import is_own_file
-from pytest_plugin_eval.grading.python.syntax import opening_text
+from pytest_plugin_eval.grading.python.syntax import called_name, opening_text
 
 _REPORTING_CALL = re.compile(
     r"(\w+\.)?p?print|\w+\.record|(pytest\.)?fail|(?i:_?log)\w*\.(debug|info|warning|error|exception|log)"
 )
+_CALLS_THAT_SHOW = ("len", "str", "repr", "list", "sorted", "join")
 _BYTES_PER_INSTRUCTION = 2
 _Place = tuple[int, int]  # a line and a column
 
@@ -48,11 +49,21 @@ def _reporting_part(node: ast.AST) -> ast.expr | None:
     match node:
         case ast.Assert(msg=message) | ast.Raise(exc=message):
             return message
-        case ast.Return(value=ast.expr() as text) if isinstance(text, ast.JoinedStr) or opening_text(text):
+        case ast.Return(value=ast.expr() as text) if _is_only_an_explanation(text):
             return text
         case ast.Expr(value=call) if is_reporting_call(call):
             return call
     return None
+
+
+def _is_only_an_explanation(text: ast.expr) -> bool:
+    """Text such as `f"used {run.skills[0]}"` is a check too, since it raises when there is no skill."""
+    for node in ast.walk(text):
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
+            return False
+        if isinstance(node, ast.Call) and called_name(node) not in _CALLS_THAT_SHOW:
+            return False
+    return isinstance(text, ast.JoinedStr) or bool(opening_text(text))
 
 
 def is_reporting_call(node: ast.expr) -> bool:
