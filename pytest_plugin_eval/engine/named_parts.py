@@ -1,7 +1,7 @@
 """Tells whether a message asks for a part of the plugin by name, which the baseline could not follow.
 
 Any verb may ask for a part, but only a few words show that it is merely spoken of. So those are listed,
-and a form that is not known counts as a request: that loses a Δ, and never gives a wrong one. But a
+and a form that is not known counts as a request, since a lost Δ does less harm than a wrong one. But a
 `/name` without its plugin may be a path, so that takes a word such as "run".
 """
 

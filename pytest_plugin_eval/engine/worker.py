@@ -308,10 +308,10 @@ class Worker:
         prepare = functools.partial(self._prepare, job, slot, extensions)
         versions: tuple[str, ...] = (self._inputs.source_version(job),)
         attempt, taped = self._attempts.make(plan, slot, prepared, prepare, is_taped=is_taped)
-        if self._is_edited(plan, slot, job):
-            edited = self._job(plan, slot)
-            versions += (self._inputs.source_version(edited),)
-            edits = self._inputs.edits_between(job, edited)
+        afterwards = self._job(plan, slot)
+        if afterwards.plugin_hashes != job.plugin_hashes:
+            versions += (self._inputs.source_version(afterwards),)
+            edits = self._inputs.edits_between(job, afterwards)
             attempt = replace(attempt, run=_of_no_known_plugin(attempt.run, edits))
         # Before grading, so that nothing later can lose it.
         redacted = self._transfer.store(slot, attempt, answering_model(attempt.run, plan.case))

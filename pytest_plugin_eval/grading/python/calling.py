@@ -73,13 +73,19 @@ def verdict_from_return(returned: object, grader: PythonGrader, run: Run) -> Ver
         if not may_return_none(grader.function):
             raise UserError("the value that it returned is None; use `assert` to give the verdict")
         return Verdict.of(True, "passed")
-    is_a_quotation = returned in run.last_message or returns_checked_output(grader.function)
-    is_a_complaint = COMPLAINT.match(returned) and not is_a_quotation
-    if is_a_complaint and (returned.startswith("FAIL") or may_complain(grader.function)):
+    if _is_a_complaint(returned, grader, run):
         return Verdict.of(False, returned)
     if is_its_only_verdict(returned, grader.function):
         raise UserError(f"it has no check and returned {reprlib.repr(returned)}, but {TEXT_IS_A_PASS}")
     return Verdict.of(True, returned or "passed")
+
+
+def _is_a_complaint(text: str, grader: PythonGrader, run: Run) -> bool:
+    if not COMPLAINT.match(text):
+        return False
+    if text in run.last_message or returns_checked_output(grader.function):  # it only quotes
+        return False
+    return text.startswith("FAIL") or may_complain(grader.function)
 
 
 def _explain_score(returned: object, score: float) -> str:
